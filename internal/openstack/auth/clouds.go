@@ -1,0 +1,168 @@
+package auth
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	cloudsVariable = "OS_CLIENT_CONFIG_FILE"
+	secureVariable = "OS_CLIENT_SECURE_FILE"
+)
+
+// cloudLayer reads one entry of clouds.yaml. In order of precedence its parts
+// are the region's values, secure.yaml, clouds.yaml and the profile. An empty
+// region leaves the choice to the entry.
+func cloudLayer(env *Environment, cloud, region setting) (layer, error) {
+	parts, err := findCloud(env, cloud)
+	if err != nil {
+		return nil, err
+	}
+	var missingProfile error
+	if name := first(parts, "profile", "cloud").string(); name != "" {
+		public, err := findFile(env, "clouds-public", "")
+		if err != nil {
+			return nil, err
+		}
+		profile := public.root.get("public_clouds").entry(name)
+		if profile == nil {
+			missingProfile = fmt.Errorf("cloud %q takes its auth_url from the profile %q, which is not defined (%s); "+
+				"openstacksdk's built-in profiles are not available here, so add auth_url to the cloud", cloud.value, name, public)
+		}
+		parts = append(parts, profile)
+	}
+
+	region, values, err := chooseRegion(parts, region)
+	if err != nil {
+		return nil, fmt.Errorf("cloud %q: %w", cloud.value, err)
+	}
+	l := layer{}
+	l.add("region_name", region.value, region.origin)
+	for _, part := range slices.Insert(parts, 0, values) {
+		if err := l.addEntry(part); err != nil {
+			return nil, err
+		}
+	}
+	if missingProfile != nil && !l.has("auth_url") {
+		return nil, missingProfile
+	}
+	return l, nil
+}
+
+// findCloud returns the cloud's entries in secure.yaml and clouds.yaml.
+func findCloud(env *Environment, cloud setting) ([]*node, error) {
+	clouds, err := findFile(env, "clouds", cloudsVariable)
+	if err != nil {
+		return nil, err
+	}
+	secure, err := findFile(env, "secure", secureVariable)
+	if err != nil {
+		return nil, err
+	}
+	var parts []*node
+	known := map[string]*node{}
+	for _, f := range []file{secure, clouds} {
+		entries := f.root.get("clouds")
+		if entries == nil {
+			continue
+		}
+		maps.Copy(known, entries.fields)
+		if entry := entries.entry(cloud.value); entry != nil {
+			parts = append(parts, entry)
+		}
+	}
+	if len(parts) > 0 {
+		return parts, nil
+	}
+	advice := fmt.Sprintf("choose one of %q", slices.Sorted(maps.Keys(known)))
+	if _, empty := known[cloud.value]; empty {
+		advice = "its entry is empty: indent its settings under its name"
+	} else if len(known) == 0 {
+		advice = `define it under the top-level key "clouds", or set ` + cloudsVariable + " to the file that does"
+	}
+	return nil, fmt.Errorf("unknown cloud %q (from %s); %s (%s)", cloud.value, cloud.origin, advice, clouds)
+}
+
+// first returns the value of any of keys in the first part that has one.
+func first(parts []*node, keys ...string) *node {
+	for _, part := range parts {
+		for _, key := range keys {
+			if n := part.get(key); n != nil {
+				return n
+			}
+		}
+	}
+	return nil
+}
+
+// chooseRegion returns the region to use and its own values, if it has any.
+func chooseRegion(parts []*node, wanted setting) (setting, *node, error) {
+	var regions []*node
+	if list := first(parts, "regions"); list != nil {
+		if list.items == nil {
+			return setting{}, nil, fmt.Errorf(`regions (%s) must be a list: start each region's line with "- "`, list.origin)
+		}
+		regions = list.items
+	}
+	own := first(parts, "region_name")
+	if wanted.value == "" && own != nil {
+		wanted = setting{own.text, own.origin}
+	}
+	var names []string
+	for _, r := range regions {
+		name := cmp.Or(r.text, r.get("name").string())
+		if wanted.value == "" || wanted.value == name {
+			return setting{name, r.origin}, r.get("values"), nil
+		}
+		names = append(names, name)
+	}
+	if len(names) > 0 && wanted.value != own.string() {
+		return setting{}, nil, fmt.Errorf("no region %q (from %s); choose one of %q", wanted.value, wanted.origin, names)
+	}
+	return wanted, nil, nil
+}
+
+// addEntry fills the layer's gaps from one part of a cloud's definition.
+// openstacksdk accepts credentials beside "auth" as well as inside it.
+func (l layer) addEntry(entry *node) error {
+	own := layer{}
+	for _, section := range []*node{entry.get("auth"), entry} {
+		if section != nil && section.fields == nil {
+			return fmt.Errorf(`%s must hold "key: value" lines, with a space after each colon`, section.origin)
+		}
+		for _, f := range fields {
+			for _, key := range f.keys {
+				n := section.get(key)
+				if n == nil {
+					continue
+				}
+				if n.fields != nil || n.items != nil {
+					return fmt.Errorf("%s in %s must be a single value; %s", key, n.origin, quoteAdvice)
+				}
+				own.add(f.keys[0], n.text, key+" in "+n.origin)
+			}
+		}
+	}
+	// Two spellings of one setting: a profile's must not outrank the cloud's.
+	if l.has("insecure", "verify") {
+		delete(own, "insecure")
+		delete(own, "verify")
+	}
+	for key, s := range own {
+		l.add(key, s.value, s.origin)
+	}
+	return nil
+}
+
+// expandRegion fills in the placeholder that profiles of multi-region clouds use.
+func expandRegion(s setting, region string) (setting, error) {
+	const placeholder = "{region_name}"
+	if region == "" && strings.Contains(s.value, placeholder) {
+		return s, fmt.Errorf("%s contains %s, but no region is chosen; set region or OS_REGION_NAME", s.origin, placeholder)
+	}
+	s.value = strings.ReplaceAll(s.value, placeholder, region)
+	return s, nil
+}

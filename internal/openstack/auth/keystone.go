@@ -1,0 +1,210 @@
+package auth
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	tokensPath = "/auth/tokens"
+	// A catalog of many regions is a few hundred kilobytes.
+	maxReplyBytes = 16 << 20
+	firstBackoff  = 250 * time.Millisecond
+	maxBackoff    = 30 * time.Second
+)
+
+// keystone gets tokens. It speaks HTTP itself because gophercloud's errors
+// quote the reply's body, in which Keystone can echo a secret.
+type keystone struct {
+	url         string
+	credentials credentials
+	client      http.Client
+	userAgent   string
+	maxRetries  int
+}
+
+type token struct {
+	id      string
+	Project ref     `json:"project"`
+	Catalog catalog `json:"catalog"`
+}
+
+// A failure is one unsuccessful request to Keystone.
+type failure struct {
+	err        error
+	status     int
+	transient  bool
+	retryAfter time.Duration
+}
+
+func (k *keystone) login(ctx context.Context) (*token, error) {
+	for attempt := 0; ; attempt++ {
+		t, f := k.attempt(ctx)
+		if f == nil {
+			return t, nil
+		}
+		if !f.transient || attempt >= k.maxRetries || ctx.Err() != nil {
+			if attempt > 0 {
+				f.err = fmt.Errorf("after %d attempts: %w", attempt+1, f.err)
+			}
+			return nil, fmt.Errorf("logging in to %s as %s: %w", k.url, k.credentials, f.err)
+		}
+		select {
+		case <-time.After(backoff(attempt, f.retryAfter)):
+		case <-ctx.Done():
+			return nil, fmt.Errorf("logging in to %s: %w; before that: %w", k.url, ctx.Err(), f.err)
+		}
+	}
+}
+
+func backoff(attempt int, retryAfter time.Duration) time.Duration {
+	wait := firstBackoff << min(attempt, 7)
+	wait += rand.N(wait / 4) //nolint:gosec // Jitter needs no secrecy.
+	return min(max(wait, retryAfter), maxBackoff)
+}
+
+func (k *keystone) attempt(ctx context.Context) (*token, *failure) {
+	c := k.credentials
+	if c.method == byToken && c.project == nil {
+		return k.inspect(ctx)
+	}
+	body, err := json.Marshal(c.request())
+	if err != nil {
+		return nil, &failure{err: err}
+	}
+	t, f := k.send(ctx, http.MethodPost, body, http.Header{"Content-Type": {"application/json"}})
+	if f != nil && f.status == http.StatusForbidden && c.method == byToken {
+		// A token made from an application credential or a trust cannot be
+		// exchanged, but will do as it is if it is for the right project.
+		if t, _ := k.inspect(ctx); t != nil && c.project.matches(&t.Project) {
+			return t, nil
+		}
+	}
+	return t, f
+}
+
+// matches reports whether r, as the user gave it, names Keystone's object.
+func (r *ref) matches(object *ref) bool {
+	if object == nil {
+		return false
+	}
+	if r.ID != "" {
+		return r.ID == object.ID
+	}
+	return strings.EqualFold(r.Name, object.Name) && (r.Domain == nil || r.Domain.matches(object.Domain))
+}
+
+// inspect fetches the project and catalog of the user's own token.
+func (k *keystone) inspect(ctx context.Context) (*token, *failure) {
+	id := k.credentials.secret.value
+	return k.send(ctx, http.MethodGet, nil, http.Header{"X-Auth-Token": {id}, "X-Subject-Token": {id}})
+}
+
+func (k *keystone) send(ctx context.Context, verb string, body []byte, header http.Header) (*token, *failure) {
+	req, err := http.NewRequestWithContext(ctx, verb, k.url+tokensPath, bytes.NewReader(body))
+	if err != nil {
+		return nil, &failure{err: err}
+	}
+	req.Header = header
+	req.Header.Set("Accept", "application/json")
+	req.Header.Set("User-Agent", k.userAgent)
+	client := k.client
+	// Following a redirect would hand the secret to a host that the user never named.
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, networkFailure(err)
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	if err != nil {
+		return nil, networkFailure(err)
+	}
+	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusCreated {
+		return nil, k.statusFailure(resp, data)
+	}
+
+	var reply struct {
+		Token *token `json:"token"`
+	}
+	id := resp.Header.Get("X-Subject-Token")
+	if id == "" {
+		id = header.Get("X-Subject-Token")
+	}
+	if json.Unmarshal(data, &reply) != nil || reply.Token == nil || id == "" {
+		return nil, &failure{err: errors.New("the reply is not a Keystone token; " + urlAdvice)}
+	}
+	if reply.Token.Project.ID == "" {
+		return nil, &failure{err: errors.New("the token is for no project; set tenant_name or tenant_id, or export OS_PROJECT_NAME")}
+	}
+	reply.Token.id = id
+	return reply.Token, nil
+}
+
+const urlAdvice = "check that auth_url is the cloud's Identity v3 endpoint and not, say, its dashboard"
+
+func networkFailure(err error) *failure {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return &failure{err: fmt.Errorf("%w; if the cloud has a private CA, set cacert_file or OS_CACERT", err)}
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return &failure{err: fmt.Errorf("%w; check the scheme and port of auth_url", err)}
+	}
+	// crypto/tls has no exported type for an alert from the server.
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+		return &failure{err: fmt.Errorf("%w; if the cloud wants a client certificate, check cert and key", err)}
+	}
+	return &failure{err: fmt.Errorf("%w; check auth_url, the network and any proxy", err), transient: true}
+}
+
+func (k *keystone) statusFailure(resp *http.Response, body []byte) *failure {
+	f := &failure{status: resp.StatusCode}
+	advice := urlAdvice
+	message := k.message(body)
+	switch code := resp.StatusCode; {
+	case code == http.StatusTooManyRequests || code >= http.StatusInternalServerError:
+		f.transient, advice = true, "try again later, or raise max_retries"
+		if seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16); err == nil {
+			f.retryAfter = time.Duration(seconds) * time.Second
+		}
+	case code == http.StatusUnauthorized && resp.Header.Get("Openstack-Auth-Receipt") != "":
+		message, advice = "", "the account needs a second factor; use an application credential"
+	case code == http.StatusUnauthorized, code == http.StatusForbidden,
+		// Keystone's answer to an unknown token or application credential.
+		code == http.StatusNotFound && message != "" && k.credentials.method != byPassword:
+		advice = k.credentials.advice()
+	case code == http.StatusBadRequest:
+		// A schema error quotes the offending value, escaped past recognition.
+		message, advice = "", "check the scheme of auth_url, and that no id or name is given in the other's place"
+	case code < http.StatusBadRequest:
+		if to, err := resp.Location(); err == nil {
+			advice = fmt.Sprintf("it redirects to %s://%s%s; if that is Keystone, put it in auth_url", to.Scheme, to.Host, to.Path)
+		}
+	}
+	f.err = fmt.Errorf("HTTP %d%s; %s", resp.StatusCode, message, advice)
+	return f
+}
+
+// message returns Keystone's own explanation in brackets, or nothing.
+func (k *keystone) message(body []byte) string {
+	var reply struct {
+		Error struct {
+			Message string `json:"message"`
+		} `json:"error"`
+	}
+	if json.Unmarshal(body, &reply) != nil || reply.Error.Message == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (%.300s)", strings.ReplaceAll(reply.Error.Message, k.credentials.secret.value, "***"))
+}

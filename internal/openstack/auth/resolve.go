@@ -1,0 +1,162 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"strings"
+)
+
+// settings is a Config with every source applied. Making one touches no network.
+type settings struct {
+	// identityURL ends in "/v3".
+	identityURL string
+	credentials credentials
+	tls         tlsSettings
+	region      string
+	iface       string
+	overrides   map[Service]string
+	maxRetries  int
+}
+
+func resolve(cfg *Config) (*settings, error) {
+	env := cfg.Environment
+	if env == nil {
+		env = processEnvironment()
+	}
+	s := &settings{maxRetries: DefaultMaxRetries}
+	if cfg.MaxRetries != nil {
+		s.maxRetries = *cfg.MaxRetries
+	}
+	if s.maxRetries < 0 {
+		return nil, errors.New("max_retries must be 0 or more")
+	}
+	layers, err := loadLayers(cfg, env)
+	if err != nil {
+		return nil, err
+	}
+	s.region = layers.get("region_name").value
+	if s.identityURL, err = identityURL(layers, s.region); err != nil {
+		return nil, err
+	}
+	if s.credentials, err = resolveCredentials(layers); err != nil {
+		return nil, err
+	}
+	if s.tls, err = resolveTLS(layers, env); err != nil {
+		return nil, err
+	}
+	if s.iface, err = resolveInterface(layers.get("interface")); err != nil {
+		return nil, err
+	}
+	if s.overrides, err = resolveOverrides(layers, s.region); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// loadLayers stacks the provider block over the chosen cloud, if any, over the
+// variables.
+func loadLayers(cfg *Config, env *Environment) (stack, error) {
+	block, err := blockLayer(cfg)
+	if err != nil {
+		return nil, err
+	}
+	vars := environmentLayer(env)
+	cloud := setting{strings.TrimSpace(cfg.Cloud), "the provider's cloud"}
+	// A block with its own auth_url has chosen its cloud, and must not be sent
+	// the credentials of whichever one the shell points at.
+	if cloud.value == "" && !block.has("auth_url") {
+		cloud = setting{strings.TrimSpace(env.get("OS_CLOUD")), "OS_CLOUD"}
+	}
+	if cloud.value == "" {
+		return stack{block, vars}, nil
+	}
+	// OS_REGION_NAME selects within a cloud, as it does for the openstack
+	// provider; otherwise the two could work in different regions.
+	entry, err := cloudLayer(env, cloud, stack{block, vars}.get("region_name"))
+	if err != nil {
+		return nil, err
+	}
+	if !entry.has("auth_url") && !block.has("auth_url") && !vars.has("auth_url") {
+		return nil, fmt.Errorf(`cloud %q (from %s) has no auth_url; add one under its "auth" key`, cloud.value, cloud.origin)
+	}
+	return stack{block, entry, vars}, nil
+}
+
+// identityURL needs no version discovery: v3 is the only version in use, and
+// Keystone always serves it at /v3.
+func identityURL(layers stack, region string) (string, error) {
+	authURL, err := expandRegion(layers.get("auth_url"), region)
+	if err != nil {
+		return "", err
+	}
+	if authURL.value == "" {
+		return "", errors.New("no OpenStack cloud is configured; set cloud or auth_url in the provider's openstack block, " +
+			"or export OS_CLOUD or OS_AUTH_URL")
+	}
+	if err := checkURL(authURL); err != nil {
+		return "", err
+	}
+	base := strings.TrimSuffix(strings.TrimRight(authURL.value, "/"), tokensPath)
+	version := layers.get("identity_api_version")
+	switch last := path.Base(base); {
+	case last == "v3":
+		return base, nil
+	case last == "v2.0" || last == "v2":
+		return "", errKeystoneV2(authURL)
+	case strings.HasPrefix(version.value, "2"):
+		return "", errKeystoneV2(version)
+	}
+	return base + "/v3", nil
+}
+
+func errKeystoneV2(s setting) error {
+	return fmt.Errorf("%s asks for Keystone v2 (%s), which is not supported; use Identity v3, with an auth_url that ends in /v3",
+		s.origin, s.value)
+}
+
+// checkURL does not quote the value, which may have a password in it.
+func checkURL(s setting) error {
+	u, err := url.Parse(s.value)
+	switch {
+	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https"):
+		return fmt.Errorf("%s is not a URL that starts with https:// or http://", s.origin)
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return fmt.Errorf("%s must be a plain URL; remove its user name, password, query or fragment", s.origin)
+	}
+	return nil
+}
+
+func resolveInterface(s setting) (string, error) {
+	switch name := strings.TrimSuffix(strings.ToLower(s.value), "url"); name {
+	case "":
+		return "public", nil
+	case "public", "internal", "admin":
+		return name, nil
+	}
+	return "", fmt.Errorf("%s is %q; use public, internal or admin", s.origin, s.value)
+}
+
+// projectPlaceholder stands for the project's id in an endpoint override.
+const projectPlaceholder = "{project_id}"
+
+func resolveOverrides(layers stack, region string) (map[Service]string, error) {
+	placeholders := strings.NewReplacer("%(project_id)s", projectPlaceholder, "%(tenant_id)s", projectPlaceholder)
+	overrides := map[Service]string{}
+	for kind := range services {
+		s, err := expandRegion(layers.get(overrideKey(kind)), region)
+		if err != nil {
+			return nil, err
+		}
+		if s.value == "" {
+			continue
+		}
+		s.value = placeholders.Replace(s.value)
+		if err := checkURL(s); err != nil {
+			return nil, err
+		}
+		overrides[kind] = s.value
+	}
+	return overrides, nil
+}

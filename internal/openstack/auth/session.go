@@ -1,0 +1,110 @@
+package auth
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+)
+
+const (
+	// renewalGrace is how long a renewal outlives the request that began it.
+	renewalGrace = 3 * time.Second
+	// failureMemory is how long a failed renewal answers for later ones. A
+	// burst of requests with a changed password could lock the account.
+	failureMemory = 5 * time.Second
+)
+
+// Session is a login to one project. It is safe for concurrent use.
+type Session struct {
+	provider  *gophercloud.ProviderClient
+	keystone  *keystone
+	settings  *settings
+	projectID string
+	catalog   catalog
+
+	// Only renew uses these, and gophercloud runs one renewal at a time.
+	renewalErr error
+	renewedAt  time.Time
+}
+
+// Connect resolves cfg and logs in, normally with a single request. ctx bounds
+// only this call: when a later request gets a 401, the session logs in again
+// and repeats it. If that login fails, the request's error is a
+// *gophercloud.ErrUnableToReauthenticate, and the request had no effect.
+func Connect(ctx context.Context, cfg Config, userAgent string) (*Session, error) {
+	settings, err := resolve(&cfg)
+	if err != nil {
+		return nil, err
+	}
+	client, err := newHTTPClient(settings.tls)
+	if err != nil {
+		return nil, err
+	}
+	provider := &gophercloud.ProviderClient{IdentityEndpoint: settings.identityURL + "/", HTTPClient: client}
+	provider.UseTokenLock()
+	if userAgent != "" {
+		provider.UserAgent.Prepend(userAgent)
+	}
+	s := &Session{provider: provider, settings: settings, keystone: &keystone{
+		url:         settings.identityURL,
+		credentials: settings.credentials,
+		client:      client,
+		userAgent:   provider.UserAgent.Join(),
+		maxRetries:  settings.maxRetries,
+	}}
+	t, err := s.keystone.login(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.projectID, s.catalog = t.Project.ID, t.Catalog
+	provider.SetToken(t.id)
+	provider.ReauthFunc = s.renew
+	return s, nil
+}
+
+// renew replaces the token. Every request that is waiting shares its result, so
+// it does not end at once with the context of the one that happened to be first.
+func (s *Session) renew(ctx context.Context) error {
+	if s.renewalErr != nil && time.Since(s.renewedAt) < failureMemory {
+		return s.renewalErr
+	}
+	shared, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(renewalGrace, cancel) })
+	defer stop()
+
+	t, err := s.keystone.login(shared)
+	if err == nil && t.Project.ID != s.projectID {
+		err = fmt.Errorf("the credentials now lead to project %s instead of %s; set tenant_id", t.Project.ID, s.projectID)
+	}
+	if shared.Err() == nil {
+		s.renewalErr, s.renewedAt = err, time.Now()
+	}
+	if err != nil {
+		return err
+	}
+	s.provider.SetToken(t.id)
+	return nil
+}
+
+// Service returns a new client for kind, without making a request. The caller
+// may change its fields, but not those of the ProviderClient, which is shared.
+func (s *Session) Service(kind Service) (*gophercloud.ServiceClient, error) {
+	endpoint, overridden := s.settings.overrides[kind]
+	if !overridden {
+		var err error
+		if endpoint, err = s.catalog.find(kind, s.settings.region, s.settings.iface); err != nil {
+			return nil, err
+		}
+	}
+	base := resourceBase(kind, endpoint, s.projectID)
+	return &gophercloud.ServiceClient{ProviderClient: s.provider, Type: string(kind), Endpoint: base, ResourceBase: base}, nil
+}
+
+// ProjectID returns the id of the project that the session works in.
+func (s *Session) ProjectID() string { return s.projectID }
+
+// MaxRetries returns how many times a failed request may be repeated.
+func (s *Session) MaxRetries() int { return s.settings.maxRetries }

@@ -1,0 +1,54 @@
+# The source address that configurations name in required_providers.
+ADDRESS := terraform.local/rolling/rolling
+VERSION := 0.1.0
+
+BINARY     := terraform-provider-rolling
+PROVIDER   := $(CURDIR)/bin/$(BINARY)
+PLUGIN_DIR  = $(HOME)/.terraform.d/plugins/$(ADDRESS)/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)
+GO_BUILD    = go build -ldflags '-X main.version=$(VERSION) -X main.address=$(ADDRESS)'
+
+# go test's cache can't see the sources of the provider binary that tests run.
+GO_TEST = go test -count=1 $(TESTARGS)
+# The race detector needs a C compiler.
+RACE = $(shell go build -race runtime/cgo >/dev/null 2>&1 && echo -race)
+
+# Prefixes a command that uses test/harness. ROLLING_TEST_CLIS overrides the search.
+HARNESS = ROLLING_TEST_PROVIDER="$(PROVIDER)" ROLLING_TEST_ADDRESS=$(ADDRESS)
+WITH_CLIS = clis=$${ROLLING_TEST_CLIS:-$$(scripts/tool clis)} && ROLLING_TEST_CLIS=$$clis $(HARNESS)
+
+# Keeps the CLIs from calling home.
+export CHECKPOINT_DISABLE := 1
+
+.PHONY: help build provider install demo test testacc sweep lint generate
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: provider ## Build the provider and rollingctl into bin/
+	$(GO_BUILD) -o bin/ ./cmd/...
+
+provider:
+	$(GO_BUILD) -o "$(PROVIDER)" .
+
+install: ## Install the provider for terraform and tofu, under ~/.terraform.d/plugins
+	$(GO_BUILD) -o "$(PLUGIN_DIR)/$(BINARY)_v$(VERSION)" .
+	@echo 'Installed $(ADDRESS) $(VERSION). Where an earlier build was used, delete .terraform.lock.hcl before init.'
+
+demo: provider ## Roll a simulated fleet under traffic, with the real CLI
+	@$(WITH_CLIS) go run ./test/demo
+
+test: provider ## Run every test that needs no lab; TESTARGS passes flags
+	$(WITH_CLIS) $(GO_TEST) $(RACE) ./internal/...
+	$(WITH_CLIS) $(GO_TEST) $$(go list ./... | grep -v "^$$(go list -m)/internal/")
+
+testacc: provider ## Start the OpenStack lab and test against it, with both CLIs; needs root
+	$(HARNESS) scripts/testacc $(TESTARGS)
+
+sweep: provider ## Run every case of the fault sweep, of which make test runs a sample
+	$(WITH_CLIS) ROLLING_SWEEP=all $(GO_TEST) -v -timeout 12h ./test/sweep
+
+lint: ## Check the Go code, the shell scripts and the examples' formatting
+	scripts/lint
+
+generate: provider ## Generate docs/ from the schemas, templates/ and examples/
+	scripts/generate-docs "$(PROVIDER)"

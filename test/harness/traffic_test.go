@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"html"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -58,7 +59,7 @@ func TestTrafficWaitsForSlowRequestsAndBoundsThem(t *testing.T) {
 		if r.URL.Path == "/slow" {
 			time.Sleep(slow)
 		}
-		_, _ = io.WriteString(w, r.URL.RequestURI())
+		_, _ = io.WriteString(w, html.EscapeString(r.URL.RequestURI()))
 	})
 	if report.Total != received || report.Failed != 0 || report.Slow != received/2 || report.Bodies["/slow?ms=50"] != report.Slow {
 		t.Errorf("got %+v; want %d requests, half of them slow, and no failure", report, received)

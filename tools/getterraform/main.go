@@ -38,7 +38,7 @@ func (s site) install(ctx context.Context, release, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o750); err != nil {
+	if err := os.MkdirAll(dir, 0o750); err != nil { //nolint:gosec // the caller may choose any directory
 		return err
 	}
 	source := releases.ExactVersion{

@@ -1,0 +1,163 @@
+package sandbox
+
+import (
+	"context"
+	"net/netip"
+	"time"
+)
+
+const (
+	pendingCreate = "PENDING_CREATE"
+	pendingUpdate = "PENDING_UPDATE"
+	pendingDelete = "PENDING_DELETE"
+
+	online    = "ONLINE"
+	offline   = "OFFLINE"
+	noMonitor = "NO_MONITOR"
+	draining  = "DRAINING"
+)
+
+type balancer struct {
+	object
+	provisioning string
+	vip          fixedIP
+}
+
+type listener struct {
+	object
+	balancer     *balancer
+	provisioning string
+	port         int
+	pool         *pool
+	endpoint     *endpoint
+}
+
+type pool struct {
+	object
+	balancer     *balancer
+	provisioning string
+	listener     *listener
+	monitor      *monitor
+	members      map[string]*member
+	// rotation holds the members that the proxy knows of, oldest first.
+	rotation []*member
+}
+
+type monitor struct {
+	object
+	pool         *pool
+	provisioning string
+	monitorInput
+}
+
+type member struct {
+	object
+	pool         *pool
+	provisioning string
+	address      netip.AddrPort
+	subnetID     string
+	tags         []string
+	// wanted is what the API shows; live is what the proxy has been given.
+	wanted, live memberConfig
+	// down is the monitor's verdict, and streak the run of checks against it.
+	down   bool
+	streak int
+	// credit is the member's standing in the weighted round robin.
+	credit int
+	// inFlight cuts each request that the member is serving.
+	inFlight map[*context.CancelFunc]struct{}
+}
+
+type memberConfig struct {
+	weight, monitorPort int
+	adminUp             bool
+}
+
+// reconfigure keeps the load balancer immutable for a while, and only then
+// lets a change reach the traffic: a client that does not wait must suffer.
+func (s *Sandbox) reconfigure(lb *balancer, apply func()) {
+	if lb.provisioning == statusActive {
+		lb.provisioning = pendingUpdate
+	}
+	s.after(s.opts.LoadBalancerBusy, func() {
+		lb.provisioning = statusActive
+		lb.touch()
+		apply()
+	})
+}
+
+func (s *Sandbox) openListener(l *listener) error {
+	socket, err := listen(addressPort(l.balancer.vip.address, l.port).String())
+	if err != nil {
+		l.provisioning = statusError
+		return err
+	}
+	l.provisioning, l.endpoint = statusActive, serve(socket, s.proxy(l))
+	return nil
+}
+
+// join starts a member as up, before any check, as haproxy does.
+func (s *Sandbox) join(m *member) {
+	m.provisioning, m.live = statusActive, m.wanted
+	m.pool.rotation = append(m.pool.rotation, m)
+	s.watch(m)
+}
+
+func (m *member) leave() {
+	delete(m.pool.members, m.id)
+	m.pool.rotation = without(m.pool.rotation, m)
+	for cut := range m.inFlight {
+		(*cut)()
+	}
+}
+
+// watch checks a member once in every delay of its pool's monitor.
+func (s *Sandbox) watch(m *member) {
+	mon := m.pool.monitor
+	if mon == nil {
+		return
+	}
+	s.after(time.Duration(mon.Delay)*time.Second, func() {
+		if m.pool.members[m.id] == nil {
+			return
+		}
+		needed := mon.MaxRetriesDown
+		if m.down {
+			needed = mon.MaxRetries
+		}
+		if m.streak++; s.passes(m) != m.down {
+			m.streak = 0
+		} else if m.streak >= needed {
+			m.down, m.streak = !m.down, 0
+		}
+		s.watch(m)
+	})
+}
+
+// passes reads the guest's state rather than probing it, which gives the same
+// answer and keeps a pool of thousands cheap.
+func (s *Sandbox) passes(m *member) bool {
+	address := m.address
+	if m.live.monitorPort != 0 {
+		address = addressPort(address.Addr(), m.live.monitorPort)
+	}
+	srv := s.guests[address]
+	return srv != nil && m.pool.monitor.accepts(srv.guest.status())
+}
+
+func (m *member) operatingStatus() string {
+	monitored := m.pool.monitor != nil && m.pool.monitor.provisioning == statusActive
+	switch {
+	case m.provisioning == pendingCreate && !monitored:
+		return noMonitor
+	case m.provisioning == pendingCreate || !m.live.adminUp:
+		return offline
+	case !monitored:
+		return noMonitor
+	case m.down:
+		return statusError
+	case m.live.weight == 0:
+		return draining
+	}
+	return online
+}

@@ -1,0 +1,214 @@
+package sandbox
+
+import (
+	"maps"
+	"slices"
+)
+
+// Server is a snapshot of a server.
+type Server struct {
+	ID, Name, Project, Status string
+	// Image is the name of the image that it boots, also through a volume.
+	Image, Flavor, Zone string
+	// Addresses are its fixed addresses, in the order of its ports.
+	Addresses []string
+	Metadata  map[string]string
+	Tags      []string
+	// UserData is decoded.
+	UserData    string
+	KeyName     string
+	ConfigDrive bool
+	Hints       map[string]any
+	// Volumes are the ids of its volumes.
+	Volumes []string
+	// Serving is whether it can be reached and answers 200.
+	Serving  bool
+	Deleting bool
+}
+
+// Port is a snapshot of a port. Network and SecurityGroups are names.
+type Port struct {
+	ID, Name, Description, Network, DeviceID       string
+	Addresses, SecurityGroups, AllowedAddressPairs []string
+}
+
+// FloatingIP is a snapshot of a floating IP.
+type FloatingIP struct {
+	ID, Address, Description, PortID string
+}
+
+// Volume is a snapshot of a volume.
+type Volume struct {
+	ID, Name, Status, Zone, Type, ServerID string
+	Size                                   int
+	Bootable                               bool
+	Metadata                               map[string]string
+}
+
+// PoolMember is a snapshot of a member of a load balancer's pool.
+type PoolMember struct {
+	ID, Name, Address, SubnetID string
+	Port, MonitorPort, Weight   int
+	Tags                        []string
+	// Status is its operating status, such as ONLINE.
+	Status string
+	// InFlight counts the requests that it is serving.
+	InFlight int
+}
+
+// Servers returns every project's servers, oldest first, including those that
+// are hidden or still being deleted.
+func (s *Sandbox) Servers() []Server {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return each(sorted(s.servers, oldestFirst), func(srv *server) Server {
+		snapshot := Server{
+			ID: srv.id, Name: srv.name, Project: srv.project.name, Status: srv.status,
+			Image: srv.imageName, Flavor: srv.flavor.name, Zone: srv.zone,
+			Metadata: maps.Clone(srv.metadata), Tags: slices.Clone(srv.tags), UserData: srv.userData,
+			KeyName: srv.keyName, ConfigDrive: srv.configDrive, Hints: maps.Clone(srv.hints),
+			Serving: srv.guest.serving, Deleting: srv.deleting,
+		}
+		for _, p := range srv.ports {
+			snapshot.Addresses = append(snapshot.Addresses, p.addresses()...)
+		}
+		for _, d := range srv.disks {
+			if d.volume != nil {
+				snapshot.Volumes = append(snapshot.Volumes, d.volume.id)
+			}
+		}
+		return snapshot
+	})
+}
+
+func (p *port) addresses() []string {
+	return each(p.fixedIPs, func(ip fixedIP) string { return ip.address.String() })
+}
+
+// Ports returns every project's ports, oldest first. Routers and load
+// balancers have none, so a new sandbox has none.
+func (s *Sandbox) Ports() []Port {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return each(sorted(s.ports, oldestFirst), func(p *port) Port {
+		return Port{
+			ID: p.id, Name: p.name, Description: p.description, Network: p.network.name, DeviceID: p.deviceID(),
+			Addresses:           p.addresses(),
+			SecurityGroups:      each(p.securityGroups, func(g *securityGroup) string { return g.name }),
+			AllowedAddressPairs: each(p.addressPairs, func(pair addressPair) string { return pair.IPAddress }),
+		}
+	})
+}
+
+// FloatingIPs returns every project's floating IPs, oldest first.
+func (s *Sandbox) FloatingIPs() []FloatingIP {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return each(sorted(s.floatingIPs, oldestFirst), func(f *floatingIP) FloatingIP {
+		return FloatingIP{ID: f.id, Address: f.address.String(), Description: f.description, PortID: f.portID()}
+	})
+}
+
+// Volumes returns every project's volumes, oldest first.
+func (s *Sandbox) Volumes() []Volume {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return each(sorted(s.volumes, oldestFirst), func(v *volume) Volume {
+		snapshot := Volume{
+			ID: v.id, Name: v.name, Status: v.status, Zone: v.zone, Type: v.volumeType,
+			Size: v.size, Bootable: v.image != nil, Metadata: maps.Clone(v.metadata),
+		}
+		if v.server != nil {
+			snapshot.ServerID = v.server.id
+		}
+		return snapshot
+	})
+}
+
+// PoolMembers returns the members of one of demo's pools, oldest first.
+func (s *Sandbox) PoolMembers(name string) []PoolMember {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return each(sorted(mustFind(s, s.pools, "pool", name).members, oldestFirst), func(m *member) PoolMember {
+		return PoolMember{
+			ID: m.id, Name: m.name, Address: m.address.Addr().String(), SubnetID: m.subnetID,
+			Port: int(m.address.Port()), MonitorPort: m.wanted.monitorPort, Weight: m.wanted.weight,
+			Tags: slices.Clone(m.tags), Status: m.operatingStatus(), InFlight: len(m.inFlight),
+		}
+	})
+}
+
+// mustFind panics on an unknown name. Names are literals in tests, where a typo
+// that gave an empty result would make an assertion pass for nothing.
+func mustFind[T resource](s *Sandbox, all map[string]T, kind, nameOrID string) T {
+	item, ok := findNamed(all, s.demo, nameOrID)
+	if !ok {
+		panic("sandbox: demo has no " + kind + " " + nameOrID)
+	}
+	return item
+}
+
+func lookUpID[T resource](s *Sandbox, all map[string]T, kind, name string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return mustFind(s, all, kind, name).base().id
+}
+
+// PoolID returns the id of one of demo's pools. Like every method that takes a
+// name, it panics if there is no such thing.
+func (s *Sandbox) PoolID(name string) string { return lookUpID(s, s.pools, "pool", name) }
+
+// NetworkID returns the id of a network that demo can see.
+func (s *Sandbox) NetworkID(name string) string { return lookUpID(s, s.networks, "network", name) }
+
+// SubnetID returns the id of the subnet of one of demo's networks.
+func (s *Sandbox) SubnetID(network string) string { return lookUpID(s, s.subnets, "subnet", network) }
+
+// ImageID returns the id of the oldest image of that name.
+func (s *Sandbox) ImageID(name string) string { return lookUpID(s, s.images, "image", name) }
+
+// SecurityGroupID returns the id of one of demo's security groups.
+func (s *Sandbox) SecurityGroupID(name string) string {
+	return lookUpID(s, s.securityGroups, "security group", name)
+}
+
+// PoolURL returns the address, with no final slash, at which the load balancer
+// serves one of demo's pools. It is empty for a pool with no listener.
+func (s *Sandbox) PoolURL(name string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := mustFind(s, s.pools, "pool", name).listener
+	if l == nil {
+		return ""
+	}
+	return "http://" + addressPort(l.balancer.vip.address, l.port).String()
+}
+
+// FreeAddress returns an unused address on one of demo's networks, or "" if it
+// is full. Neither a later call nor Neutron picks it again until the whole
+// subnet has been gone through.
+func (s *Sandbox) FreeAddress(network string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	address, err := mustFind(s, s.networks, "network", network).subnet.pool.next()
+	if err != nil {
+		return ""
+	}
+	return address.String()
+}
+
+// Extremes returns the fewest servers serving and the most servers in
+// existence, those being deleted included, at any moment since Start or
+// ResetExtremes. Both count every project.
+func (s *Sandbox) Extremes() (fewestServing, mostServers int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.fewestServing, s.mostServers
+}
+
+// ResetExtremes starts the extremes over from the present counts.
+func (s *Sandbox) ResetExtremes() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fewestServing, s.mostServers = s.serving, len(s.servers)
+}

@@ -1,0 +1,251 @@
+package sandbox
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+)
+
+const (
+	statusBuild   = "BUILD"
+	statusActive  = "ACTIVE"
+	statusShutoff = "SHUTOFF"
+	statusError   = "ERROR"
+	statusDeleted = "DELETED"
+)
+
+// vmStates are Nova's internal names for the statuses; its errors quote them.
+var vmStates = map[string]string{
+	statusBuild: "building", statusActive: "active", statusShutoff: "stopped", statusError: "error", statusDeleted: "deleted",
+}
+
+var zones = []string{"az1", "az2"}
+
+const noHost = -1
+
+type server struct {
+	object
+	status, task string
+	fault        doc
+	// image is nil for a server that boots from a volume.
+	image       *image
+	imageName   string
+	flavor      *flavor
+	zone        string
+	host        int
+	group       *serverGroup
+	hints       doc
+	keyName     string
+	configDrive bool
+	userData    string
+	metadata    map[string]string
+	tags        []string
+
+	nics           []nic
+	securityGroups []*securityGroup
+	ports          []*port
+	disks          []*disk
+
+	locked, hidden, spawned, deleting bool
+	// goneAt ends the time for which a deleted server can still be fetched.
+	goneAt time.Time
+	guest  guest
+}
+
+// nic is a requested interface: an existing port, or one for Nova to make.
+type nic struct {
+	portID  string
+	network *network
+	fixedIP string
+}
+
+// build takes a new server through BUILD. Its ports stay free until half way,
+// which is the window in which a repeated boot on one port is accepted.
+func (s *Sandbox) build(srv *server) {
+	half := s.opts.BuildTime / 2
+	s.after(half, func() {
+		if srv.deleting || !s.prepare(srv) {
+			return
+		}
+		s.after(half, func() {
+			switch {
+			case srv.deleting:
+			case srv.guest.behaviour.neverBoot:
+				s.failBuild(srv, http.StatusInternalServerError,
+					"Build of instance %s aborted: Image %s is unacceptable: it has no bootable partition", srv.id, srv.imageName)
+			default:
+				srv.status, srv.task, srv.spawned = statusActive, "", true
+				srv.touch()
+				s.powerOn(srv)
+			}
+		})
+	})
+}
+
+// prepare gives the server a host, its ports and its volumes, or fails it.
+func (s *Sandbox) prepare(srv *server) bool {
+	if srv.host = s.schedule(srv); srv.host == noHost {
+		s.failBuild(srv, http.StatusInternalServerError, "No valid host was found. There are not enough hosts available.")
+		return false
+	}
+	srv.zone = zoneOf(srv.host)
+	if !s.plugNICs(srv) {
+		s.failBuild(srv, http.StatusInternalServerError,
+			"Build of instance %s aborted: Failed to allocate the network(s), not rescheduling.", srv.id)
+		return false
+	}
+	if refusal := s.attachDisks(srv); refusal != nil {
+		s.failBuild(srv, http.StatusInternalServerError, "Build of instance %s aborted: %s", srv.id, refusal.message)
+		return false
+	}
+	srv.task = "spawning"
+	return true
+}
+
+func zoneOf(host int) string { return zones[host%len(zones)] }
+
+// schedule picks a host that the zone, the server group and the hints allow.
+func (s *Sandbox) schedule(srv *server) int {
+	shunned, required := s.hostsOf(srv.hints["different_host"]), s.hostsOf(srv.hints["same_host"])
+	var peers map[int]int
+	policy := ""
+	if srv.group != nil {
+		peers, policy = srv.group.hosts(), srv.group.policy
+	}
+	best := noHost
+	for i := range s.opts.Hosts {
+		host := (srv.sequence + i) % s.opts.Hosts
+		switch {
+		case srv.zone != "" && zoneOf(host) != srv.zone,
+			slices.Contains(shunned, host),
+			len(required) > 0 && !slices.Contains(required, host),
+			policy == antiAffinity && peers[host] > 0,
+			policy == affinity && len(peers) > 0 && peers[host] == 0:
+		case best == noHost,
+			policy == softAntiAffinity && peers[host] < peers[best],
+			policy == softAffinity && peers[host] > peers[best]:
+			best = host
+		}
+	}
+	return best
+}
+
+// hostsOf returns the hosts of the servers that a hint names.
+func (s *Sandbox) hostsOf(hint any) []int {
+	ids, isList := hint.([]any)
+	if !isList {
+		ids = []any{hint}
+	}
+	var hosts []int
+	for _, id := range ids {
+		if other := s.servers[fmt.Sprint(id)]; other != nil {
+			hosts = append(hosts, other.host)
+		}
+	}
+	return hosts
+}
+
+func (s *Sandbox) plugNICs(srv *server) bool {
+	for _, n := range srv.nics {
+		p := s.ports[n.portID]
+		if n.network != nil {
+			p, _ = s.addPort(srv.project, n.network, []fixedIPInput{{SubnetID: n.network.subnet.id, IPAddress: n.fixedIP}})
+			if p != nil {
+				p.madeByNova, p.securityGroups = true, srv.securityGroups
+			}
+		}
+		if p == nil {
+			return false
+		}
+		if p.server != nil {
+			// Nova cleans up after the loser by unbinding the port, which
+			// takes it from the winner.
+			s.unplug(p)
+			return false
+		}
+		p.server = srv
+		p.revise()
+		srv.ports = append(srv.ports, p)
+	}
+	return true
+}
+
+func (s *Sandbox) unplug(p *port) {
+	srv := p.server
+	if srv == nil {
+		return
+	}
+	p.server = nil
+	p.revise()
+	srv.ports = without(srv.ports, p)
+	s.rewire(srv)
+}
+
+func (s *Sandbox) releasePorts(srv *server) {
+	for _, p := range srv.ports {
+		s.unplug(p)
+		if p.madeByNova {
+			s.removePort(p)
+		}
+	}
+}
+
+func (s *Sandbox) failBuild(srv *server, code int, format string, args ...any) {
+	srv.status, srv.task, srv.host = statusError, "", noHost
+	srv.touch()
+	srv.fault = doc{"code": code, "created": zulu(srv.updated), "message": fmt.Sprintf(format, args...)}
+	s.releasePorts(srv)
+	srv.detachDisks()
+}
+
+// beginDelete cuts the server's traffic at once, the worst case for a client,
+// and frees what it holds only after DeleteTime.
+func (s *Sandbox) beginDelete(srv *server) {
+	if srv.deleting {
+		return
+	}
+	srv.deleting, srv.task = true, "deleting"
+	srv.touch()
+	s.powerOff(srv)
+	wait := s.opts.DeleteTime
+	if srv.status == statusBuild {
+		// Nova lets the build finish first, and for a moment the server looks fine.
+		s.after(wait/2, func() {
+			if srv.status == statusBuild {
+				srv.status, srv.task = statusActive, ""
+			}
+		})
+	}
+	s.after(wait, func() { s.removeServer(srv, wait/4) })
+}
+
+// removeServer ends a server, which then shows as DELETED for linger.
+func (s *Sandbox) removeServer(srv *server, linger time.Duration) {
+	if srv.status == statusDeleted {
+		return
+	}
+	srv.deleting, srv.status, srv.task = true, statusDeleted, ""
+	srv.touch()
+	srv.goneAt = srv.updated.Add(linger)
+	s.powerOff(srv)
+	s.releasePorts(srv)
+	s.releaseDisks(srv)
+	if srv.group != nil {
+		srv.group.members = without(srv.group.members, srv)
+	}
+	srv.tags, srv.userData, srv.guest.console = nil, "", nil
+	delete(s.servers, srv.id)
+	s.deletedServers[srv.id] = srv
+}
+
+func (s *Sandbox) stop(srv *server, wait time.Duration) {
+	srv.task = "powering-off"
+	s.powerOff(srv)
+	s.after(wait, func() {
+		if !srv.deleting && srv.task == "powering-off" {
+			srv.status, srv.task = statusShutoff, ""
+			srv.touch()
+		}
+	})
+}

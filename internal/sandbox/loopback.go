@@ -1,0 +1,130 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+)
+
+// A sandbox owns a range by listening on this port of the range's first
+// address. The kernel makes that a lock across processes that dies with its
+// holder.
+const claimPort = 18079
+
+// claimRange takes the wanted /16, or any free one if wanted is empty.
+func claimRange(wanted string) (netip.Prefix, net.Listener, error) {
+	candidates, err := candidateRanges(wanted)
+	if err != nil {
+		return netip.Prefix{}, nil, err
+	}
+	for _, prefix := range candidates {
+		var claim net.Listener
+		if claim, err = listen(addressPort(prefix.Addr().Next(), claimPort).String()); err == nil {
+			return prefix, claim, nil
+		}
+	}
+	return netip.Prefix{}, nil, fmt.Errorf(
+		"claiming an address range (another sandbox holds it, or this system needs loopback aliases): %w", err)
+}
+
+func candidateRanges(wanted string) ([]netip.Prefix, error) {
+	if wanted != "" {
+		prefix, err := netip.ParsePrefix(wanted)
+		if err != nil || !prefix.Addr().Is4() || !prefix.Addr().IsLoopback() || prefix.Bits() != 16 ||
+			prefix != prefix.Masked() || prefix.Addr().As4()[1] == 0 {
+			return nil, fmt.Errorf("address range %q must be 127.N.0.0/16, with N from 1 to 255", wanted)
+		}
+		return []netip.Prefix{prefix}, nil
+	}
+	// The lowest ranges are where people put aliases of their own.
+	var all []netip.Prefix
+	for second := byte(16); second < 255; second++ {
+		all = append(all, netip.PrefixFrom(netip.AddrFrom4([4]byte{127, second, 0, 0}), 16))
+	}
+	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return all, nil
+}
+
+// checkAppPort fails early where no server could ever listen, as when another
+// program holds the port on every address.
+func checkAppPort(addresses netip.Prefix, appPort int) error {
+	trial, err := listen(addressPort(addresses.Addr().Next(), appPort).String())
+	if err != nil {
+		return fmt.Errorf("servers cannot listen on port %d; choose another app port: %w", appPort, err)
+	}
+	return trial.Close()
+}
+
+func addressPort(address netip.Addr, number int) netip.AddrPort {
+	return netip.AddrPortFrom(address, uint16(number)) //nolint:gosec // Ports are range-checked where they come in.
+}
+
+func listen(address string) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+}
+
+// endpoint is one HTTP listener that can be cut like a pulled cable.
+type endpoint struct {
+	socket net.Listener
+	server *http.Server
+}
+
+func serve(socket net.Listener, handler http.Handler) *endpoint {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: time.Minute,
+		// Clients that hang up or distrust the CA are the subject of tests, not news.
+		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
+	}
+	go func() { _ = server.Serve(socket) }()
+	return &endpoint{socket: socket, server: server}
+}
+
+// close frees the address and drops every connection, without waiting for
+// handlers, so it is safe under the sandbox's lock.
+func (e *endpoint) close() {
+	if e == nil {
+		return
+	}
+	_ = e.server.Close()
+	// Serve may not have adopted the socket yet.
+	_ = e.socket.Close()
+}
+
+var errSubnetFull = errors.New("no free address")
+
+// addressPool hands out the addresses of one subnet.
+type addressPool struct {
+	prefix netip.Prefix
+	used   map[netip.Addr]bool
+	last   netip.Addr
+}
+
+func newAddressPool(prefix netip.Prefix) *addressPool {
+	gateway := prefix.Addr().Next()
+	return &addressPool{prefix: prefix, used: map[netip.Addr]bool{gateway: true}, last: gateway}
+}
+
+func (p *addressPool) usable(address netip.Addr) bool {
+	return address != p.prefix.Addr() && p.prefix.Contains(address) && p.prefix.Contains(address.Next())
+}
+
+// next moves on to a free address. Freed addresses come round last, so that a
+// client cannot get by on a replacement inheriting its predecessor's.
+func (p *addressPool) next() (netip.Addr, error) {
+	for range 1 << (32 - p.prefix.Bits()) {
+		if p.last = p.last.Next(); !p.prefix.Contains(p.last) {
+			p.last = p.prefix.Addr()
+		}
+		if p.usable(p.last) && !p.used[p.last] {
+			return p.last, nil
+		}
+	}
+	return netip.Addr{}, errSubnetFull
+}

@@ -1,0 +1,97 @@
+package sandbox
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+)
+
+// The ids of demo's load balancer and its pools are the same in every sandbox,
+// so that examples can spell them out.
+const (
+	LoadBalancerID    = "00000000-0000-4000-8000-000000000010"
+	WebPoolID         = "00000000-0000-4000-8000-000000000001"
+	WebNextPoolID     = "00000000-0000-4000-8000-000000000002"
+	UnmonitoredPoolID = "00000000-0000-4000-8000-000000000003"
+)
+
+var seededPools = []struct {
+	id, name  string
+	port      int
+	monitored bool
+}{
+	{WebPoolID, "web", 18080, true},
+	{WebNextPoolID, "web-next", 18081, true},
+	{UnmonitoredPoolID, "unmonitored", 18082, false},
+}
+
+// PoolNames returns the names of the pools that every sandbox starts with.
+func PoolNames() []string {
+	var names []string
+	for _, p := range seededPools {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+func (s *Sandbox) seed() error {
+	for _, name := range slices.Sorted(maps.Keys(behaviours)) {
+		s.addImage(name, behaviours[name])
+	}
+	for _, name := range []string{"demo", "alt"} {
+		p := &project{id: ProjectID(name), name: name, userID: UserID(name), keyPairs: map[string]string{name: placeholderKey}}
+		s.projects = append(s.projects, p)
+		s.addNetwork(p, "private").routed = true
+		s.addNetwork(p, "backend").routed = true
+		s.addNetwork(p, "isolated")
+		for _, group := range []string{"default", "web", "closed"} {
+			g := &securityGroup{object: s.newObject(p, group), open: group != "closed"}
+			s.securityGroups[g.id] = g
+		}
+	}
+	s.demo = s.projects[0]
+
+	public := s.addNetwork(nil, "public")
+	public.external = true
+	// Tenants see the external network, but not its subnet.
+	delete(s.subnets, public.subnet.id)
+	return s.seedBalancer()
+}
+
+// addNetwork gives a new network the next /20 of the sandbox's range.
+func (s *Sandbox) addNetwork(p *project, name string) *network {
+	first := s.addresses.Addr().As4()
+	for range s.networks {
+		first[2] += 16
+	}
+	n := &network{object: s.newObject(p, name)}
+	n.subnet = &subnet{object: s.newObject(p, name), network: n, pool: newAddressPool(netip.PrefixFrom(netip.AddrFrom4(first), 20))}
+	s.networks[n.id], s.subnets[n.subnet.id] = n, n.subnet
+	return n
+}
+
+func (s *Sandbox) seedBalancer() error {
+	private, _ := findNamed(s.subnets, s.demo, "private")
+	vip, _ := private.allocate("")
+	lb := &balancer{object: s.newObject(s.demo, "web"), provisioning: statusActive, vip: fixedIP{subnet: private, address: vip}}
+	lb.id = LoadBalancerID
+	s.balancers[lb.id] = lb
+
+	for _, seeded := range seededPools {
+		l := &listener{object: s.newObject(s.demo, seeded.name), balancer: lb, port: seeded.port}
+		p := &pool{object: s.newObject(s.demo, seeded.name), balancer: lb, provisioning: statusActive, listener: l, members: map[string]*member{}}
+		p.id, l.pool = seeded.id, p
+		s.listeners[l.id], s.pools[p.id] = l, p
+		if seeded.monitored {
+			p.monitor = &monitor{object: s.newObject(s.demo, seeded.name), pool: p, provisioning: statusActive, monitorInput: monitorInput{
+				Type: "HTTP", Delay: 1, Timeout: 1, MaxRetries: 1, MaxRetriesDown: 1, URLPath: "/", ExpectedCodes: "200",
+			}}
+			s.monitors[p.monitor.id] = p.monitor
+		}
+		if err := s.openListener(l); err != nil {
+			return fmt.Errorf("starting the listener of pool %s: %w", seeded.name, err)
+		}
+	}
+	return nil
+}

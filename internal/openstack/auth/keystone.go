@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	tokensPath = "/auth/tokens"
+	loginPath = "/auth/tokens"
 	// A catalog of many regions is a few hundred kilobytes.
 	maxReplyBytes = 16 << 20
 	firstBackoff  = 250 * time.Millisecond
@@ -112,7 +112,7 @@ func (k *keystone) inspect(ctx context.Context) (*token, *failure) {
 }
 
 func (k *keystone) send(ctx context.Context, verb string, body []byte, header http.Header) (*token, *failure) {
-	req, err := http.NewRequestWithContext(ctx, verb, k.url+tokensPath, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, verb, k.url+loginPath, bytes.NewReader(body))
 	if err != nil {
 		return nil, &failure{err: err}
 	}

@@ -98,7 +98,7 @@ func identityURL(layers stack, region string) (string, error) {
 	if err := checkURL(authURL); err != nil {
 		return "", err
 	}
-	base := strings.TrimSuffix(strings.TrimRight(authURL.value, "/"), tokensPath)
+	base := strings.TrimSuffix(strings.TrimRight(authURL.value, "/"), loginPath)
 	version := layers.get("identity_api_version")
 	switch last := path.Base(base); {
 	case last == "v3":

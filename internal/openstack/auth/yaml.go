@@ -2,10 +2,12 @@ package auth
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -51,20 +53,10 @@ const quoteAdvice = "put quotes around any value that starts with a symbol or co
 
 var errorLine = regexp.MustCompile(`^yaml: (line \d+):`)
 
-// parseYAML reads one file. The parser's own messages can quote the file, so
-// only their line numbers are passed on.
 func parseYAML(path string, data []byte) (*node, error) {
 	var doc yaml.Node
-	if err := yaml.Unmarshal(data, &doc); err != nil {
-		utf16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
-		if !utf16 && (!utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0) {
-			return nil, fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
-		}
-		where := ""
-		if m := errorLine.FindStringSubmatch(err.Error()); m != nil {
-			where = " near " + m[1]
-		}
-		return nil, fmt.Errorf("%s is not valid YAML%s; indent with spaces, not tabs, and %s", path, where, quoteAdvice)
+	if err := yaml.Unmarshal(requoteJSON(data), &doc); err != nil {
+		return nil, syntaxError(path, data, err)
 	}
 	if len(doc.Content) == 0 {
 		return nil, nil
@@ -72,6 +64,45 @@ func parseYAML(path string, data []byte) (*node, error) {
 	c := converter{path: path, seen: map[*yaml.Node]*node{}}
 	root := c.convert(doc.Content[0])
 	return root, c.err
+}
+
+// syntaxError keeps only the line number of the parser's message, which can
+// quote the file.
+func syntaxError(path string, data []byte, err error) error {
+	advice := "indent with spaces, not tabs, and " + quoteAdvice
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		// UTF-16, which the parser reads but the cases below cannot.
+	case !utf8.Valid(data), bytes.IndexByte(data, 0) >= 0:
+		return fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
+	case bytes.ContainsRune(data, '\u00a0'):
+		advice = "it has no-break spaces, as text copied from a web page does; retype them"
+	case bytes.HasPrefix(data, []byte("```")):
+		advice = "remove the ``` lines around it"
+	}
+	where := ""
+	if m := errorLine.FindStringSubmatch(err.Error()); m != nil {
+		where = " near " + m[1]
+	}
+	return fmt.Errorf("%s is not valid YAML%s; %s", path, where, advice)
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// requoteJSON rewrites the escapes that JSON has and the YAML parser lacks,
+// "\/" and surrogate pairs. Lines keep their numbers. Other input is unchanged.
+func requoteJSON(data []byte) []byte {
+	plain := bytes.TrimPrefix(data, []byte("\ufeff"))
+	if !utf8.Valid(plain) || !json.Valid(plain) {
+		return data
+	}
+	return jsonString.ReplaceAllFunc(plain, func(quoted []byte) []byte {
+		var text string
+		if json.Unmarshal(quoted, &text) != nil {
+			return quoted
+		}
+		return strconv.AppendQuote(nil, text)
+	})
 }
 
 type converter struct {

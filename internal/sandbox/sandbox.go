@@ -128,6 +128,7 @@ func (s *Sandbox) start() error {
 	s.routeNova()
 	s.routeNeutron()
 	s.routeGlance()
+	s.routeOctavia()
 	s.routeCinder()
 	return s.startAPI()
 }

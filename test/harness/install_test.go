@@ -49,7 +49,8 @@ func TestMakeInstallLetsInitWorkOffline(t *testing.T) {
 		}))
 		defer proxy.Close()
 
-		tf := harness.New(t, cli, "HOME="+home, "TF_CLI_CONFIG_FILE=", "HTTPS_PROXY="+proxy.URL, "HTTP_PROXY="+proxy.URL)
+		tf := harness.New(t, cli, "HOME="+home, "TF_CLI_CONFIG_FILE=", "TF_DISABLE_PLUGIN_TLS=",
+			"HTTPS_PROXY="+proxy.URL, "HTTP_PROXY="+proxy.URL)
 		tf.Write(`provider "rolling" {}`)
 		tf.MustSucceed(tf.Run("init"), "Installed "+harness.Address())
 		tf.MustSucceed(tf.Run("providers", "schema", "-json"), `"rolling_group"`)

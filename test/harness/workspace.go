@@ -79,6 +79,9 @@ func (w *Workspace) cleanEnv() []string {
 		"TF_CLI_ARGS=-no-color",
 		"TF_IN_AUTOMATION=1",
 		"TF_INPUT=0",
+		// Making certificates is over half the cost of a short command, and
+		// the plugin's socket is in a private directory.
+		"TF_DISABLE_PLUGIN_TLS=1",
 	}
 }
 

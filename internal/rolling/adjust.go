@@ -1,0 +1,65 @@
+package rolling
+
+// adjust corrects drift in the members that stay. A risky correction is rolled
+// like a release: the canary first, then as many at a time as the budget is wide.
+func (p *pass) adjust() {
+	if p.stopped() {
+		p.undoAdjustments()
+		return
+	}
+	var risky []Member
+	for _, s := range p.slots {
+		if s.keeper == nil || !p.standing(*s.keeper) || p.busy[s.keeper.ID] != "" {
+			continue
+		}
+		m := *s.keeper
+		if last := p.last[m.ID]; last.Verb == Adjust && last.Err != nil {
+			m.Drift = max(m.Drift, last.Member.Drift)
+		}
+		switch m.Drift {
+		case InSync:
+		case Cosmetic:
+			p.emit(Action{Verb: Adjust, Member: m, Reason: "its labels differ"})
+		case Risky:
+			risky = append(risky, m)
+		}
+	}
+	if len(risky) == 0 {
+		return
+	}
+	for _, m := range risky[:min(len(risky), max(0, p.adjustPlaces()))] {
+		p.emit(Action{Verb: Adjust, Member: m, Reason: "its settings differ"})
+	}
+}
+
+func (p *pass) adjustPlaces() int {
+	running := len(filter(p.InFlight, func(a Action) bool { return a.Verb == Adjust && a.provesHealth() }))
+	width := p.Policy.MaxSurge + p.Policy.MaxUnavailable
+	done, canary := len(p.adjustedAt), p.Policy.Canary
+	switch {
+	case p.doubtful():
+		return 0
+	case done < canary:
+		return min(width, canary-done) - running
+	case p.Policy.Lockstep && (running > 0 || done > 0 && p.pauseAfter(p.adjustedAt[done-1])):
+		return 0
+	case canary > 0 && p.pauseAfter(p.adjustedAt[canary-1]):
+		return 0
+	default:
+		return width - running
+	}
+}
+
+// undoAdjustments restores the members whose adjustment failed and, in a
+// rollback, all that this run adjusted.
+func (p *pass) undoAdjustments() {
+	for _, s := range p.slots {
+		for _, m := range p.standingIn(s) {
+			last := p.last[m.ID]
+			if last.Verb == Adjust && !last.Undo && p.busy[m.ID] == "" && (last.Err != nil || p.Policy.Rollback) {
+				m.Drift = last.Member.Drift
+				p.emit(Action{Verb: Adjust, Member: m, Reason: "back to its earlier settings"})
+			}
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package rolling
+
+import "context"
+
+// Driver connects the engine to one kind of member. Its methods are called concurrently.
+type Driver interface {
+	// Observe lists the members, with no health. It may answer from a recent
+	// reading, but must reflect every step that has returned.
+	Observe(ctx context.Context) ([]Member, error)
+	// Name is what a new member with this id, slot and revision will be called.
+	Name(m Member) string
+	// Steps lists the work of an action, in order. Every step must be safe to
+	// repeat, and leave what it has done where Observe finds it.
+	Steps(a Action) []Step
+	// Probe judges a ready member, once, by the check of its own revision.
+	Probe(ctx context.Context, m Member) Reading
+	// Evidence returns what may explain a member's failure, such as its log.
+	Evidence(ctx context.Context, m Member) []Exhibit
+}
+
+// Step is one part of an action. It has either Do or Await.
+type Step struct {
+	Name string
+	Do   func(ctx context.Context) error
+	// Await is asked at every interval until it says Up. An error ends the wait.
+	Await func(ctx context.Context) (Reading, error)
+	// Hold makes Await pass without a break for the policy's MinHealthy.
+	Hold bool
+}
+
+// Reading is the result of one probe.
+type Reading struct {
+	Health Health
+	// Detail says what was seen, such as an HTTP status. It holds no secret.
+	Detail string
+	// Output is what a user's command printed. It is shown in errors, never in events.
+	Output string
+}
+
+// OutputError is an error with the output of the command behind it. The output
+// stays out of the message, and so out of events and logs.
+type OutputError struct {
+	Err    error
+	Output string
+}
+
+func (e *OutputError) Error() string { return e.Err.Error() }
+func (e *OutputError) Unwrap() error { return e.Err }

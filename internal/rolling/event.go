@@ -1,0 +1,45 @@
+package rolling
+
+import "time"
+
+// EventType says what an event reports. Users' tools read these values.
+type EventType string
+
+// The types of event.
+const (
+	RunStarted     EventType = "run_started"
+	RunFinished    EventType = "run_finished"
+	RunFailed      EventType = "run_failed"
+	ActionStarted  EventType = "action_started"
+	ActionFinished EventType = "action_finished"
+	ActionFailed   EventType = "action_failed"
+	StepStarted    EventType = "step_started"
+	MemberDown     EventType = "member_down"
+	MemberUp       EventType = "member_up"
+	Paused         EventType = "paused"
+	Blocked        EventType = "blocked"
+	Stopping       EventType = "stopping"
+	Warning        EventType = "warning"
+)
+
+// Event is one line of progress. It holds no secret and no member's log.
+type Event struct {
+	Time     time.Time `json:"time"`
+	Type     EventType `json:"type"`
+	Action   Verb      `json:"action,omitempty"`
+	Slot     string    `json:"slot,omitempty"`
+	Member   string    `json:"member,omitempty"`
+	Revision string    `json:"revision,omitempty"`
+	Message  string    `json:"message"`
+}
+
+// About returns an event that concerns one member.
+func About(m Member, kind EventType, message string) Event {
+	return Event{Time: time.Now(), Type: kind, Slot: m.Slot, Member: m.Name, Revision: m.Revision, Message: message}
+}
+
+func (a Action) event(kind EventType, message string) Event {
+	event := About(a.Member, kind, message)
+	event.Action = a.Verb
+	return event
+}

@@ -1,0 +1,95 @@
+package rolling
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrUnhealthy means that a member did not pass its check in time.
+var ErrUnhealthy = errors.New("not healthy")
+
+// perform runs an action's steps in order, up to the first that fails.
+func (r *Runner) perform(ctx context.Context, a Action) Outcome {
+	started := time.Now()
+	var deadline time.Time // shared by the action's health waits, from the first
+	for _, step := range r.Driver.Steps(a) {
+		err := context.Cause(ctx)
+		if err == nil {
+			r.emit(a.event(StepStarted, step.Name))
+			if step.Await == nil {
+				err = step.Do(ctx)
+			} else {
+				if deadline.IsZero() {
+					deadline = time.Now().Add(r.Policy.Timeout)
+				}
+				err = r.await(ctx, step, deadline)
+			}
+		}
+		if err != nil {
+			return r.failure(ctx, a, fmt.Errorf("%s: %w", step.Name, err))
+		}
+	}
+	done := map[Verb]string{Create: "ready", Prove: "ready", Adjust: "updated", Park: "kept, out of service", Remove: "removed"}
+	r.emit(a.event(ActionFinished, fmt.Sprintf("%s after %s", done[a.Verb], time.Since(started).Round(100*time.Millisecond))))
+	return Outcome{Action: a, At: time.Now()}
+}
+
+func (r *Runner) failure(ctx context.Context, a Action, err error) Outcome {
+	outcome := Outcome{Action: a, At: time.Now(), Err: err}
+	if ctx.Err() != nil {
+		return outcome
+	}
+	r.emit(a.event(ActionFailed, err.Error()))
+	if printed := (*OutputError)(nil); errors.As(err, &printed) && printed.Output != "" {
+		outcome.Evidence = append(outcome.Evidence, Exhibit{Title: "The command printed", Text: printed.Output})
+	}
+	if a.provesHealth() {
+		outcome.Evidence = append(outcome.Evidence, r.Driver.Evidence(ctx, a.Member)...)
+	}
+	return outcome
+}
+
+// await probes until the step passes. A hold that is unbroken at the deadline may finish.
+func (r *Runner) await(ctx context.Context, step Step, deadline time.Time) error {
+	var passingSince time.Time
+	for {
+		asked := time.Now()
+		reading, err := step.Await(ctx)
+		if err != nil {
+			return err
+		}
+		wait := r.Policy.Interval
+		if reading.Health == Up {
+			if passingSince.IsZero() {
+				passingSince, asked = time.Now(), time.Now()
+			}
+			if !step.Hold || asked.Sub(passingSince) >= r.Policy.MinHealthy {
+				return nil
+			}
+			wait = min(wait, r.Policy.MinHealthy-time.Since(passingSince))
+		} else {
+			passingSince = time.Time{}
+			if !time.Now().Before(deadline) {
+				err := fmt.Errorf("%w within %s; last seen: %s", ErrUnhealthy, r.Policy.Timeout, reading.Detail)
+				return &OutputError{Err: err, Output: reading.Output}
+			}
+			wait = min(wait, time.Until(deadline))
+		}
+		if err := Sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+// Sleep waits for d, or returns the reason why ctx ended.
+func Sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
+}

@@ -1,0 +1,293 @@
+package rolling
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Input is all that the planner goes by.
+type Input struct {
+	Want     Desired
+	Scope    Scope
+	Policy   Policy
+	Members  []Member
+	InFlight []Action
+	// Outcomes are this run's finished actions, oldest first.
+	Outcomes []Outcome
+	Now      time.Time
+}
+
+// Decision is what to do next. The run is over when it holds nothing and no
+// action is in flight.
+type Decision struct {
+	Actions []Action
+	// PauseUntil is set while a pause holds the next members back.
+	PauseUntil time.Time
+	// Blockers are set when work remains that nothing in flight will unblock.
+	// They name the members that are in the way.
+	Blockers []string
+}
+
+// pass is one evaluation of the input. Its counts move as actions are chosen.
+type pass struct {
+	Input
+	history
+	Decision
+
+	slots  []*slot // the wanted ones, in order
+	extras []*slot // those to vacate, highest first
+	busy   map[string]Verb
+
+	size          int // the slots that are to be filled
+	servingCount  int // standing members that pass their check
+	standingCount int
+	vacantCount   int // wanted slots with no standing member
+	roomCount     int // members that count against the ceiling
+}
+
+// Plan decides what to do next. With a size of 10, max_surge 2 and
+// max_unavailable 1, the floor is 9 serving and the ceiling 12 members: two
+// slots get a new member beside the old, and a third is emptied first.
+func Plan(in Input) Decision {
+	p := newPass(in)
+	for _, s := range slices.Concat(p.slots, p.extras) {
+		p.clearOut(s)
+	}
+	for _, s := range p.slots {
+		p.advance(s)
+	}
+	p.adjust()
+	p.scaleIn(p.size, p.size)
+	p.begin()
+	if p.idle() {
+		p.scaleIn(p.floor(), p.size-p.probeAllowance())
+	}
+	if p.idle() {
+		p.Blockers = p.blockers()
+	}
+	return p.Decision
+}
+
+func newPass(in Input) *pass {
+	p := &pass{Input: in, history: readHistory(in.Outcomes, in.Policy.MaxFailures), busy: map[string]Verb{}}
+	bySlot := groupBySlot(in.Members)
+	for _, a := range in.InFlight {
+		m := a.Member
+		p.busy[m.ID] = a.Verb
+		// Until an action ends, its member is what it was, or is about to be.
+		if a.Verb != Adjust {
+			others := filter(bySlot[m.Slot], func(other Member) bool { return other.ID != m.ID })
+			bySlot[m.Slot] = append(others, m)
+		}
+	}
+	for _, name := range in.Want.Slots {
+		p.slots = append(p.slots, &slot{name: name, wanted: true, goal: in.Scope.Goals[name], members: bySlot[name]})
+		delete(bySlot, name)
+	}
+	for name, members := range bySlot {
+		p.extras = append(p.extras, &slot{name: name, goal: in.Scope.Goals[name], members: members})
+	}
+	slices.SortFunc(p.extras, func(a, b *slot) int {
+		return cmp.Or(cmp.Compare(len(b.name), len(a.name)), cmp.Compare(b.name, a.name))
+	})
+	for _, s := range slices.Concat(p.slots, p.extras) {
+		p.aim(s)
+		p.count(s)
+	}
+	return p
+}
+
+func (p *pass) count(s *slot) {
+	p.roomCount += s.roomTaken()
+	for _, m := range s.members {
+		if p.standing(m) {
+			p.standingCount++
+			if m.serving() {
+				p.servingCount++
+			}
+		}
+	}
+	// A scale-out that was given up leaves the group at the size that it reached.
+	if !s.wanted || p.stopped() && p.Want.New[s.name] && p.vacant(s) {
+		return
+	}
+	p.size++
+	if p.vacant(s) {
+		p.vacantCount++
+	}
+}
+
+func (p *pass) floor() int   { return p.size - p.Policy.MaxUnavailable }
+func (p *pass) ceiling() int { return len(p.slots) + p.Policy.MaxSurge }
+
+// probeAllowance is how many slots may be empty for one more to be emptied on
+// the word of a probe (P9). Counting empty slots makes it hold across runs.
+func (p *pass) probeAllowance() int { return max(1, p.Policy.MaxUnavailable) }
+
+// idle reports whether nothing is happening, and nothing will by itself.
+func (p *pass) idle() bool {
+	return len(p.InFlight)+len(p.Actions) == 0 && p.PauseUntil.IsZero()
+}
+
+// canSpare reports whether at least floor members serve without this one.
+func (p *pass) canSpare(m Member, floor int) bool {
+	if m.serving() {
+		return p.servingCount-1 >= floor
+	}
+	return p.servingCount >= floor
+}
+
+func (p *pass) emit(a Action) {
+	a.Undo = p.stopped()
+	p.Actions = append(p.Actions, a)
+	if a.Verb != Create {
+		p.busy[a.Member.ID] = a.Verb
+	}
+}
+
+// takeDown removes a member, or parks it, and reports whether it could.
+func (p *pass) takeDown(s *slot, m Member, reason string) bool {
+	last := p.last[m.ID]
+	// A refusal, such as a hook's, stands. Only clean-up gets a second try.
+	refused := p.stopped() && last.Verb.takesDown() && last.Err != nil &&
+		(last.Undo || m.State == Ready || m.State == Unproven)
+	if p.busy[m.ID] != "" || refused || last.Verb == Park {
+		return false
+	}
+	verb := Remove
+	if why := p.reasonToKeep(s, m); why != "" {
+		verb, reason = Park, why
+	}
+	wasStanding := p.standing(m)
+	p.emit(Action{Verb: verb, Member: m, Reason: reason})
+	if wasStanding {
+		p.standingCount--
+		if m.serving() {
+			p.servingCount--
+		}
+		if s.wanted && p.vacant(s) {
+			p.vacantCount++
+		}
+	}
+	return true
+}
+
+func (p *pass) reasonToKeep(s *slot, m Member) string {
+	switch {
+	case !p.stopped() || !p.rejected[m.ID] || m.State == Deleting || m.State == Remains:
+		return ""
+	case p.Policy.KeepFailed && p.cause.Member.ID == m.ID:
+		return "keep_failed is set"
+	case m.State == Unproven && m.Revision == p.Want.LastGood && p.vacant(s) && !p.Want.New[s.name] && !p.last[m.ID].Inherited:
+		// The runner may be what is cut off, and there is nothing better to put there.
+		return "it is all that the slot has, and of the last good revision"
+	default:
+		return ""
+	}
+}
+
+// clearOut removes what cannot serve and will not be proven. That costs no budget.
+func (p *pass) clearOut(s *slot) {
+	if s.goal.Aim == 0 {
+		return
+	}
+	for _, m := range s.members {
+		switch {
+		case m.State == Ready || s.keeper != nil && s.keeper.ID == m.ID:
+		case p.rejected[m.ID]:
+			p.takeDown(s, m, "it failed")
+		case m.State == Unproven:
+			p.takeDown(s, m, "it is not marked ready, and is not needed")
+		case m.State == Broken:
+			p.takeDown(s, m, "it is broken")
+		default:
+			p.takeDown(s, m, "it is partly deleted")
+		}
+	}
+}
+
+// advance brings a slot down to one ready member.
+func (p *pass) advance(s *slot) {
+	if p.needsMember(s) && len(p.standingIn(s)) > 1 {
+		if m := p.leastUseful(s); m.Health == Down || p.canSpare(m, p.floor()) {
+			p.takeDown(s, m, "its slot is doubled")
+		}
+	}
+	if s.keeper == nil || p.busy[s.keeper.ID].bringsUp() {
+		return
+	}
+	keeper := *s.keeper
+	if keeper.State == Unproven {
+		p.emit(Action{Verb: Prove, Member: keeper, Reason: "it is not marked ready", Inherited: !p.stopped()})
+		return
+	}
+	if !keeper.serving() {
+		return
+	}
+	for _, m := range p.standingIn(s) {
+		if m.ID != keeper.ID && (m.Health == Down || p.canSpare(m, p.floor())) {
+			p.takeDown(s, m, keeper.Name+" has replaced it")
+		}
+	}
+}
+
+// scaleIn removes surplus members while enough serve. One that fails its probe
+// may be serving all the same, so for it enough must be standing.
+func (p *pass) scaleIn(minServing, minStanding int) {
+	if p.stopped() {
+		return
+	}
+	for _, sick := range []bool{true, false} {
+		for _, s := range p.extras {
+			for _, m := range p.standingIn(s) {
+				if s.goal.Aim != Vacate || sick != (m.Health == Down) {
+					continue
+				}
+				if sick && p.standingCount > minStanding || !sick && p.canSpare(m, minServing) {
+					p.takeDown(s, m, "its slot is beyond the size")
+				}
+			}
+		}
+	}
+}
+
+// blockers names what stands in the way, or nothing if the work is done.
+func (p *pass) blockers() []string {
+	all := slices.Concat(p.slots, p.extras)
+	if !slices.ContainsFunc(all, p.unfinished) {
+		return nil
+	}
+	var names []string
+	for _, s := range all {
+		if s.wanted && s.roomTaken() == 0 {
+			names = append(names, "slot "+s.name+" (empty)")
+		}
+		for _, m := range s.members {
+			if m.takesRoom() && !m.serving() {
+				names = append(names, m.describe())
+			}
+		}
+	}
+	if len(names) == 0 {
+		return []string{"the budget (no room to add a member, and none to spare)"}
+	}
+	return names
+}
+
+func (p *pass) unfinished(s *slot) bool {
+	switch {
+	case p.stopped():
+		// Only a rollback is worth waiting for.
+		return p.Policy.Rollback && !p.abandoned && s.goal.MayReplace() && s.target == p.Want.LastGood &&
+			slices.ContainsFunc(p.standingIn(s), func(m Member) bool { return m.Revision != s.target })
+	case s.goal.Aim == Vacate:
+		return len(s.members) > 0
+	case s.goal.Aim == Fill:
+		return s.keeper == nil || len(s.members) > 1 || s.keeper.Drift != InSync || !s.keeper.serving()
+	case s.keeper != nil:
+		return s.keeper.Drift != InSync || p.vouchesFor(s.keeper.ID) && !s.keeper.serving()
+	default:
+		return false
+	}
+}

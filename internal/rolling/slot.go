@@ -1,0 +1,132 @@
+package rolling
+
+import "slices"
+
+// slot is the planner's view of one place in the group.
+type slot struct {
+	name   string
+	wanted bool
+	goal   Goal
+	// members are those that exist or are being created.
+	members []Member
+	// target is the revision that the slot should end with, or "" to stay as it is.
+	target string
+	// keeper is the member that can stay, if there is one.
+	keeper *Member
+}
+
+// standing reports whether a member is marked ready and is not being taken down.
+// Unlike serving, it does not rest on a probe.
+func (p *pass) standing(m Member) bool {
+	return m.State == Ready && !p.busy[m.ID].takesDown() && !p.busy[m.ID].bringsUp()
+}
+
+func (p *pass) standingIn(s *slot) []Member { return filter(s.members, p.standing) }
+
+func (p *pass) vacant(s *slot) bool { return !slices.ContainsFunc(s.members, p.standing) }
+
+func (p *pass) servingIn(s *slot) bool {
+	return slices.ContainsFunc(s.members, func(m Member) bool { return p.standing(m) && m.serving() })
+}
+
+// roomTaken counts the slot's members against the ceiling.
+func (s *slot) roomTaken() int {
+	taken := 0
+	for _, m := range s.members {
+		if m.takesRoom() {
+			taken++
+		}
+	}
+	return taken
+}
+
+// aim sets the slot's target and keeper.
+func (p *pass) aim(s *slot) {
+	if s.goal.Aim != Fill && s.goal.Aim != Keep {
+		return
+	}
+	s.target = p.target(s)
+	for i, m := range s.members {
+		if !p.canStay(s, m) {
+			continue
+		}
+		if s.keeper == nil || p.merit(m) > p.merit(*s.keeper) ||
+			p.merit(m) == p.merit(*s.keeper) && m.ReadyAt.After(s.keeper.ReadyAt) {
+			s.keeper = &s.members[i]
+		}
+	}
+}
+
+// target is the goal's revision until the rollout stops. From then on it is the
+// last good one for every slot in a rollback, and otherwise only for the slots
+// that the failure left with nothing good.
+func (p *pass) target(s *slot) string {
+	if !p.stopped() || !s.goal.MayReplace() {
+		return s.goal.Revision
+	}
+	lastGood := p.Want.LastGood
+	good := filter(p.standingIn(s), func(m Member) bool { return !p.rejected[m.ID] })
+	canBuild := lastGood != "" && !p.unbuildable[[2]string{s.name, lastGood}] &&
+		!(p.Want.New[s.name] && p.vacant(s))
+	has := func(revision string) bool {
+		return slices.ContainsFunc(good, func(m Member) bool { return m.Revision == revision })
+	}
+	switch {
+	case p.Policy.Rollback && (canBuild || has(lastGood)):
+		return lastGood
+	case has(s.goal.Revision):
+		return s.goal.Revision
+	case len(good) > 0:
+		return good[0].Revision
+	case canBuild:
+		return lastGood
+	default:
+		return ""
+	}
+}
+
+func (p *pass) canStay(s *slot, m Member) bool {
+	switch {
+	case p.busy[m.ID].takesDown() || p.rejected[m.ID]:
+		return false
+	case p.busy[m.ID].bringsUp():
+		// Even towards a target that was given up: work in flight finishes.
+		return m.Revision == s.target
+	case m.Revision != s.target:
+		return false
+	case m.State == Unproven:
+		return s.goal.MayReplace() && (p.stopped() || !m.Expired)
+	case m.State != Ready:
+		return false
+	case p.stopped() || s.goal.Aim == Keep:
+		return true
+	default:
+		// A member that this run proved gets time to recover before it is judged.
+		return !m.Expired && (m.Health != Down || p.vouchesFor(m.ID))
+	}
+}
+
+func (p *pass) merit(m Member) int {
+	merit := 0
+	switch {
+	case p.standing(m) && m.serving():
+		merit = 4
+	case p.standing(m) || p.busy[m.ID].bringsUp():
+		merit = 2
+	}
+	if !m.Expired {
+		merit++
+	}
+	return merit
+}
+
+// comingUp reports whether a member is on its way to ready in the slot.
+func (p *pass) comingUp(s *slot) bool {
+	return slices.ContainsFunc(s.members, func(m Member) bool { return p.busy[m.ID].bringsUp() })
+}
+
+// needsMember reports whether the slot lacks a member of its target, with none on the way.
+func (p *pass) needsMember(s *slot) bool {
+	mayBuild := s.goal.Aim == Fill || s.goal.Revertible && p.stopped()
+	return mayBuild && s.target != "" && s.keeper == nil && !p.comingUp(s)
+}

@@ -1,0 +1,100 @@
+package rolling
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Summary says in one line what a run over the scope will do, such as
+// "a1b2 -> c3d4: replace 10 of 10; 1 first, then 2 at a time; at least 10 serving, at most 12".
+func Summary(want Desired, scope Scope, members []Member, policy Policy) string {
+	size := len(want.Slots)
+	work := countWork(want, scope, members)
+	parts := []string{work.describe(size, scope.Held)}
+	if work.replace > 0 {
+		pace := fmt.Sprintf("%d at a time", min(work.replace, policy.MaxSurge+policy.MaxUnavailable))
+		if first := min(policy.Canary-work.proven, policy.MaxSurge+policy.MaxUnavailable); first > 0 && first < work.replace && len(work.from) > 0 {
+			pace = fmt.Sprintf("%d first, then %d at a time", policy.Canary-work.proven,
+				max(1, min(work.replace-first, policy.MaxSurge+policy.MaxUnavailable)))
+		}
+		parts = append(parts, pace, fmt.Sprintf("at least %d serving, at most %d",
+			max(0, size-policy.MaxUnavailable), size+min(policy.MaxSurge, work.replace)))
+	}
+	if work.revertible > 0 {
+		parts = append(parts, fmt.Sprintf("a rollback would also replace %d", work.revertible))
+	}
+	head := want.Revision
+	if len(work.from) > 0 && work.replace+scope.Held > 0 {
+		head = strings.Join(work.from, ", ") + " -> " + head
+	}
+	return head + ": " + strings.Join(parts, "; ")
+}
+
+type workCount struct {
+	create, replace, repair, adjust, tidy, remove, revertible int
+	// proven counts the ready members of the wanted revision.
+	proven int
+	// from lists the other revisions that have ready members.
+	from []string
+}
+
+func countWork(want Desired, scope Scope, members []Member) workCount {
+	var work workCount
+	for _, m := range members {
+		switch {
+		case m.State != Ready:
+		case m.Revision == want.Revision:
+			work.proven++
+		case !slices.Contains(work.from, m.Revision):
+			work.from = append(work.from, m.Revision)
+		}
+	}
+	slices.Sort(work.from)
+
+	bySlot := groupBySlot(members)
+	for slot, goal := range scope.Goals {
+		ready := filter(bySlot[slot], func(m Member) bool { return m.State == Ready })
+		switch {
+		case goal.Aim == Vacate:
+			work.remove++
+		case goal.Revertible:
+			work.revertible++
+		case goal.Aim == Keep && ready[0].Drift != InSync:
+			work.adjust++
+		case goal.Aim == Keep:
+			work.tidy++
+		case len(ready) > 0:
+			work.replace++
+		case want.New[slot]:
+			work.create++
+		default:
+			work.repair++
+		}
+	}
+	return work
+}
+
+func (w workCount) describe(size, held int) string {
+	var items []string
+	for _, item := range []struct {
+		count  int
+		format string
+	}{
+		{w.create, "create %d"},
+		{w.repair, "repair %d"},
+		{w.replace, "replace %d of " + fmt.Sprint(size)},
+		{w.adjust, "update %d in place"},
+		{w.remove, "remove %d"},
+		{w.tidy, "clean up %d"},
+		{held, "hold %d"},
+	} {
+		if item.count > 0 {
+			items = append(items, fmt.Sprintf(item.format, item.count))
+		}
+	}
+	if len(items) == 0 {
+		return "no member changes"
+	}
+	return strings.Join(items, ", ")
+}

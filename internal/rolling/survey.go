@@ -1,0 +1,170 @@
+package rolling
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Desired is the state that a run works towards.
+type Desired struct {
+	// Slots are the wanted slots, in the order in which they are rolled.
+	Slots    []string
+	Revision string
+	// LastGood is the revision to fall back on, or "" if none can be built.
+	LastGood string
+	// New holds the slots that this run adds. A failure leaves them empty.
+	New map[string]bool
+}
+
+// Aim is the kind of work that a slot needs.
+type Aim int
+
+const (
+	// Keep leaves the slot's ready member, corrects its drift and clears the rest.
+	Keep Aim = iota + 1
+	// Fill ends with one healthy member of the goal's revision.
+	Fill
+	// Vacate ends with nothing.
+	Vacate
+)
+
+// Goal is the work in one slot.
+type Goal struct {
+	Aim      Aim
+	Revision string
+	// Revertible lets a rollback replace the member of a Keep slot.
+	Revertible bool
+}
+
+// MayReplace reports whether the slot can end with another member than it has.
+func (g Goal) MayReplace() bool { return g.Aim == Fill || g.Revertible }
+
+// Scope is what a plan shows, and all that its apply may touch (P6).
+type Scope struct {
+	Goals map[string]Goal
+	// Pending counts the slots that need work now or are held back.
+	Pending int
+	// Held counts the slots that update_limit leaves on another revision.
+	Held int
+}
+
+// Survey compares each slot with what is wanted of it.
+func Survey(want Desired, members []Member, policy Policy) Scope {
+	bySlot := groupBySlot(members)
+	held := heldSlots(want, bySlot, policy.UpdateLimit)
+	scope := Scope{Goals: map[string]Goal{}}
+	advancing := false
+	for _, slot := range want.Slots {
+		goal := surveySlot(want, bySlot[slot], held[slot])
+		stays := held[slot] && goal.Revision != want.Revision
+		if goal.Aim != 0 {
+			scope.Goals[slot] = goal
+		}
+		if stays {
+			scope.Held++
+		}
+		if stays || goal.Aim != 0 {
+			scope.Pending++
+		}
+		advancing = advancing || goal.Aim == Fill && goal.Revision != want.LastGood
+	}
+	if advancing && policy.Rollback && want.LastGood != "" {
+		scope.admitRollback(want, bySlot)
+	}
+	for _, slot := range want.Slots {
+		delete(bySlot, slot)
+	}
+	for slot := range bySlot {
+		scope.Goals[slot] = Goal{Aim: Vacate}
+		scope.Pending++
+	}
+	return scope
+}
+
+// surveySlot returns a goal with no aim where there is nothing to do.
+func surveySlot(want Desired, members []Member, held bool) Goal {
+	ready := filter(members, func(m Member) bool { return m.State == Ready })
+	if len(ready) == 1 {
+		m := ready[0]
+		if !m.Expired && m.Health != Down && (held || m.Revision == want.Revision) {
+			if len(members) == 1 && m.Drift == InSync {
+				return Goal{Revision: m.Revision}
+			}
+			return Goal{Aim: Keep, Revision: m.Revision}
+		}
+	}
+	if held && want.LastGood != "" {
+		return Goal{Aim: Fill, Revision: want.LastGood}
+	}
+	return Goal{Aim: Fill, Revision: want.Revision}
+}
+
+// admitRollback adds the members that earlier runs moved off the last good
+// revision: a rollback returns them too, so the plan has to show them.
+func (s Scope) admitRollback(want Desired, bySlot map[string][]Member) {
+	for _, slot := range want.Slots {
+		if s.Goals[slot].Aim == Fill {
+			continue
+		}
+		for _, m := range bySlot[slot] {
+			if m.State == Ready && m.Revision != want.LastGood {
+				s.Goals[slot] = Goal{Aim: Keep, Revision: m.Revision, Revertible: true}
+			}
+		}
+	}
+}
+
+// heldSlots picks the slots beyond the update limit. The limit holds back new
+// revisions only: going back to the last good one always goes all the way.
+func heldSlots(want Desired, bySlot map[string][]Member, limit int) map[string]bool {
+	if want.Revision == want.LastGood {
+		return nil
+	}
+	const (
+		updated = iota
+		down
+		strayed
+		settled
+	)
+	rank := map[string]int{}
+	for _, slot := range want.Slots {
+		rank[slot] = down
+		for _, m := range bySlot[slot] {
+			if m.Revision == want.Revision && (m.State == Ready || m.State == Unproven) {
+				rank[slot] = updated
+				break
+			}
+			if m.State == Ready && m.Health != Down {
+				rank[slot] = strayed
+				if m.Revision == want.LastGood {
+					rank[slot] = settled
+				}
+			}
+		}
+	}
+	order := slices.Clone(want.Slots)
+	slices.SortStableFunc(order, func(a, b string) int { return cmp.Compare(rank[a], rank[b]) })
+	held := map[string]bool{}
+	for _, slot := range order[min(limit, len(order)):] {
+		held[slot] = rank[slot] != updated
+	}
+	return held
+}
+
+func groupBySlot(members []Member) map[string][]Member {
+	bySlot := map[string][]Member{}
+	for _, m := range members {
+		bySlot[m.Slot] = append(bySlot[m.Slot], m)
+	}
+	return bySlot
+}
+
+func filter[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

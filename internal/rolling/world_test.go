@@ -1,0 +1,320 @@
+package rolling_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+const (
+	interval   = time.Second
+	minHealthy = 3 * time.Second
+	timeout    = 20 * time.Second
+	maxLatency = 400 * time.Millisecond
+	// lag is how long the runner may take to learn that a member went down.
+	lag = interval + 2*maxLatency
+)
+
+// machine is the truth about one member. A revision that starts with "bad"
+// never serves, and one that starts with "flaky" dies soon after it is proven.
+type machine struct {
+	id, slot, revision string
+	exists, deleting   bool // with neither, only its port is left
+	parked, shutOff    bool
+	servesAt, downAt   time.Time
+	readyAt            time.Time // zero without a ready mark
+	drift              rolling.Drift
+	touched            bool
+}
+
+func (m *machine) healthy(now time.Time) bool {
+	return m.exists && !m.deleting && !strings.HasPrefix(m.revision, "bad") &&
+		!now.Before(m.servesAt) && (m.downAt.IsZero() || now.Before(m.downAt))
+}
+
+func (m *machine) marked() bool  { return m.exists && !m.readyAt.IsZero() && !m.shutOff }
+func (m *machine) serving() bool { return m.marked() && m.healthy(time.Now()) }
+
+// seemsServing adds the members that went down too recently for anyone to know.
+func (m *machine) seemsServing() bool {
+	return m.serving() || !m.readyAt.IsZero() && !m.downAt.IsZero() && time.Since(m.downAt) <= lag
+}
+
+// world is an in-memory platform that checks the promises after every step.
+type world struct {
+	mu       sync.Mutex
+	random   *rand.Rand
+	machines map[string]*machine
+	// everMarked also holds the members that have since been removed.
+	everMarked map[string]*machine
+	lastGood   string
+	size       int // as of the last run that succeeded
+	log        []string
+	breaches   []string
+
+	trial
+}
+
+// trial holds the conditions of one run.
+type trial struct {
+	want   rolling.Desired
+	scope  rolling.Scope
+	policy rolling.Policy // what the promises are checked against
+
+	bootTime    func() time.Duration
+	failureRate float64
+	mishapRate  float64 // of members falling sick, stopping or vanishing, per step
+	cutOff      bool    // every probe fails
+	killAtStep  int     // 0 is never
+	kill        context.CancelFunc
+	mishaps     int
+}
+
+func newWorld(seed uint64) *world {
+	return &world{random: rand.New(rand.NewPCG(seed, 0)), machines: map[string]*machine{}, everMarked: map[string]*machine{}}
+}
+
+func (w *world) breach(promise, format string, args ...any) {
+	w.breaches = append(w.breaches, promise+": "+fmt.Sprintf(format, args...))
+	w.log = append(w.log, "BREACH "+w.breaches[len(w.breaches)-1])
+}
+
+func (w *world) count(match func(*machine) bool) int {
+	n := 0
+	for _, m := range w.machines {
+		if match(m) {
+			n++
+		}
+	}
+	return n
+}
+
+func (w *world) sorted() []*machine {
+	return slices.SortedFunc(maps.Values(w.machines), func(a, b *machine) int {
+		return strings.Compare(a.slot+a.revision+a.id, b.slot+b.revision+b.id)
+	})
+}
+
+func (w *world) members() []rolling.Member {
+	var members []rolling.Member
+	for _, m := range w.sorted() {
+		member := rolling.Member{ID: m.id, Slot: m.slot, Revision: m.revision, ReadyAt: m.readyAt, Drift: m.drift, State: rolling.Unproven}
+		member.Name = w.Name(member)
+		switch {
+		case !m.exists:
+			member.State = rolling.Remains
+		case m.deleting:
+			member.State = rolling.Deleting
+		case m.shutOff || m.parked:
+			member.State = rolling.Broken
+		case m.marked():
+			member.State = rolling.Ready
+		}
+		members = append(members, member)
+	}
+	return members
+}
+
+var errAPI = errors.New("API failure")
+
+func (w *world) Observe(context.Context) ([]rolling.Member, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.random.Float64() < w.failureRate {
+		return nil, errAPI
+	}
+	return w.members(), nil
+}
+
+func (w *world) Name(m rolling.Member) string { return m.Slot + "@" + m.Revision }
+
+func (w *world) Evidence(context.Context, rolling.Member) []rolling.Exhibit { return nil }
+
+func (w *world) Probe(_ context.Context, m rolling.Member) rolling.Reading {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if found := w.machines[m.ID]; found != nil && found.healthy(time.Now()) && !w.cutOff {
+		return rolling.Reading{Health: rolling.Up}
+	}
+	return rolling.Reading{Health: rolling.Down, Detail: "refused"}
+}
+
+func (w *world) Steps(a rolling.Action) []rolling.Step {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.checkAction(a)
+	hold := rolling.Step{Name: "hold", Hold: true, Await: func(ctx context.Context) (rolling.Reading, error) {
+		return w.Probe(ctx, a.Member), nil
+	}}
+	mark := w.call("mark", a, w.mark)
+	unmark := w.call("unmark", a, func(m *machine) { w.unmark(a, m) })
+	switch a.Verb {
+	case rolling.Create:
+		return []rolling.Step{w.call("port", a, func(m *machine) { w.machines[m.id] = m }), w.call("boot", a, w.boot), hold, mark}
+	case rolling.Prove:
+		return []rolling.Step{w.call("sync", a, func(m *machine) { m.drift = rolling.InSync }), hold, mark}
+	case rolling.Adjust:
+		steps := []rolling.Step{w.call("sync", a, func(m *machine) { m.drift = rolling.InSync })}
+		if a.Member.Drift == rolling.Risky {
+			steps = append(steps, hold)
+		}
+		return steps
+	case rolling.Park:
+		return []rolling.Step{unmark, w.call("park", a, func(m *machine) { m.parked = true })}
+	default:
+		return []rolling.Step{
+			unmark,
+			w.call("delete", a, func(m *machine) { m.deleting = m.exists }),
+			w.call("confirm", a, func(m *machine) { m.exists, m.deleting = false, false }),
+			w.call("clean up", a, func(m *machine) { delete(w.machines, m.id) }),
+		}
+	}
+}
+
+// call is an API call: it takes time, and can fail or be killed before or after its effect.
+func (w *world) call(name string, a rolling.Action, effect func(*machine)) rolling.Step {
+	return rolling.Step{Name: name, Do: func(ctx context.Context) error {
+		w.mu.Lock()
+		latency := time.Duration(0)
+		if w.failureRate+w.mishapRate > 0 || w.killAtStep != 0 {
+			latency = time.Duration(w.random.Int64N(int64(maxLatency)))
+		}
+		w.mu.Unlock()
+		if err := rolling.Sleep(ctx, latency); err != nil {
+			return err
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.killAtStep--
+		killed, fails := w.killAtStep == 0, w.random.Float64() < w.failureRate
+		if ctx.Err() == nil && (!killed && !fails || w.random.IntN(2) == 0) {
+			m := w.machines[a.Member.ID]
+			if m == nil {
+				m = &machine{id: a.Member.ID, slot: a.Member.Slot, revision: a.Member.Revision}
+			}
+			effect(m)
+		}
+		if w.random.Float64() < w.mishapRate {
+			w.mishap()
+		}
+		if killed {
+			w.kill()
+		}
+		if fails || killed {
+			return errAPI
+		}
+		return ctx.Err()
+	}}
+}
+
+// mishap makes a member fall sick, stop or vanish.
+func (w *world) mishap() {
+	victims := slices.DeleteFunc(w.sorted(), func(m *machine) bool { return !m.healthy(time.Now()) })
+	if len(victims) == 0 {
+		return
+	}
+	w.mishaps++
+	m := victims[w.random.IntN(len(victims))]
+	m.downAt = time.Now()
+	switch w.random.IntN(4) {
+	case 0:
+		m.shutOff = true
+	case 1:
+		m.exists = false
+	}
+	w.log = append(w.log, fmt.Sprintf("mishap: %s@%s (exists %v, shut off %v)", m.slot, m.revision, m.exists, m.shutOff))
+}
+
+func (w *world) boot(m *machine) {
+	m.exists, m.servesAt = true, time.Now().Add(w.bootTime())
+	if strings.HasPrefix(m.revision, "flaky") {
+		m.downAt = m.servesAt.Add(minHealthy + 4*interval)
+	}
+	if n, most := w.count(func(m *machine) bool { return m.exists }), len(w.want.Slots)+w.policy.MaxSurge; n > most {
+		w.breach("P2", "%d members exist, the ceiling is %d", n, most)
+	}
+	if w.policy.Exclusive && w.count(func(other *machine) bool { return other.slot == m.slot }) > 1 {
+		w.breach("P2", "exclusive slot %s is shared", m.slot)
+	}
+}
+
+func (w *world) mark(m *machine) {
+	if time.Since(m.servesAt) < minHealthy || strings.HasPrefix(m.revision, "bad") {
+		w.breach("P1", "%s@%s was marked ready unproven", m.slot, m.revision)
+	}
+	m.readyAt, m.touched = time.Now(), true
+	w.everMarked[m.id] = m
+}
+
+// floorSize is the size that the floor goes by. A scale-out that is being
+// undone answers only for the slots that the group had.
+func (w *world) floorSize(a rolling.Action) int {
+	if a.Undo {
+		return len(w.want.Slots) - len(w.want.New)
+	}
+	return len(w.want.Slots)
+}
+
+func (w *world) unmark(a rolling.Action, m *machine) {
+	wasServing := m.serving()
+	m.readyAt = time.Time{}
+	left := w.count((*machine).serving)
+	for _, other := range w.everMarked {
+		if other != m && !other.downAt.IsZero() && !time.Now().Before(other.downAt) && time.Since(other.downAt) <= lag {
+			left++ // nobody could have known yet
+		}
+	}
+	if floor := w.floorSize(a) - w.policy.MaxUnavailable; wasServing && !w.cutOff && left < floor {
+		w.breach("P1", "removing %s@%s leaves %d serving, the floor is %d", m.slot, m.revision, left, floor)
+	}
+}
+
+// checkAction holds an action against the promises at the moment it is chosen.
+func (w *world) checkAction(a rolling.Action) {
+	goal, m := w.scope.Goals[a.Member.Slot], w.machines[a.Member.ID]
+	if goal.Aim == 0 || a.Verb == rolling.Create && !goal.MayReplace() {
+		w.breach("P6", "%s in slot %s, which the plan did not show", a.Verb, a.Member.Slot)
+	}
+	if a.Verb == rolling.Create {
+		if r := a.Member.Revision; r != w.want.Revision && r != w.want.LastGood {
+			w.breach("P7", "creating %s, which is neither wanted nor the last good", r)
+		}
+		return
+	}
+	if m == nil {
+		w.breach("P5", "%s of %s, which is no member", a.Verb, a.Member.Name)
+		return
+	}
+	if a.Verb != rolling.Remove && a.Verb != rolling.Park || !m.marked() {
+		return
+	}
+	if goal.Aim == rolling.Keep && !goal.Revertible {
+		w.breach("P6", "removing %s, which the plan kept", a.Member.Name)
+	}
+	alone := w.count(func(other *machine) bool { return other.slot == m.slot && !other.readyAt.IsZero() }) == 1
+	if !alone || goal.Aim == rolling.Vacate {
+		return
+	}
+	if m.revision == goal.Revision && !m.touched && m.serving() && !w.cutOff && !a.Undo && w.mishaps == 0 {
+		w.breach("P4", "redoing %s, which was finished", a.Member.Name)
+	}
+	if a.Member.Health == rolling.Down {
+		filled := map[string]bool{}
+		for _, other := range w.machines {
+			if slices.Contains(w.want.Slots, other.slot) && (other.marked() || other.seemsServing()) {
+				filled[other.slot] = true
+			}
+		}
+		if empty := w.floorSize(a) - len(filled); empty >= max(1, w.policy.MaxUnavailable) {
+			w.breach("P9", "emptying slot %s on a probe's word, with %d empty", m.slot, empty)
+		}
+	}
+}

@@ -114,7 +114,7 @@ func (s *Sandbox) rewire(srv *server) {
 		if g.endpoints[address] != nil {
 			continue
 		}
-		socket, err := listen(address.String())
+		socket, err := relisten(address)
 		if err != nil {
 			g.console = append(g.console, "app: fatal: "+err.Error())
 			continue

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"syscall"
 	"time"
 )
 
@@ -67,6 +68,19 @@ func addressPort(address netip.Addr, number int) netip.AddrPort {
 
 func listen(address string) (net.Listener, error) {
 	return new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+}
+
+// relisten is listen for an address that may just have been closed. A test that
+// is starting a program lends it every open socket until the exec.
+func relisten(address netip.AddrPort) (net.Listener, error) {
+	const attempts, pause = 50, 10 * time.Millisecond
+	for attempt := 1; ; attempt++ {
+		socket, err := listen(address.String())
+		if !errors.Is(err, syscall.EADDRINUSE) || attempt == attempts {
+			return socket, err
+		}
+		time.Sleep(pause)
+	}
 }
 
 // endpoint is one HTTP listener that can be cut like a pulled cable.

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+)
+
+const sandboxHelp = `Run a simulated OpenStack on loopback addresses until interrupted.
+
+It prints the OS_* variables that log in to it, and the ids and URLs of its
+load balancer's pools. Servers never run their user data: the image decides what
+they do (app-v1, app-v2, app-v3, app-9090, broken, broken-500, flaky, no-boot).
+
+A --fault rule is a list of words. These choose the requests:
+  method=POST  service=compute  path=REGEXP  mutating  skip=N  times=N
+and these say what happens to them:
+  status=CODE  drop  delay=DURATION  after-effect`
+
+const sandboxExample = `  rollingctl sandbox --env-file sandbox.env --build-time 2s
+  rollingctl sandbox --fault 'method=POST path=/servers$ status=504 after-effect times=1'`
+
+type sandboxFlags struct {
+	options                     sandbox.Options
+	faults                      faultFlags
+	envFile, cloudsYAML, caFile string
+}
+
+func newSandboxCommand() *cobra.Command {
+	var f sandboxFlags
+	cmd := &cobra.Command{
+		Use:     "sandbox",
+		Short:   "Run a simulated OpenStack for demos and module tests",
+		Long:    sandboxHelp,
+		Example: sandboxExample,
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags, o := cmd.Flags(), &f.options
+	flags.SortFlags = false
+	flags.StringVar(&o.Listen, "listen", "127.0.0.1:0", "loopback `address` and port of the API; port 0 takes a free one")
+	flags.StringVar(&o.Range, "range", "", "the `/16` of all simulated addresses, such as 127.42.0.0/16 (default: a free one)")
+	flags.IntVar(&o.AppPort, "app-port", 8080, "`port` on which servers answer HTTP")
+	flags.StringVar(&f.envFile, "env-file", "", "also write the variables to this `file`, once the sandbox is ready")
+	flags.StringVar(&f.cloudsYAML, "clouds-yaml", "", "write a clouds.yaml with the cloud \"sandbox\" to this `file`")
+	flags.StringVar(&f.caFile, "tls-ca", "", "serve the API over HTTPS, and write its private CA to this `file`")
+	flags.DurationVar(&o.BuildTime, "build-time", 0, "how long a server stays in BUILD")
+	flags.DurationVar(&o.StartTime, "start-time", 0, "how long after ACTIVE the app starts to listen")
+	flags.DurationVar(&o.DeleteTime, "delete-time", 0, "how long a deleted server lingers")
+	flags.DurationVar(&o.APILatency, "api-latency", 0, "delay of every API request")
+	flags.DurationVar(&o.LoadBalancerBusy, "load-balancer-busy", 0, "how long each change keeps the load balancer immutable")
+	flags.DurationVar(&o.FlakyTime, "flaky-time", 0, "how long the flaky image serves (default 500ms)")
+	flags.DurationVar(&o.TokenLifetime, "token-lifetime", 0, "how long a token is valid (default: a year)")
+	flags.IntVar(&o.PageSize, "page-size", 0, "most items in a page of a listing (default: each service's own)")
+	flags.IntVar(&o.Hosts, "hosts", 2, "number of hypervisors, which limits anti-affinity")
+	flags.IntVar(&o.Quota.Instances, "quota-instances", 0, "most servers in a project (default: no limit)")
+	flags.IntVar(&o.Quota.Ports, "quota-ports", 0, "most ports in a project (default: no limit)")
+	flags.IntVar(&o.Quota.FloatingIPs, "quota-floating-ips", 0, "most floating IPs in a project (default: no limit)")
+	flags.IntVar(&o.Quota.Volumes, "quota-volumes", 0, "most volumes in a project (default: no limit)")
+	flags.BoolVar(&o.Quota.AfterAccept, "quota-after-accept", false, "accept a server over --quota-instances, then put it in ERROR")
+	flags.StringArrayVar(&f.faults.rules, "fault", nil, "a fault `rule`; repeatable, and the first that fires wins")
+	flags.Float64Var(&f.faults.rate, "fault-rate", 0, "`share` of requests, from 0 to 1, that fail at random")
+	flags.Uint64Var(&f.faults.seed, "fault-seed", 1, "`seed` of the random faults")
+	return cmd
+}
+
+func (f *sandboxFlags) run(cmd *cobra.Command) error {
+	if f.options.Quota.AfterAccept && f.options.Quota.Instances == 0 {
+		return errors.New("--quota-after-accept needs --quota-instances")
+	}
+	if cmd.Flags().Changed("fault-seed") && f.faults.rate == 0 {
+		return errors.New("--fault-seed needs --fault-rate")
+	}
+	faults, err := f.faults.injector()
+	if err != nil {
+		return err
+	}
+	f.options.TLS = f.caFile != ""
+	cloud, err := sandbox.Start(f.options)
+	if err != nil {
+		return err
+	}
+	defer cloud.Close()
+	cloud.Intercept(faults.decide)
+
+	var files sandboxFiles
+	defer files.remove()
+	exports, err := files.publish(cloud, f)
+	if err != nil {
+		return err
+	}
+	fmt.Fprint(cmd.OutOrStdout(), exports)
+	fmt.Fprintln(cmd.ErrOrStderr(), "The sandbox is ready. Press Ctrl-C to stop it.")
+
+	<-cmd.Context().Done()
+	printCounts(cmd.ErrOrStderr(), cloud.Counts())
+	return nil
+}
+
+func printCounts(w io.Writer, counts sandbox.Counts) {
+	fmt.Fprintf(w, "Stopped. Requests: %d, of which mutating: %d\n", counts.Requests, counts.Mutating)
+	for _, service := range slices.Sorted(maps.Keys(counts.ByService)) {
+		fmt.Fprintf(w, "  %-14s %d\n", service, counts.ByService[service])
+	}
+}

@@ -1,0 +1,171 @@
+//go:build unix
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"maps"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+)
+
+// TestMain lets the test binary stand in for rollingctl, so that signals and
+// exit codes are real.
+func TestMain(m *testing.M) {
+	if os.Getenv("RUN_AS_ROLLINGCTL") != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+// startSandbox returns once the command has printed its last export.
+func startSandbox(t *testing.T, args ...string) (cmd *exec.Cmd, exports map[string]string, stderr *bytes.Buffer) {
+	t.Helper()
+	cmd = exec.CommandContext(t.Context(), os.Args[0], append([]string{"sandbox"}, args...)...)
+	cmd.Env = []string{"RUN_AS_ROLLINGCTL=1"}
+	stderr = &bytes.Buffer{}
+	cmd.Stderr = stderr
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Wait() })
+	exports = map[string]string{}
+	for lines := bufio.NewScanner(stdout); exports["SANDBOX_COUNTS_URL"] == ""; {
+		if !lines.Scan() {
+			t.Fatalf("the sandbox ended early (%v): %s", cmd.Wait(), stderr)
+		}
+		name, value, _ := strings.Cut(strings.TrimPrefix(lines.Text(), "export "), "=")
+		exports[name] = strings.Trim(value, "'")
+	}
+	return cmd, exports, stderr
+}
+
+func TestSandboxStopsCleanly(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		t.Run(signal.String(), func(t *testing.T) {
+			envFile := filepath.Join(t.TempDir(), "sandbox.env")
+			cmd, exports, stderr := startSandbox(t, "--env-file", envFile, "--fault", "service=identity status=503")
+			if got := exports["SANDBOX_POOL_WEB_NEXT_ID"]; got != sandbox.WebNextPoolID {
+				t.Errorf("the id of web-next is %q", got)
+			}
+			sourced, err := exec.CommandContext(t.Context(), "sh", "-c", `OS_CLOUD=real; . "$0"; printf %s "$OS_CLOUD$OS_AUTH_URL"`, envFile).Output()
+			if err != nil || string(sourced) != exports["OS_AUTH_URL"] {
+				t.Errorf("sourcing the env file gave %q, %v", sourced, err)
+			}
+			if status := statusOf(t, exports["OS_AUTH_URL"]); status != http.StatusServiceUnavailable {
+				t.Errorf("Keystone answered %d despite the fault rule", status)
+			}
+
+			if err := cmd.Process.Signal(signal); err != nil {
+				t.Fatal(err)
+			}
+			if err := cmd.Wait(); err != nil {
+				t.Errorf("exit: %v", err)
+			}
+			if !strings.Contains(stderr.String(), "Requests: 1, of which mutating: 0") {
+				t.Errorf("no counts in %q", stderr)
+			}
+			if _, err := os.Stat(envFile); err == nil {
+				t.Error("the env file outlived the sandbox")
+			}
+		})
+	}
+}
+
+func statusOf(t *testing.T, url string) int {
+	t.Helper()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func TestPublishedSettingsLogInOverTLS(t *testing.T) {
+	dir := t.TempDir()
+	yaml := filepath.Join(dir, "clouds.yaml")
+	_, exports, _ := startSandbox(t, "--clouds-yaml", yaml, "--tls-ca", filepath.Join(dir, "the ca.pem"))
+	withoutCA := maps.Clone(exports)
+	delete(withoutCA, "OS_CACERT")
+
+	for name, test := range map[string]struct {
+		vars    map[string]string
+		trusted bool
+	}{
+		"clouds.yaml":    {map[string]string{"OS_CLOUD": "sandbox", "OS_CLIENT_CONFIG_FILE": yaml}, true},
+		"variables":      {exports, true},
+		"without the CA": {withoutCA, false},
+	} {
+		_, err := auth.Connect(t.Context(), auth.Config{MaxRetries: new(0), Environment: &auth.Environment{Vars: test.vars}}, "test")
+		if (err == nil) != test.trusted {
+			t.Errorf("logging in with %s: %v", name, err)
+		}
+	}
+}
+
+func TestBadFlags(t *testing.T) {
+	dir := t.TempDir()
+	precious, fresh := filepath.Join(dir, "clouds.yaml"), filepath.Join(dir, "fresh")
+	if err := os.WriteFile(precious, []byte("clouds: {}\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, test := range []struct {
+		want string
+		args []string
+	}{
+		{"unknown command", []string{"extra"}},
+		{"rollingctl sandbox --help", []string{"--build-time", "soon"}},
+		{"build time must not be negative", []string{"--build-time", "-1s"}},
+		{"must be a loopback address", []string{"--listen", "5000"}},
+		{"must be 127.N.0.0/16", []string{"--range", "127.0.0.0/16"}},
+		{"between 1 and 65535", []string{"--app-port", "70000"}},
+		{"needs --quota-instances", []string{"--quota-after-accept"}},
+		{"needs --fault-rate", []string{"--fault-seed", "7"}},
+		{"between 0 and 1", []string{"--fault-rate", "5"}},
+		{"between 0 and 1", []string{"--fault-rate", "NaN"}},
+		{"does nothing", []string{"--fault", "method=POST"}},
+		{"stauts=500: unknown word", []string{"--fault", "stauts=500"}},
+		{"from 400 to 599", []string{"--fault", "status=200"}},
+		{"must be one of identity", []string{"--fault", "service=nova drop"}},
+		{"missing closing )", []string{"--fault", "path=( drop"}},
+		{"not both", []string{"--fault", "status=500 drop"}},
+		{"after-effect needs", []string{"--fault", "delay=1s after-effect"}},
+		{"was not written by a sandbox", []string{"--clouds-yaml", precious}},
+		{"was not written by a sandbox", []string{"--env-file", dir}},
+		{"another flag already names", []string{"--clouds-yaml", fresh, "--env-file", fresh}},
+	} {
+		t.Run(test.want, func(t *testing.T) {
+			// Cancelled, so that flags wrongly accepted end the command too.
+			ctx, cancel := context.WithCancel(t.Context())
+			cancel()
+			root := newRootCommand()
+			root.SetArgs(append([]string{"sandbox"}, test.args...))
+			if err := root.ExecuteContext(ctx); err == nil || !strings.Contains(err.Error(), test.want) {
+				t.Errorf("%q gave %v", test.args, err)
+			}
+		})
+	}
+	if content, _ := os.ReadFile(precious); string(content) != "clouds: {}\n" {
+		t.Errorf("someone else's file became %q", content)
+	}
+}

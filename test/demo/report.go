@@ -36,7 +36,10 @@ func (d demo) runShowingProgress(ctx context.Context, args ...string) (harness.R
 			return harness.Result{}, err
 		}
 		for _, event := range events[shown:] {
-			fmt.Fprintf(d.out, "  %5.1fs  %s\n", time.Since(began).Seconds(), describe(event))
+			// The provider keeps single steps off the terminal too.
+			if event["type"] != "step_started" {
+				fmt.Fprintf(d.out, "  %5.1fs  %s\n", time.Since(began).Seconds(), describe(event))
+			}
 		}
 		shown = len(events)
 	}
@@ -64,8 +67,18 @@ func printOutcome(out io.Writer, o outcome) {
 	fmt.Fprintf(out, "\n  Exit code %d. The cloud holds %s.\n", o.result.ExitCode, o.after)
 	if o.live() {
 		fmt.Fprintf(out, "  %d requests (%d slow), %d failed; fewest serving: %d of %d. Answers: %s.\n",
-			o.traffic.Total, o.traffic.Slow, o.traffic.Failed, o.fleet.FewestServing, size, tally(o.traffic.Bodies))
+			o.traffic.Total, o.traffic.Slow, o.traffic.Failed, o.fleet.FewestServing, size, tally(byVersion(o.traffic.Bodies)))
 	}
+}
+
+// byVersion merges the counts of the sandbox's answers, which are "VERSION SERVER".
+func byVersion(bodies map[string]int) map[string]int {
+	counts := map[string]int{}
+	for body, count := range bodies {
+		version, _, _ := strings.Cut(body, " ")
+		counts[version] += count
+	}
+	return counts
 }
 
 // tally writes counts as "3 from a, 4 from b".

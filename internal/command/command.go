@@ -1,0 +1,69 @@
+// Package command runs users' own commands, for health checks and hooks.
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Facts describe a member to a command. They travel as ROLLING_* variables, so
+// no value is ever parsed by a shell.
+type Facts struct {
+	Group, Slot, ID, Name, Address, FloatingIP, Zone, Revision string
+}
+
+// Environment lists the facts as NAME=value.
+func (f Facts) Environment() []string {
+	return []string{
+		"ROLLING_GROUP=" + f.Group,
+		"ROLLING_SLOT=" + f.Slot,
+		"ROLLING_ID=" + f.ID,
+		"ROLLING_NAME=" + f.Name,
+		"ROLLING_ADDRESS=" + f.Address,
+		"ROLLING_FLOATING_IP=" + f.FloatingIP,
+		"ROLLING_ZONE=" + f.Zone,
+		"ROLLING_REVISION=" + f.Revision,
+	}
+}
+
+// Run runs script in this machine's shell, and ends it with its children after
+// timeout. A failure is a [*rolling.OutputError] with the end of what it printed.
+func Run(ctx context.Context, script string, env []string, timeout time.Duration) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var output tail
+	cmd := shell(limited, script)
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdout, cmd.Stderr = &output, &output
+	// A background child may hold the output open long after the command is done.
+	cmd.WaitDelay = time.Second
+	err := cmd.Run()
+	switch {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case limited.Err() != nil:
+		err = fmt.Errorf("the command did not finish within %s", timeout)
+	default:
+		err = fmt.Errorf("the command failed: %w", err)
+	}
+	return &rolling.OutputError{Err: err, Output: strings.TrimSpace(string(output))}
+}
+
+// tail keeps the last bytes written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const kept = 2000
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-kept):]
+	return len(p), nil
+}

@@ -1,0 +1,252 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// cleanUpTime bounds the requests that follow an interrupt or a time-out.
+const cleanUpTime = 30 * time.Second
+
+// Operation is one create, update or destroy of a group. When its method has
+// returned, with an error or without, Record describes the cloud.
+type Operation struct {
+	Change
+	Cloud *openstack.Cloud
+	ID    string
+	// Events receives progress, from several goroutines.
+	Events func(rolling.Event)
+
+	// Notices are the warnings so far.
+	Notices []Notice
+	// Unsaved is set when a failed create must leave no state.
+	Unsaved bool
+
+	driver *openstack.Driver
+	mu     sync.Mutex // guards Notices
+}
+
+// creating holds the ids of the creates that are running in this process, so
+// that none mistakes another for abandoned.
+var creating sync.Map
+
+// Create builds the group, from what a killed create left where it can.
+func (o *Operation) Create(ctx context.Context) error {
+	creating.Store(o.ID, true)
+	defer creating.Delete(o.ID)
+	o.Unsaved = true
+	preview := o.Preview()
+	template, err := o.prepare(ctx, preview)
+	if err != nil {
+		return err
+	}
+	o.driver.Creating = true
+	if err := o.gather(ctx, preview); err != nil {
+		return err
+	}
+	// Terraform taints the state of a failed create, and would next destroy the
+	// adopted servers. With no state, the next create takes them over instead.
+	o.Unsaved = len(preview.adopting) > 0
+	err = o.read(ctx)
+	if err == nil {
+		preview = o.Preview()
+		err = o.roll(ctx, preview)
+	}
+	if err == nil || !o.Unsaved {
+		o.endCreate(ctx)
+	}
+	return o.conclude(ctx, preview, template, err)
+}
+
+// gather takes in the servers that exist already: abandoned ones, and those to adopt.
+func (o *Operation) gather(ctx context.Context, p Preview) error {
+	alive := func(owner string) bool { _, running := creating.Load(owner); return running }
+	abandoned, err := o.driver.FindAbandoned(ctx, p.Revision, alive, slices.Collect(maps.Values(p.adopting)))
+	if err != nil {
+		return err
+	}
+	if abandoned.Mismatch != "" {
+		return mismatchError(o.Spec.Shape.Name, abandoned.Mismatch)
+	}
+	if len(abandoned.Others) > 0 {
+		o.warn("Another group has this name", "The groups with the ids "+strings.Join(abandoned.Others, ", ")+" are also named "+o.Spec.Shape.Name+
+			". They are left alone. If one of them is meant to be this resource, destroy this one and import that id.")
+	}
+	adoption, err := o.driver.Vet(ctx, p.adopting, p.Revision, abandoned)
+	if err != nil {
+		return err
+	}
+	if !abandoned.Empty() {
+		o.emit(rolling.Warning, "taking over what an interrupted create left")
+	}
+	if err := o.driver.TakeOver(ctx, abandoned); err != nil {
+		return err
+	}
+	return o.driver.Adopt(ctx, adoption, p.Revision)
+}
+
+// endCreate also runs after an interrupt, as the state is saved then too.
+func (o *Operation) endCreate(ctx context.Context) {
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
+		defer cancel()
+	}
+	if err := o.driver.EndCreate(ctx); err != nil {
+		o.warn("Some members are still marked as being created", "The next apply clears the marks. Until then, create no other group of this name. The cause: "+err.Error())
+	}
+}
+
+// Update applies the change, to the members that its plan showed and no others.
+func (o *Operation) Update(ctx context.Context) error {
+	preview := o.Preview()
+	template, err := o.prepare(ctx, preview)
+	if err != nil {
+		return err
+	}
+	if !preview.Work {
+		return o.conclude(ctx, preview, template, nil)
+	}
+	planned := o.Record.Snapshot
+	if err := o.read(ctx); err != nil {
+		return err
+	}
+	if err := checkUnchanged(planned, o.Record.Snapshot); err != nil {
+		return err
+	}
+	adoption, err := o.driver.Vet(ctx, preview.adopting, preview.Revision, openstack.Abandoned{})
+	if err != nil {
+		return err
+	}
+	for slot := range preview.adopting {
+		// Whatever the update limit gave the slot, its server is now of this revision.
+		preview.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: preview.Revision}
+	}
+	if err = o.driver.Adopt(ctx, adoption, preview.Revision); err == nil {
+		err = o.roll(ctx, preview)
+	}
+	if err == nil {
+		o.endCreate(ctx)
+	}
+	return o.conclude(ctx, preview, template, err)
+}
+
+// Destroy removes every object that carries the id. It needs no record.
+func (o *Operation) Destroy(ctx context.Context) error {
+	o.newDriver(o.Spec, o.Record)
+	// With no pool wanted, Tidy leaves no entry behind.
+	o.driver.Before, o.driver.Settings = o.Spec.Settings, openstack.Settings{}
+	if err := o.read(ctx); err != nil {
+		return err
+	}
+	o.Spec.Size, o.Spec.Policy.KeepFailed, o.Spec.Policy.Rollback = 0, false, false
+	preview := o.Preview()
+	preview.Summary = "destroying"
+	err := o.roll(ctx, preview)
+	if err == nil && len(o.Spec.DeleteVolumes) > 0 {
+		var kept []string
+		if kept, err = o.driver.DisposeOfVolumes(ctx, o.Spec.DeleteVolumes); len(kept) > 0 {
+			o.warn("Data volumes were kept", "These volumes outlive the group: "+strings.Join(kept, ", ")+
+				". Give them to a new group as volume_ids, or delete them yourself.")
+		}
+	}
+	o.Record = o.Record.observed(o.driver.Recall())
+	return o.report(err, "Destroy again to finish.")
+}
+
+// prepare resolves and checks all that it can before anything is made.
+func (o *Operation) prepare(ctx context.Context, p Preview) (openstack.Template, error) {
+	template, _, err := o.Resolve(ctx, o.Cloud, p)
+	if err != nil {
+		return template, err
+	}
+	spec := o.Spec
+	if spec.Settings, err = o.Cloud.Preflight(ctx, template, spec.Settings, spec.Identities, p.builds(p.Revision)); err != nil {
+		return template, err
+	}
+	o.newDriver(spec, o.Record.withTemplate(template))
+	return template, nil
+}
+
+func (o *Operation) newDriver(spec Spec, record Record) {
+	o.driver = newDriver(o.Cloud, o.ID, spec, record)
+	o.driver.Warn = func(m rolling.Member, message string) {
+		o.Events(rolling.About(m, rolling.Warning, message))
+		o.warn("A hook failed", m.Name+": "+message)
+	}
+}
+
+func (o *Operation) read(ctx context.Context) error {
+	snapshot, err := o.driver.Snapshot(ctx)
+	if err == nil {
+		o.Record = o.Record.observed(snapshot)
+	}
+	return err
+}
+
+func (o *Operation) roll(ctx context.Context, p Preview) error {
+	o.emit(rolling.RunStarted, p.Summary)
+	runner := rolling.Runner{Driver: o.driver, Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events}
+	if err := runner.Run(ctx); err != nil {
+		return err
+	}
+	return o.driver.Tidy(ctx)
+}
+
+// conclude brings the record up to date.
+func (o *Operation) conclude(ctx context.Context, p Preview, template openstack.Template, err error) error {
+	if err != nil {
+		o.recordFailure(ctx, p, template, err)
+		return o.report(err, o.nextStep(err))
+	}
+	o.Record = o.Record.withTemplate(template)
+	o.Record.Settings = &o.driver.Settings
+	if o.Spec.Size > 0 && p.Held == 0 {
+		o.Record.LastGood = p.Revision
+	}
+	if !p.Work && !o.driver.Creating {
+		o.Record = o.Record.observed(o.Record.Snapshot)
+		return nil
+	}
+	o.Record.Failing = nil
+	o.Record = o.Record.observed(o.driver.Recall())
+	return o.report(nil, "")
+}
+
+func (o *Operation) recordFailure(ctx context.Context, p Preview, template openstack.Template, err error) {
+	// A stored revision keeps the check that it passed.
+	if _, stored := o.Record.Templates[p.Revision]; !stored {
+		o.Record = o.Record.withTemplate(template)
+	}
+	if failure, ok := errors.AsType[*rolling.Failure](err); ok {
+		failing := map[string]string{}
+		maps.Copy(failing, o.Record.Failing)
+		for _, id := range failure.Suspects {
+			failing[id] = "unhealthy after a failed apply"
+		}
+		o.Record.Failing, o.Record.Suspects = failing, slices.Concat(o.Record.Suspects, failure.Suspects)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
+	defer cancel()
+	if o.read(ctx) != nil {
+		o.Record = o.Record.observed(o.driver.Recall())
+	}
+}
+
+func (o *Operation) emit(kind rolling.EventType, message string) {
+	o.Events(rolling.Event{Time: time.Now(), Type: kind, Message: message})
+}
+
+func (o *Operation) warn(summary, detail string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.Notices = append(o.Notices, Notice{summary, detail})
+}

@@ -1,0 +1,133 @@
+package group
+
+import (
+	"slices"
+	"strconv"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Change is a group on its way from one configuration to another.
+type Change struct {
+	// Prior is the zero Spec for a first create, and has no shape after an import.
+	Prior, Spec Spec
+	Record      Record
+}
+
+// Preview is what applying a change will do. It rests on the record alone, so
+// a plan and its apply arrive at the same one.
+type Preview struct {
+	Revision string
+	Summary  string
+	// Work is set when an apply has something to do in the cloud.
+	Work bool
+	// Pending counts the slots that are not as wanted, and Held those that will stay so.
+	Pending, Held int
+	Members       map[string]Planned
+
+	want    rolling.Desired
+	scope   rolling.Scope
+	members []rolling.Member
+	// adopting holds the server ids that are to join, by slot.
+	adopting map[string]string
+}
+
+// Planned is a slot after the apply. Where Replaced is set, only the fields
+// that are not empty are known.
+type Planned struct {
+	Member
+	Replaced bool
+	// NoFloatingIP is set when it is known that there will be none.
+	NoFloatingIP bool
+}
+
+// Preview makes no request.
+func (c Change) Preview() Preview {
+	p := Preview{Revision: c.Spec.Shape.Revision(), members: c.Record.judge(c.Spec), adopting: c.adopting()}
+	p.want = rolling.Desired{Slots: Slots(c.Spec.Size), Revision: p.Revision, LastGood: c.Record.fallback(p.Revision), New: map[string]bool{}}
+	for _, slot := range p.want.Slots[min(c.Prior.Size, c.Spec.Size):] {
+		p.want.New[slot] = true
+	}
+	p.scope = rolling.Survey(p.want, p.members, c.Spec.Policy)
+	p.Pending, p.Held = p.scope.Pending, p.scope.Held
+	p.Summary = rolling.Summary(p.want, p.scope, p.members, c.Spec.Policy)
+	if n := len(p.adopting); n > 0 {
+		p.Summary += "; " + strconv.Itoa(n) + " of those by adopting a server"
+	}
+	p.Work = len(p.scope.Goals) > 0
+	if !p.Work && c.Record.Snapshot.Untidy(c.Spec.Settings) {
+		p.Work, p.Summary = true, p.Summary+"; clean up what an earlier apply left"
+	}
+
+	p.Members = map[string]Planned{}
+	now := c.Record.Members(c.Spec)
+	for _, slot := range p.want.Slots {
+		p.Members[slot] = Planned{Member: now[slot]}
+		if p.scope.Goals[slot].MayReplace() {
+			p.Members[slot] = c.successor(p, slot, now[slot])
+		}
+	}
+	return p
+}
+
+// successor is what is known of a slot's next member. Knowing a stable slot's
+// addresses keeps Terraform from replacing whatever is built from them.
+func (c Change) successor(p Preview, slot string, current Member) Planned {
+	next := Planned{Replaced: true}
+	shape, goal := c.Spec.Shape, p.scope.Goals[slot]
+	if goal.Revision != p.Revision {
+		shape = c.Record.Templates[goal.Revision].Shape
+	}
+	old, known := c.Record.Templates[current.Revision]
+	if !current.lasting || !known || !shape.Stable || shape.AccessNetwork() != old.Shape.AccessNetwork() {
+		return next
+	}
+	next.Address = current.Address
+	if name := shape.MemberName(slot, ""); name == current.Name {
+		next.Name = name
+	}
+	switch f, was := shape.FloatingIP, old.Shape.FloatingIP; {
+	case f == nil:
+		next.NoFloatingIP = was == nil
+	case was != nil && *f == *was && (!f.Supplied || slices.Index(c.Spec.Identities.FloatingIPs, current.FloatingIP) == slotIndex(slot)):
+		next.FloatingIP = current.FloatingIP
+	}
+	return next
+}
+
+func slotIndex(slot string) int {
+	i, _ := strconv.Atoi(slot)
+	return i
+}
+
+// adopting picks the entries of adopt that are new. An entry acts once, so one
+// that stays in the configuration does not outlive its server.
+func (c Change) adopting() map[string]string {
+	adopting := map[string]string{}
+	for slot, id := range c.Spec.Adopt {
+		member := slices.ContainsFunc(c.Record.Snapshot.Members, func(o openstack.Observed) bool { return o.ServerID == id })
+		if c.Prior.Adopt[slot] != id && !member {
+			adopting[slot] = id
+		}
+	}
+	return adopting
+}
+
+// builds reports whether the apply may make a member of the revision.
+func (p Preview) builds(revision string) bool {
+	for _, goal := range p.scope.Goals {
+		if goal.Aim == rolling.Fill && goal.Revision == revision {
+			return true
+		}
+	}
+	return false
+}
+
+// rolls reports whether ready members are to be replaced by another revision.
+func (p Preview) rolls() bool {
+	return slices.ContainsFunc(p.members, func(m rolling.Member) bool {
+		goal := p.scope.Goals[m.Slot]
+		return m.State == rolling.Ready && goal.Aim == rolling.Fill && goal.Revision != m.Revision
+	})
+}

@@ -1,0 +1,92 @@
+package group
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// newDriver goes by the spec for what is wanted, and by the record for what was.
+func newDriver(cloud *openstack.Cloud, id string, spec Spec, record Record) *openstack.Driver {
+	group := openstack.Group{
+		Owner: id, Name: spec.Shape.Name, Templates: record.Templates, WriteOnlyUserData: spec.WriteOnlyUserData,
+		Settings: spec.Settings, Before: spec.Settings, Identities: spec.Identities, Hooks: spec.Hooks,
+		Known: record.Snapshot.Members, StopBeforeDestroy: spec.StopBeforeDestroy,
+		Interval: spec.Policy.Interval, BootTimeout: spec.Policy.Timeout,
+	}
+	if record.Settings != nil {
+		group.Before = *record.Settings
+	}
+	return openstack.NewDriver(cloud, group)
+}
+
+// Refresh reads the group. It changes nothing, and never waits for health (P8).
+func Refresh(ctx context.Context, cloud *openstack.Cloud, id string, spec Spec, record Record) (Record, error) {
+	driver := newDriver(cloud, id, spec, record)
+	snapshot, err := driver.Snapshot(ctx)
+	if err != nil {
+		return record, err
+	}
+	const maxProbes = 256
+	var (
+		probes errgroup.Group
+		mu     sync.Mutex
+	)
+	probes.SetLimit(maxProbes)
+	record.Failing = map[string]string{}
+	for _, m := range openstack.Judge(snapshot.Members, spec.Settings, spec.Identities) {
+		if m.State != rolling.Ready || !spec.Repair && !slices.Contains(record.Suspects, m.ID) {
+			continue
+		}
+		probes.Go(func() error {
+			detail, err := keepsFailing(ctx, driver, m, min(spec.Policy.Interval, time.Second))
+			if detail != "" {
+				mu.Lock()
+				defer mu.Unlock()
+				record.Failing[m.ID] = detail
+			}
+			return err
+		})
+	}
+	err = probes.Wait()
+	return record.observed(snapshot), err
+}
+
+// keepsFailing returns what was last seen if the member fails three probes in a row.
+func keepsFailing(ctx context.Context, driver rolling.Driver, m rolling.Member, gap time.Duration) (string, error) {
+	for left := 2; ; left-- {
+		reading := driver.Probe(ctx, m)
+		if reading.Health != rolling.Down {
+			return "", nil
+		}
+		if left == 0 {
+			return reading.Detail, context.Cause(ctx)
+		}
+		if err := rolling.Sleep(ctx, gap); err != nil {
+			return "", err
+		}
+	}
+}
+
+// Describe is what the marks say of a group for which there is no configuration:
+// its name, size and revision. The revision is "" if the members differ.
+func (r Record) Describe() (name string, size int, revision string) {
+	var newest time.Time
+	revisions := map[string]bool{}
+	for _, o := range r.Snapshot.Members {
+		if o.Group != "" && (name == "" || o.ReadyAt.After(newest)) {
+			name, newest = o.Group, o.ReadyAt
+		}
+		size, revision, revisions[o.Revision] = max(size, slotIndex(o.Slot)+1), o.Revision, true
+	}
+	if len(revisions) > 1 {
+		revision = ""
+	}
+	return name, min(size, MaxSize), revision
+}

@@ -1,0 +1,228 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+)
+
+// Review refuses a change that cannot keep the promises, and warns of a weak
+// one. It makes no request.
+func (c Change) Review(p Preview) (notices []Notice, err error) {
+	errs := []error{c.reviewAdoption(p), c.reviewHold(p)}
+	if c.Prior.Shape.Stable && c.Spec.Shape.Stable {
+		errs = append(errs, c.reviewIdentities(), c.reviewVolumes())
+	}
+	if !p.rolls() {
+		return nil, errors.Join(errs...)
+	}
+	if c.Spec.Check.Empty() {
+		notices = append(notices, Notice{"This rollout has no health check",
+			"A server counts as healthy once Nova calls it ACTIVE, which proves little: a broken release would replace every member. " +
+				"Add http, tcp, command or console to the health block."})
+	}
+	if p.want.LastGood == "" {
+		notice, err := c.noWayBack("No earlier template is stored: the group was imported, has never been whole, or its script is write-only.")
+		notices, errs = append(notices, notice...), append(errs, err)
+	}
+	return notices, errors.Join(errs...)
+}
+
+// noWayBack says what follows when the last good revision cannot be built.
+func (c Change) noWayBack(reason string) ([]Notice, error) {
+	switch policy := c.Spec.Policy; {
+	case policy.Rollback:
+		return nil, openstack.At("rollout", "on_failure").Errorf(`This rollout could not be rolled back. %s Use on_failure = "halt" for this change.`, reason)
+	case policy.MaxUnavailable > 0:
+		return []Notice{{"A failure of this rollout cannot be undone", reason +
+			" A slot that is emptied for a member that then fails stays empty until the next apply."}}, nil
+	default:
+		return nil, nil
+	}
+}
+
+func (c Change) reviewAdoption(p Preview) error {
+	for _, o := range c.Record.Snapshot.Members {
+		if id, ok := p.adopting[o.Slot]; ok && o.Live() {
+			return openstack.At("adopt").Errorf("Slot %s already has the member %s, so it cannot adopt %s. Remove the entry, or give it an empty slot.", o.Slot, o.Name, id)
+		}
+	}
+	return nil
+}
+
+// reviewHold refuses to leave members on a pool or network that the
+// configuration no longer names, as Terraform may delete that next.
+func (c Change) reviewHold(p Preview) error {
+	if p.Held == 0 {
+		return nil
+	}
+	refuse := func(what string) error {
+		return openstack.At("rollout", "update_limit").Errorf("update_limit would hold %d members back from a change of %s, and the old one may be deleted next. "+
+			`Make that change with update_limit = "100%%", apart from the staged one.`, p.Held, what)
+	}
+	for _, pool := range c.Prior.Settings.Pools {
+		if !slices.ContainsFunc(c.Spec.Settings.Pools, pool.SameAs) {
+			return refuse("pool")
+		}
+	}
+	for _, old := range c.Prior.Shape.Networks {
+		if !slices.ContainsFunc(c.Spec.Shape.Networks, func(n openstack.Network) bool {
+			return n.ID == old.ID && n.Name == old.Name && n.SubnetID == old.SubnetID
+		}) {
+			return refuse("network")
+		}
+	}
+	return nil
+}
+
+const keepsIdentity = "With stable_identity a slot keeps that for life. Undo the change, or make a new group."
+
+// reviewIdentities refuses what would take a zone, an address or a volume from a stable slot.
+func (c Change) reviewIdentities() error {
+	members := c.Record.Members(c.Prior)
+	was, will := c.Prior, c.Spec
+	for i, slot := range Slots(min(was.Size, will.Size)) {
+		if zone := will.Shape.Zone(i); zone != was.Shape.Zone(i) && zone != "" && zone != members[slot].Zone {
+			return openstack.At("openstack", "availability_zones").Errorf("Slot %s would move to the zone %q. %s", slot, zone, keepsIdentity)
+		}
+		for nic := range min(len(was.Shape.Networks), len(will.Shape.Networks)) {
+			ip := entry(will.Identities.FixedIPs, nic, i)
+			if ip != entry(was.Identities.FixedIPs, nic, i) && ip != "" && ip != members[slot].Address {
+				return openstack.At("openstack", "network", nic, "fixed_ips").Errorf("Slot %s would change its address to %s. %s", slot, ip, keepsIdentity)
+			}
+		}
+		for index := range min(len(was.Shape.DataVolumes), len(will.Shape.DataVolumes)) {
+			if entry(will.Identities.VolumeIDs, index, i) != entry(was.Identities.VolumeIDs, index, i) {
+				return openstack.At("openstack", "data_volume", index, "volume_ids").Errorf("Slot %s would change its volume. %s", slot, keepsIdentity)
+			}
+		}
+	}
+	for nic, old := range was.Shape.Networks {
+		if min(was.Size, will.Size) > 0 && (nic >= len(will.Shape.Networks) || will.Shape.Networks[nic].SubnetID != old.SubnetID) {
+			return openstack.At("openstack", "network").Errorf("The slots would lose their ports on network block %d. %s", nic, keepsIdentity)
+		}
+	}
+	return nil
+}
+
+func entry(values [][]string, index, slot int) string {
+	if index < len(values) && slot < len(values[index]) {
+		return values[index][slot]
+	}
+	return ""
+}
+
+func (c Change) reviewVolumes() error {
+	for i, old := range c.Prior.Shape.DataVolumes {
+		if volumes := c.Spec.Shape.DataVolumes; i < len(volumes) && volumes[i] != old {
+			return openstack.At("openstack", "data_volume", i).Errorf("The slots' volumes would change their size or type. %s "+
+				"To grow a volume, extend it with `openstack volume set --size`, and leave size as it is.", keepsIdentity)
+		}
+	}
+	return nil
+}
+
+// Resolve finds the ids for the wanted revision. It asks the cloud only if a
+// member may be built or the revision is new, so a deleted image blocks nothing else.
+func (c Change) Resolve(ctx context.Context, cloud *openstack.Cloud, p Preview) (openstack.Template, []Notice, error) {
+	stored, isStored := c.Record.Templates[p.Revision]
+	template := openstack.Template{Shape: c.Spec.Shape, Check: c.Spec.Check, Resolved: stored.Resolved}
+	if isStored && !p.builds(p.Revision) {
+		notices, err := c.checkFallback(ctx, cloud, p)
+		return template, notices, err
+	}
+	pinned, needed := c.Record.pinnedImage(p.Revision), p.builds(p.Revision) || !c.Record.hasMembers(p.Revision)
+	if pinned != "" && needed {
+		exists, err := cloud.HasImage(ctx, pinned)
+		switch {
+		case err != nil:
+			return template, nil, err
+		case exists:
+		case c.Record.hasMembers(p.Revision) && c.Spec.Shape.ImageName != "":
+			return template, nil, openstack.At("openstack", "image_name").Errorf("A member must be built, but the image %s, which the others run, is gone. "+
+				"Name another image, or change triggers to roll them all to the one that now has this name.", pinned)
+		default:
+			pinned = ""
+		}
+	}
+	resolved, err := cloud.Resolve(ctx, c.Spec.Shape, pinned)
+	if err != nil {
+		if !needed {
+			// An imported group runs as it is, although no more could be built.
+			return template, nil, nil
+		}
+		return template, nil, err
+	}
+	template.Resolved = resolved
+	notices, err := c.checkFallback(ctx, cloud, p)
+	return template, notices, errors.Join(err, c.checkNetworks(resolved))
+}
+
+// checkNetworks compares ids, so that a stable group may rename a network, or name it by id.
+func (c Change) checkNetworks(resolved openstack.Resolved) error {
+	if !c.Prior.Shape.Stable || !c.Spec.Shape.Stable || min(c.Prior.Size, c.Spec.Size) == 0 {
+		return nil
+	}
+	for nic, id := range c.Record.Templates[c.Prior.Shape.Revision()].Resolved.NetworkIDs {
+		if nic < len(resolved.NetworkIDs) && resolved.NetworkIDs[nic] != id {
+			return openstack.At("openstack", "network", nic).Errorf("The slots would lose their ports on network %s. %s", id, keepsIdentity)
+		}
+	}
+	return nil
+}
+
+// checkFallback looks for the last good revision's image, where the apply relies on it.
+func (c Change) checkFallback(ctx context.Context, cloud *openstack.Cloud, p Preview) ([]Notice, error) {
+	lastGood, policy := p.want.LastGood, c.Spec.Policy
+	image := c.Record.Templates[lastGood].Resolved.ImageID
+	relied := p.builds(lastGood) || p.rolls() && (policy.Rollback || policy.MaxUnavailable > 0)
+	if image == "" || lastGood == p.Revision || !relied {
+		return nil, nil
+	}
+	if exists, err := cloud.HasImage(ctx, image); exists || err != nil {
+		return nil, err
+	}
+	reason := "The image of the last good revision, " + image + ", is gone."
+	if p.builds(lastGood) {
+		return nil, openstack.At("rollout", "update_limit").Errorf("A slot beyond update_limit needs a new member. %s Raise update_limit.", reason)
+	}
+	return c.noWayBack(reason)
+}
+
+// checkUnchanged holds the cloud against what the plan saw (P6).
+func checkUnchanged(planned, now openstack.Snapshot) error {
+	live := func(s openstack.Snapshot) map[string]openstack.Observed {
+		members := map[string]openstack.Observed{}
+		for _, o := range s.Members {
+			if o.Live() {
+				members[o.ServerID+o.Slot+o.Revision] = o
+			}
+		}
+		return members
+	}
+	before, after := live(planned), live(now)
+	changed := map[string]bool{}
+	for key, o := range before {
+		if _, same := after[key]; !same {
+			changed[o.Slot] = true
+		}
+	}
+	for key, o := range after {
+		if _, same := before[key]; !same {
+			changed[o.Slot] = true
+		}
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	slots := slices.SortedFunc(maps.Keys(changed), func(a, b string) int { return slotIndex(a) - slotIndex(b) })
+	return &Error{
+		Summary: "The plan is stale",
+		Detail: "Members have changed since the plan was made (slots " + strings.Join(slots[:min(len(slots), 20)], ", ") +
+			"). Nothing was changed. Plan again, with a refresh.",
+	}
+}

@@ -1,0 +1,48 @@
+// Package group is the life of a rolling_group, apart from Terraform: it keeps
+// the record of revisions, previews a change, and runs the engine on the
+// OpenStack driver.
+package group
+
+import (
+	"strconv"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// MaxSize is the most members that a group may have.
+const MaxSize = 2000
+
+// Spec is a group's configuration, with its defaults applied.
+type Spec struct {
+	Size       int
+	Shape      openstack.Shape
+	Check      health.Check
+	Settings   openstack.Settings
+	Identities openstack.Identities
+	// WriteOnlyUserData must reach nothing but the call that creates a server (P10).
+	WriteOnlyUserData []byte
+	// Adopt holds server ids, by slot.
+	Adopt  map[string]string
+	Hooks  []hook.Hook
+	Policy rolling.Policy
+	// Repair makes a refresh probe the members.
+	Repair            bool
+	StopBeforeDestroy bool
+	// DeleteVolumes says, for each data volume, whether destroy deletes it.
+	DeleteVolumes []bool
+}
+
+// Slots lists the keys of a group of the given size.
+func Slots(size int) []string {
+	slots := make([]string, size)
+	for i := range slots {
+		slots[i] = strconv.Itoa(i)
+	}
+	return slots
+}
+
+// Notice is a warning for the operator.
+type Notice struct{ Summary, Detail string }

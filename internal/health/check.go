@@ -1,0 +1,115 @@
+// Package health describes a member's checks, and runs those that need no cloud:
+// HTTP, TCP and commands.
+package health
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Check is all that a member must pass. Its JSON form is stored in private
+// state, and its [Check.Public] part on servers.
+type Check struct {
+	HTTP    *HTTP    `json:"http,omitempty"`
+	TCP     *TCP     `json:"tcp,omitempty"`
+	Command *Command `json:"command,omitempty"`
+	// Console is a pattern that the boot log must match before the member is ready.
+	Console string `json:"console,omitempty"`
+	// LoadBalancer asks the monitors of the member's pools.
+	LoadBalancer bool `json:"load_balancer,omitempty"`
+}
+
+// TCP passes when the port accepts a connection.
+type TCP struct {
+	Port    int           `json:"port"`
+	Timeout time.Duration `json:"timeout"`
+}
+
+// Command passes when it exits with 0.
+type Command struct {
+	Run     string        `json:"run"`
+	Timeout time.Duration `json:"timeout"`
+}
+
+// Probes reports whether the check asks the member itself.
+func (c Check) Probes() bool { return c.HTTP != nil || c.TCP != nil || c.Command != nil }
+
+// Empty reports whether there is nothing to pass.
+func (c Check) Empty() bool { return !c.Probes() && c.Console == "" && !c.LoadBalancer }
+
+// Public is the part of the check that can judge a ready member and holds no
+// secret. An HTTP check that may hold one becomes a TCP check of its port.
+func (c Check) Public() Check {
+	public := Check{HTTP: c.HTTP, TCP: c.TCP, LoadBalancer: c.LoadBalancer}
+	const longest = 200
+	if h := c.HTTP; h != nil && (len(h.Headers) > 0 || h.CACert != "" || strings.Contains(h.Path, "?") || len(h.Path+h.Body)+10*len(h.Status) > longest) {
+		public.HTTP, public.TCP = nil, &TCP{Port: h.Port, Timeout: h.Timeout}
+	}
+	return public
+}
+
+// Probe runs the HTTP, TCP and command checks once, at the member's floating IP
+// if it has one. It stops at the first that fails.
+func (c Check) Probe(ctx context.Context, member command.Facts) rolling.Reading {
+	address := member.Address
+	if member.FloatingIP != "" {
+		address = member.FloatingIP
+	}
+	var err error
+	if address == "" && (c.HTTP != nil || c.TCP != nil) {
+		// An empty host would dial this machine.
+		err = errors.New("it has no address")
+	}
+	if err == nil && c.HTTP != nil {
+		err = c.HTTP.probe(ctx, address)
+	}
+	if err == nil && c.TCP != nil {
+		err = c.TCP.probe(ctx, address)
+	}
+	if err == nil && c.Command != nil {
+		err = command.Run(ctx, c.Command.Run, member.Environment(), c.Command.Timeout)
+	}
+	if err == nil {
+		return rolling.Reading{Health: rolling.Up}
+	}
+	reading := rolling.Reading{Health: rolling.Down, Detail: err.Error()}
+	if printed := (*rolling.OutputError)(nil); errors.As(err, &printed) {
+		reading.Output = printed.Output
+	}
+	return reading
+}
+
+func (t *TCP) probe(ctx context.Context, address string) error {
+	target := net.JoinHostPort(address, strconv.Itoa(t.Port))
+	dialer := net.Dialer{Timeout: t.Timeout}
+	conn, err := dialer.DialContext(ctx, "tcp", target)
+	if err != nil {
+		return errors.New("tcp " + target + ": " + brief(err, t.Timeout))
+	}
+	_ = conn.Close() // it was accepted, which is all that is asked
+	return nil
+}
+
+// brief strips a network error of what the caller's message already says.
+func brief(err error, timeout time.Duration) string {
+	var (
+		network net.Error
+		system  *os.SyscallError
+	)
+	switch {
+	case errors.As(err, &network) && network.Timeout():
+		return "no answer within " + timeout.String()
+	case errors.As(err, &system):
+		return system.Err.Error()
+	default:
+		return err.Error()
+	}
+}

@@ -1,0 +1,61 @@
+// Package hook turns users' lifecycle commands into steps that any driver can include.
+package hook
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// When is a point in a member's life.
+type When string
+
+// The points at which hooks run.
+const (
+	AfterHealthy When = "after_healthy"
+	BeforeStop   When = "before_stop"
+	AfterDelete  When = "after_delete"
+)
+
+// Hook is one command.
+type Hook struct {
+	When    When
+	Run     string
+	Timeout time.Duration
+	// Continue turns a failure into a warning.
+	Continue bool
+}
+
+// Call is the occasion on which hooks run.
+type Call struct {
+	When When
+	// Facts is asked when a hook is about to run.
+	Facts func() command.Facts
+	// Lenient turns every failure into a warning. It is for members that are
+	// dead or never served, whose removal nothing should block (P8).
+	Lenient bool
+	Warn    func(message string)
+}
+
+// Steps returns a step for each hook that the call concerns, in order.
+func Steps(hooks []Hook, call Call) []rolling.Step {
+	var steps []rolling.Step
+	for i, h := range hooks {
+		if h.When != call.When {
+			continue
+		}
+		name := fmt.Sprintf("hook[%d] (%s)", i, h.When)
+		steps = append(steps, rolling.Step{Name: name, Do: func(ctx context.Context) error {
+			err := command.Run(ctx, h.Run, append(call.Facts().Environment(), "ROLLING_HOOK="+string(h.When)), h.Timeout)
+			if err != nil && ctx.Err() == nil && (h.Continue || call.Lenient) {
+				call.Warn(fmt.Sprintf("%s: %v; carrying on", name, err))
+				return nil
+			}
+			return err
+		}})
+	}
+	return steps
+}

@@ -1,0 +1,104 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Adoption is a set of existing servers that have been found fit to be members.
+type Adoption struct{ candidates []candidate }
+
+type candidate struct {
+	slot     string
+	server   server
+	ports    []port // in the template's order, then any others
+	access   int
+	floating *floatingIP
+}
+
+// Vet checks servers, given by slot, without changing them. Each must run, pass
+// the revision's check, and belong to no other group.
+func (d *Driver) Vet(ctx context.Context, servers map[string]string, revision string, abandoned Abandoned) (Adoption, error) {
+	slots := slices.Sorted(maps.Keys(servers))
+	adoption, errs := Adoption{candidates: make([]candidate, len(slots))}, make([]error, len(slots))
+	_ = each(slots, func(slot string) error {
+		i := slices.Index(slots, slot)
+		adoption.candidates[i], errs[i] = d.vet(ctx, slot, servers[slot], d.Templates[revision], abandoned)
+		return nil
+	})
+	return adoption, errors.Join(errs...)
+}
+
+func (d *Driver) vet(ctx context.Context, slot, id string, template Template, abandoned Abandoned) (candidate, error) {
+	at := At("adopt")
+	s, err := d.cloud.server(ctx, id)
+	switch {
+	case s == nil:
+		return candidate{}, cmp.Or(err, at.Errorf("This project has no server with the id %q. Correct or remove the entry for slot %s.", id, slot))
+	case s.owner() != "" && s.owner() != d.Owner && !slices.Contains(abandoned.owners, s.owner()):
+		return candidate{}, at.Errorf("Server %s belongs to the group with the id %s. To manage that group here, import it.", id, s.owner())
+	case !s.running():
+		return candidate{}, at.Errorf("Server %s is %s. Start it, or remove the entry and let slot %s get a new server.", id, s.Status, slot)
+	}
+	c := candidate{slot: slot, server: *s}
+	attached, err := list[port](ctx, d.cloud, neutron(http.MethodGet, "ports").where("device_id", id), "ports")
+	if err != nil {
+		return c, err
+	}
+	for nic, networkID := range template.Resolved.NetworkIDs {
+		i := slices.IndexFunc(attached, func(p port) bool { return p.NetworkID == networkID })
+		if i < 0 {
+			return c, at.Errorf("Server %s has no port on network %s (network block %d). List the networks that it has; you can change them once it is adopted.", id, networkID, nic)
+		}
+		c.ports, attached = append(c.ports, attached[i]), slices.Delete(attached, i, i+1)
+	}
+	c.ports, c.access = append(c.ports, attached...), template.Shape.AccessNetwork()
+
+	facts := command.Facts{Group: d.Group.Name, Slot: slot, ID: id, Name: s.Name, Address: c.ports[c.access].address(), Zone: s.Zone, Revision: template.Shape.Revision()}
+	if template.Shape.FloatingIP != nil {
+		found, err := d.cloud.floatingIPs(ctx, "port_id", c.ports[c.access].ID)
+		if err != nil {
+			return c, err
+		}
+		if wanted := bySlot(d.Identities.FloatingIPs, slot); len(found) == 0 || wanted != "" && found[0].Address != wanted {
+			return c, at.Errorf("Server %s does not have the floating IP that the floating_ip block describes. Attach it, or add the block once the server is adopted.", id)
+		}
+		c.floating, facts.FloatingIP = &found[0], found[0].Address
+	}
+	if reading := template.Check.Probe(ctx, facts); reading.Health != rolling.Up {
+		return c, at.Errorf("Server %s fails the health check (%s). Correct the check, or remove the entry and let slot %s get a new server.", id, reading.Detail, slot)
+	}
+	return c, nil
+}
+
+// Adopt marks the servers as ready members of the revision. Their ports become
+// the group's. Their floating IPs and volumes stay the user's.
+func (d *Driver) Adopt(ctx context.Context, adoption Adoption, revision string) error {
+	defer d.fleet.doubt()
+	return each(adoption.candidates, func(c candidate) error {
+		id := cmp.Or(c.server.Metadata[keyMember], rolling.NewID(4))
+		j := d.job(rolling.Member{ID: id, Slot: c.slot, Revision: revision}, false)
+		for nic, p := range c.ports {
+			mark := j.claim(nic)
+			mark.stable = mark.stable && nic < len(j.template.Shape.Networks)
+			mark.groups = p.Mark.groups
+			if err := d.updatePort(ctx, p.ID, object{"name": portName(d.Owner), "description": mark.String()}); err != nil {
+				return err
+			}
+		}
+		marks := j.marks(len(c.ports))
+		marks[keyAdopted], marks[keyState], marks[keyReadyAt] = "1", stateReady, time.Now().UTC().Format(time.RFC3339Nano)
+		if c.floating != nil {
+			marks[keyFloating] = "1"
+		}
+		return d.claimServer(ctx, c.server, d.Group.Name, marks)
+	})
+}

@@ -1,0 +1,286 @@
+// Package openstack is the cloud driver of rolling_group. It owns the marks on
+// cloud objects, the calls that make and remove them, and what they say of a member.
+//
+// It uses gophercloud for the session and for requests, with its own small
+// request and reply types: each call needs its own rule for retries, and
+// gophercloud's server options send some user data unencoded.
+package openstack
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/gophercloud/gophercloud/v2"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+const (
+	maxRequests    = 16
+	requestTimeout = 2 * time.Minute
+	// writeGrace lets a write finish after an interrupt, so that the state that
+	// is saved next includes its effect.
+	writeGrace = 5 * time.Second
+	// patience bounds waits for the cloud's own housekeeping, such as a delete.
+	patience = 10 * time.Minute
+	// lateArrival is how long a create whose reply was lost may take to show.
+	lateArrival = 10 * time.Second
+	// novaVersion is the first microversion that takes tags at create.
+	novaVersion = "2.52"
+)
+
+// Cloud makes requests to one project, a bounded number at a time.
+type Cloud struct {
+	session *auth.Session
+	places  chan struct{}
+}
+
+// Connect logs in.
+func Connect(ctx context.Context, config auth.Config, userAgent string) (*Cloud, error) {
+	session, err := auth.Connect(ctx, config, userAgent)
+	if err != nil {
+		return nil, err
+	}
+	return &Cloud{session: session, places: make(chan struct{}, maxRequests)}, nil
+}
+
+// object is a JSON object in a request.
+type object = map[string]any
+
+type request struct {
+	service auth.Service
+	method  string
+	path    []string
+	query   url.Values
+	body    any
+	reply   any
+	// microversion overrides novaVersion.
+	microversion string
+	// unseen is text in the body that an error must not echo.
+	unseen []string
+}
+
+func (r request) with(body any) request  { r.body = body; return r }
+func (r request) into(reply any) request { r.reply = reply; return r }
+
+func nova(method string, path ...string) request {
+	return request{service: auth.Compute, method: method, path: path}
+}
+
+func neutron(method string, path ...string) request {
+	return request{service: auth.Network, method: method, path: path}
+}
+
+func octavia(method string, path ...string) request {
+	return request{service: auth.LoadBalancer, method: method, path: append([]string{"lbaas"}, path...)}
+}
+
+func cinder(method string, path ...string) request {
+	return request{service: auth.Volume, method: method, path: path}
+}
+
+func glance(method string, path ...string) request {
+	return request{service: auth.Image, method: method, path: path}
+}
+
+// where adds filters, given as name and value in turn.
+func (r request) where(pairs ...string) request {
+	r.query = url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		r.query.Add(pairs[i], pairs[i+1])
+	}
+	return r
+}
+
+// send makes the request once.
+func (c *Cloud) send(ctx context.Context, r request) error {
+	client, err := c.session.Service(r.service)
+	if err != nil {
+		return err
+	}
+	if r.service == auth.Compute {
+		client.Microversion = max(novaVersion, r.microversion)
+	}
+	select {
+	case c.places <- struct{}{}:
+		defer func() { <-c.places }()
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		if r.method != http.MethodGet {
+			_ = rolling.Sleep(limited, writeGrace)
+		}
+		cancel()
+	})()
+
+	path := make([]string, len(r.path))
+	for i, part := range r.path {
+		path[i] = url.PathEscape(part)
+	}
+	target := client.ServiceURL(path...)
+	if len(r.query) > 0 {
+		target += "?" + r.query.Encode()
+	}
+	options := &gophercloud.RequestOpts{JSONBody: r.body, JSONResponse: r.reply, OkCodes: []int{200, 201, 202, 203, 204}}
+	_, err = client.Request(limited, r.method, target, options) //nolint:bodyclose // gophercloud closes it.
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return translate(r, err)
+}
+
+func newBackOff(first, most time.Duration) *backoff.ExponentialBackOff {
+	b := backoff.NewExponentialBackOff()
+	b.InitialInterval, b.MaxInterval = first, most
+	b.Reset()
+	return b
+}
+
+// do makes a request that is safe to repeat.
+func (c *Cloud) do(ctx context.Context, r request) error { return c.create(ctx, r, nil) }
+
+// create makes a request with bounded retries. After a failure that leaves its
+// effect in doubt, exists says whether it took place, and so prevents a duplicate.
+func (c *Cloud) create(ctx context.Context, r request, exists func(context.Context) (bool, error)) error {
+	delays, started := newBackOff(200*time.Millisecond, 5*time.Second), time.Now()
+	for retries := 0; ; {
+		err := c.send(ctx, r)
+		failure, ok := errors.AsType[*apiError](err)
+		switch {
+		case !ok:
+			return err
+		case failure.busy() && time.Since(started) < failure.busyLimit():
+		case !failure.transient():
+			return err
+		default:
+			if exists != nil {
+				if found, lookupErr := lookUp(ctx, failure, exists); found || lookupErr != nil {
+					return wrapIf(lookupErr, "%w; and whether it took effect is unknown", err)
+				}
+			}
+			if retries++; retries > c.session.MaxRetries() {
+				return err
+			}
+		}
+		if err := rolling.Sleep(ctx, max(delays.NextBackOff(), min(failure.retryAfter, time.Minute))); err != nil {
+			return err
+		}
+	}
+}
+
+// wrapIf describes err, if there is one.
+func wrapIf(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf(format+": %w", append(args, err)...)
+}
+
+// lookUp keeps asking for a while if the service may still be working on the request.
+func lookUp(ctx context.Context, failure *apiError, exists func(context.Context) (bool, error)) (bool, error) {
+	if !failure.abandoned() {
+		return exists(ctx)
+	}
+	err := poll(ctx, lateArrival, exists)
+	if errors.Is(err, errTimedOut) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// remove deletes an object, which may be gone already.
+func (c *Cloud) remove(ctx context.Context, r request) error { return ignoreNotFound(c.do(ctx, r)) }
+
+// get reads the object under key. It is nil if there is no such object.
+func get[T any](ctx context.Context, c *Cloud, r request, key string) (*T, error) {
+	var reply map[string]*T
+	if err := c.do(ctx, r.into(&reply)); err != nil {
+		return nil, ignoreNotFound(err)
+	}
+	if reply[key] == nil {
+		return nil, fmt.Errorf("%s: the reply has no %s; check the endpoint", r, key)
+	}
+	return reply[key], nil
+}
+
+// list reads every page of the collection under key.
+func list[T any](ctx context.Context, c *Cloud, r request, key string) ([]T, error) {
+	const maxRestarts = 5
+	var all []T
+	for page, restarts := r, 0; ; {
+		var reply map[string]json.RawMessage
+		err := c.do(ctx, page.into(&reply))
+		if page.query.Has("marker") && restarts < maxRestarts && hasStatus(err, http.StatusNotFound, http.StatusBadRequest) {
+			// The page's marker was deleted meanwhile.
+			all, page, restarts = nil, r, restarts+1
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		var items []T
+		if err := json.Unmarshal(reply[key], &items); err != nil {
+			return nil, fmt.Errorf("%s: the reply has no list of %s; check the endpoint: %w", r, key, err)
+		}
+		all = append(all, items...)
+		marker := nextMarker(reply, key)
+		if len(items) == 0 || marker == "" || marker == page.query.Get("marker") {
+			return all, nil
+		}
+		page.query = url.Values{"marker": {marker}}
+		for name, values := range r.query {
+			page.query[name] = values
+		}
+	}
+}
+
+// nextMarker takes only the marker from the next link, whose host is often
+// wrong behind a proxy.
+func nextMarker(reply map[string]json.RawMessage, key string) string {
+	var (
+		next  string
+		links []struct{ Rel, Href string }
+	)
+	_ = json.Unmarshal(reply["next"], &next) // Glance's form
+	_ = json.Unmarshal(reply[key+"_links"], &links)
+	for _, link := range links {
+		if link.Rel == "next" {
+			next = link.Href
+		}
+	}
+	parsed, err := url.Parse(next)
+	if err != nil {
+		return ""
+	}
+	return parsed.Query().Get("marker")
+}
+
+var errTimedOut = errors.New("timed out")
+
+// poll asks until done, more and more slowly.
+func poll(ctx context.Context, limit time.Duration, done func(context.Context) (bool, error)) error {
+	delays, started := newBackOff(50*time.Millisecond, 2*time.Second), time.Now()
+	for {
+		if ok, err := done(ctx); ok || err != nil {
+			return err
+		}
+		if time.Since(started) >= limit {
+			return fmt.Errorf("%w after %s", errTimedOut, limit)
+		}
+		if err := rolling.Sleep(ctx, delays.NextBackOff()); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,248 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Group is what a driver needs to know of one group.
+type Group struct {
+	Owner string
+	Name  string
+	// Templates holds the revisions that are known, by revision.
+	Templates map[string]Template
+	// WriteOnlyUserData is the script of the wanted revision, where that is not stored.
+	WriteOnlyUserData []byte
+	// Settings are the wanted ones, and Before those that an undo restores.
+	Settings, Before Settings
+	Identities       Identities
+	Hooks            []hook.Hook
+	// Known are the members as last seen.
+	Known []Observed
+	// Creating is set during a first create.
+	Creating          bool
+	StopBeforeDestroy bool
+	// Interval is how old a pool's verdict may be, and BootTimeout how long a build may take.
+	Interval, BootTimeout time.Duration
+}
+
+// Driver is the [rolling.Driver] of a group of servers.
+type Driver struct {
+	Group
+	// Warn receives what went wrong without failing. It may be nil.
+	Warn func(m rolling.Member, message string)
+
+	cloud *Cloud
+	fleet *inventory
+	// balancer is held while an entry changes, as Octavia takes one change at a time.
+	balancer chan struct{}
+	// monitors holds, by pool, how long its monitor takes to notice a dead member.
+	monitors sync.Map
+}
+
+// NewDriver makes no request.
+func NewDriver(cloud *Cloud, group Group) *Driver {
+	pools := slices.Concat(group.Settings.Pools, group.Before.Pools)
+	var serverIDs []string
+	for _, o := range group.Known {
+		pools = append(pools, o.Pools...)
+		if o.ServerID != "" {
+			serverIDs = append(serverIDs, o.ServerID)
+		}
+	}
+	return &Driver{Group: group, cloud: cloud, fleet: newInventory(cloud, group.Owner, pools, serverIDs), balancer: make(chan struct{}, 1)}
+}
+
+// Snapshot lists the group's objects afresh.
+func (d *Driver) Snapshot(ctx context.Context) (Snapshot, error) {
+	d.fleet.doubt()
+	err := d.fleet.refresh(ctx, time.Now())
+	return d.Recall(), err
+}
+
+// Recall is the group as last listed and since changed, with no request.
+func (d *Driver) Recall() Snapshot {
+	snapshot := Snapshot{Members: d.observed()}
+	snapshot.Loose = len(d.loosePorts()) + len(d.looseFloatingIPs()) + len(d.creatingPorts())
+	return snapshot
+}
+
+func (d *Driver) observed() []Observed {
+	var observed []Observed
+	for _, p := range d.fleet.members() {
+		observed = append(observed, d.observe(*p))
+	}
+	return observed
+}
+
+// observe adds what only the last reading knew of a member whose server is gone.
+func (d *Driver) observe(p parts) Observed {
+	o := p.observe()
+	if p.server != nil {
+		return o
+	}
+	o.Name = d.Name(rolling.Member{ID: o.ID, Slot: o.Slot, Revision: o.Revision})
+	if i := slices.IndexFunc(d.Known, func(known Observed) bool { return known.ID == o.ID }); i >= 0 {
+		o.Name, o.ServerID, o.Zone = d.Known[i].Name, d.Known[i].ServerID, d.Known[i].Zone
+	}
+	return o
+}
+
+// Observe implements [rolling.Driver].
+func (d *Driver) Observe(ctx context.Context) ([]rolling.Member, error) {
+	const maxAge = 2 * time.Second
+	if err := d.fleet.refresh(ctx, time.Now().Add(-maxAge-d.fleet.pollDelay())); err != nil {
+		return nil, err
+	}
+	return Judge(d.observed(), d.Settings, d.Identities), nil
+}
+
+// Name implements [rolling.Driver].
+func (d *Driver) Name(m rolling.Member) string {
+	shape := d.Templates[m.Revision].Shape
+	shape.Name = cmp.Or(shape.Name, d.Group.Name)
+	return shape.MemberName(m.Slot, m.ID)
+}
+
+// job is one action, with what it goes by.
+type job struct {
+	*Driver
+	member   rolling.Member
+	template Template
+	settings Settings
+	// volumes are the slot's data volumes, once they are ready to attach.
+	volumes  []string
+	joinedAt time.Time
+}
+
+func (d *Driver) job(m rolling.Member, undo bool) *job {
+	j := &job{Driver: d, member: m, settings: d.Settings}
+	if undo {
+		j.settings = d.Before
+	}
+	var known bool
+	if j.template, known = d.Templates[m.Revision]; !known {
+		j.template.Check = decodeCheck(j.parts().mark(keyCheck))
+	}
+	return j
+}
+
+func (j *job) parts() parts { return j.fleet.member(j.member.ID) }
+
+func (j *job) facts() command.Facts {
+	o := j.observe(j.parts())
+	return command.Facts{
+		Group: j.Group.Name, Slot: j.member.Slot, ID: o.ServerID, Name: j.member.Name,
+		Address: o.Address, FloatingIP: o.FloatingIP, Zone: o.Zone, Revision: j.member.Revision,
+	}
+}
+
+// step marks the inventory as stale if do fails, as it may have had an effect all the same.
+func (j *job) step(name string, do func(context.Context) error) rolling.Step {
+	return rolling.Step{Name: name, Do: func(ctx context.Context) error {
+		err := do(ctx)
+		if err != nil {
+			j.fleet.doubt()
+		}
+		return err
+	}}
+}
+
+func when(condition bool, steps ...rolling.Step) []rolling.Step {
+	if !condition {
+		return nil
+	}
+	return steps
+}
+
+func (j *job) hooks(point hook.When, facts func() command.Facts, lenient bool) []rolling.Step {
+	return hook.Steps(j.Hooks, hook.Call{When: point, Facts: facts, Lenient: lenient, Warn: func(message string) {
+		if j.Warn != nil {
+			j.Warn(j.member, message)
+		}
+	}})
+}
+
+// Steps implements [rolling.Driver].
+func (d *Driver) Steps(a rolling.Action) []rolling.Step {
+	j := d.job(a.Member, a.Undo)
+	boot := j.step("wait for the server", j.awaitBoot)
+	settle := j.step("update settings", j.applySettings)
+	switch a.Verb {
+	case rolling.Create:
+		return slices.Concat(
+			[]rolling.Step{j.step("create ports", j.createPorts)},
+			when(len(j.template.Shape.DataVolumes) > 0, j.step("prepare data volumes", j.prepareVolumes)),
+			[]rolling.Step{j.step("create the server", j.createServer), boot},
+			j.bringUp(),
+		)
+	case rolling.Prove:
+		return append([]rolling.Step{boot, settle}, j.bringUp()...)
+	case rolling.Adjust:
+		if a.Member.Drift != rolling.Risky {
+			return []rolling.Step{settle}
+		}
+		return slices.Concat(
+			[]rolling.Step{settle}, j.prove(),
+			when(a.Undo, j.step("leave the new pools", j.leaveOtherPools)),
+			[]rolling.Step{j.step("mark the settings proven", j.markProven)},
+		)
+	case rolling.Park:
+		return append([]rolling.Step{j.step("mark failed", j.marker(stateFailed))}, j.leave()...)
+	default:
+		return j.takeDown()
+	}
+}
+
+func (j *job) bringUp() []rolling.Step {
+	return slices.Concat(
+		when(j.template.Shape.FloatingIP != nil, j.step("attach the floating IP", j.attachFloatingIP)),
+		when(j.template.Check.Console != "", rolling.Step{Name: "wait for the console pattern", Await: j.readConsole}),
+		j.prove(),
+		j.hooks(hook.AfterHealthy, j.facts, false),
+		[]rolling.Step{j.step("mark ready", j.markReady)},
+	)
+}
+
+// prove probes first and joins second, as a pool sends traffic to a new entry at once.
+func (j *job) prove() []rolling.Step {
+	return append(
+		when(len(j.settings.Pools) > 0,
+			rolling.Step{Name: "wait for a first healthy probe", Await: j.probeItself},
+			j.step("join the load balancer", j.joinPools)),
+		rolling.Step{Name: "wait until healthy", Await: j.probeWithPools, Hold: true},
+	)
+}
+
+func (j *job) leave() []rolling.Step {
+	return when(len(j.parts().entries) > 0, j.step("drain and leave the load balancer", j.leaveAllPools))
+}
+
+func (j *job) takeDown() []rolling.Step {
+	p, facts := j.parts(), j.facts()
+	remembered := func() command.Facts { return facts }
+	state := p.mark(keyState)
+	served := state == stateReady || state == stateLeaving
+	alive := j.member.State == rolling.Ready || j.member.State == rolling.Unproven
+	provenZone := facts.Zone
+	if p.server != nil && !served {
+		provenZone = ""
+	}
+	return slices.Concat(
+		when(alive && state == stateReady, j.step("unmark", j.marker(stateLeaving))),
+		when(j.member.State != rolling.Deleting && !p.double, j.hooks(hook.BeforeStop, remembered, !alive || !served)...),
+		j.leave(),
+		when(j.StopBeforeDestroy && alive, j.step("stop the server", j.stopServer)),
+		when(p.server != nil, j.step("delete the server", j.deleteServer)),
+		// The ports go last. Until then they are the record that this hook is due.
+		when(!p.double, j.hooks(hook.AfterDelete, remembered, !served && facts.ID == "" || state == stateStarting)...),
+		[]rolling.Step{j.step("release its addresses", func(ctx context.Context) error { return j.releaseAddresses(ctx, provenZone) })},
+	)
+}

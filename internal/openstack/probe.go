@@ -1,0 +1,128 @@
+package openstack
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Probe implements [rolling.Driver].
+func (d *Driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
+	j := d.job(m, false)
+	reading, err := j.probeItself(ctx)
+	if err != nil {
+		return rolling.Reading{Health: rolling.Down, Detail: err.Error()}
+	}
+	if reading.Health != rolling.Up || !j.template.Check.LoadBalancer {
+		return reading
+	}
+	if err := d.fleet.refreshEntries(ctx, time.Now().Add(-d.Interval)); err != nil {
+		return rolling.Reading{Detail: err.Error()}
+	}
+	for _, e := range j.parts().entries {
+		if e.Operating == statusError || e.Operating == "OFFLINE" {
+			return e.down()
+		}
+	}
+	return reading
+}
+
+// probeItself returns an error if the server can no longer become healthy.
+func (j *job) probeItself(ctx context.Context) (rolling.Reading, error) {
+	s := j.parts().server
+	if err := j.fault(s); err != nil {
+		return rolling.Reading{}, err
+	}
+	if !j.template.Check.Probes() && !s.running() {
+		return rolling.Reading{Health: rolling.Down, Detail: "status " + s.Status}, nil
+	}
+	return j.template.Check.Probe(ctx, j.facts()), nil
+}
+
+func (j *job) probeWithPools(ctx context.Context) (rolling.Reading, error) {
+	reading, err := j.probeItself(ctx)
+	if err != nil || reading.Health != rolling.Up || !j.template.Check.LoadBalancer {
+		return reading, err
+	}
+	return j.askPools(ctx)
+}
+
+// console reads the server's boot log: the last lines, or with 0 all of it.
+func (j *job) console(ctx context.Context, lines int) (string, error) {
+	s := j.parts().server
+	if s == nil {
+		return "", errServerGone
+	}
+	options := object{}
+	setIf(options, "length", lines)
+	var reply struct{ Output string }
+	err := j.cloud.do(ctx, nova(http.MethodPost, "servers", s.ID, "action").with(object{"os-getConsoleOutput": options}).into(&reply))
+	// A serial console ends its lines with CRLF, which a pattern's $ would not match.
+	return strings.ReplaceAll(reply.Output, "\r\n", "\n"), err
+}
+
+func (j *job) readConsole(ctx context.Context) (rolling.Reading, error) {
+	if err := j.fault(j.parts().server); err != nil {
+		return rolling.Reading{}, err
+	}
+	log, err := j.console(ctx, 0)
+	if err != nil {
+		return rolling.Reading{Detail: "cannot read the console: " + err.Error()}, nil //nolint:nilerr // The wait goes on.
+	}
+	if matched, err := regexp.MatchString("(?m)"+j.template.Check.Console, log); !matched {
+		return rolling.Reading{Health: rolling.Down, Detail: "the console does not match the pattern"}, err
+	}
+	return rolling.Reading{Health: rolling.Up}, nil
+}
+
+// Evidence implements [rolling.Driver] with the end of the console.
+func (d *Driver) Evidence(ctx context.Context, m rolling.Member) []rolling.Exhibit {
+	const lines, limit = 20, 15 * time.Second
+	j := d.job(m, false)
+	if s := j.parts().server; s == nil || s.Status == statusBuild || s.Status == statusError {
+		return nil
+	}
+	if _, known := d.Templates[m.Revision]; !known || j.template.Shape.WriteOnly() {
+		// A script can print any part of itself in any form, so no filter would do (P10).
+		return []rolling.Exhibit{{
+			Title: "Its console is not quoted",
+			Text:  "It could show write-only user data. To read it, set rollout.keep_failed and run `openstack console log show`.",
+		}}
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	log, err := j.console(ctx, lines)
+	if err != nil || strings.TrimSpace(log) == "" {
+		return nil
+	}
+	return []rolling.Exhibit{{Title: "The end of its console", Text: withoutScript(log, string(j.userData()), lines)}}
+}
+
+// withoutScript keeps the last lines of a log, less those that trace or quote the script.
+func withoutScript(log, script string, keep int) string {
+	const telling, longest = 12, 300
+	var source []string
+	for line := range strings.Lines(script) {
+		if line = strings.TrimSpace(line); len(line) >= telling {
+			source = append(source, line)
+		}
+	}
+	lines := strings.Split(strings.TrimRight(log, "\n"), "\n")
+	lines = lines[max(0, len(lines)-keep):]
+	for i, line := range lines {
+		if shellTrace.MatchString(line) || slices.ContainsFunc(source, func(s string) bool { return strings.Contains(line, s) }) {
+			lines[i] = "(a line of user data, withheld)"
+		} else if len(line) > longest {
+			lines[i] = line[:longest] + "..."
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// shellTrace matches what `set -x` prints, alone or after a prefix such as cloud-init's.
+var shellTrace = regexp.MustCompile(`(^|: )\++ `)

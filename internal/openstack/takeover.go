@@ -1,0 +1,197 @@
+package openstack
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// Namesakes returns the ids of the groups that have servers under this name.
+func (c *Cloud) Namesakes(ctx context.Context, name string) ([]string, error) {
+	servers, err := c.serversNamed(ctx, name)
+	owners := map[string]bool{}
+	for _, s := range servers {
+		owners[s.owner()] = true
+	}
+	return slices.Sorted(maps.Keys(owners)), err
+}
+
+func (c *Cloud) serversNamed(ctx context.Context, name string) ([]server, error) {
+	servers, err := list[server](ctx, c, nova(http.MethodGet, "servers", "detail").where("tags", nameTag(name)), "servers")
+	return slices.DeleteFunc(servers, func(s server) bool { return s.owner() == "" || s.Metadata[keyGroup] != name }), err
+}
+
+// Abandoned is what first creates left when they were killed.
+//
+// The creating mark is on ports, as each member has one before anything else
+// and until last, and as a server's marks cannot be changed in BUILD or ERROR.
+type Abandoned struct {
+	// Others are the ids of finished groups of the same name.
+	Others []string
+	// Mismatch is the id of an abandoned group of another revision, if there is one.
+	Mismatch string
+
+	owners  []string
+	ports   []port
+	servers []server
+}
+
+// FindAbandoned looks for the group's name. Owners for which alive is true are
+// still at work, and the exempt servers are about to be adopted in any case.
+func (d *Driver) FindAbandoned(ctx context.Context, revision string, alive func(owner string) bool, exempt []string) (Abandoned, error) {
+	ports, err := list[port](ctx, d.cloud, neutron(http.MethodGet, "ports").where("project_id", d.cloud.session.ProjectID()), "ports")
+	if err != nil {
+		return Abandoned{}, err
+	}
+	servers, err := d.cloud.serversNamed(ctx, d.Group.Name)
+	if err != nil {
+		return Abandoned{}, err
+	}
+	var found Abandoned
+	owners, others := map[string]bool{}, map[string]bool{}
+	for _, p := range ports {
+		if p.Mark.creating != nameDigest(d.Group.Name) || p.Mark.format != marksFormat || alive(p.Mark.owner) {
+			continue
+		}
+		if p.Mark.revision != revision && !slices.Contains(exempt, p.DeviceID) {
+			found.Mismatch = p.Mark.owner
+		}
+		for _, owner := range append(p.Mark.from, p.Mark.owner) {
+			owners[owner] = true
+		}
+	}
+	found.ports = slices.DeleteFunc(ports, func(p port) bool { return !owners[p.Mark.owner] })
+	for _, s := range servers {
+		if owners[s.owner()] {
+			found.servers = append(found.servers, s)
+		} else {
+			others[s.owner()] = true
+		}
+	}
+	found.owners, found.Others = slices.Sorted(maps.Keys(owners)), slices.Sorted(maps.Keys(others))
+	return found, nil
+}
+
+// Empty reports whether there is nothing to take over.
+func (a Abandoned) Empty() bool { return len(a.owners) == 0 }
+
+// TakeOver moves abandoned objects to this group's id. The first port names the
+// earlier owners before anything else moves, so that this too can be killed.
+func (d *Driver) TakeOver(ctx context.Context, a Abandoned) error {
+	if a.Empty() {
+		return nil
+	}
+	// More would overflow the description. They pile up only over kills in a row.
+	const maxOwners = 4
+	if len(a.owners) > maxOwners {
+		return fmt.Errorf("%d killed creates of this group have left objects (ids %s); import and destroy some of them", len(a.owners), some(a.owners))
+	}
+	movePort := func(p port, from []string) error {
+		mark := p.Mark.claim
+		mark.owner, mark.creating, mark.from = d.Owner, nameDigest(d.Group.Name), from
+		return ignoreNotFound(d.updatePort(ctx, p.ID, object{"name": portName(d.Owner), "description": mark.String()}))
+	}
+	for _, step := range []func() error{
+		func() error { return movePort(a.ports[0], a.owners) },
+		func() error { return each(a.ports[1:], func(p port) error { return movePort(p, nil) }) },
+		func() error { return d.moveEntries(ctx, a) },
+		func() error { return each(a.servers, func(s server) error { return d.moveServer(ctx, s) }) },
+		func() error { return d.moveFloatingIPs(ctx, a.owners) },
+		func() error { return d.moveVolumes(ctx, a.owners) },
+		func() error { return movePort(a.ports[0], nil) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// moveServer waits out a build. A server that cannot be marked is of no use, and is deleted.
+func (d *Driver) moveServer(ctx context.Context, s server) error {
+	current := &s
+	err := poll(ctx, max(d.BootTimeout, time.Minute), func(ctx context.Context) (done bool, err error) {
+		if current, err = d.cloud.server(ctx, s.ID); err != nil || current == nil {
+			return err == nil, err
+		}
+		if current.Status == statusError && !current.deleting() {
+			return false, d.cloud.remove(ctx, nova(http.MethodDelete, "servers", s.ID))
+		}
+		return current.Status != statusBuild && !current.deleting(), nil
+	})
+	if err != nil || current == nil {
+		return wrapIf(err, "server %s is neither built nor deleted", s.ID)
+	}
+	return d.claimServer(ctx, *current, d.Group.Name, map[string]string{keyOwner: d.Owner})
+}
+
+// claimServer writes the tags first: they only list a server, while its metadata proves whose it is.
+func (d *Driver) claimServer(ctx context.Context, s server, name string, marks map[string]string) error {
+	tags := append(slices.DeleteFunc(slices.Clone(s.Tags), isMark), ownerTag(d.Owner), nameTag(name))
+	if err := d.cloud.do(ctx, nova(http.MethodPut, "servers", s.ID, "tags").with(object{"tags": tags})); err != nil {
+		return err
+	}
+	return d.cloud.do(ctx, nova(http.MethodPost, "servers", s.ID, "metadata").with(object{"metadata": marks}))
+}
+
+func (d *Driver) moveEntries(ctx context.Context, a Abandoned) error {
+	pools := d.Settings.Pools
+	for _, s := range a.servers {
+		pools = mergePools(pools, decodePools(getLong(s.Metadata, keyPools)))
+	}
+	for _, pool := range pools {
+		entries, err := d.cloud.entries(ctx, pool.ID)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if !slices.Contains(a.owners, e.tagged(ownerTag(""))) {
+				continue
+			}
+			tags := entryTags(d.Owner, e.slot(), e.member())
+			if err := d.changeEntry(ctx, func() (entry, error) { return e, ignoreNotFound(d.updateEntry(ctx, e, object{"tags": tags})) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *Driver) moveFloatingIPs(ctx context.Context, owners []string) error {
+	all, err := d.cloud.floatingIPs(ctx)
+	if err != nil {
+		return err
+	}
+	return each(all, func(f floatingIP) error {
+		mark := f.Mark.claim
+		if !slices.Contains(owners, mark.owner) {
+			return nil
+		}
+		mark.owner = d.Owner
+		// Old releases of Neutron take an update with no port_id as an order to detach.
+		fields := object{"description": mark.String(), "port_id": nil}
+		setIf(fields, "port_id", f.PortID)
+		return d.updateFloatingIP(ctx, f.ID, fields)
+	})
+}
+
+func (d *Driver) moveVolumes(ctx context.Context, owners []string) error {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(d.Templates)), func(t Template) bool { return len(t.Shape.DataVolumes) > 0 }) {
+		return nil
+	}
+	for _, owner := range owners {
+		volumes, err := d.cloud.volumes(ctx, map[string]string{keyOwner: owner})
+		if err == nil {
+			err = each(volumes, func(v volume) error {
+				return d.cloud.do(ctx, cinder(http.MethodPost, "volumes", v.ID, "metadata").with(object{"metadata": object{keyOwner: d.Owner}}))
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,226 @@
+package openstack
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+)
+
+// Template is all that is needed to build and judge a member of one revision.
+// Its JSON form is stored, so fields keep their names.
+type Template struct {
+	Shape    Shape        `json:"shape"`
+	Check    health.Check `json:"check"`
+	Resolved Resolved     `json:"resolved"`
+}
+
+// Shape is what a member is. Its JSON names go into the revision: renaming one,
+// or adding a field whose default is not its zero value, would roll every group (P7).
+type Shape struct {
+	Name     string `json:"name"`
+	UserData []byte `json:"user_data,omitempty"`
+	// UserDataVersion stands for a write-only script, which is never stored.
+	UserDataVersion string            `json:"user_data_wo_version,omitempty"`
+	Triggers        map[string]string `json:"triggers,omitempty"`
+	Stable          bool              `json:"stable_identity,omitempty"`
+
+	ImageID      string        `json:"image_id,omitempty"`
+	ImageName    string        `json:"image_name,omitempty"`
+	FlavorID     string        `json:"flavor_id,omitempty"`
+	FlavorName   string        `json:"flavor_name,omitempty"`
+	KeyPair      string        `json:"key_pair,omitempty"`
+	ConfigDrive  bool          `json:"config_drive,omitempty"`
+	Zones        []string      `json:"availability_zones,omitempty"`
+	Networks     []Network     `json:"networks,omitempty"`
+	FloatingIP   *FloatingIP   `json:"floating_ip,omitempty"`
+	BlockDevices []BlockDevice `json:"block_devices,omitempty"`
+	DataVolumes  []DataVolume  `json:"data_volumes,omitempty"`
+	// Hints are Nova's scheduler hints: strings, and lists of them.
+	Hints map[string]any `json:"scheduler_hints,omitempty"`
+}
+
+// Network is one port of each member.
+type Network struct {
+	ID           string        `json:"uuid,omitempty"`
+	Name         string        `json:"name,omitempty"`
+	SubnetID     string        `json:"subnet_id,omitempty"`
+	Access       bool          `json:"access_network,omitempty"`
+	AddressPairs []AddressPair `json:"allowed_address_pairs,omitempty"`
+}
+
+// AddressPair is a further address that a port may use.
+type AddressPair struct {
+	IP  string `json:"ip_address"`
+	MAC string `json:"mac_address,omitempty"`
+}
+
+// FloatingIP says where members' floating IPs come from.
+type FloatingIP struct {
+	Pool string `json:"pool,omitempty"`
+	// Supplied means that they are the user's own, in [Identities].
+	Supplied bool `json:"supplied,omitempty"`
+}
+
+// BlockDevice is a disk that Nova makes with each server.
+type BlockDevice struct {
+	UUID        string `json:"uuid,omitempty"`
+	Source      string `json:"source_type"`
+	Destination string `json:"destination_type"`
+	BootIndex   int    `json:"boot_index,omitempty"`
+	Size        int    `json:"volume_size,omitempty"`
+	VolumeType  string `json:"volume_type,omitempty"`
+	GuestFormat string `json:"guest_format,omitempty"`
+	DeviceType  string `json:"device_type,omitempty"`
+	DiskBus     string `json:"disk_bus,omitempty"`
+	Keep        bool   `json:"keep,omitempty"`
+}
+
+// DataVolume is a volume that belongs to the slot.
+type DataVolume struct {
+	Size int    `json:"size,omitempty"`
+	Type string `json:"volume_type,omitempty"`
+	// Supplied means that the volumes are the user's own, in [Identities].
+	Supplied bool `json:"supplied,omitempty"`
+}
+
+// Resolved holds the ids behind a shape's names.
+type Resolved struct {
+	ImageID         string   `json:"image_id,omitempty"`
+	FlavorID        string   `json:"flavor_id,omitempty"`
+	NetworkIDs      []string `json:"network_ids,omitempty"`
+	FloatingNetwork string   `json:"floating_network_id,omitempty"`
+}
+
+// Identities are the values that the user gives slot by slot. They stay out of
+// the revision, so that adding a slot rolls no other.
+type Identities struct {
+	FixedIPs    [][]string // by network, then slot
+	FloatingIPs []string
+	VolumeIDs   [][]string // by data volume, then slot
+	// Triggers holds member_triggers.
+	Triggers map[string]string
+}
+
+// Settings are the parts of a member that change in place. They are stored too.
+type Settings struct {
+	Tags           []string          `json:"tags,omitempty"`
+	Metadata       map[string]string `json:"metadata,omitempty"`
+	SecurityGroups []string          `json:"security_groups,omitempty"`
+	// GroupIDs are the ids behind SecurityGroups, sorted, once they are resolved.
+	GroupIDs []string `json:"security_group_ids,omitempty"`
+	Pools    []Pool   `json:"pools,omitempty"`
+}
+
+// Pool is a place in a load balancer for each member.
+type Pool struct {
+	ID          string        `json:"pool_id"`
+	Port        int           `json:"protocol_port"`
+	SubnetID    string        `json:"subnet_id,omitempty"`
+	MonitorPort int           `json:"monitor_port,omitempty"`
+	Drain       time.Duration `json:"drain_time,omitempty"`
+}
+
+// SameAs reports whether two values name one place.
+func (p Pool) SameAs(other Pool) bool { return p.ID == other.ID && p.Port == other.Port }
+
+// Revision identifies the shape.
+func (s Shape) Revision() string { return digest("rolling_group/1", s, 12) }
+
+// WriteOnly reports whether the shape lacks its script.
+func (s Shape) WriteOnly() bool { return s.UserDataVersion != "" }
+
+// Zone deals the zones out in turn, so a slot's never depends on the size.
+func (s Shape) Zone(slot int) string {
+	if len(s.Zones) == 0 {
+		return ""
+	}
+	return s.Zones[slot%len(s.Zones)]
+}
+
+// AccessNetwork is the index of the network whose address a member is known by.
+func (s Shape) AccessNetwork() int {
+	return max(0, slices.IndexFunc(s.Networks, func(n Network) bool { return n.Access }))
+}
+
+// MemberName is the name of a server.
+func (s Shape) MemberName(slot, id string) string {
+	if s.Stable {
+		return s.Name + "-" + slot
+	}
+	return s.Name + "-" + slot + "-" + id
+}
+
+// NeedsImage reports whether anything is made from the group's image.
+func (s Shape) NeedsImage() bool {
+	return !s.bootsFromVolume() || slices.ContainsFunc(s.BlockDevices, func(d BlockDevice) bool { return d.Source == "image" && d.UUID == "" })
+}
+
+func (s Shape) bootsFromVolume() bool {
+	return slices.ContainsFunc(s.BlockDevices, func(d BlockDevice) bool { return d.BootIndex == 0 && d.Destination == "volume" })
+}
+
+// proof identifies the settings that can affect traffic. It is "" when there are none.
+func (s Settings) proof() string {
+	if len(s.SecurityGroups)+len(s.Pools) == 0 {
+		return ""
+	}
+	parts := slices.Clone(s.SecurityGroups)
+	for _, p := range s.Pools {
+		parts = append(parts, fmt.Sprintf("%s:%d:%d", p.ID, p.Port, p.MonitorPort))
+	}
+	slices.Sort(parts)
+	return digest("settings/1", parts, 12)
+}
+
+// digest hashes a value by its JSON content, whatever way an encoder spells it.
+func digest(domain string, value any, digits int) string {
+	var tree any
+	encoded, _ := json.Marshal(value) // every value here is plain data
+	_ = json.Unmarshal(encoded, &tree)
+	hash := sha256.New()
+	writeCanonical(hash, []any{domain, tree})
+	return hex.EncodeToString(hash.Sum(nil))[:digits]
+}
+
+func writeCanonical(w io.Writer, value any) {
+	switch v := value.(type) {
+	case map[string]any:
+		_, _ = fmt.Fprintf(w, "{%d", len(v))
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			writeCanonical(w, key)
+			writeCanonical(w, v[key])
+		}
+	case []any:
+		_, _ = fmt.Fprintf(w, "[%d", len(v))
+		for _, item := range v {
+			writeCanonical(w, item)
+		}
+	case string:
+		_, _ = fmt.Fprintf(w, "'%d:%s", len(v), v)
+	default:
+		_, _ = fmt.Fprintf(w, "=%v;", v)
+	}
+}
+
+// bySlot returns the slot's entry, or "".
+func bySlot(values []string, slot string) string {
+	if i, err := strconv.Atoi(slot); err == nil && i >= 0 && i < len(values) {
+		return values[i]
+	}
+	return ""
+}
+
+func byIndexAndSlot(values [][]string, index int, slot string) string {
+	if index < len(values) {
+		return bySlot(values[index], slot)
+	}
+	return ""
+}

@@ -1,0 +1,35 @@
+package provider
+
+import (
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+)
+
+func hookBlock() schema.Block {
+	return repeatedBlock("A command to run at a point in each member's life, also on scale-in and destroy. It runs at least once, so it must be safe to repeat. "+
+		"It gets the member's facts as `ROLLING_*` variables.", attributes{
+		"when":    schema.StringAttribute{Required: true, MarkdownDescription: "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`."},
+		"run":     schema.StringAttribute{Required: true, MarkdownDescription: "The command, for `/bin/sh` (`cmd` on Windows)."},
+		"on":      onArg(),
+		"timeout": textArg("How long it may take. Default: `\"5m\"`."),
+		"on_failure": textArg("`\"fail\"` stops the rollout, and `\"continue\"` warns. " +
+			"For a member that is dead or never served, a failure of `before_stop` only warns. Default: `\"fail\"`."),
+	}, nil)
+}
+
+func readHooks(v value) []hook.Hook {
+	var hooks []hook.Hook
+	for _, block := range v.items() {
+		block.get("on").choice("local", "local")
+		hooks = append(hooks, hook.Hook{
+			When:     hook.When(block.get("when").choice("", string(hook.AfterHealthy), string(hook.BeforeStop), string(hook.AfterDelete))),
+			Run:      block.get("run").word(),
+			Timeout:  block.get("timeout").duration(5*time.Minute, shortest),
+			Continue: block.get("on_failure").choice("fail", "fail", "continue") == "continue",
+		})
+	}
+	return hooks
+}

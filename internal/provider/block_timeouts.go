@@ -1,0 +1,34 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+)
+
+func timeoutsBlock(ctx context.Context) schema.Block {
+	const rule = " may take, such as `\"45m\"`. At the limit it stops as it does on an interrupt. Default: no limit, as each member's waits have their own."
+	return timeouts.Block(ctx, timeouts.Opts{
+		Create: true, CreateDescription: "How long the first create" + rule,
+		Read: true, ReadDescription: "How long a refresh" + rule,
+		Update: true, UpdateDescription: "How long a whole rollout" + rule,
+		Delete: true, DeleteDescription: "How long a destroy" + rule,
+	})
+}
+
+func checkTimeouts(v value) {
+	for _, operation := range []string{"create", "read", "update", "delete"} {
+		v.get(operation).duration(0, shortest)
+	}
+}
+
+// withTimeout applies the resource's limit for an operation, if it sets one.
+func withTimeout(ctx context.Context, root value, operation string) (context.Context, context.CancelFunc) {
+	if limit := root.get("timeouts").get(operation).duration(0, shortest); limit > 0 {
+		return context.WithTimeoutCause(ctx, limit, group.ErrTimeout)
+	}
+	return context.WithCancel(ctx)
+}

@@ -1,0 +1,48 @@
+package provider
+
+import (
+	"errors"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+)
+
+// addError turns an error into diagnostics. The summary serves for errors that bring none.
+func addError(diags *diag.Diagnostics, summary string, err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && isInputError(err) { //nolint:errorlint // Only the top level is split.
+		for _, inner := range joined.Unwrap() {
+			addError(diags, summary, inner)
+		}
+		return
+	}
+	if input, ok := errors.AsType[*openstack.InputError](err); ok {
+		at := path.Empty()
+		for _, step := range input.Attribute {
+			switch step := step.(type) {
+			case int:
+				at = at.AtListIndex(step)
+			case string:
+				at = at.AtName(step)
+			}
+		}
+		diags.AddAttributeError(at, "Invalid "+at.String(), input.Message)
+	} else if worded, ok := errors.AsType[*group.Error](err); ok {
+		diags.AddError(worded.Summary, worded.Detail)
+	} else if err != nil {
+		diags.AddError(summary, err.Error())
+	}
+}
+
+func isInputError(err error) bool {
+	_, ok := errors.AsType[*openstack.InputError](err)
+	return ok
+}
+
+func addNotices(diags *diag.Diagnostics, notices []group.Notice) {
+	for _, notice := range notices {
+		diags.AddWarning(notice.Summary, notice.Detail)
+	}
+}

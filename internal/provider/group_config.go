@@ -1,0 +1,150 @@
+package provider
+
+import (
+	"bytes"
+	"encoding/base64"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+)
+
+// readGroup reads and validates a configuration.
+func readGroup(v value) group.Spec {
+	spec := group.Spec{Size: v.get("size").integer(0, 0, group.MaxSize), Hooks: readHooks(v.get("hook"))}
+	spec.Shape.Name = readName(v.get("name"))
+	spec.Shape.Triggers = v.get("triggers").texts()
+	spec.Shape.Stable = v.get("stable_identity").flag(false)
+	readUserData(v, &spec)
+	readOpenStack(v, &spec)
+	spec.Identities.Triggers = readBySlot(v, "member_triggers", spec.Size)
+	spec.Adopt = readAdopt(v, spec.Size)
+
+	rollout, health := v.get("rollout"), v.get("health")
+	spec.Policy = readRollout(rollout, spec.Size, spec.Shape.Stable)
+	if v.get("size").known() && v.get("stable_identity").known() && rollout.known() {
+		checkBudget(rollout, spec.Size, spec.Policy)
+	}
+	spec.Check, spec.Repair = readHealth(health, &spec.Policy), health.get("repair").flag(false)
+	checkTimeouts(v.get("timeouts"))
+
+	if spec.Check.LoadBalancer && v.get("openstack").get("load_balancer").empty() {
+		health.get("load_balancer").errorf("There is no pool to ask. Add a load_balancer block to the openstack block, or remove this.")
+	}
+	if spec.Repair && health.known() && !spec.Check.Probes() && !spec.Check.LoadBalancer {
+		health.get("repair").errorf("There is nothing to probe. Add http, tcp, command or load_balancer, or remove this. Lost and stopped servers are repaired without it.")
+	}
+	if spec.Policy.Rollback && spec.Shape.WriteOnly() {
+		rollout.get("on_failure").errorf(`A rollback needs the earlier script, and user_data_wo is never stored. Use on_failure = "halt", or user_data.`)
+	}
+	return spec
+}
+
+// readState reads the configuration that a state holds. It was valid when it
+// was applied, and after an import most of it is absent.
+func readState(raw tftypes.Value) (group.Spec, value) {
+	v := rootValue(raw, &diag.Diagnostics{})
+	return readGroup(v), v
+}
+
+// storable reports whether Nova's database can hold the text, which it keeps in three bytes a character.
+func storable(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r > 0xffff })
+}
+
+func readName(v value) string {
+	const longest = 200
+	name := v.word()
+	switch {
+	case utf8.RuneCountInString(name) > longest:
+		v.errorf("It has %d characters. Use at most %d.", utf8.RuneCountInString(name), longest)
+	case name != strings.TrimSpace(name) || !storable(name) || strings.ContainsFunc(name, unicode.IsControl):
+		v.errorf("Nova refuses a name with space at either end, a control character or an emoji. Remove those.")
+	}
+	return name
+}
+
+func readUserData(v value, spec *group.Spec) {
+	v.oneOf(true, "user_data", "user_data_base64", "user_data_wo")
+	plain, encoded, writeOnly, version := v.get("user_data"), v.get("user_data_base64"), v.get("user_data_wo"), v.get("user_data_wo_version")
+	spec.Shape.UserData = checkUserData(plain, []byte(plain.text()))
+	if encoded.present() {
+		data, err := base64.StdEncoding.DecodeString(encoded.text())
+		if err != nil {
+			encoded.errorQuietly("It is not base64. For a plain script, use user_data.")
+		}
+		spec.Shape.UserData = checkUserData(encoded, data)
+	}
+	spec.WriteOnlyUserData = checkUserData(writeOnly, []byte(writeOnly.text()))
+	spec.Shape.UserDataVersion = version.word()
+	switch {
+	case writeOnly.present() && version.absent():
+		writeOnly.errorQuietly("It needs user_data_wo_version, whose change is what rolls the group. Add user_data_wo_version = 1.")
+	case writeOnly.absent() && version.present():
+		version.errorf("It stands for user_data_wo, which is not set. Set that, or use triggers.")
+	}
+}
+
+// checkUserData refuses what Nova would, and what would be accepted and never run.
+func checkUserData(v value, data []byte) []byte {
+	// Nova takes 65,535 characters of base64.
+	const longest = 49_149
+	firstLine, _, _ := bytes.Cut(data, []byte("\n"))
+	startsWith := func(prefixes ...string) bool {
+		for _, prefix := range prefixes {
+			if bytes.HasPrefix(data, []byte(prefix)) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case len(data) > longest:
+		v.errorQuietly("It has %d bytes, and Nova takes at most %d. Compress it (user_data_base64 = base64gzip(...)), or let it download the rest.", len(data), longest)
+	case startsWith("\ufeff#"):
+		v.errorQuietly("It starts with a byte order mark (BOM) before its first line, so the server would not recognise it and would not boot as intended. " +
+			`Save it as UTF-8 without a BOM, or use trimprefix(..., "\ufeff").`)
+	case startsWith("#!") && bytes.ContainsRune(firstLine, '\r'):
+		v.errorQuietly("Its #! line ends in CRLF, so the server would look for an interpreter whose name ends in a carriage return, and would not boot as intended. " +
+			`Save it with LF line endings, or use replace(..., "\r\n", "\n").`)
+	case !startsWith("#!") && bytes.HasPrefix(bytes.TrimSpace(data), []byte("#!")):
+		v.errorQuietly("There is white space before its #! line, so the server would not run it. Remove that; for an indented heredoc, use <<-EOT.")
+	case startsWith("H4sI", "IyEv", "I2Nsb3Vk", "Q29udGVudC1UeXBl"):
+		v.errorQuietly("It is in base64 already, and would be encoded twice. Use user_data_base64, or give the script as it is.")
+	}
+	if len(data) == 0 {
+		return nil
+	}
+	return data
+}
+
+func readBySlot(root value, name string, size int) map[string]string {
+	v := root.get(name)
+	for key := range v.entries() {
+		slot, err := strconv.Atoi(key)
+		switch {
+		case err != nil || slot < 0 || strconv.Itoa(slot) != key:
+			v.errorf(`%q is not a slot. The keys are those of members: "0", "1" and so on.`, key)
+		case slot >= size && root.get("size").known():
+			v.errorf("A group of size %d has no slot %d. Remove the entry, or raise the size.", size, slot)
+		}
+	}
+	return v.texts()
+}
+
+func readAdopt(root value, size int) map[string]string {
+	slots := map[string]string{}
+	for slot, entry := range root.get("adopt").entries() {
+		id := entry.word()
+		if other, taken := slots[id]; taken && id != "" {
+			root.get("adopt").errorf("The server %s is given for both slot %s and slot %s. Remove one.", id, min(slot, other), max(slot, other))
+		}
+		slots[id] = slot
+	}
+	return readBySlot(root, "adopt", size)
+}

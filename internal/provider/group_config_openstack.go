@@ -1,0 +1,297 @@
+package provider
+
+import (
+	"encoding/json"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+)
+
+// openstackReader reads the openstack block of one resource into its spec.
+type openstackReader struct {
+	root value
+	*group.Spec
+}
+
+func readOpenStack(root value, spec *group.Spec) {
+	v, r := root.get("openstack"), openstackReader{root, spec}
+	if v.absent() {
+		v.errorf("The openstack block is required: it gives the image, the flavor and a network.")
+		return
+	}
+	shape := &spec.Shape
+	shape.ImageID, shape.ImageName = v.get("image_id").word(), v.get("image_name").word()
+	shape.FlavorID, shape.FlavorName = v.get("flavor_id").word(), v.get("flavor_name").word()
+	shape.KeyPair, shape.ConfigDrive = v.get("key_pair").word(), v.get("config_drive").flag(false)
+	shape.Zones, shape.Hints = v.get("availability_zones").words(), readHints(v.get("scheduler_hints"))
+	shape.BlockDevices = readBlockDevices(v.get("block_device"))
+	r.networks(v.get("network"))
+	r.floatingIP(v.get("floating_ip"))
+	r.dataVolumes(v.get("data_volume"))
+	spec.StopBeforeDestroy = v.get("stop_before_destroy").flag(false)
+	spec.Settings = openstack.Settings{
+		Tags: readTags(v.get("tags")), Metadata: readMetadata(v.get("metadata")),
+		SecurityGroups: v.get("security_groups").words(), Pools: readPools(v.get("load_balancer")),
+	}
+	slices.Sort(spec.Settings.SecurityGroups)
+
+	v.oneOf(false, "flavor_name", "flavor_id")
+	devicesKnown := v.get("block_device").known()
+	v.oneOf(!devicesKnown || !shape.NeedsImage(), "image_name", "image_id")
+	if devicesKnown && !shape.NeedsImage() && shape.ImageID+shape.ImageName != "" {
+		v.errorf("The boot disk comes from a block_device's uuid, so the image would not be used. Remove the image, or that uuid.")
+	}
+}
+
+// needStable reports an argument that only a slot with an identity can have.
+func (r openstackReader) needStable(v value) {
+	if !r.Shape.Stable && r.root.get("stable_identity").known() {
+		v.errorf("This belongs to a slot, and passes from each of its servers to the next. Set stable_identity = true, or remove it.")
+	}
+}
+
+// perSlot reads a list that has an element for each slot.
+func (r openstackReader) perSlot(v value) []string {
+	if !v.present() {
+		return nil
+	}
+	r.needStable(v)
+	words := v.words()
+	if len(words) < r.Size {
+		v.errorf("It has %d elements, and the group has %d slots. Give one for each.", len(words), r.Size)
+	}
+	seen := map[string]bool{}
+	for _, word := range words {
+		if seen[word] && word != "" {
+			v.errorf("%s is given twice. Each slot needs its own.", word)
+		}
+		seen[word] = true
+	}
+	return words
+}
+
+// addressesPerSlot spells each address as Neutron does.
+func (r openstackReader) addressesPerSlot(v value) []string {
+	addresses := r.perSlot(v)
+	for i, text := range addresses {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses[i] = address.String()
+		} else if text != "" {
+			v.errorf("%q is not an IP address. Write it as 192.0.2.10.", text)
+		}
+	}
+	return addresses
+}
+
+func (r openstackReader) networks(v value) {
+	if v.empty() {
+		v.errorf("At least one network block is required.")
+	}
+	for _, block := range v.items() {
+		block.oneOf(!block.get("subnet_id").absent(), "name", "uuid")
+		network := openstack.Network{
+			ID: block.get("uuid").word(), Name: block.get("name").word(), SubnetID: block.get("subnet_id").word(),
+			Access: block.get("access_network").flag(false),
+		}
+		if network.Access && slices.ContainsFunc(r.Shape.Networks, func(n openstack.Network) bool { return n.Access }) {
+			block.get("access_network").errorf("Only one network can be the access network. Remove the others.")
+		}
+		for _, pair := range block.get("allowed_address_pairs").items() {
+			network.AddressPairs = append(network.AddressPairs, readAddressPair(pair))
+		}
+		r.Shape.Networks = append(r.Shape.Networks, network)
+		r.Identities.FixedIPs = append(r.Identities.FixedIPs, r.addressesPerSlot(block.get("fixed_ips")))
+	}
+}
+
+func readAddressPair(v value) openstack.AddressPair {
+	pair := openstack.AddressPair{IP: v.get("ip_address").word(), MAC: v.get("mac_address").word()}
+	if _, _, err := net.ParseCIDR(pair.IP); err != nil && net.ParseIP(pair.IP) == nil && pair.IP != "" {
+		v.get("ip_address").errorf("%q is neither an address nor a range. Write it as 192.0.2.10 or 192.0.2.0/24.", pair.IP)
+	}
+	if _, err := net.ParseMAC(pair.MAC); err != nil && pair.MAC != "" {
+		v.get("mac_address").errorf("%q is not a MAC address. Write it as fa:16:3e:00:00:01.", pair.MAC)
+	}
+	return pair
+}
+
+func (r openstackReader) floatingIP(v value) {
+	if v.present() {
+		v.oneOf(false, "pool", "addresses")
+		r.Shape.FloatingIP = &openstack.FloatingIP{Pool: v.get("pool").word(), Supplied: !v.get("addresses").absent()}
+		r.Identities.FloatingIPs = r.addressesPerSlot(v.get("addresses"))
+	}
+}
+
+const maxVolumeSize = 1 << 20
+
+func (r openstackReader) dataVolumes(v value) {
+	for _, block := range v.items() {
+		r.needStable(block)
+		block.oneOf(false, "size", "volume_ids")
+		volume := openstack.DataVolume{
+			Size: block.get("size").integer(0, 1, maxVolumeSize), Type: block.get("volume_type").word(), Supplied: block.get("volume_ids").present(),
+		}
+		doomed := block.get("delete_on_destroy").flag(false)
+		if volume.Supplied && (doomed || volume.Type != "") {
+			block.errorf("Volumes that you supply are neither made nor deleted here. Remove volume_type and delete_on_destroy.")
+		}
+		r.Shape.DataVolumes, r.DeleteVolumes = append(r.Shape.DataVolumes, volume), append(r.DeleteVolumes, doomed)
+		r.Identities.VolumeIDs = append(r.Identities.VolumeIDs, r.perSlot(block.get("volume_ids")))
+	}
+}
+
+func readBlockDevices(v value) []openstack.BlockDevice {
+	var devices []openstack.BlockDevice
+	for i, block := range v.items() {
+		d := openstack.BlockDevice{
+			UUID: block.get("uuid").word(), Destination: block.get("destination_type").choice("volume", "volume", "local"),
+			Size: block.get("volume_size").integer(0, 1, maxVolumeSize), VolumeType: block.get("volume_type").word(),
+			GuestFormat: block.get("guest_format").word(), DeviceType: block.get("device_type").word(), DiskBus: block.get("disk_bus").word(),
+			Keep: !block.get("delete_on_termination").flag(true),
+		}
+		if source := block.get("source_type"); source.text() == "volume" {
+			source.errorf("One volume cannot be attached to every member. Use data_volume with volume_ids, or a snapshot.")
+		} else {
+			d.Source = source.choice("image", "image", "snapshot", "blank")
+		}
+		if i > 0 || d.Source == "blank" {
+			d.BootIndex = -1
+		}
+		d.BootIndex = block.get("boot_index").integer(d.BootIndex, -1, 255)
+		if v.known() {
+			checkBlockDevice(block, d, devices)
+		}
+		devices = append(devices, d)
+	}
+	return devices
+}
+
+func checkBlockDevice(v value, d openstack.BlockDevice, earlier []openstack.BlockDevice) {
+	switch {
+	case d.Source == "snapshot" && d.UUID == "":
+		v.errorf("A disk made from a snapshot needs its id. Set uuid.")
+	case d.Source == "blank" && d.UUID != "":
+		v.errorf("A blank disk is made from nothing. Remove uuid.")
+	case d.Source == "image" && d.Destination == "local" && d.UUID != "":
+		v.errorf("A local disk is made from the group's image. Remove uuid, and set image_id.")
+	case d.Destination == "volume" && d.Source != "snapshot" && d.Size == 0:
+		v.errorf("A new volume needs a size. Set volume_size.")
+	case d.BootIndex >= 0 && slices.ContainsFunc(earlier, func(other openstack.BlockDevice) bool { return other.BootIndex == d.BootIndex }):
+		v.get("boot_index").errorf("Two disks have the boot index %d. Give one of them another, or -1.", d.BootIndex)
+	}
+}
+
+func readPools(v value) []openstack.Pool {
+	var pools []openstack.Pool
+	for _, block := range v.items() {
+		pool := openstack.Pool{
+			ID: block.get("pool_id").word(), Port: block.get("protocol_port").port(), SubnetID: block.get("subnet_id").word(),
+			MonitorPort: block.get("monitor_port").port(), Drain: block.get("drain_time").duration(15*time.Second, 0),
+		}
+		if id, err := uuid.Parse(pool.ID); err == nil {
+			pool.ID = id.String()
+		} else if pool.ID != "" {
+			block.get("pool_id").errorf("%q is not an id. Find the pool's with `openstack loadbalancer pool list`.", pool.ID)
+		}
+		if block.known() && slices.ContainsFunc(pools, pool.SameAs) {
+			block.errorf("Pool %s is given twice with the port %d. Remove one.", pool.ID, pool.Port)
+		}
+		pools = append(pools, pool)
+	}
+	// Each pool takes room in a server's metadata.
+	const most = 20
+	if len(pools) > most {
+		v.errorf("There are %d pools. Use at most %d.", len(pools), most)
+	}
+	return pools
+}
+
+func reserved(text string) bool { return strings.HasPrefix(strings.ToLower(text), openstack.Prefix) }
+
+func readTags(v value) []string {
+	// Nova allows 50, of which two are ours.
+	const most, longest = 48, 60
+	tags := v.words()
+	slices.Sort(tags)
+	if len(tags) > most {
+		v.errorf("There are %d tags. Use at most %d.", len(tags), most)
+		return nil
+	}
+	for i, tag := range tags {
+		switch {
+		case utf8.RuneCountInString(tag) > longest || strings.ContainsAny(tag, "/,") || !storable(tag):
+			v.errorf(`Nova refuses the tag %q. Use at most %d characters, with no "/", "," or emoji.`, tag, longest)
+		case reserved(tag):
+			v.errorf("The tag %q starts with %q, which marks the group's own. Choose another.", tag, openstack.Prefix)
+		case tag != "" && slices.ContainsFunc(tags[:i], func(other string) bool { return strings.EqualFold(tag, other) }):
+			v.errorf("The tag %q is given twice, as Nova ignores letter case. Remove one.", tag)
+		}
+	}
+	return tags
+}
+
+var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]{1,255}$`)
+
+func readMetadata(v value) map[string]string {
+	// Nova allows 128 by default, and the rest are for our marks.
+	const most, longest = 100, 255
+	metadata := v.texts()
+	if len(metadata) > most {
+		v.errorf("There are %d items. Use at most %d.", len(metadata), most)
+	}
+	for key, text := range metadata {
+		switch {
+		case !metadataKey.MatchString(key):
+			v.errorf(`Nova refuses the key %q. Use 1 to 255 letters, digits, spaces and "-_:.".`, key)
+		case reserved(key):
+			v.errorf("The key %q starts with %q, which marks the group's own. Choose another.", key, openstack.Prefix)
+		case utf8.RuneCountInString(text) > longest || !storable(text):
+			v.errorf("Nova refuses the value of %q. Use at most %d characters, and no emoji.", key, longest)
+		}
+	}
+	return metadata
+}
+
+func readHints(v value) map[string]any {
+	hints := map[string]any{}
+	for name, text := range v.get("additional_properties").texts() {
+		hints[name] = text
+	}
+	for _, name := range []string{"group", "query", "target_cell"} {
+		if text := v.get(name).word(); text != "" {
+			hints[name] = text
+		}
+	}
+	for _, name := range []string{"different_host", "same_host", "different_cell"} {
+		if words := v.get(name).words(); len(words) > 0 {
+			hints[name] = words
+		}
+	}
+	if id := v.get("group"); id.present() && uuid.Validate(id.text()) != nil {
+		id.errorf("%q is not an id. Find the server group's with `openstack server group list`.", id.text())
+	}
+	if query := v.get("query"); query.present() && !json.Valid([]byte(query.text())) {
+		query.errorf(`It is not JSON. Write it as jsonencode([">=", "$free_ram_mb", 1024]).`)
+	}
+	if near := v.get("build_near_host_ip"); near.present() {
+		if _, err := netip.ParsePrefix(near.text()); err != nil {
+			near.errorf("%q is not a range. Write it as 192.0.2.1/24.", near.text())
+		}
+		address, bits, _ := strings.Cut(near.text(), "/")
+		hints["build_near_host_ip"], hints["cidr"] = address, "/"+bits
+	}
+	if len(hints) == 0 {
+		return nil
+	}
+	return hints
+}

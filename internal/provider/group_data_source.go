@@ -1,0 +1,79 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+)
+
+type groupDataSource struct{ connection *connection }
+
+var (
+	_ datasource.DataSourceWithConfigure      = (*groupDataSource)(nil)
+	_ datasource.DataSourceWithValidateConfig = (*groupDataSource)(nil)
+)
+
+func (d *groupDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_group"
+}
+
+func (d *groupDataSource) Configure(_ context.Context, req datasource.ConfigureRequest, _ *datasource.ConfigureResponse) {
+	d.connection, _ = req.ProviderData.(*connection)
+}
+
+func (d *groupDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
+	member := map[string]schema.Attribute{}
+	for name, description := range memberFields {
+		member[name] = schema.StringAttribute{Computed: true, MarkdownDescription: description}
+	}
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "The members of a group that another configuration manages. It reads the cloud, and probes nothing.",
+		Attributes: map[string]schema.Attribute{
+			"name": schema.StringAttribute{Optional: true, Computed: true, MarkdownDescription: "The group's name. Exactly one group with servers must have it. " +
+				"One of this and `id` is required."},
+			"id":       schema.StringAttribute{Optional: true, Computed: true, MarkdownDescription: "The group's id. A group with no servers gives no members."},
+			"revision": schema.StringAttribute{Computed: true, MarkdownDescription: "The members' revision, or null while they differ."},
+			"members": schema.MapNestedAttribute{
+				Computed: true, MarkdownDescription: "The slots that have a server.", NestedObject: schema.NestedAttributeObject{Attributes: member},
+			},
+		},
+	}
+}
+
+func (d *groupDataSource) ValidateConfig(_ context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
+	config := rootValue(req.Config.Raw, &resp.Diagnostics)
+	config.oneOf(false, "name", "id")
+	config.get("name").word()
+	config.get("id").word()
+}
+
+func (d *groupDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
+	config := rootValue(req.Config.Raw, &resp.Diagnostics)
+	cloud, err := d.connection.cloud(ctx)
+	if err != nil {
+		addError(&resp.Diagnostics, cannotConnect, err)
+		return
+	}
+	id := config.get("id").text()
+	if id == "" {
+		id, err = group.Find(ctx, cloud, config.get("name").text())
+	}
+	var record group.Record
+	if err == nil {
+		record, err = group.Refresh(ctx, cloud, id, group.Spec{}, group.Record{})
+	}
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot read the group", err)
+		return
+	}
+	name, _, revision := record.Describe()
+	if config.get("name").present() {
+		name = config.get("name").text()
+	}
+	resp.State.Raw = with(req.Config.Raw, fields{
+		"id": textValue(id), "name": textValue(name), "revision": textValue(revision), "members": membersValue(record.Members(group.Spec{})),
+	})
+}

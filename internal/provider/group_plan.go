@@ -1,0 +1,165 @@
+package provider
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+)
+
+func (r *groupResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	readGroup(rootValue(req.Config.Raw, &resp.Diagnostics))
+}
+
+// ModifyPlan goes by the configuration, the state and what Read recorded. It asks
+// the cloud only to find errors, so it gives the same values again at apply.
+func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	diags := &resp.Diagnostics
+	if req.Plan.Raw.IsNull() {
+		refuseIfProtected(req.State.Raw, diags)
+		return
+	}
+	config := rootValue(req.Config.Raw, diags)
+	change := group.Change{Spec: readGroup(config)}
+	planned := fields{"id": unknown(tftypes.String)}
+	if !req.State.Raw.IsNull() {
+		change.Prior, _ = readState(req.State.Raw)
+		change.Record = loadRecord(ctx, req.Private, diags)
+		planned["id"] = fieldsOf(req.State.Raw)["id"]
+	}
+	if diags.HasError() {
+		return
+	}
+
+	preview := change.Preview()
+	planned["revision"], planned["pending"] = textValue(preview.Revision), numberValue(preview.Held)
+	planned["members"], planned["rollout_summary"] = plannedMembersValue(preview.Members), textValue(preview.Summary)
+	switch uncertainty(config) {
+	case whoGoes:
+		planned["revision"], planned["pending"], planned["members"] = unknown(tftypes.String), unknown(tftypes.Number), unknownMembers(config, change.Spec.Size)
+		planned["rollout_summary"] = unknown(tftypes.String)
+		r.checkKnownNames(ctx, change, diags)
+	case whatChanges:
+		planned["rollout_summary"] = unknown(tftypes.String)
+		r.review(ctx, change, preview, diags)
+	case certain:
+		r.review(ctx, change, preview, diags)
+		planned["rollout_summary"] = plannedSummary(req, planned, preview)
+	}
+	resp.Plan.Raw = with(req.Plan.Raw, planned)
+}
+
+// plannedSummary keeps the last summary while there is nothing to do, or the
+// plan would never be empty. Where only the summary could show that there is
+// work, and it reads as before, it is unknown instead.
+func plannedSummary(req resource.ModifyPlanRequest, planned fields, preview group.Preview) tftypes.Value {
+	summary := textValue(preview.Summary)
+	if req.State.Raw.IsNull() {
+		return summary
+	}
+	last := fieldsOf(req.State.Raw)["rollout_summary"]
+	unchanged := with(with(req.Plan.Raw, planned), fields{"rollout_summary": last}).Equal(req.State.Raw)
+	switch {
+	case unchanged && !preview.Work:
+		return last
+	case unchanged && summary.Equal(last):
+		return unknown(tftypes.String)
+	default:
+		return summary
+	}
+}
+
+// doubt is how much of a plan its unknown values leave open.
+type doubt int
+
+const (
+	certain     doubt = iota
+	whatChanges       // in place, to the members that stay
+	whoGoes
+)
+
+// uncertainty leaves members known wherever it can: an unknown member makes
+// Terraform replace the resources that are built from it.
+func uncertainty(config value) doubt {
+	harmless := []string{"user_data_wo", "hook", "timeouts", "deletion_protection", "openstack", "health"}
+	for name := range fieldsOf(config.raw) {
+		if !slices.Contains(harmless, name) && !config.get(name).known() {
+			return whoGoes
+		}
+	}
+	block := config.get("openstack")
+	if !block.present() || !config.get("health").get("repair").known() || !block.get("load_balancer").raw.IsKnown() {
+		return whoGoes
+	}
+	inPlace := []string{"tags", "metadata", "security_groups", "load_balancer", "stop_before_destroy"}
+	for name := range fieldsOf(block.raw) {
+		if !slices.Contains(inPlace, name) && !block.get(name).known() {
+			return whoGoes
+		}
+	}
+	if slices.ContainsFunc(block.get("load_balancer").items(), func(pool value) bool { return !pool.get("subnet_id").known() }) {
+		return whoGoes
+	}
+	if !block.known() || !config.get("health").known() {
+		return whatChanges
+	}
+	return certain
+}
+
+// unknownMembers keeps the keys known, so that for_each works.
+func unknownMembers(config value, size int) tftypes.Value {
+	if !config.get("size").known() {
+		return unknown(membersType)
+	}
+	members := map[string]group.Planned{}
+	for _, slot := range group.Slots(size) {
+		members[slot] = group.Planned{Replaced: true}
+	}
+	return plannedMembersValue(members)
+}
+
+func (r *groupResource) review(ctx context.Context, change group.Change, preview group.Preview, diags *diag.Diagnostics) {
+	notices, err := change.Review(preview)
+	addNotices(diags, notices)
+	addError(diags, "Cannot plan the group", err)
+	if err != nil || !r.connection.ready() {
+		return
+	}
+	cloud, err := r.connection.cloud(ctx)
+	if err != nil {
+		addError(diags, cannotConnect, err)
+		return
+	}
+	_, notices, err = change.Resolve(ctx, cloud, preview)
+	addNotices(diags, notices)
+	addError(diags, "Cannot look up the group's image, flavor and networks", err)
+}
+
+// checkKnownNames finds mistakes in the names that are known already. It skips
+// the image that the group has, as members may not need it again.
+func (r *groupResource) checkKnownNames(ctx context.Context, change group.Change, diags *diag.Diagnostics) {
+	if !r.connection.ready() {
+		return
+	}
+	cloud, err := r.connection.cloud(ctx)
+	if err != nil {
+		addError(diags, cannotConnect, err)
+		return
+	}
+	shape, prior := change.Spec.Shape, change.Prior.Shape
+	if shape.ImageID == prior.ImageID && shape.ImageName == prior.ImageName {
+		shape.ImageID, shape.ImageName = "", ""
+	}
+	_, err = cloud.Resolve(ctx, shape, "")
+	addError(diags, "Cannot look up the group's image, flavor and networks", err)
+}
+
+func refuseIfProtected(state tftypes.Value, diags *diag.Diagnostics) {
+	if spec, v := readState(state); v.get("deletion_protection").flag(false) {
+		diags.AddError("The group is protected", "The group "+spec.Shape.Name+" has deletion_protection = true. To destroy it, first apply deletion_protection = false.")
+	}
+}

@@ -1,0 +1,158 @@
+package provider
+
+import (
+	"context"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"github.com/hashicorp/terraform-plugin-log/tflog"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+const cannotConnect = "Cannot connect to OpenStack"
+
+type groupResource struct{ connection *connection }
+
+var (
+	_ resource.ResourceWithConfigure      = (*groupResource)(nil)
+	_ resource.ResourceWithValidateConfig = (*groupResource)(nil)
+	_ resource.ResourceWithModifyPlan     = (*groupResource)(nil)
+	_ resource.ResourceWithImportState    = (*groupResource)(nil)
+)
+
+func (r *groupResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_group"
+}
+
+func (r *groupResource) Configure(_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse) {
+	r.connection, _ = req.ProviderData.(*connection)
+}
+
+// operate runs one of the operation's methods within its time limit, and reports whether it succeeded.
+func (r *groupResource) operate(ctx context.Context, op *group.Operation, root value, name string, method func(context.Context) error, diags *diag.Diagnostics) bool {
+	changing.Add(1)
+	defer changing.Add(-1)
+	ctx, cancel := withTimeout(ctx, root, name)
+	defer cancel()
+
+	sink, err := progress.Open(op.Spec.Shape.Name, op.ID)
+	if err != nil {
+		addError(diags, "Cannot write events", err)
+		return false
+	}
+	defer func() { _ = sink.Close() }()
+	op.Events = func(event rolling.Event) {
+		sink.Write(event)
+		tflog.Info(ctx, progress.Line(op.Spec.Shape.Name, event), map[string]any{"event": event.Type, "slot": event.Slot, "revision": event.Revision})
+	}
+	if op.Cloud, err = r.connection.cloud(ctx); err != nil {
+		addError(diags, cannotConnect, err)
+		return false
+	}
+	err = method(ctx)
+	addNotices(diags, op.Notices)
+	addError(diags, "Cannot "+name+" the group", err)
+	return err == nil
+}
+
+// appliedState is the plan with its unknown values filled in.
+func appliedState(plan tftypes.Value, op *group.Operation, summary string) tftypes.Value {
+	return settle(plan, with(plan, fields{
+		"id": textValue(op.ID), "rollout_summary": textValue(summary), "members": membersValue(op.Record.Members(op.Spec)),
+	}))
+}
+
+func (r *groupResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	config := rootValue(req.Config.Raw, &resp.Diagnostics)
+	op := &group.Operation{Change: group.Change{Spec: readGroup(config)}, ID: group.NewID(), Unsaved: true}
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	summary := op.Preview().Summary
+	succeeded := r.operate(ctx, op, config, "create", op.Create, &resp.Diagnostics)
+	if !succeeded && op.Unsaved {
+		return
+	}
+	resp.State.Raw = appliedState(req.Plan.Raw, op, summary)
+	if !succeeded {
+		// Protection would keep Terraform from starting a tainted group over.
+		resp.State.Raw = with(observedState(resp.State.Raw, op.Spec, op.Record), fields{"deletion_protection": tftypes.NewValue(tftypes.Bool, nil)})
+	}
+	resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, op.Record.Encode())...)
+}
+
+func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	if !r.connection.ready() {
+		// The plan goes by the last reading, and the apply stops if that is stale.
+		return
+	}
+	spec, state := readState(req.State.Raw)
+	record := loadRecord(ctx, req.Private, &resp.Diagnostics)
+	ctx, cancel := withTimeout(ctx, state, "read")
+	defer cancel()
+	cloud, err := r.connection.cloud(ctx)
+	if addError(&resp.Diagnostics, cannotConnect, err); resp.Diagnostics.HasError() {
+		return
+	}
+	if record, err = group.Refresh(ctx, cloud, state.get("id").text(), spec, record); err != nil {
+		addError(&resp.Diagnostics, "Cannot read the group", err)
+		return
+	}
+	base := req.State.Raw
+	if state.get("openstack").absent() {
+		var revision string
+		spec.Shape.Name, spec.Size, revision = record.Describe()
+		base = with(base, fields{"name": textValue(spec.Shape.Name), "size": numberValue(spec.Size), "revision": textValue(revision)})
+	}
+	resp.State.Raw = observedState(base, spec, record)
+	resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, record.Encode())...)
+}
+
+func (r *groupResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	config := rootValue(req.Config.Raw, &resp.Diagnostics)
+	prior, state := readState(req.State.Raw)
+	change := group.Change{Prior: prior, Spec: readGroup(config), Record: loadRecord(ctx, req.Private, &resp.Diagnostics)}
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	op := &group.Operation{Change: change, ID: state.get("id").text()}
+	if r.operate(ctx, op, config, "update", op.Update, &resp.Diagnostics) {
+		resp.State.Raw = appliedState(req.Plan.Raw, op, change.Preview().Summary)
+	} else {
+		// With the prior configuration and the real members, both a retry and a revert plan right (P3).
+		resp.State.Raw = observedState(req.State.Raw, prior, op.Record)
+	}
+	resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, op.Record.Encode())...)
+}
+
+func (r *groupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	// A replacement gets here without a plan to destroy.
+	refuseIfProtected(req.State.Raw, &resp.Diagnostics)
+	spec, state := readState(req.State.Raw)
+	change := group.Change{Prior: spec, Spec: spec, Record: loadRecord(ctx, req.Private, &resp.Diagnostics)}
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	op := &group.Operation{Change: change, ID: state.get("id").text()}
+	if !r.operate(ctx, op, state, "delete", op.Destroy, &resp.Diagnostics) {
+		resp.State.Raw = observedState(req.State.Raw, spec, op.Record)
+		resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, op.Record.Encode())...)
+	}
+}
+
+func (r *groupResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	cloud, err := r.connection.cloud(ctx)
+	if err != nil {
+		addError(&resp.Diagnostics, cannotConnect, err)
+		return
+	}
+	id := strings.TrimSpace(req.ID)
+	addError(&resp.Diagnostics, "Cannot import the group", group.CheckExists(ctx, cloud, id))
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("id"), id)...)
+}

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -93,8 +94,8 @@ func glance(method string, path ...string) request {
 // where adds filters, given as name and value in turn.
 func (r request) where(pairs ...string) request {
 	r.query = url.Values{}
-	for i := 0; i < len(pairs); i += 2 {
-		r.query.Add(pairs[i], pairs[i+1])
+	for pair := range slices.Chunk(pairs, 2) {
+		r.query.Add(pair[0], pair[1])
 	}
 	return r
 }

@@ -19,7 +19,7 @@ func (j *job) applySettings(ctx context.Context) error {
 	labels := j.settings.fingerprints()
 	managed := strings.Split(p.mark(keyLabels)+","+labels, ",")
 	slices.Sort(managed)
-	managed = slices.DeleteFunc(slices.Compact(managed), func(print string) bool { return print == "" })
+	managed = slices.DeleteFunc(slices.Compact(managed), func(text string) bool { return text == "" })
 
 	changes := maps.Clone(j.settings.Metadata)
 	if changes == nil {

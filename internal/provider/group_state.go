@@ -92,9 +92,9 @@ func settle(planned, actual tftypes.Value) tftypes.Value {
 	case planned.IsFullyKnown():
 		return planned
 	}
-	settled, real := fieldsOf(planned), fieldsOf(actual)
+	settled, found := fieldsOf(planned), fieldsOf(actual)
 	for name, part := range settled {
-		settled[name] = settle(part, real[name])
+		settled[name] = settle(part, found[name])
 	}
 	return tftypes.NewValue(planned.Type(), settled)
 }

@@ -109,7 +109,7 @@ func (p *pass) count(s *slot) {
 		}
 	}
 	// A scale-out that was given up leaves the group at the size that it reached.
-	if !s.wanted || p.stopped() && p.Want.New[s.name] && p.vacant(s) {
+	if !s.wanted || p.stopped() && p.neverFilled(s) {
 		return
 	}
 	p.size++
@@ -146,14 +146,14 @@ func (p *pass) emit(a Action) {
 	}
 }
 
-// takeDown removes a member, or parks it, and reports whether it could.
-func (p *pass) takeDown(s *slot, m Member, reason string) bool {
+// takeDown removes a member, or parks it.
+func (p *pass) takeDown(s *slot, m Member, reason string) {
 	last := p.last[m.ID]
 	// A refusal, such as a hook's, stands. Only clean-up gets a second try.
 	refused := p.stopped() && last.Verb.takesDown() && last.Err != nil &&
 		(last.Undo || m.State == Ready || m.State == Unproven)
 	if p.busy[m.ID] != "" || refused || last.Verb == Park {
-		return false
+		return
 	}
 	verb := Remove
 	if why := p.reasonToKeep(s, m); why != "" {
@@ -170,7 +170,6 @@ func (p *pass) takeDown(s *slot, m Member, reason string) bool {
 			p.vacantCount++
 		}
 	}
-	return true
 }
 
 func (p *pass) reasonToKeep(s *slot, m Member) string {

@@ -25,6 +25,9 @@ func (p *pass) standingIn(s *slot) []Member { return filter(s.members, p.standin
 
 func (p *pass) vacant(s *slot) bool { return !slices.ContainsFunc(s.members, p.standing) }
 
+// neverFilled reports a slot that this run adds, and that has no ready member yet.
+func (p *pass) neverFilled(s *slot) bool { return p.Want.New[s.name] && p.vacant(s) }
+
 func (p *pass) servingIn(s *slot) bool {
 	return slices.ContainsFunc(s.members, func(m Member) bool { return p.standing(m) && m.serving() })
 }
@@ -66,8 +69,7 @@ func (p *pass) target(s *slot) string {
 	}
 	lastGood := p.Want.LastGood
 	good := filter(p.standingIn(s), func(m Member) bool { return !p.rejected[m.ID] })
-	canBuild := lastGood != "" && !p.unbuildable[[2]string{s.name, lastGood}] &&
-		!(p.Want.New[s.name] && p.vacant(s))
+	canBuild := lastGood != "" && !p.unbuildable[[2]string{s.name, lastGood}] && !p.neverFilled(s)
 	has := func(revision string) bool {
 		return slices.ContainsFunc(good, func(m Member) bool { return m.Revision == revision })
 	}

@@ -79,7 +79,7 @@ type trial struct {
 }
 
 func newWorld(seed uint64) *world {
-	return &world{random: rand.New(rand.NewPCG(seed, 0)), machines: map[string]*machine{}, everMarked: map[string]*machine{}}
+	return &world{random: rand.New(rand.NewPCG(seed, 0)), machines: map[string]*machine{}, everMarked: map[string]*machine{}} //nolint:gosec // It must be seeded.
 }
 
 func (w *world) breach(promise, format string, args ...any) {

@@ -1,0 +1,96 @@
+package unitfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// File is a parsed unit file or drop-in. The zero File has no sections.
+type File struct {
+	sections []string
+	settings []setting
+}
+
+type setting struct {
+	section, key, value string
+	line                int
+}
+
+// Parse reads content as systemd does, except that a line which systemd would
+// drop with only a warning in the journal is an error.
+//
+// It doesn't use go-systemd's parser, which refuses lines of 2 KiB, lets a
+// comment that ends in a backslash swallow the next setting, ends a continued
+// line at a comment or a CRLF, and quotes content in errors with no line number.
+func Parse(content string) (File, error) {
+	lines, err := logicalLines(content)
+	if err != nil {
+		return File{}, err
+	}
+	if len(lines) == 0 {
+		return File{}, errors.New("the content is empty or all comments, and systemd treats an empty unit as masked: write a section such as [Service]")
+	}
+	var f File
+	for _, l := range lines {
+		if err := f.add(l); err != nil {
+			return File{}, fmt.Errorf("line %d: %w", l.number, err)
+		}
+	}
+	return f, nil
+}
+
+func (f *File) add(l line) error {
+	if !utf8.ValidString(l.text) {
+		return errors.New("systemd refuses text that is not UTF-8: save the file as UTF-8")
+	}
+	if strings.HasPrefix(l.text, "[") {
+		return f.addSection(l.text)
+	}
+	key, value, found := strings.Cut(l.text, "=")
+	switch {
+	case len(f.sections) == 0:
+		return errors.New("this comes before any section: start with a header such as [Service], and pass a file's content rather than its path")
+	case !found:
+		return errors.New(`there is no "=", so systemd would ignore this line: write key=value, or end the line before with a backslash and no space after it`)
+	case key == "":
+		return errors.New(`there is no key before the "=": write key=value`)
+	}
+	f.settings = append(f.settings, setting{f.sections[len(f.sections)-1], trim(key), trim(value), l.number})
+	return nil
+}
+
+func (f *File) addSection(header string) error {
+	name, closed := strings.CutSuffix(header[1:], "]")
+	switch {
+	case !closed:
+		return errors.New(`the section header doesn't end in "]": write it as [Service], with nothing after it, not even a comment`)
+	case name == "", name != trim(name), strings.ContainsAny(name, `"'\`), strings.ContainsFunc(name, unicode.IsControl):
+		return errors.New("the section's name is empty, padded, or has a quote, backslash or control character: write it as [Service]")
+	}
+	f.sections = append(f.sections, name)
+	return nil
+}
+
+// Has reports whether the file has the section, even an empty one.
+func (f File) Has(section string) bool { return slices.Contains(f.sections, section) }
+
+// Last returns the last value given to key, or "" if there is none. Quotes,
+// escapes and specifiers stay as written, since their meaning depends on the key.
+func (f File) Last(section, key string) string { return last(section, key, f) }
+
+// last lets later files override earlier ones, with an empty value too.
+func last(section, key string, files ...File) string {
+	var value string
+	for _, f := range files {
+		for _, s := range f.settings {
+			if s.section == section && s.key == key {
+				value = s.value
+			}
+		}
+	}
+	return value
+}

@@ -32,9 +32,7 @@ func logicalLines(content string) ([]line, error) {
 		}
 		joined.Reset()
 	}
-	for i, text := range strings.Split(lineEnds.Replace(content), "\n") {
-		// Not only on the first line: templates join files that each have one.
-		text = strings.TrimPrefix(text, byteOrderMark)
+	for i, text := range strings.Split(lineEnds.Replace(StripBOM(content)), "\n") {
 		if joined.Len() == 0 {
 			start = i + 1
 		}
@@ -68,3 +66,10 @@ func isContinued(text string) bool {
 
 // trim leaves Unicode spaces alone, as systemd does.
 func trim(s string) string { return strings.Trim(s, " \t") }
+
+// StripBOM drops the byte order mark from the start of each line, as Parse
+// does: joined files may have several. Podman refuses a Quadlet that has one,
+// and systemd misreads all but the first, so install the result.
+func StripBOM(content string) string {
+	return strings.ReplaceAll(strings.TrimPrefix(content, byteOrderMark), "\n"+byteOrderMark, "\n")
+}

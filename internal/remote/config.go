@@ -1,0 +1,121 @@
+// Package remote runs POSIX shell scripts on hosts over SSH. It owns
+// credentials, host keys, the bastion, sudo and every deadline, and knows
+// nothing of what the scripts do.
+package remote
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// The kinds of failure, for errors.Is.
+var (
+	// ErrUnreachable is no connection, a time-out, or a connection lost in mid-script.
+	ErrUnreachable = errors.New("no answer over SSH")
+	// ErrHostKey is a host key that is unknown, changed or revoked.
+	ErrHostKey = errors.New("untrusted host key")
+	// ErrAuth is credentials that are unusable or refused, or a login that gives no shell.
+	ErrAuth = errors.New("cannot log in")
+	// ErrSudo is a sudo that is missing, refuses, or wants what it cannot be given.
+	ErrSudo = errors.New("cannot become root")
+)
+
+// HostKeyMode says where trust in a host's key comes from, when its Target names none.
+type HostKeyMode string
+
+const (
+	// Strict trusts only known_hosts.
+	Strict HostKeyMode = "strict"
+	// AcceptNew also trusts the first key of a host that known_hosts does not list.
+	AcceptNew HostKeyMode = "accept_new"
+	// Console has the caller pass the keys in a server's boot log. Without them it is Strict.
+	Console HostKeyMode = "console"
+)
+
+const (
+	defaultPort           = 22
+	defaultConnectTimeout = 10 * time.Second
+	defaultKnownHosts     = "~/.ssh/known_hosts"
+)
+
+// Config is the provider's ssh block. The zero value logs in as the current
+// user with the agent's keys, and trusts only ~/.ssh/known_hosts.
+type Config struct {
+	User string
+	Port int
+	Credentials
+
+	Sudo         *bool  // nil: unless the user is root
+	SudoPassword string // defaults to Password
+
+	KnownHosts     string // a path, which may start with ~
+	HostKeys       HostKeyMode
+	ConnectTimeout time.Duration
+	Bastion        *Bastion
+
+	Environment *Environment // nil: that of this process
+}
+
+// Credentials are the ways to log in.
+type Credentials struct {
+	PrivateKey  string // PEM text
+	Passphrase  string
+	Certificate string // for PrivateKey, or else for one of the agent's keys
+	Password    string
+	Agent       *bool // nil: unless there is a PrivateKey or a Password
+}
+
+// Bastion is the host through which all others are reached.
+type Bastion struct {
+	Address string
+	Port    int    // defaults to 22
+	User    string // defaults to the Config's
+	// Credentials default to the Config's, if none is set.
+	Credentials
+	// HostKey replaces known_hosts. No mode accepts a new bastion, as nothing would pin its key.
+	HostKey string
+}
+
+// Environment is all that the package takes from the machine it runs on.
+type Environment struct {
+	Home        string
+	User        string
+	AgentSocket string
+}
+
+func processEnvironment() *Environment {
+	env := &Environment{AgentSocket: os.Getenv("SSH_AUTH_SOCK"), User: os.Getenv("USER")}
+	env.Home, _ = os.UserHomeDir()
+	// Containers often run under an id that has no entry.
+	if current, err := user.Current(); err == nil {
+		// Windows gives DOMAIN\name.
+		env.User = current.Username[strings.LastIndex(current.Username, `\`)+1:]
+		env.Home = cmp.Or(env.Home, current.HomeDir)
+	}
+	return env
+}
+
+func (e *Environment) expand(path string) string {
+	if e.Home != "" && (strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`)) {
+		return filepath.Join(e.Home, path[2:])
+	}
+	return path
+}
+
+func (c Config) withDefaults() Config {
+	if c.Environment == nil {
+		c.Environment = processEnvironment()
+	}
+	c.User = cmp.Or(c.User, c.Environment.User)
+	c.Port = cmp.Or(c.Port, defaultPort)
+	c.SudoPassword = cmp.Or(c.SudoPassword, c.Password)
+	c.KnownHosts = c.Environment.expand(cmp.Or(c.KnownHosts, defaultKnownHosts))
+	c.HostKeys = cmp.Or(c.HostKeys, Strict)
+	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, defaultConnectTimeout)
+	return c
+}

@@ -1,0 +1,70 @@
+package remote
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// connection is one login.
+type connection struct {
+	client *ssh.Client
+	socket *watchedConn
+	ended  chan struct{}
+	// badSudoPassword keeps a polling caller from locking the account.
+	badSudoPassword atomic.Bool
+}
+
+func newConnection(client *ssh.Client, socket *watchedConn) *connection {
+	c := &connection{client: client, socket: socket, ended: make(chan struct{})}
+	go func() {
+		_ = client.Wait()
+		close(c.ended)
+	}()
+	return c
+}
+
+// keepAlive closes the connection when ctx ends, or after twice the time-out in silence.
+func (c *connection) keepAlive(ctx context.Context, timeout time.Duration) {
+	defer func() { _ = c.client.Close() }()
+	ticker := time.NewTicker(timeout / 2)
+	defer ticker.Stop()
+	var asking atomic.Bool
+	// Any byte counts, as a reply can queue behind a large script. Ticks are
+	// counted, not time, so that a pause of this process is not held against the host.
+	for silent := 0; silent < 4; silent++ {
+		select {
+		case <-ticker.C:
+		case <-c.ended:
+			return
+		case <-ctx.Done():
+			return
+		}
+		if c.socket.heard.Swap(false) {
+			silent = -1
+		}
+		if !asking.Swap(true) {
+			go func() {
+				_, _, _ = c.client.SendRequest("keepalive@openssh.com", true, nil)
+				asking.Store(false)
+			}()
+		}
+	}
+}
+
+// watchedConn notes that something has arrived.
+type watchedConn struct {
+	net.Conn
+	heard atomic.Bool
+}
+
+func (c *watchedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.heard.Store(true)
+	}
+	return n, err
+}

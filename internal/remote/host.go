@@ -1,0 +1,182 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// Together these stay under sshd's default MaxSessions of 10. They are apart
+	// so that those who hold locks can always run scripts.
+	maxRuns    = 5
+	maxStreams = 4
+
+	defaultScriptTimeout = 10 * time.Minute
+)
+
+// Script is a POSIX shell script. It runs with LC_ALL=C and the sbin directories in PATH.
+type Script struct {
+	// Text may be large and hold secrets. It never appears in arguments or errors.
+	Text string
+	// Root runs it through sudo, as configured.
+	Root bool
+	// Timeout starts once the host is ready for the script, and defaults to 10
+	// minutes. For Start it bounds only the sending.
+	Timeout time.Duration
+}
+
+// Result is how a script ended.
+type Result struct {
+	// Status is 128 plus the signal's number if the script was killed.
+	Status int
+	// Stdout is the first 32 MiB, and Stderr the last 64 KiB.
+	Stdout, Stderr string
+	// Truncated means that Stdout is incomplete.
+	Truncated bool
+}
+
+// Quote makes s one word of a POSIX shell.
+func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// Host runs scripts on one host. It is safe for concurrent use.
+type Host struct {
+	config  *Config
+	link    *link
+	runs    chan struct{}
+	streams chan struct{}
+
+	mu     sync.Mutex
+	spares map[*attempt]struct{}
+}
+
+func newHost(config *Config, l *link) *Host {
+	return &Host{
+		config:  config,
+		link:    l,
+		runs:    make(chan struct{}, maxRuns),
+		streams: make(chan struct{}, maxStreams),
+		spares:  map[*attempt]struct{}{},
+	}
+}
+
+// HostKey is the key that the host showed, in authorized_keys form, or "" before it has.
+func (h *Host) HostKey() string {
+	if key := h.link.verifier.metKey(); key != nil {
+		return formatKey(key)
+	}
+	return ""
+}
+
+// Close disconnects, for every caller that shares the Host. A later use
+// connects again, and expects the same key.
+func (h *Host) Close() {
+	h.link.drop()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for spare := range h.spares {
+		spare.cancel(errClosed)
+	}
+}
+
+// Run runs a script with an empty stdin, at most once. An error means that
+// there is no exit status; the Result then has Status -1 and the output so far.
+// A script that is given up on is not killed, and may run on.
+func (h *Host) Run(ctx context.Context, script Script) (Result, error) {
+	result, err := h.run(ctx, script)
+	if err != nil {
+		result.Status = -1
+		return result, fmt.Errorf("%s: %w", h.link.at, err)
+	}
+	return result, nil
+}
+
+func (h *Host) run(ctx context.Context, script Script) (Result, error) {
+	select {
+	case h.runs <- struct{}{}:
+		defer func() { <-h.runs }()
+	case <-ctx.Done():
+		return Result{}, interrupted(ctx)
+	}
+	stdout := &headBuffer{}
+	sh, err := h.open(ctx, launch{script: script, stdout: stdout}, true)
+	if err != nil {
+		return Result{}, err
+	}
+	defer sh.close()
+
+	ctx, cancel := script.deadline(ctx)
+	defer cancel()
+	go sh.send()
+	var result Result
+	select {
+	case <-sh.ended:
+		result.Status, err = sh.status()
+	case <-ctx.Done():
+		err = interrupted(ctx)
+	}
+	result.Stdout, result.Truncated = stdout.contents()
+	result.Stderr = sh.stderr.String()
+	return result, err
+}
+
+func (s Script) deadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeout := cmp.Or(s.Timeout, defaultScriptTimeout)
+	return context.WithTimeoutCause(ctx, timeout, timeoutError(fmt.Sprintf("the command did not finish within %s", timeout)))
+}
+
+// launch is a script, and how its shell is wired.
+type launch struct {
+	script    Script
+	stdout    io.Writer
+	keepStdin bool
+}
+
+// open gets a shell that is ready for the script. None of that has been sent,
+// so trying again is safe.
+func (h *Host) open(ctx context.Context, l launch, share bool) (sh *shell, err error) {
+	if strings.ContainsRune(l.script.Text, 0) {
+		return nil, errors.New("a shell script cannot hold a NUL byte")
+	}
+	if share {
+		err = h.link.use(ctx, func(c *connection) error {
+			sh, err = openShell(ctx, c, h.config, l)
+			return err
+		})
+		if !errors.Is(err, errNoSession) {
+			return sh, err
+		}
+	}
+	return h.openSpare(ctx, l)
+}
+
+// openSpare gives a shell a connection of its own, when the shared one is full.
+// To wait instead could be to wait for a lock that this very caller holds.
+func (h *Host) openSpare(ctx context.Context, l launch) (*shell, error) {
+	spare := h.link.begin()
+	h.mu.Lock()
+	h.spares[spare] = struct{}{}
+	h.mu.Unlock()
+	release := func() {
+		spare.cancel(errClosed)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.spares, spare)
+	}
+	var sh *shell
+	c, err := spare.wait(ctx)
+	if err == nil {
+		sh, err = openShell(ctx, c, h.config, l)
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+	context.AfterFunc(sh.life, release)
+	return sh, nil
+}

@@ -1,0 +1,192 @@
+package remote
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// trust is the keys that one host may show.
+type trust struct {
+	keys, authorities, revoked []ssh.PublicKey
+	// listed means that any other key is a changed one, and not a new one.
+	listed bool
+	noFile bool
+}
+
+func (t *trust) add(line keyLine) bool {
+	key := line.key()
+	switch {
+	case key == nil:
+		return false
+	case line.marker == markerRevoked:
+		t.revoked = append(t.revoked, key)
+	case line.marker == markerAuthority:
+		t.authorities = append(t.authorities, key)
+	default:
+		t.keys = append(t.keys, key)
+	}
+	return true
+}
+
+// hostKeyAlgorithms is in order of preference.
+var hostKeyAlgorithms = []struct{ keyType, plain, certified string }{
+	{ssh.KeyAlgoED25519, ssh.KeyAlgoED25519, ssh.CertAlgoED25519v01},
+	{ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA256, ssh.CertAlgoECDSA256v01},
+	{ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA384, ssh.CertAlgoECDSA384v01},
+	{ssh.KeyAlgoECDSA521, ssh.KeyAlgoECDSA521, ssh.CertAlgoECDSA521v01},
+	{ssh.KeyAlgoRSA, ssh.KeyAlgoRSASHA512, ssh.CertAlgoRSASHA512v01},
+	{ssh.KeyAlgoRSA, ssh.KeyAlgoRSASHA256, ssh.CertAlgoRSASHA256v01},
+}
+
+// algorithms puts first what can be verified, as a host shows only one of its
+// keys. The rest follow, so that an error can give a fingerprint.
+func (t *trust) algorithms() []string {
+	var known, certified, others []string
+	for _, a := range hostKeyAlgorithms {
+		isKnown := slices.ContainsFunc(t.keys, func(key ssh.PublicKey) bool { return key.Type() == a.keyType })
+		switch hasAuthority := len(t.authorities) > 0; {
+		case isKnown && hasAuthority:
+			known = append(known, a.certified, a.plain)
+		case isKnown:
+			known = append(known, a.plain, a.certified)
+		case hasAuthority:
+			certified, others = append(certified, a.certified), append(others, a.plain)
+		default:
+			others = append(others, a.plain, a.certified)
+		}
+	}
+	return slices.Concat(known, certified, others)
+}
+
+// certifies reports whether an authority vouches for the key. The error says
+// why one that signed it does not.
+func (t *trust) certifies(key ssh.PublicKey, address string) (bool, error) {
+	cert, ok := key.(*ssh.Certificate)
+	if !ok || cert.CertType != ssh.HostCert || !hasKey(t.authorities, cert.SignatureKey) {
+		return false, nil
+	}
+	err := new(ssh.CertChecker).CheckCert(strings.ToLower(address), cert)
+	return err == nil, err
+}
+
+func (t *trust) revokes(key ssh.PublicKey) bool {
+	cert, ok := key.(*ssh.Certificate)
+	return hasKey(t.revoked, key) || (ok && hasKey(t.revoked, cert.SignatureKey))
+}
+
+// verifier judges the keys of one host, and holds it to the first that it accepts.
+type verifier struct {
+	at        endpoint
+	given     []string
+	file      string
+	acceptNew bool
+	bastion   bool
+
+	mu  sync.Mutex
+	met ssh.PublicKey
+}
+
+func (v *verifier) metKey() ssh.PublicKey {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.met
+}
+
+func (v *verifier) metOneOf(texts []string) bool {
+	met := v.metKey()
+	t, err := givenTrust(texts)
+	return met != nil && err == nil && hasKey(t.keys, met) && !t.revokes(met)
+}
+
+// trust reads known_hosts afresh, as the same apply may have written it.
+func (v *verifier) trust() (*trust, error) {
+	if met := v.metKey(); met != nil {
+		return &trust{keys: []ssh.PublicKey{met}, listed: true}, nil
+	}
+	if len(v.given) > 0 {
+		t, err := givenTrust(v.given)
+		if err != nil {
+			return nil, fmt.Errorf("%w: reading host_key: %w", ErrHostKey, err)
+		}
+		return t, nil
+	}
+	text, err := os.ReadFile(v.file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: reading known_hosts: %w", ErrHostKey, err)
+	}
+	t := knownHostsTrust(string(text), v.at)
+	t.noFile = err != nil
+	if v.acceptNew && v.at.identity != "" {
+		t.keys, t.listed = nil, false
+	}
+	return t, nil
+}
+
+func (v *verifier) verify(t *trust, key ssh.PublicKey) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	certified, certErr := t.certifies(key, v.at.address)
+	var problem string
+	switch {
+	case v.met != nil && !hasKey([]ssh.PublicKey{v.met}, key):
+		problem = fmt.Sprintf("but it had %s earlier in this run; find out why it changed before running again", describeKey(v.met))
+	case t.revokes(key):
+		problem = "which is marked @revoked; give the host a new key"
+	case certified, hasKey(t.keys, key), v.acceptNew && !t.listed && certErr == nil:
+		v.met = plainKey(key)
+		return nil
+	case certErr != nil:
+		problem = fmt.Sprintf("whose certificate is not valid (%s); sign it again", certErr)
+	default:
+		problem = v.remedy(t)
+	}
+	return fmt.Errorf("%w: it shows %s, %s", ErrHostKey, describeKey(key), problem)
+}
+
+func (v *verifier) remedy(t *trust) string {
+	if len(v.given) > 0 {
+		return "which is not the key that is set or pinned for it; if the host was rebuilt, set its host_key to the new key"
+	}
+	if t.listed {
+		return fmt.Sprintf("but %s has another key for it; if the host was rebuilt, run ssh-keygen -f %s -R %s and add the new key",
+			v.file, Quote(v.file), Quote(v.at.knownHostsName()))
+	}
+	problem := "which is not in " + v.file
+	if t.noFile {
+		problem += " (there is no such file)"
+	}
+	problem += fmt.Sprintf("; check that fingerprint, then add the output of ssh-keyscan -p %d %s to the file, or set its host_key", v.at.port, v.at.address)
+	if !v.bastion {
+		problem += `, or set host_keys = "accept_new"`
+	}
+	return problem
+}
+
+// plainKey is the key itself, without any certificate.
+func plainKey(key ssh.PublicKey) ssh.PublicKey {
+	if cert, ok := key.(*ssh.Certificate); ok {
+		return cert.Key
+	}
+	return key
+}
+
+func hasKey(keys []ssh.PublicKey, key ssh.PublicKey) bool {
+	wanted := plainKey(key).Marshal()
+	return slices.ContainsFunc(keys, func(k ssh.PublicKey) bool { return bytes.Equal(k.Marshal(), wanted) })
+}
+
+func formatKey(key ssh.PublicKey) string {
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
+}
+
+func describeKey(key ssh.PublicKey) string {
+	return plainKey(key).Type() + " " + ssh.FingerprintSHA256(plainKey(key))
+}

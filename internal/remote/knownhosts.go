@@ -1,0 +1,147 @@
+package remote
+
+import (
+	"crypto/hmac"
+	"crypto/sha1" //nolint:gosec // known_hosts hashes names with it
+	"encoding/base64"
+	"errors"
+	"path"
+	"strconv"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	byteOrderMark   = "\ufeff"
+	markerAuthority = "@cert-authority"
+	markerRevoked   = "@revoked"
+)
+
+// keyLine is a line of known_hosts, or a bare public key.
+type keyLine struct {
+	marker string
+	hosts  string
+	rest   []string // the key's type, its data, and any comment
+}
+
+// keyLines splits text, leaving out blank lines and comments.
+func keyLines(text string) []keyLine {
+	var lines []keyLine
+	for line := range strings.Lines(text) {
+		fields := strings.Fields(strings.TrimPrefix(line, byteOrderMark))
+		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
+			continue
+		}
+		var l keyLine
+		if strings.HasPrefix(fields[0], "@") {
+			l.marker, fields = fields[0], fields[1:]
+		}
+		// A key's data starts with the length of its type, and so with zeros.
+		if len(fields) > 1 && !strings.HasPrefix(fields[1], "AAAA") {
+			l.hosts, fields = fields[0], fields[1:]
+		}
+		l.rest = fields
+		lines = append(lines, l)
+	}
+	return lines
+}
+
+// key returns nil for a malformed line.
+func (l keyLine) key() ssh.PublicKey {
+	if len(l.rest) < 2 || (l.marker != "" && l.marker != markerAuthority && l.marker != markerRevoked) {
+		return nil
+	}
+	data, err := base64.StdEncoding.DecodeString(l.rest[1])
+	if err != nil {
+		return nil
+	}
+	key, err := ssh.ParsePublicKey(data)
+	if err != nil || key.Type() != l.rest[0] {
+		return nil
+	}
+	return plainKey(key)
+}
+
+// lists reports whether the line is about name, which is "host" or "[host]:port".
+func (l keyLine) lists(name string) bool {
+	if hashed, ok := strings.CutPrefix(l.hosts, "|1|"); ok {
+		salt, sum, _ := strings.Cut(hashed, "|")
+		key, err := base64.StdEncoding.DecodeString(salt)
+		mac := hmac.New(sha1.New, key)
+		mac.Write([]byte(name))
+		return err == nil && base64.StdEncoding.EncodeToString(mac.Sum(nil)) == sum
+	}
+	listed := false
+	for pattern := range strings.SplitSeq(strings.ToLower(l.hosts), ",") {
+		pattern, negated := strings.CutPrefix(pattern, "!")
+		// Only * and ? are special here.
+		if match, _ := path.Match(strings.ReplaceAll(pattern, "[", `\[`), name); match {
+			if negated {
+				return false
+			}
+			listed = true
+		}
+	}
+	return listed
+}
+
+// knownHostsName is how known_hosts spells the endpoint.
+func (e endpoint) knownHostsName() string {
+	if e.port == defaultPort {
+		return strings.ToLower(e.address)
+	}
+	return e.bracketed()
+}
+
+func (e endpoint) bracketed() string {
+	return "[" + strings.ToLower(e.address) + "]:" + strconv.Itoa(e.port)
+}
+
+// knownHostsTrust is what a known_hosts file says of one host. As in OpenSSH,
+// malformed lines are skipped.
+func knownHostsTrust(text string, at endpoint) *trust {
+	t := &trust{}
+	var portless []ssh.PublicKey
+	name, bracketed, bare := at.knownHostsName(), at.bracketed(), strings.ToLower(at.address)
+	for _, line := range keyLines(text) {
+		switch {
+		// Some tools write "[host]:22".
+		case line.marker == markerRevoked, line.lists(name), strings.HasPrefix(line.hosts, "[") && line.lists(bracketed):
+			t.add(line)
+		case name == bare || !line.lists(bare):
+		case line.marker == markerAuthority:
+			t.add(line)
+		case line.key() != nil:
+			portless = append(portless, line.key())
+		}
+	}
+	// As in OpenSSH, a key listed without a port vouches for other ports too,
+	// but does not contradict them: they may lead to other machines.
+	t.listed = len(t.keys) > 0
+	if !t.listed {
+		t.keys = portless
+	}
+	return t
+}
+
+// givenTrust is trust in these keys alone, whatever hosts their lines name.
+func givenTrust(texts []string) (*trust, error) {
+	t := &trust{listed: true}
+	for _, line := range keyLines(strings.Join(texts, "\n")) {
+		if !t.add(line) {
+			return nil, errors.New(`not a public key such as "ssh-ed25519 AAAA...", or a line of known_hosts`)
+		}
+	}
+	if len(t.keys)+len(t.authorities) == 0 {
+		return nil, errors.New("no public key is given")
+	}
+	return t, nil
+}
+
+// ParseHostKey checks a value for Target.HostKeys: one or more lines in
+// authorized_keys or known_hosts form.
+func ParseHostKey(text string) error {
+	_, err := givenTrust([]string{text})
+	return err
+}

@@ -1,0 +1,207 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+var errLost = fmt.Errorf("%w: the connection was lost", ErrUnreachable)
+
+// link is the way to one host. It keeps one connection for all callers, and
+// makes another when that is lost.
+type link struct {
+	at       endpoint
+	login    *login
+	verifier *verifier
+	timeout  time.Duration
+	via      *link // the bastion, or nil
+	dials    chan struct{}
+	life     context.Context
+
+	mu     sync.Mutex
+	latest *attempt
+}
+
+// attempt is one dial, and then its connection. It belongs to no caller, so
+// that the first to give up does not fail the others.
+type attempt struct {
+	cancel context.CancelCauseFunc
+	done   chan struct{}
+	conn   *connection
+	err    error
+}
+
+func (l *link) begin() *attempt {
+	ctx, cancel := context.WithCancelCause(l.life)
+	a := &attempt{cancel: cancel, done: make(chan struct{})}
+	go func() {
+		a.conn, a.err = l.dial(ctx)
+		close(a.done)
+		if a.err == nil {
+			a.conn.keepAlive(ctx, l.timeout)
+		}
+		cancel(errClosed)
+	}()
+	return a
+}
+
+func (a *attempt) wait(ctx context.Context) (*connection, error) {
+	select {
+	case <-a.done:
+		return a.conn, a.err
+	case <-ctx.Done():
+		return nil, interrupted(ctx)
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// shared returns the attempt to wait for, and whether its connection is from earlier.
+func (l *link) shared() (a *attempt, old bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a = l.latest; a != nil {
+		if !isClosed(a.done) {
+			return a, false
+		}
+		if a.err == nil && !isClosed(a.conn.ended) && l.life.Err() == nil {
+			return a, true
+		}
+	}
+	l.latest = l.begin()
+	return l.latest, false
+}
+
+// use calls open, which must be safe to repeat, with the shared connection. One
+// that has lain idle may have died unnoticed, as in a reboot, and is replaced.
+func (l *link) use(ctx context.Context, open func(*connection) error) error {
+	if ctx.Err() != nil {
+		return interrupted(ctx)
+	}
+	// A dying connection can be handed out once more before it is seen to have ended.
+	const tries = 3
+	for try := 1; ; try++ {
+		a, old := l.shared()
+		c, err := a.wait(ctx)
+		if err != nil {
+			return err
+		}
+		if err = open(c); !errors.Is(err, errLost) || !old || try == tries {
+			return err
+		}
+		select {
+		case <-c.ended:
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// drop closes the shared connection, or ends the dial for it.
+func (l *link) drop() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.latest != nil {
+		l.latest.cancel(errClosed)
+		l.latest = nil
+	}
+}
+
+func (l *link) dial(ctx context.Context) (*connection, error) {
+	if ctx.Err() != nil {
+		return nil, interrupted(ctx)
+	}
+	if l.at.address == "" {
+		// Go would take that for this machine.
+		return nil, fmt.Errorf("%w: the address is empty", ErrUnreachable)
+	}
+	if l.at.user == "" {
+		return nil, fmt.Errorf("%w: the current user has no name; set user in the provider's ssh block", ErrAuth)
+	}
+	select {
+	case l.dials <- struct{}{}:
+		defer func() { <-l.dials }()
+	case <-ctx.Done():
+		return nil, interrupted(ctx)
+	}
+	trusted, err := l.verifier.trust()
+	if err != nil {
+		return nil, err
+	}
+	offer, err := l.login.prepare(ctx, l.timeout)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrAuth, err)
+	}
+	defer offer.close()
+	socket, err := l.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.handshake(ctx, &watchedConn{Conn: socket}, trusted, offer)
+}
+
+func (l *link) connect(ctx context.Context) (net.Conn, error) {
+	if l.via != nil {
+		return l.via.tunnel(ctx, "tcp", l.at.hostPort())
+	}
+	socket, err := (&net.Dialer{Timeout: l.timeout}).DialContext(ctx, "tcp", l.at.hostPort())
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return socket, nil
+}
+
+func (l *link) handshake(ctx context.Context, socket *watchedConn, trusted *trust, offer *offer) (*connection, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, l.timeout, timeoutError(fmt.Sprintf("it accepted a connection, but no login within %s", l.timeout)))
+	defer cancel()
+	// The library has no time-out for this, and the socket is not all that it can wait on.
+	disarm := context.AfterFunc(ctx, func() {
+		_ = socket.Close()
+		offer.close()
+	})
+	verified := make(chan struct{})
+	markVerified := sync.OnceFunc(func() { close(verified) })
+	conn, channels, requests, err := ssh.NewClientConn(socket, l.at.hostPort(), &ssh.ClientConfig{
+		User:              l.at.user,
+		Auth:              offer.methods,
+		HostKeyAlgorithms: trusted.algorithms(),
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			err := l.verifier.verify(trusted, key)
+			if err == nil {
+				markVerified()
+			}
+			return err
+		},
+	})
+	if !disarm() {
+		return nil, interrupted(ctx)
+	}
+	switch {
+	case err == nil:
+		return newConnection(ssh.NewClient(conn, channels, requests), socket), nil
+	case errors.Is(err, ErrHostKey):
+		return nil, errors.Unwrap(err)
+	case isClosed(verified) && !brokenSocket(err):
+		return nil, fmt.Errorf("%w as %s with %s: %w", ErrAuth, l.at.user, offer.summary, errors.Unwrap(err))
+	default:
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+}
+
+func brokenSocket(err error) bool {
+	_, network := errors.AsType[*net.OpError](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe)
+}

@@ -1,0 +1,191 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
+)
+
+// login turns Credentials into what each handshake offers.
+type login struct {
+	Credentials
+	agentSocket string
+	// key is parsed once, as a passphrase is slow by design.
+	key func() (ssh.Signer, error)
+}
+
+func newLogin(c Credentials, env *Environment) *login {
+	return &login{
+		Credentials: c,
+		agentSocket: env.AgentSocket,
+		key:         sync.OnceValues(func() (ssh.Signer, error) { return parsePrivateKey(c.PrivateKey, c.Passphrase) }),
+	}
+}
+
+// offer is the credentials of one handshake.
+type offer struct {
+	methods []ssh.AuthMethod
+	summary string // for errors
+	agent   net.Conn
+}
+
+func (o *offer) close() {
+	if o.agent != nil {
+		_ = o.agent.Close()
+	}
+}
+
+func (l *login) usesAgent() bool {
+	if l.Agent != nil {
+		return *l.Agent
+	}
+	return l.PrivateKey == "" && (l.Password == "" || l.Certificate != "")
+}
+
+func (l *login) prepare(ctx context.Context, timeout time.Duration) (*offer, error) {
+	o := &offer{}
+	// The configured key leads, as a server hangs up after a few wrong ones.
+	var signers []ssh.Signer
+	var parts []string
+	if l.PrivateKey != "" {
+		key, err := l.key()
+		if err != nil {
+			return nil, err
+		}
+		signers, parts = append(signers, key), append(parts, "the key "+ssh.FingerprintSHA256(key.PublicKey()))
+	}
+	if l.usesAgent() {
+		keys, err := o.askAgent(ctx, l.agentSocket, timeout)
+		if err != nil {
+			parts = append(parts, fmt.Sprintf("no agent (%s)", err))
+		} else {
+			signers, parts = append(signers, keys...), append(parts, fmt.Sprintf("%d of the agent's keys", len(keys)))
+		}
+	}
+	if l.Certificate != "" {
+		signer, summary, err := certify(l.Certificate, signers)
+		if err != nil {
+			o.close()
+			return nil, err
+		}
+		signers, parts = slices.Insert(signers, 0, signer), slices.Insert(parts, 0, summary)
+	}
+	if len(signers) > 0 {
+		o.methods = append(o.methods, ssh.PublicKeys(signers...))
+	}
+	if l.Password != "" {
+		o.methods, parts = append(o.methods, ssh.Password(l.Password), ssh.KeyboardInteractive(l.answer)), append(parts, "the password")
+		if l.PrivateKey == "" && l.Certificate == "" && len(signers) > 0 {
+			// Nor may the agent's keys use up the tries of a configured password.
+			o.methods = append(o.methods[1:], o.methods[0])
+		}
+	}
+	o.summary = strings.Join(parts, " and ")
+	if len(o.methods) == 0 {
+		o.close()
+		return nil, errors.New(strings.Join(append([]string{"no private_key or password is set"}, parts...), ", and there is ") +
+			"; set one in the provider's ssh block, or add a key to an agent")
+	}
+	return o, nil
+}
+
+func (o *offer) askAgent(ctx context.Context, socket string, timeout time.Duration) ([]ssh.Signer, error) {
+	if socket == "" {
+		return nil, errors.New("SSH_AUTH_SOCK is not set")
+	}
+	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return nil, err
+	}
+	o.agent = conn
+	// Signing has the handshake's deadline instead.
+	defer time.AfterFunc(timeout, o.close).Stop()
+	signers, err := agent.NewClient(conn).Signers()
+	if err == nil && len(signers) == 0 {
+		err = errors.New("it holds no keys")
+	}
+	return signers, err
+}
+
+// answer gives the password to keyboard-interactive questions that hide their answer.
+func (l *login) answer(_, _ string, questions []string, shown []bool) ([]string, error) {
+	answers := make([]string, len(questions))
+	for i, question := range questions {
+		if shown[i] {
+			return nil, fmt.Errorf("the server asks %q, and only a password can be given", question)
+		}
+		answers[i] = l.Password
+	}
+	return answers, nil
+}
+
+// certify pairs a certificate with the signer that holds its key.
+func certify(text string, signers []ssh.Signer) (signer ssh.Signer, summary string, err error) {
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(strings.TrimPrefix(text, byteOrderMark)))
+	cert, ok := key.(*ssh.Certificate)
+	if err != nil || !ok {
+		return nil, "", errors.New("certificate is not an OpenSSH certificate; give the text of the -cert.pub file, as with file()")
+	}
+	summary = fmt.Sprintf("the certificate for %q", cert.ValidPrincipals)
+	if end := cert.ValidBefore; end < 1<<62 && time.Unix(int64(end), 0).Before(time.Now()) {
+		summary += ", which has expired,"
+	}
+	for _, s := range signers {
+		if bytes.Equal(s.PublicKey().Marshal(), cert.Key.Marshal()) {
+			signer, err = ssh.NewCertSigner(cert, s)
+			return signer, summary, err
+		}
+	}
+	return nil, "", fmt.Errorf("certificate is for the key %s, which is neither private_key nor in the agent", ssh.FingerprintSHA256(cert.Key))
+}
+
+func parsePrivateKey(text, passphrase string) (ssh.Signer, error) {
+	block := tidyPEM(text)
+	if block == nil {
+		if ParseHostKey(text) == nil {
+			return nil, errors.New("private_key is a public key; give the file without .pub")
+		}
+		return nil, errors.New("private_key is not a key in OpenSSH or PEM format; give its text, as with file(), and not its path")
+	}
+	signer, err := ssh.ParsePrivateKey(block)
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
+		if passphrase == "" {
+			return nil, errors.New("private_key is encrypted; set passphrase, or use an agent")
+		}
+		signer, err = ssh.ParsePrivateKeyWithPassphrase(block, []byte(passphrase))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading private_key: %w", err)
+	}
+	return signer, nil
+}
+
+var pemBlock = regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----)(.*?)(-----END [A-Z ]*PRIVATE KEY-----)`)
+
+// tidyPEM undoes what heredocs and CI secret stores do to a key: indentation,
+// CRLF, and line breaks turned into spaces or into a literal \n. It returns nil
+// if there is no key.
+func tidyPEM(text string) []byte {
+	parts := pemBlock.FindStringSubmatch(strings.NewReplacer(`\n`, "\n", `\r`, "").Replace(text))
+	if parts == nil {
+		return nil
+	}
+	// One word a line, but for headers such as "Proc-Type: 4,ENCRYPTED".
+	body := strings.ReplaceAll(strings.Join(strings.Fields(parts[2]), "\n"), ":\n", ": ")
+	block, _ := pem.Decode([]byte(parts[1] + "\n" + body + "\n" + parts[3] + "\n"))
+	if block == nil {
+		return nil
+	}
+	return pem.EncodeToMemory(block)
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -17,6 +18,33 @@ import (
 // no value is ever parsed by a shell.
 type Facts struct {
 	Group, Slot, ID, Name, Address, FloatingIP, Zone, Revision string
+}
+
+// Target is a member, with the ways to reach it.
+type Target struct {
+	Facts
+	// Shell runs a script on the member, as [Run] does here. It is nil without SSH.
+	Shell func(ctx context.Context, script string, env []string, timeout time.Duration) error
+	// Bastion opens connections through the SSH bastion. It is nil without one.
+	Bastion func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Run runs a script with the member's facts, on the member or on this machine.
+func (t Target) Run(ctx context.Context, script string, onMember bool, timeout time.Duration, env ...string) error {
+	env = append(t.Environment(), env...)
+	if !onMember {
+		return Run(ctx, script, env, timeout)
+	}
+	if t.Shell == nil {
+		return errors.New("there is no SSH connection to run the command on")
+	}
+	return t.Shell(ctx, Unix(script), env, timeout)
+}
+
+// Unix undoes what saving on Windows does to a script: a heredoc would
+// otherwise end each line's last word with a carriage return.
+func Unix(script string) string {
+	return strings.ReplaceAll(strings.TrimPrefix(script, "\ufeff"), "\r\n", "\n")
 }
 
 // Environment lists the facts as NAME=value.

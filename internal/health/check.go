@@ -29,14 +29,16 @@ type Check struct {
 
 // TCP passes when the port accepts a connection.
 type TCP struct {
-	Port    int           `json:"port"`
-	Timeout time.Duration `json:"timeout"`
+	Port       int           `json:"port"`
+	Timeout    time.Duration `json:"timeout"`
+	ViaBastion bool          `json:"via_bastion,omitempty"`
 }
 
 // Command passes when it exits with 0.
 type Command struct {
-	Run     string        `json:"run"`
-	Timeout time.Duration `json:"timeout"`
+	Run      string        `json:"run"`
+	OnMember bool          `json:"on_member,omitempty"`
+	Timeout  time.Duration `json:"timeout"`
 }
 
 // Probes reports whether the check asks the member itself.
@@ -51,14 +53,14 @@ func (c Check) Public() Check {
 	public := Check{HTTP: c.HTTP, TCP: c.TCP, LoadBalancer: c.LoadBalancer}
 	const longest = 200
 	if h := c.HTTP; h != nil && (len(h.Headers) > 0 || h.CACert != "" || strings.Contains(h.Path, "?") || len(h.Path+h.Body)+10*len(h.Status) > longest) {
-		public.HTTP, public.TCP = nil, &TCP{Port: h.Port, Timeout: h.Timeout}
+		public.HTTP, public.TCP = nil, &TCP{Port: h.Port, Timeout: h.Timeout, ViaBastion: h.ViaBastion}
 	}
 	return public
 }
 
 // Probe runs the HTTP, TCP and command checks once, at the member's floating IP
 // if it has one. It stops at the first that fails.
-func (c Check) Probe(ctx context.Context, member command.Facts) rolling.Reading {
+func (c Check) Probe(ctx context.Context, member command.Target) rolling.Reading {
 	address := member.Address
 	if member.FloatingIP != "" {
 		address = member.FloatingIP
@@ -69,13 +71,13 @@ func (c Check) Probe(ctx context.Context, member command.Facts) rolling.Reading 
 		err = errors.New("it has no address")
 	}
 	if err == nil && c.HTTP != nil {
-		err = c.HTTP.probe(ctx, address)
+		err = c.HTTP.probe(ctx, route(member, c.HTTP.ViaBastion), address)
 	}
 	if err == nil && c.TCP != nil {
-		err = c.TCP.probe(ctx, address)
+		err = c.TCP.probe(ctx, route(member, c.TCP.ViaBastion), address)
 	}
 	if err == nil && c.Command != nil {
-		err = command.Run(ctx, c.Command.Run, member.Environment(), c.Command.Timeout)
+		err = member.Run(ctx, c.Command.Run, c.Command.OnMember, c.Command.Timeout)
 	}
 	if err == nil {
 		return rolling.Reading{Health: rolling.Up}
@@ -87,10 +89,31 @@ func (c Check) Probe(ctx context.Context, member command.Facts) rolling.Reading 
 	return reading
 }
 
-func (t *TCP) probe(ctx context.Context, address string) error {
+type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
+func route(member command.Target, viaBastion bool) dialer {
+	switch {
+	case !viaBastion:
+		return new(net.Dialer).DialContext
+	case member.Bastion != nil:
+		return member.Bastion
+	default:
+		return func(context.Context, string, string) (net.Conn, error) {
+			return nil, errors.New("the provider has no bastion")
+		}
+	}
+}
+
+// NeedsBastion reports whether a probe goes through the bastion.
+func (c Check) NeedsBastion() bool {
+	return c.HTTP != nil && c.HTTP.ViaBastion || c.TCP != nil && c.TCP.ViaBastion
+}
+
+func (t *TCP) probe(ctx context.Context, dial dialer, address string) error {
 	target := net.JoinHostPort(address, strconv.Itoa(t.Port))
-	dialer := net.Dialer{Timeout: t.Timeout}
-	conn, err := dialer.DialContext(ctx, "tcp", target)
+	ctx, cancel := context.WithTimeout(ctx, t.Timeout)
+	defer cancel()
+	conn, err := dial(ctx, "tcp", target)
 	if err != nil {
 		return errors.New("tcp " + target + ": " + brief(err, t.Timeout))
 	}

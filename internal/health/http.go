@@ -31,9 +31,10 @@ type HTTP struct {
 	Body    string            `json:"body,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
 	// CACert holds PEM certificates that replace the system's roots.
-	CACert   string        `json:"ca_cert,omitempty"`
-	Insecure bool          `json:"insecure,omitempty"`
-	Timeout  time.Duration `json:"timeout"`
+	CACert     string        `json:"ca_cert,omitempty"`
+	Insecure   bool          `json:"insecure,omitempty"`
+	Timeout    time.Duration `json:"timeout"`
+	ViaBastion bool          `json:"via_bastion,omitempty"`
 }
 
 // ParseStatus reads codes and ranges of them, such as "200-299,401".
@@ -54,9 +55,9 @@ func ParseStatus(text string) ([][2]int, error) {
 	return ranges, nil
 }
 
-func (h *HTTP) probe(ctx context.Context, address string) error {
+func (h *HTTP) probe(ctx context.Context, dial dialer, address string) error {
 	origin := h.Scheme + "://" + net.JoinHostPort(address, strconv.Itoa(h.Port))
-	if err := h.get(ctx, origin); err != nil {
+	if err := h.get(ctx, dial, origin); err != nil {
 		// Both the query and a url.Error, which repeats it, may hold a secret.
 		if inner := (*url.Error)(nil); errors.As(err, &inner) {
 			err = inner.Err
@@ -67,7 +68,7 @@ func (h *HTTP) probe(ctx context.Context, address string) error {
 	return nil
 }
 
-func (h *HTTP) get(ctx context.Context, origin string) error {
+func (h *HTTP) get(ctx context.Context, dial dialer, origin string) error {
 	ctx, cancel := context.WithTimeout(ctx, h.Timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, origin+h.Path, nil)
@@ -83,7 +84,7 @@ func (h *HTTP) get(ctx context.Context, origin string) error {
 	}
 	// A bare transport follows no redirect and uses no proxy and no kept
 	// connection. Each of those could answer in place of the member.
-	transport := http.Transport{DisableKeepAlives: true, TLSClientConfig: h.tls(request.Host)}
+	transport := http.Transport{DialContext: dial, DisableKeepAlives: true, TLSClientConfig: h.tls(request.Host)}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return err

@@ -22,9 +22,10 @@ const (
 
 // Hook is one command.
 type Hook struct {
-	When    When
-	Run     string
-	Timeout time.Duration
+	When     When
+	Run      string
+	OnMember bool
+	Timeout  time.Duration
 	// Continue turns a failure into a warning.
 	Continue bool
 }
@@ -32,8 +33,10 @@ type Hook struct {
 // Call is the occasion on which hooks run.
 type Call struct {
 	When When
-	// Facts is asked when a hook is about to run.
-	Facts func() command.Facts
+	// Target is asked when a hook is about to run.
+	Target func() command.Target
+	// Dead members skip the hooks that would run on them.
+	Dead bool
 	// Lenient turns every failure into a warning. It is for members that are
 	// dead or never served, whose removal nothing should block (P8).
 	Lenient bool
@@ -44,12 +47,12 @@ type Call struct {
 func Steps(hooks []Hook, call Call) []rolling.Step {
 	var steps []rolling.Step
 	for i, h := range hooks {
-		if h.When != call.When {
+		if h.When != call.When || h.OnMember && call.Dead {
 			continue
 		}
 		name := fmt.Sprintf("hook[%d] (%s)", i, h.When)
 		steps = append(steps, rolling.Step{Name: name, Do: func(ctx context.Context) error {
-			err := command.Run(ctx, h.Run, append(call.Facts().Environment(), "ROLLING_HOOK="+string(h.When)), h.Timeout)
+			err := call.Target().Run(ctx, h.Run, h.OnMember, h.Timeout, "ROLLING_HOOK="+string(h.When))
 			if err != nil && ctx.Err() == nil && (h.Continue || call.Lenient) {
 				call.Warn(fmt.Sprintf("%s: %v; carrying on", name, err))
 				return nil

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 )
 
 // Marks are the record that survives a killed run. Their format is described
@@ -56,7 +57,7 @@ func slotTag(slot string) string   { return keySlot + "=" + slot }
 func memberTag(id string) string   { return keyMember + "=" + id }
 
 // nameDigest fits any name into a tag, and tells names apart by letter case, which tags do not.
-func nameDigest(name string) string { return digest("name/1", name, 16) }
+func nameDigest(name string) string { return revision.Digest("name/1", name, 16) }
 func nameTag(name string) string    { return keyGroup + "=" + nameDigest(name) }
 
 // portName lets Neutron list a group's ports, as it filters on whole values only.
@@ -132,8 +133,8 @@ func decodePools(mark string) []Pool {
 
 // Fingerprints stand for the user's tags and metadata keys that we set, so that
 // we can take those away again and leave what others have added.
-func tagPrint(tag string) string { return digest("tag/1", tag, 6) }
-func keyPrint(key string) string { return digest("key/1", key, 6) }
+func tagPrint(tag string) string { return revision.Digest("tag/1", tag, 6) }
+func keyPrint(key string) string { return revision.Digest("key/1", key, 6) }
 
 func (s Settings) fingerprints() string {
 	var prints []string
@@ -151,7 +152,7 @@ func triggerMark(value string, given bool) string {
 	if !given {
 		return ""
 	}
-	return digest("trigger/1", value, 12)
+	return revision.Digest("trigger/1", value, 12)
 }
 
 // claim is the mark on a port or a floating IP. It lives in the description,

@@ -1,17 +1,13 @@
 package openstack
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
-	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 )
 
 // Template is all that is needed to build and judge a member of one revision.
@@ -132,7 +128,7 @@ type Pool struct {
 func (p Pool) SameAs(other Pool) bool { return p.ID == other.ID && p.Port == other.Port }
 
 // Revision identifies the shape.
-func (s Shape) Revision() string { return digest("rolling_group/1", s, 12) }
+func (s Shape) Revision() string { return revision.Digest("rolling_group/1", s, 12) }
 
 // WriteOnly reports whether the shape lacks its script.
 func (s Shape) WriteOnly() bool { return s.UserDataVersion != "" }
@@ -177,37 +173,7 @@ func (s Settings) proof() string {
 		parts = append(parts, fmt.Sprintf("%s:%d:%d", p.ID, p.Port, p.MonitorPort))
 	}
 	slices.Sort(parts)
-	return digest("settings/1", parts, 12)
-}
-
-// digest hashes a value by its JSON content, whatever way an encoder spells it.
-func digest(domain string, value any, digits int) string {
-	var tree any
-	encoded, _ := json.Marshal(value) // every value here is plain data
-	_ = json.Unmarshal(encoded, &tree)
-	hash := sha256.New()
-	writeCanonical(hash, []any{domain, tree})
-	return hex.EncodeToString(hash.Sum(nil))[:digits]
-}
-
-func writeCanonical(w io.Writer, value any) {
-	switch v := value.(type) {
-	case map[string]any:
-		_, _ = fmt.Fprintf(w, "{%d", len(v))
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			writeCanonical(w, key)
-			writeCanonical(w, v[key])
-		}
-	case []any:
-		_, _ = fmt.Fprintf(w, "[%d", len(v))
-		for _, item := range v {
-			writeCanonical(w, item)
-		}
-	case string:
-		_, _ = fmt.Fprintf(w, "'%d:%s", len(v), v)
-	default:
-		_, _ = fmt.Fprintf(w, "=%v;", v)
-	}
+	return revision.Digest("settings/1", parts, 12)
 }
 
 // bySlot returns the slot's entry, or "".

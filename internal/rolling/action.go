@@ -10,6 +10,9 @@ const (
 	Create Verb = "create"
 	// Prove takes an unproven member the rest of the way to ready.
 	Prove Verb = "prove"
+	// Update moves a member to another revision where it stands, and proves it.
+	// It takes no room, and the member does not count as serving meanwhile.
+	Update Verb = "update"
 	// Adjust corrects a ready member's drift in place.
 	Adjust Verb = "adjust"
 	// Park takes a failed member out of service and keeps it.
@@ -18,7 +21,7 @@ const (
 	Remove Verb = "remove"
 )
 
-func (v Verb) bringsUp() bool  { return v == Create || v == Prove }
+func (v Verb) bringsUp() bool  { return v == Create || v == Prove || v == Update }
 func (v Verb) takesDown() bool { return v == Remove || v == Park }
 
 // Action is one piece of work on one member.
@@ -26,7 +29,10 @@ type Action struct {
 	Verb Verb
 	// Member is the member as it was when the action was planned. For Create
 	// the planner gives its slot and revision, and the runner its id and name.
+	// For Update it has the revision to move to.
 	Member Member
+	// From is the member before an Update. It has no state on a machine that has nothing yet.
+	From   Member
 	Reason string
 	// Undo is set once the rollout has stopped. An Adjust then restores the
 	// settings that the member had before.
@@ -79,8 +85,8 @@ func readHistory(outcomes []Outcome, maxFailures int) history {
 		if o.Err == nil && o.Verb == Adjust && o.provesHealth() {
 			h.adjustedAt = append(h.adjustedAt, o.At)
 		}
-		if o.Err != nil && o.Verb.bringsUp() {
-			h.rejected[o.Member.ID] = true
+		if o.Verb.bringsUp() {
+			h.rejected[o.Member.ID] = o.Err != nil
 		}
 		if !o.failed() {
 			continue

@@ -48,7 +48,9 @@ func (p *pass) create(s *slot, reason string) {
 }
 
 func (p *pass) fill(s *slot) {
-	if p.roomCount < p.ceiling() && (!p.Policy.Exclusive || len(s.members) == 0) {
+	if m, ok := p.reusable(s); ok {
+		p.update(s, m, "it is not serving")
+	} else if p.roomCount < p.ceiling() && (!p.Policy.Exclusive || len(s.members) == 0) {
 		p.create(s, "its slot is empty")
 	}
 }
@@ -81,6 +83,16 @@ func (p *pass) surgeUse() surge {
 func (p *pass) replace(s *slot, use *surge) {
 	m := p.leastUseful(s)
 	reason := p.whyReplace(s, m)
+	if method := p.Want.Method(m, s.target); method != Replace && len(p.standingIn(s)) == 1 {
+		budget := p.Policy.MaxUnavailable
+		if method == Seamless {
+			budget = max(1, budget)
+		}
+		if p.mayEmpty(m, budget) {
+			p.update(s, m, reason)
+		}
+		return
+	}
 	if use.free > 0 && !p.Policy.Exclusive {
 		p.create(s, "replaces "+m.Name+": "+reason)
 		use.free--
@@ -92,13 +104,17 @@ func (p *pass) replace(s *slot, use *surge) {
 	if !surgeIsSpent && !p.idle() {
 		return
 	}
-	allowed := p.vacantCount < p.Policy.MaxUnavailable && p.canSpare(m, p.floor())
-	if m.Health == Down {
-		allowed = p.vacantCount < p.probeAllowance()
-	}
-	if allowed {
+	if p.mayEmpty(m, p.Policy.MaxUnavailable) {
 		p.takeDown(s, m, reason)
 	}
+}
+
+// mayEmpty reports whether a slot's only member may stop standing (P1, P9).
+func (p *pass) mayEmpty(m Member, budget int) bool {
+	if m.Health == Down {
+		return p.vacantCount < p.probeAllowance()
+	}
+	return p.vacantCount < budget && p.canSpare(m, p.size-budget)
 }
 
 // leastUseful picks the standing member to lose first: one that fails its
@@ -116,10 +132,12 @@ func (p *pass) whyReplace(s *slot, m Member) string {
 	switch {
 	case p.rejected[m.ID]:
 		return "it failed"
+	case s.target == Previous:
+		return "it goes back to what it ran"
 	case m.Revision != s.target:
 		return "it runs " + m.Revision + ", not " + s.target
 	case m.Expired:
-		return "it is due for replacement"
+		return "it was triggered, or changed by hand"
 	default:
 		return "it fails its check"
 	}

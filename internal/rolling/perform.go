@@ -31,7 +31,7 @@ func (r *Runner) perform(ctx context.Context, a Action) Outcome {
 			return r.failure(ctx, a, fmt.Errorf("%s: %w", step.Name, err))
 		}
 	}
-	done := map[Verb]string{Create: "ready", Prove: "ready", Adjust: "updated", Park: "kept, out of service", Remove: "removed"}
+	done := map[Verb]string{Create: "ready", Prove: "ready", Update: "ready", Adjust: "updated", Park: "kept, out of service", Remove: "removed"}
 	r.emit(a.event(ActionFinished, fmt.Sprintf("%s after %s", done[a.Verb], time.Since(started).Round(100*time.Millisecond))))
 	return Outcome{Action: a, At: time.Now()}
 }

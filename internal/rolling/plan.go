@@ -159,8 +159,19 @@ func (p *pass) takeDown(s *slot, m Member, reason string) {
 	if why := p.reasonToKeep(s, m); why != "" {
 		verb, reason = Park, why
 	}
+	p.disrupt(s, m, Action{Verb: verb, Member: m, Reason: reason})
+}
+
+// update moves a member to its slot's target in place.
+func (p *pass) update(s *slot, m Member, reason string) {
+	next := Member{ID: m.ID, Name: m.Name, Slot: s.name, Revision: s.target, State: Unproven}
+	p.disrupt(s, m, Action{Verb: Update, Member: next, From: m, Reason: reason})
+}
+
+// disrupt emits an action after which the member no longer stands.
+func (p *pass) disrupt(s *slot, m Member, a Action) {
 	wasStanding := p.standing(m)
-	p.emit(Action{Verb: verb, Member: m, Reason: reason})
+	p.emit(a)
 	if wasStanding {
 		p.standingCount--
 		if m.serving() {
@@ -176,7 +187,7 @@ func (p *pass) reasonToKeep(s *slot, m Member) string {
 	switch {
 	case !p.stopped() || !p.rejected[m.ID] || m.State == Deleting || m.State == Remains:
 		return ""
-	case p.Policy.KeepFailed && p.cause.Member.ID == m.ID:
+	case p.keeps(m):
 		return "keep_failed is set"
 	case m.State == Unproven && m.Revision == p.Want.LastGood && p.vacant(s) && !p.Want.New[s.name] && !p.last[m.ID].Inherited:
 		// The runner may be what is cut off, and there is nothing better to put there.
@@ -191,9 +202,14 @@ func (p *pass) clearOut(s *slot) {
 	if s.goal.Aim == 0 {
 		return
 	}
+	if p.Want.Fixed && s.wanted {
+		p.uninstall(s)
+		return
+	}
+	reused, _ := p.reusable(s)
 	for _, m := range s.members {
 		switch {
-		case m.State == Ready || s.keeper != nil && s.keeper.ID == m.ID:
+		case m.State == Ready || m.ID == reused.ID || s.keeper != nil && s.keeper.ID == m.ID:
 		case p.rejected[m.ID]:
 			p.takeDown(s, m, "it failed")
 		case m.State == Unproven:
@@ -202,6 +218,15 @@ func (p *pass) clearOut(s *slot) {
 			p.takeDown(s, m, "it is broken")
 		default:
 			p.takeDown(s, m, "it is partly deleted")
+		}
+	}
+}
+
+// uninstall undoes a fixed machine that had nothing before this run.
+func (p *pass) uninstall(s *slot) {
+	for _, m := range s.members {
+		if p.stopped() && p.Want.New[s.name] && !p.keeps(m) && (p.Policy.Rollback || p.rejected[m.ID] || m.State != Ready) {
+			p.takeDown(s, m, "it had nothing before")
 		}
 	}
 }
@@ -278,7 +303,8 @@ func (p *pass) unfinished(s *slot) bool {
 	switch {
 	case p.stopped():
 		// Only a rollback is worth waiting for.
-		return p.Policy.Rollback && !p.abandoned && s.goal.MayReplace() && s.target == p.Want.LastGood &&
+		return p.Policy.Rollback && !p.abandoned && s.goal.MayReplace() &&
+			s.target != "" && (s.target == p.Want.LastGood || s.target == Previous) &&
 			slices.ContainsFunc(p.standingIn(s), func(m Member) bool { return m.Revision != s.target })
 	case s.goal.Aim == Vacate:
 		return len(s.members) > 0

@@ -256,9 +256,11 @@ func (r *run) announceStop() {
 func (r *run) start(ctx context.Context, a Action) {
 	if a.Verb == Create {
 		a.Member.ID = NewID(4)
+	}
+	if a.Member.Name == "" {
 		a.Member.Name = r.Driver.Name(a.Member)
 	}
-	if a.Verb.takesDown() {
+	if a.Verb.takesDown() || a.Verb == Update {
 		r.monitor.forget(a.Member.ID)
 	}
 	r.inFlight = append(r.inFlight, a)

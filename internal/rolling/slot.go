@@ -1,6 +1,9 @@
 package rolling
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // slot is the planner's view of one place in the group.
 type slot struct {
@@ -67,6 +70,9 @@ func (p *pass) target(s *slot) string {
 	if !p.stopped() || !s.goal.MayReplace() {
 		return s.goal.Revision
 	}
+	if p.Want.Fixed {
+		return p.wayBack(s)
+	}
 	lastGood := p.Want.LastGood
 	good := filter(p.standingIn(s), func(m Member) bool { return !p.rejected[m.ID] })
 	canBuild := lastGood != "" && !p.unbuildable[[2]string{s.name, lastGood}] && !p.neverFilled(s)
@@ -87,6 +93,51 @@ func (p *pass) target(s *slot) string {
 	}
 }
 
+// wayBack is the target of a fixed machine once the rollout has stopped. Each gets one try.
+func (p *pass) wayBack(s *slot) string {
+	if len(s.members) == 0 || p.last[s.name].Undo || p.Want.New[s.name] || p.keeps(s.members[0]) {
+		return ""
+	}
+	switch m, lastGood := s.members[0], p.Want.LastGood; {
+	case p.rejected[m.ID] || m.State == Unproven:
+		if p.Policy.Rollback {
+			return cmp.Or(lastGood, Previous)
+		}
+		return Previous
+	case !p.Policy.Rollback:
+		return ""
+	case lastGood != "" && m.Revision != lastGood:
+		return lastGood
+	case lastGood == "" && p.vouchesFor(m.ID):
+		return Previous
+	default:
+		return ""
+	}
+}
+
+// keeps reports whether the member is the one that keep_failed asks for.
+func (p *pass) keeps(m Member) bool {
+	return p.stopped() && p.Policy.KeepFailed && p.cause.Member.ID == m.ID
+}
+
+// reusable is the member of a vacant slot that can be updated to its target, if there is one.
+func (p *pass) reusable(s *slot) (Member, bool) {
+	if !p.needsMember(s) || !p.vacant(s) {
+		return Member{}, false
+	}
+	if p.Want.Fixed && len(s.members) == 0 {
+		return Member{ID: s.name, Slot: s.name}, true
+	}
+	for _, m := range s.members {
+		// Where a new member can be made, a retry gets one.
+		retry := p.rejected[m.ID] && p.last[m.ID].Member.Revision == s.target && !p.Want.Fixed
+		if p.busy[m.ID] == "" && !retry && !p.keeps(m) && p.Want.Method(m, s.target) != Replace {
+			return m, true
+		}
+	}
+	return Member{}, false
+}
+
 func (p *pass) canStay(s *slot, m Member) bool {
 	switch {
 	case p.busy[m.ID].takesDown() || p.rejected[m.ID]:
@@ -97,7 +148,8 @@ func (p *pass) canStay(s *slot, m Member) bool {
 	case m.Revision != s.target:
 		return false
 	case m.State == Unproven:
-		return s.goal.MayReplace() && (p.stopped() || !m.Expired)
+		// A fixed machine may have been left at any step, so it takes them all again.
+		return !p.Want.Fixed && s.goal.MayReplace() && (p.stopped() || !m.Expired)
 	case m.State != Ready:
 		return false
 	case p.stopped() || s.goal.Aim == Keep:

@@ -12,27 +12,21 @@ func Summary(want Desired, scope Scope, members []Member, policy Policy) string 
 	size := len(want.Slots)
 	work := countWork(want, scope, members)
 	parts := []string{work.describe(size, scope.Held)}
-	if work.replace > 0 {
-		pace := fmt.Sprintf("%d at a time", min(work.replace, policy.MaxSurge+policy.MaxUnavailable))
-		if first := min(policy.Canary-work.proven, policy.MaxSurge+policy.MaxUnavailable); first > 0 && first < work.replace && len(work.from) > 0 {
-			pace = fmt.Sprintf("%d first, then %d at a time", policy.Canary-work.proven,
-				max(1, min(work.replace-first, policy.MaxSurge+policy.MaxUnavailable)))
-		}
-		parts = append(parts, pace, fmt.Sprintf("at least %d serving, at most %d",
-			max(0, size-policy.MaxUnavailable), size+min(policy.MaxSurge, work.replace)))
+	if work.replace+work.update > 0 {
+		parts = append(parts, work.pace(policy), work.bounds(size, policy))
 	}
 	if work.revertible > 0 {
 		parts = append(parts, fmt.Sprintf("a rollback would also replace %d", work.revertible))
 	}
 	head := want.Revision
-	if len(work.from) > 0 && work.replace+scope.Held > 0 {
+	if len(work.from) > 0 && work.replace+work.update+scope.Held > 0 {
 		head = strings.Join(work.from, ", ") + " -> " + head
 	}
 	return head + ": " + strings.Join(parts, "; ")
 }
 
 type workCount struct {
-	create, replace, repair, adjust, tidy, remove, revertible int
+	create, replace, update, repair, adjust, tidy, remove, revertible int
 	// proven counts the ready members of the wanted revision.
 	proven int
 	// from lists the other revisions that have ready members.
@@ -64,6 +58,8 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 			work.adjust++
 		case goal.Aim == Keep:
 			work.tidy++
+		case len(ready) == 1 && want.Method(ready[0], goal.Revision) != Replace:
+			work.update++
 		case len(ready) > 0:
 			work.replace++
 		case want.New[slot]:
@@ -75,6 +71,26 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 	return work
 }
 
+func (w workCount) pace(policy Policy) string {
+	total, width := w.replace+w.update, policy.MaxUnavailable
+	if w.replace > 0 {
+		width += policy.MaxSurge
+	}
+	width = max(1, width)
+	if first := policy.Canary - w.proven; first > 0 && first < total && len(w.from) > 0 {
+		return fmt.Sprintf("%d first, then %d at a time", first, min(total-first, width))
+	}
+	return fmt.Sprintf("%d at a time", min(total, width))
+}
+
+func (w workCount) bounds(size int, policy Policy) string {
+	floor := fmt.Sprintf("at least %d serving", max(0, size-policy.MaxUnavailable))
+	if w.replace == 0 {
+		return floor
+	}
+	return fmt.Sprintf("%s, at most %d", floor, size+min(policy.MaxSurge, w.replace))
+}
+
 func (w workCount) describe(size, held int) string {
 	var items []string
 	for _, item := range []struct {
@@ -84,6 +100,7 @@ func (w workCount) describe(size, held int) string {
 		{w.create, "create %d"},
 		{w.repair, "repair %d"},
 		{w.replace, "replace %d of " + fmt.Sprint(size)},
+		{w.update, "update %d of " + fmt.Sprint(size)},
 		{w.adjust, "update %d in place"},
 		{w.remove, "remove %d"},
 		{w.tidy, "clean up %d"},

@@ -14,6 +14,35 @@ type Desired struct {
 	LastGood string
 	// New holds the slots that this run adds. A failure leaves them empty.
 	New map[string]bool
+	// InPlace says whether a member can move to a revision where it stands. With nil, none can.
+	InPlace func(m Member, revision string) Method
+	// Fixed is set when the slots are machines that we neither make nor destroy.
+	// A member then has its slot's name as its id, and can be updated to [Previous].
+	Fixed bool
+}
+
+// Previous stands for whatever a fixed machine ran before its latest update.
+const Previous = "previous"
+
+// Method is how a member gets to another revision.
+type Method int
+
+const (
+	// Replace needs a new member.
+	Replace Method = iota
+	// Disrupt updates it in place, out of service.
+	Disrupt
+	// Seamless updates it in place while it serves. That needs no budget, but as
+	// it can still go wrong, as few are at risk as [Policy.MaxUnavailable] or 1.
+	Seamless
+)
+
+// Method says how the member would get to the revision.
+func (d Desired) Method(m Member, revision string) Method {
+	if d.InPlace == nil || revision == "" {
+		return Replace
+	}
+	return d.InPlace(m, revision)
 }
 
 // Aim is the kind of work that a slot needs.

@@ -1,0 +1,293 @@
+package systemd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Deployment is one owner's unit on one host. Its changes are made one at a time.
+type Deployment struct {
+	host  *Host
+	owner string
+	// Creating marks the records that it writes as those of a first create.
+	Creating bool
+	// Timeout bounds a start or a stop.
+	Timeout time.Duration
+
+	mu sync.Mutex
+	// stale is set when a script's effect on the record is in doubt.
+	stale bool
+	// unmanaged is what runs in the unit's place, where there is no record.
+	unmanaged *install
+	// staged holds the directories of the revisions that are ready to install.
+	staged map[string]string
+	// attempt is what was last installed, and since when by the host's clock.
+	attempt install
+	since   string
+}
+
+// Deployment returns the owner's unit on a host that has been read.
+func (h *Host) Deployment(owner string, timeout time.Duration) *Deployment {
+	return &Deployment{host: h, owner: owner, Timeout: timeout, staged: map[string]string{}}
+}
+
+// record is a copy, or nil if the owner has nothing here.
+func (d *Deployment) record() *record {
+	d.host.mu.Lock()
+	defer d.host.mu.Unlock()
+	if r := d.host.records[d.owner]; r != nil {
+		snapshot := *r
+		return &snapshot
+	}
+	return nil
+}
+
+func (d *Deployment) current() install {
+	if r := d.record(); r != nil {
+		return r.Current
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.unmanaged != nil {
+		return *d.unmanaged
+	}
+	return install{}
+}
+
+func (d *Deployment) home() string {
+	d.host.mu.Lock()
+	defer d.host.mu.Unlock()
+	return d.host.home
+}
+
+func (d *Deployment) script() *script {
+	var s script
+	s.add(`dir=$state/units/%s`, d.owner)
+	return &s
+}
+
+// change runs the script that build writes, given the record. That returns the
+// record that the script leaves.
+func (d *Deployment) change(ctx context.Context, timeout time.Duration, build func(*script, *record) (*record, error)) (string, error) {
+	if err := d.settle(ctx); err != nil {
+		return "", err
+	}
+	s := d.script()
+	s.line("alone")
+	empty := s.Len()
+	after, err := build(s, d.record())
+	if err != nil || s.Len() == empty {
+		return "", err
+	}
+	output, err := d.host.run(ctx, s.String(), true, timeout)
+	d.mu.Lock()
+	d.stale = err != nil
+	d.mu.Unlock()
+	if err != nil {
+		// Whoever looks next must see how far the script came.
+		_ = d.settle(ctx)
+		return output, err
+	}
+	d.host.mu.Lock()
+	defer d.host.mu.Unlock()
+	if delete(d.host.records, d.owner); after != nil {
+		d.host.records[d.owner] = after
+	}
+	return output, nil
+}
+
+func (d *Deployment) settle(ctx context.Context) error {
+	if err := d.host.stillLocked(ctx); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	stale := d.stale
+	d.mu.Unlock()
+	if !stale {
+		return nil
+	}
+	err := d.host.Read(ctx)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stale = err != nil
+	return err
+}
+
+// Status is a deployment as the host shows it. It is stored in private state.
+type Status struct {
+	// State is "" where the host has nothing of the unit.
+	State    rolling.State `json:"state,omitempty"`
+	Detail   string        `json:"detail,omitempty"`
+	Name     string        `json:"name,omitempty"`
+	Revision string        `json:"revision,omitempty"`
+	// Previous is the revision that the host can go back to by itself.
+	Previous string    `json:"previous,omitempty"`
+	ReadyAt  time.Time `json:"ready_at,omitzero"`
+	Trigger  string    `json:"trigger,omitempty"`
+	// Edited is set when a file is no longer as it was installed.
+	Edited   bool `json:"edited,omitempty"`
+	Disabled bool `json:"disabled,omitempty"`
+	Dormant  bool `json:"dormant,omitempty"`
+	// Toggled is set when the unit was enabled or disabled by hand.
+	Toggled  bool `json:"toggled,omitempty"`
+	Creating bool `json:"creating,omitempty"`
+}
+
+// Managed reports whether the owner has a record on the host.
+func (s Status) Managed() bool { return s.State != "" && s.Revision != Unmanaged }
+
+// Recall is the status by the record alone, with no request.
+func (d *Deployment) Recall() Status {
+	r := d.record()
+	if r == nil {
+		if current := d.current(); current.Revision == Unmanaged {
+			return Status{State: rolling.Ready, Name: current.Name, Revision: Unmanaged}
+		}
+		return Status{}
+	}
+	status := Status{
+		State: rolling.Unproven, Name: r.Current.Name, Revision: r.Current.Revision, ReadyAt: r.ReadyAt, Trigger: r.Trigger,
+		Disabled: r.Current.Disabled, Dormant: r.Current.Dormant, Creating: r.Creating,
+	}
+	if r.Phase == phaseReady {
+		status.State = rolling.Ready
+	}
+	if r.Previous != nil {
+		status.Previous = r.Previous.Revision
+	}
+	return status
+}
+
+// Check is the public part of the check that the current revision passed.
+func (d *Deployment) Check() health.Check { return d.current().Check.Public() }
+
+// Inspect compares the files and asks systemd. Where the owner has no record,
+// it looks for what already runs in the place of wanted, if that has a name.
+func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
+	d.host.mu.Lock()
+	unreadable := d.host.unreadable[d.owner]
+	d.host.mu.Unlock()
+	if unreadable != nil {
+		return Status{}, unreadable
+	}
+	r := d.record()
+	if r == nil {
+		err := d.findUnmanaged(ctx, wanted)
+		return d.Recall(), err
+	}
+	status := d.Recall()
+	if r.Phase != phaseReady {
+		return status, nil
+	}
+	s := d.script()
+	s.line("edited=")
+	for i, path := range r.Current.Paths {
+		s.add(`same %s "$dir"/%s || edited=%s`, path, r.Current.Copy, i)
+	}
+	s.line(`echo "$edited"`)
+	s.show(r.Current.Units)
+	output, err := d.host.run(ctx, s.String(), true, quickTimeout)
+	if err != nil {
+		return status, err
+	}
+	edited, shown, _ := strings.Cut(output, "\n")
+	if i, err := strconv.Atoi(edited); err == nil && i < len(r.Current.Paths) {
+		status.Edited, status.Detail = true, r.Current.Paths[i]+" was changed by hand"
+	}
+	states, err := parseStates(r.Current.Units, shown)
+	for _, state := range states {
+		if !r.Current.Dormant && (state.dead() || state.crashing()) {
+			status.State, status.Detail = rolling.Broken, state.String()
+		}
+		unwanted := map[bool]string{false: "disabled", true: "enabled"}[r.Current.Disabled]
+		status.Toggled = status.Toggled || state.properties["UnitFileState"] == unwanted
+	}
+	return status, err
+}
+
+func (d *Deployment) findUnmanaged(ctx context.Context, wanted Unit) error {
+	if wanted.Name == "" {
+		return nil
+	}
+	states, err := d.host.states(ctx, wanted.predecessors())
+	found := install{Name: wanted.Name, Revision: Unmanaged, Disabled: true, Quadlet: wanted.fileName().Quadlet()}
+	for _, state := range states {
+		if state.active() {
+			found.Units = append(found.Units, state.name)
+			found.Disabled = found.Disabled && state.properties["UnitFileState"] != "enabled"
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.unmanaged = nil; len(found.Units) > 0 {
+		d.unmanaged = &found
+	}
+	return err
+}
+
+// Conflict is a unit or a file that another owner has.
+type Conflict struct{ Owner, What string }
+
+func (c *Conflict) Error() string {
+	return fmt.Sprintf("%s belongs to another resource, with the id %s", c.What, c.Owner)
+}
+
+// CheckFree refuses a unit of which another owner has any part (P5).
+func (d *Deployment) CheckFree(u Unit) error {
+	paths, units := u.Paths(d.home()), u.predecessors()
+	d.host.mu.Lock()
+	defer d.host.mu.Unlock()
+	for _, err := range d.host.unreadable {
+		// What it covers cannot be known.
+		return err
+	}
+	for owner, r := range d.host.records {
+		for _, what := range slices.Concat(units, paths) {
+			if owner != d.owner && (slices.Contains(r.Units, what) || slices.Contains(r.Paths, what)) {
+				return &Conflict{Owner: owner, What: what}
+			}
+		}
+	}
+	return nil
+}
+
+// TakeOver makes another owner's record this one's, in one step.
+func (d *Deployment) TakeOver(ctx context.Context, from string) error {
+	d.host.mu.Lock()
+	taken := *d.host.records[from]
+	d.host.mu.Unlock()
+	taken.Creating = true
+	_, err := d.change(ctx, quickTimeout, func(s *script, _ *record) (*record, error) {
+		s.add(`ours=$dir dir=$state/units/%s`, from)
+		s.add(`save %s`, taken.encode())
+		s.line(`rm -rf "$ours"`)
+		s.line(`mv -T "$dir" "$ours"`)
+		return &taken, nil
+	})
+	if err == nil {
+		d.host.mu.Lock()
+		defer d.host.mu.Unlock()
+		delete(d.host.records, from)
+	}
+	return err
+}
+
+// EndCreate clears the mark that lets a later create take the unit over.
+func (d *Deployment) EndCreate(ctx context.Context) error {
+	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
+		if r != nil && r.Creating {
+			r.Creating = false
+			s.add("save %s", r.encode())
+		}
+		return r, nil
+	})
+	return err
+}

@@ -1,0 +1,159 @@
+package systemd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// quickTimeout bounds a script that waits for no unit.
+const quickTimeout = 3 * time.Minute
+
+// Host is one machine's system units, or those of its login user.
+type Host struct {
+	conn *remote.Host
+	user bool
+
+	mu        sync.Mutex
+	machineID string
+	home      string
+	records   map[string]*record // by owner
+	// unreadable holds what is wrong with the records that could not be read, by owner.
+	unreadable map[string]error
+	lock       *heldLock
+}
+
+// NewHost makes no connection.
+func NewHost(conn *remote.Host, user bool) *Host { return &Host{conn: conn, user: user} }
+
+// MachineID is known once the host has been read.
+func (h *Host) MachineID() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.machineID
+}
+
+// HostKey is the key that the host presented.
+func (h *Host) HostKey() string { return h.conn.HostKey() }
+
+func (h *Host) prelude() string {
+	if h.user {
+		return userScope + helpers
+	}
+	return systemScope + helpers
+}
+
+// run returns the script's output. A failure is a [*rolling.OutputError] if the script ran.
+func (h *Host) run(ctx context.Context, text string, root bool, timeout time.Duration) (string, error) {
+	result, err := h.conn.Run(ctx, remote.Script{Text: h.prelude() + text, Root: root && !h.user, Timeout: timeout})
+	if err != nil || result.Status == 0 {
+		return result.Stdout, err
+	}
+	// Our own scripts print names and systemd's verdicts, never a file's content.
+	lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
+	if message := strings.Join(lines[max(0, len(lines)-3):], " "); message != "" {
+		return result.Stdout, errors.New(message)
+	}
+	return result.Stdout, fmt.Errorf("a command on the host exited with %d", result.Status)
+}
+
+var machineIDPattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+// ErrOtherMachine means that the address now leads to another machine.
+var ErrOtherMachine = errors.New("its machine-id has changed")
+
+// Read learns the machine's id and its records.
+func (h *Host) Read(ctx context.Context) error {
+	output, err := h.run(ctx, `
+[ -d /run/systemd/system ] || fail "it does not run systemd"
+if [ -e "$state/busy" ]; then flock -w 20 -s "$state/busy" true || :; fi
+printf '%s\n%s\n' "$(cat /etc/machine-id)" "$HOME"
+for file in "$state"/units/*/record; do
+	[ -f "$file" ] || continue
+	owner=${file%/record}
+	printf '%s %s\n' "${owner##*/}" "$(tr -d '\n' <"$file")"
+done`, true, quickTimeout)
+	if err != nil {
+		return err
+	}
+	lines := strings.Split(strings.TrimSuffix(output, "\n"), "\n")
+	if len(lines) < 2 || !machineIDPattern.MatchString(lines[0]) {
+		return errors.New("it has no valid /etc/machine-id; run systemd-machine-id-setup there")
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.machineID != "" && h.machineID != lines[0] {
+		return ErrOtherMachine
+	}
+	h.machineID, h.home, h.records, h.unreadable = lines[0], lines[1], map[string]*record{}, map[string]error{}
+	for _, line := range lines[2:] {
+		owner, text, _ := strings.Cut(line, " ")
+		if r, err := decodeRecord(owner, text); err != nil {
+			h.unreadable[owner] = err
+		} else {
+			h.records[owner] = r
+		}
+	}
+	return nil
+}
+
+// Claim is an owner's hold on a unit.
+type Claim struct {
+	Owner, Name string
+	// Creating says that the owner's first create has not returned.
+	Creating bool
+}
+
+// Claims lists the units that are managed on the host, as last read.
+func (h *Host) Claims() []Claim {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var claims []Claim
+	for owner, r := range h.records {
+		claims = append(claims, Claim{Owner: owner, Name: r.Current.Name, Creating: r.Creating})
+	}
+	return claims
+}
+
+// Shell runs a user's script on the host: with sudo, except for a user's units.
+func (h *Host) Shell(ctx context.Context, text string, env []string, timeout time.Duration) error {
+	var s script
+	if h.user {
+		s.line(`export XDG_RUNTIME_DIR="/run/user/$(id -u)"`)
+	}
+	s.add("export %s", env)
+	// The host ends the command itself, as it would outlive a closed session.
+	s.add("timeout -k 2 %s sh -c %s 2>&1", fmt.Sprintf("%.3f", timeout.Seconds()), text)
+	result, err := h.conn.Run(ctx, remote.Script{Text: s.String(), Root: !h.user, Timeout: timeout + 15*time.Second})
+	const timedOut = 124
+	switch {
+	case err != nil || result.Status == 0:
+		return err
+	case result.Status == timedOut:
+		err = fmt.Errorf("the command did not finish within %s", timeout)
+	default:
+		err = fmt.Errorf("the command failed: exit status %d", result.Status)
+	}
+	return &rolling.OutputError{Err: err, Output: lastPart(result.Stdout)}
+}
+
+func lastPart(output string) string {
+	const kept = 2000
+	return strings.TrimSpace(output[max(0, len(output)-kept):])
+}
+
+// Bastion is the pool's way through its bastion, or nil if it has none.
+func Bastion(pool *remote.Pool) func(context.Context, string, string) (net.Conn, error) {
+	if pool == nil || !pool.HasBastion() {
+		return nil
+	}
+	return pool.DialBastion
+}

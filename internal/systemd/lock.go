@@ -1,0 +1,168 @@
+package systemd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+const heartbeat = 5 * time.Second
+
+// lockScript holds the lock for as long as lines keep coming, so that the lock
+// dies with its holder, even a frozen one.
+const lockScript = `
+mkdir -p "$state"
+exec 9>>"$state/lock"
+if ! flock -n 9; then
+	printf 'held %s\n' "$(cat "$state/holder" 2>/dev/null)"
+	exit 0
+fi
+printf '%s\n' "$holder" >"$state/holder"
+echo locked
+while timeout 60 sh -c 'read -r line' 9>&-; do :; done
+`
+
+// process tells this provider's locks from those of others.
+var process = rolling.NewID(4)
+
+type heldLock struct {
+	stream *remote.Stream
+	holder string
+}
+
+// heldError is a lock that another run has.
+type heldError struct{ holder string }
+
+func (e *heldError) Error() string { return "it is locked by " + e.holder }
+
+// Holder describes this run to others who find its locks.
+func Holder(what string) string {
+	who, machine := "someone", "an unknown machine"
+	if current, err := user.Current(); err == nil {
+		who = current.Username
+	}
+	if name, err := os.Hostname(); err == nil {
+		machine = name
+	}
+	return fmt.Sprintf("%s, applied by %s on %s (pid %d) since %s [%s]", what, who, machine, os.Getpid(), time.Now().UTC().Format(time.RFC3339), process)
+}
+
+func (h *Host) tryLock(ctx context.Context, holder string) error {
+	var s script
+	s.add("holder=%s", holder)
+	limited, cancel := context.WithTimeout(ctx, quickTimeout)
+	defer cancel()
+	stream, err := h.conn.Start(limited, remote.Script{Text: h.prelude() + s.String() + lockScript, Root: !h.user})
+	if err != nil {
+		return err
+	}
+	line, err := stream.ReadLine(limited)
+	if other, held := strings.CutPrefix(line, "held "); err != nil || held {
+		stream.Close()
+		if held {
+			err = &heldError{other}
+		}
+		return err
+	}
+	go func() {
+		for ticks := time.Tick(heartbeat); ; {
+			select {
+			case <-stream.Done():
+				return
+			case <-ticks:
+				_ = stream.WriteLine("") // a dead stream is done next
+			}
+		}
+	}()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lock = &heldLock{stream: stream, holder: holder}
+	return nil
+}
+
+// Unlock frees the host, if it was locked.
+func (h *Host) Unlock() {
+	h.mu.Lock()
+	held := h.lock
+	h.lock = nil
+	h.mu.Unlock()
+	if held != nil {
+		held.stream.Close()
+	}
+}
+
+// stillLocked takes the lock again if it went with a lost connection. Nothing
+// is changed on a host whose lock has passed to another run.
+func (h *Host) stillLocked(ctx context.Context) error {
+	h.mu.Lock()
+	held := h.lock
+	h.mu.Unlock()
+	if held == nil {
+		return nil
+	}
+	select {
+	case <-held.stream.Done():
+		if err := h.tryLock(ctx, held.holder); err != nil {
+			return fmt.Errorf("the host's lock was lost: %w", err)
+		}
+		return h.Read(ctx)
+	default:
+		return nil
+	}
+}
+
+// LockAll locks hosts that have been read. If any is taken, it goes through
+// them in the order of their machine ids, so that two runs cannot deadlock, and
+// waits up to patience. It waits without limit for this process's own locks.
+// The caller unlocks them all, also after an error.
+func LockAll(ctx context.Context, hosts []*Host, holder string, patience time.Duration, waiting func(*Host, error)) (*Host, error) {
+	var all errgroup.Group
+	for _, h := range hosts {
+		all.Go(func() error { return h.tryLock(ctx, holder) })
+	}
+	if all.Wait() == nil {
+		return nil, nil
+	}
+	for _, h := range hosts {
+		h.Unlock()
+	}
+	deadline := time.Now().Add(patience)
+	for _, h := range slices.SortedFunc(slices.Values(hosts), func(a, b *Host) int { return strings.Compare(a.MachineID(), b.MachineID()) }) {
+		for announced := ""; ; {
+			err := h.tryLock(ctx, holder)
+			held, ok := errors.AsType[*heldError](err)
+			if err == nil {
+				break
+			}
+			if ok && strings.HasSuffix(held.holder, "["+process+"]") {
+				deadline = time.Now().Add(patience)
+			} else if !ok || time.Now().After(deadline) {
+				return h, err
+			}
+			if held.holder != announced && held.holder != holder {
+				announced = held.holder
+				waiting(h, err)
+			}
+			if err := rolling.Sleep(ctx, 300*time.Millisecond); err != nil {
+				return h, err
+			}
+		}
+	}
+	return nil, nil
+}
+
+// IsLocked reports whether the error is that of a lock which another run holds.
+func IsLocked(err error) bool {
+	_, ok := errors.AsType[*heldError](err)
+	return ok
+}

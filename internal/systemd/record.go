@@ -1,0 +1,94 @@
+package systemd
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+)
+
+const recordVersion = 1
+
+// Unmanaged is the revision of a unit that ran before we managed it.
+const Unmanaged = "unmanaged"
+
+// phase is how far an update has come. Neither the files nor systemd can tell
+// "written" from "restarted and healthy".
+type phase string
+
+const (
+	// phaseBegun says that hooks may have run, and that no file has changed.
+	phaseBegun phase = "begun"
+	// phaseWritten says that files may have changed, and units may have been restarted.
+	phaseWritten phase = "written"
+	phaseReady   phase = "ready"
+	// phaseRemoving says that the unit may be partly taken off.
+	phaseRemoving phase = "removing"
+)
+
+// record is one owner's unit on one host. Its format is described in
+// docs/guides/stored-data.md, and every later release must read it.
+type record struct {
+	Version int `json:"version"`
+	// Creating is set until the owner's first create has returned.
+	Creating bool      `json:"creating,omitempty"`
+	Phase    phase     `json:"phase"`
+	ReadyAt  time.Time `json:"ready_at,omitzero"`
+	Trigger  string    `json:"trigger,omitempty"`
+
+	Current install `json:"current"`
+	// Previous is what last served, and Backup the directory with its files as they then were.
+	Previous *install `json:"previous,omitempty"`
+	Backup   string   `json:"backup,omitempty"`
+	// Paths and Units are all that we answer for, leftovers of an update included.
+	Paths []string `json:"paths"`
+	Units []string `json:"units"`
+}
+
+// install is one revision, as it was put on the host.
+type install struct {
+	Name     string   `json:"name"`
+	Revision string   `json:"revision"`
+	Paths    []string `json:"paths,omitempty"`
+	Units    []string `json:"units,omitempty"`
+	// Copy is the directory that holds the files as they should be. Comparing
+	// with it finds hand edits, and needs no hash of write-only content.
+	Copy     string       `json:"copy,omitempty"`
+	Disabled bool         `json:"disabled,omitempty"`
+	Dormant  bool         `json:"dormant,omitempty"`
+	Quadlet  bool         `json:"quadlet,omitempty"`
+	Secret   bool         `json:"secret,omitempty"`
+	Check    health.Check `json:"check,omitzero"`
+}
+
+func decodeRecord(owner, text string) (*record, error) {
+	var head struct{ Version int }
+	if json.Unmarshal([]byte(text), &head) == nil && head.Version > recordVersion {
+		return nil, fmt.Errorf("the record of %s has format %d, and this provider reads up to %d; upgrade the provider", owner, head.Version, recordVersion)
+	}
+	var r record
+	if err := json.Unmarshal([]byte(text), &r); err != nil || r.Version == 0 {
+		return nil, fmt.Errorf("the record of %s is damaged; delete its directory, and the unit is treated as unmanaged", owner)
+	}
+	return &r, nil
+}
+
+func (r record) encode() string {
+	r.Version = recordVersion
+	text, _ := json.Marshal(r) // plain data
+	return string(text)
+}
+
+// answerFor adds an install's paths and units to those that the record covers.
+func (r record) answerFor(i install) record {
+	r.Paths, r.Units = union(r.Paths, i.Paths), union(r.Units, i.Units)
+	return r
+}
+
+func union(a, b []string) []string { return append(slices.Clone(a), without(b, a)...) }
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(item string) bool { return slices.Contains(some, item) })
+}

@@ -1,0 +1,243 @@
+package systemd
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// lingerScript keeps a user's units running after the login that starts them.
+const lingerScript = `
+me=$(id -un)
+if [ ! -e "/var/lib/systemd/linger/$me" ]; then
+	loginctl --no-ask-password enable-linger "$me" 2>/dev/null || sudo -n loginctl enable-linger "$me" 2>/dev/null ||
+		fail "the units of $me would stop at logout; run as root there: loginctl enable-linger $me"
+fi
+`
+
+// Stage copies the unit's files to the host, verifies them, and pulls its image.
+// It changes nothing that runs. Siblings are units that will be installed with it.
+// It returns what systemd would ignore in the unit.
+func (d *Deployment) Stage(ctx context.Context, u Unit, siblings ...Unit) (warnings []string, err error) {
+	if err := d.CheckFree(u); err != nil {
+		return nil, err
+	}
+	name, home := "files-"+rolling.NewID(4), d.home()
+	output, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
+		if u.User {
+			s.line(lingerScript)
+		}
+		s.add(`stage=$dir/%s`, name)
+		s.add(`[ "$(readlink %s)" != /dev/null ] || fail %s`, u.unitPath(home), u.fileName().String()+" is masked; unmask it first")
+		for _, f := range u.allFiles(home) {
+			s.copyIn(f)
+		}
+		var leaving []string
+		if r != nil {
+			leaving = without(r.Paths, u.Paths(home))
+		}
+		s.verify(u, home, leaving)
+		return r, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if warnings, err = judgeVerification(u, output, coming(home, append(siblings, u))); err != nil {
+		return nil, err
+	}
+	if err := d.validate(ctx, u, name); err != nil {
+		return nil, err
+	}
+	if err := d.pull(ctx, u); err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.staged[u.Revision()] = name
+	return warnings, nil
+}
+
+// Staged reports whether the revision is ready to install.
+func (d *Deployment) Staged(revision string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.staged[revision] != ""
+}
+
+func (s *script) copyIn(f File) {
+	content := f.Content
+	if f.Version != "" {
+		content = f.Secret
+	}
+	s.add(`file=%s`, f.Path)
+	s.line(`[ ! -d "$file" ] || fail "$file is a directory"`)
+	s.line(`mkdir -p "$stage${file%/*}"`)
+	// printf is built into the shell, so the content is in no process's arguments.
+	s.add(`printf %%s %s | base64 -d >"$stage$file"`, base64.StdEncoding.EncodeToString(content))
+	if f.Owner != "" {
+		s.add(`chown -- %s "$stage$file"`, f.Owner)
+	}
+	if f.Group != "" {
+		s.add(`chgrp -- %s "$stage$file"`, f.Group)
+	}
+	s.add(`chmod %s "$stage$file"`, fmt.Sprintf("%05o", f.Mode))
+}
+
+// verify prints what systemd, or Podman's generator, makes of the staged unit, then its exit status.
+func (s *script) verify(u Unit, home string, leaving []string) {
+	s.add(`main=%s`, u.unitPath(home))
+	// An empty file hides the installed drop-in that is about to go.
+	for _, old := range leaving {
+		if path.Dir(old) == u.unitPath(home)+".d" {
+			s.add(`mkdir -p "$stage$main.d" && : >"$stage"%s`, old)
+		}
+	}
+	s.line(`status=0`)
+	if u.fileName().Quadlet() {
+		s.line(`
+for generator in /usr/lib/systemd/system-generators/podman-system-generator /usr/local/lib/systemd/system-generators/podman-system-generator ""; do
+	[ -x "$generator" ] && break
+done
+[ -n "$generator" ] || fail "a Quadlet needs Podman 4.4 or later, and the host has no podman-system-generator"
+[ "$scope" = --user ] && user=-user || user=
+QUADLET_UNIT_DIRS=$stage${main%/*}:${main%/*} "$generator" -dryrun $user >"$stage/.out" 2>"$stage/.err" 8>&- || :
+grep '^---.*---$' "$stage/.out" || :
+cat "$stage/.err"
+rm -f "$stage/.out" "$stage/.err"`)
+	} else {
+		s.line(`if command -v systemd-analyze >/dev/null; then systemd-analyze "$scope" --man=no verify "$stage$main" 2>&1 8>&- || status=$?; fi`)
+	}
+	s.line(`echo "$status"`)
+}
+
+// coming lists the files and units that verification cannot see yet.
+func coming(home string, units []Unit) []string {
+	var names []string
+	for _, u := range units {
+		for _, p := range u.Paths(home) {
+			names = append(names, p, path.Base(p))
+		}
+		names = append(names, u.instances(nil)...)
+	}
+	return names
+}
+
+var (
+	// systemd-analyze gives its findings only as text.
+	missingPattern = regexp.MustCompile(`Command (.+) is not executable|Unit (\S+) not found`)
+	fatalPattern   = regexp.MustCompile(`Refusing|bad unit file setting|bad-setting|is masked`)
+	stagePattern   = regexp.MustCompile(`/\S*/rolling/units/[^/]+/files-[0-9a-f]+`)
+)
+
+// judgeVerification excuses complaints about what the same change installs.
+func judgeVerification(u Unit, output string, coming []string) (warnings []string, err error) {
+	lines := strings.Split(strings.TrimSpace(stagePattern.ReplaceAllString(output, "")), "\n")
+	failed, lines := lines[len(lines)-1] != "0", lines[:len(lines)-1]
+	name := u.fileName()
+	if name.Quadlet() {
+		generated := "---" + name.Unit(u.parsed()[0]) + "---"
+		if slices.Contains(lines, generated) {
+			return nil, nil
+		}
+		lines = slices.DeleteFunc(lines, func(line string) bool {
+			return !strings.Contains(line, name.String()) || strings.Contains(line, "Loading source")
+		})
+		return nil, &rolling.OutputError{Err: fmt.Errorf("Podman's generator refuses %s", name), Output: strings.Join(lines, "\n")} //nolint:staticcheck // A name.
+	}
+	var complaints []string
+	excused, fatal := false, false
+	for _, line := range lines {
+		missing := missingPattern.FindStringSubmatch(line)
+		switch {
+		case missing != nil && slices.Contains(coming, missing[1]+missing[2]):
+			excused = true
+			continue
+		case !strings.Contains(line, name.Prefix):
+			// It is about some other unit on the host.
+		case missing != nil || fatalPattern.MatchString(line):
+			fatal = true
+		case strings.Contains(line, "gnoring"):
+			warnings = append(warnings, line)
+		}
+		complaints = append(complaints, line)
+	}
+	if failed && (fatal || !excused) {
+		return nil, &rolling.OutputError{Err: fmt.Errorf("systemd-analyze verify refuses %s", name), Output: lastPart(strings.Join(complaints, "\n"))}
+	}
+	return warnings, nil
+}
+
+// validate runs the user's commands on the staged copies. The path reaches each
+// through a variable, so the shell never parses it.
+func (d *Deployment) validate(ctx context.Context, u Unit, stage string) error {
+	for _, f := range u.Files {
+		validator := u.Handling.Validators[f.Path]
+		if validator == "" {
+			continue
+		}
+		state := "/var/lib/rolling"
+		if u.User {
+			state = path.Join(d.home(), ".local/state/rolling")
+		}
+		text := strings.NewReplacer(`"%s"`, `"$ROLLING_FILE"`, `'%s'`, `"$ROLLING_FILE"`, `%s`, `"$ROLLING_FILE"`, `%%`, `%`).Replace(command.Unix(validator))
+		err := d.host.Shell(ctx, text, []string{"ROLLING_FILE=" + path.Join(state, "units", d.owner, stage) + f.Path}, d.Timeout)
+		if printed, ok := errors.AsType[*rolling.OutputError](err); ok && u.WriteOnly() {
+			printed.Output = "(withheld, as it could show write-only content)"
+		}
+		if err != nil {
+			return fmt.Errorf("validating %q: %w", f.Path, err)
+		}
+	}
+	return nil
+}
+
+// pull fetches a Quadlet's image, which could otherwise outlast the start's time-out.
+func (d *Deployment) pull(ctx context.Context, u Unit) error {
+	image := u.fileName().Image(u.parsed()...)
+	if image == "" {
+		return nil
+	}
+	err := d.host.Shell(ctx, `podman image exists "$ROLLING_IMAGE" || podman pull --quiet -- "$ROLLING_IMAGE"`, []string{"ROLLING_IMAGE=" + image}, d.Timeout)
+	if err != nil {
+		return fmt.Errorf("pulling %s: %w", image, err)
+	}
+	return nil
+}
+
+// Sweep deletes the copies that the record does not name, such as those staged
+// for an update that never came.
+func (d *Deployment) Sweep(ctx context.Context) error {
+	d.mu.Lock()
+	unused := len(d.staged) > 0 || d.stale
+	d.mu.Unlock()
+	if !unused && d.record() != nil {
+		return nil
+	}
+	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
+		s.prune(r, nil)
+		return r, nil
+	})
+	return err
+}
+
+// prune keeps the directories that the record names, and the others given.
+func (s *script) prune(r *record, others []string) {
+	if r == nil {
+		s.line(`rm -rf "$dir"`)
+		return
+	}
+	kept := append([]string{r.Current.Copy, r.Backup}, others...)
+	if r.Previous != nil {
+		kept = append(kept, r.Previous.Copy)
+	}
+	s.add(`kept=%s`, " "+strings.Join(kept, " ")+" ")
+	s.line(`for old in "$dir"/files-* "$dir"/backup-*; do case $kept in *" ${old##*/} "*) ;; *) rm -rf "$old" ;; esac; done`)
+}

@@ -1,0 +1,178 @@
+// Package systemd puts a unit and its files on one host, over SSH. It owns the
+// record under /var/lib/rolling, the host's lock, and what systemd says of a
+// unit. rolling_unit and the unit block of rolling_group both work through it.
+//
+// Hosts need sshd, a POSIX shell, coreutils, flock, cmp and systemd.
+package systemd
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
+)
+
+// Limits on what is sent to each host.
+const (
+	MaxFileSize = 1 << 20
+	MaxFiles    = 100
+	MaxSlices   = 64
+)
+
+// Unit is what a host runs. Its JSON form is stored in private state, and goes
+// into the revision: fields keep their names, and a new one defaults to zero (P7).
+type Unit struct {
+	Name    string            `json:"name"`
+	Content string            `json:"content"`
+	DropIns map[string]string `json:"drop_ins,omitempty"`
+	// Files are sorted by path.
+	Files []File `json:"files,omitempty"`
+	// Slices is the number of instances, or 0 if the unit runs under its own name.
+	Slices   int               `json:"slices,omitempty"`
+	User     bool              `json:"user,omitempty"`
+	Triggers map[string]string `json:"triggers,omitempty"`
+
+	// Handling is how the unit is changed. It is no part of the revision.
+	Handling Handling `json:"handling,omitzero"`
+}
+
+// File is a further file that belongs to the unit.
+type File struct {
+	Path    string `json:"path"`
+	Content []byte `json:"content,omitempty"`
+	// Secret is write-only content, for which Version stands (P10).
+	Secret  []byte `json:"-"`
+	Version string `json:"version,omitempty"`
+	Mode    uint32 `json:"mode"`
+	Owner   string `json:"owner,omitempty"`
+	Group   string `json:"group,omitempty"`
+}
+
+// Handling is how a unit is changed.
+type Handling struct {
+	OnChange OnChange `json:"on_change,omitempty"`
+	Disabled bool     `json:"disabled,omitempty"`
+	// Validators holds a command for some of the files, by path.
+	Validators map[string]string `json:"validators,omitempty"`
+}
+
+// OnChange is how a running unit takes up new files.
+type OnChange string
+
+// The ways to take up new files.
+const (
+	Restart OnChange = "restart"
+	Reload  OnChange = "reload"
+	None    OnChange = "none"
+	Overlap OnChange = "overlap"
+)
+
+// Revision identifies what the unit is.
+func (u Unit) Revision() string {
+	u.Handling = Handling{}
+	return revision.Digest("rolling_unit/1", u, 12)
+}
+
+// WriteOnly reports whether a stored copy of the unit lacks some content.
+func (u Unit) WriteOnly() bool {
+	return slices.ContainsFunc(u.Files, func(f File) bool { return f.Version != "" })
+}
+
+// Seamless reports whether a host goes on serving while it moves to the unit from another.
+func (u Unit) Seamless(from Unit) bool {
+	switch u.Handling.OnChange {
+	case Overlap:
+		return true
+	case Reload, None:
+		// Under another name it is another process.
+		return u.Name == from.Name && (u.Slices == 0) == (from.Slices == 0)
+	case Restart:
+	}
+	return false
+}
+
+// fileName is the name of the unit's file, which for slices is a template.
+func (u Unit) fileName() unitfile.Name {
+	name, _ := unitfile.ParseName(u.Name) // it has been validated
+	if u.Slices > 0 {
+		return name.WithInstance("")
+	}
+	return name
+}
+
+// parsed holds the unit file, then its drop-ins in order.
+func (u Unit) parsed() []unitfile.File {
+	main, _ := unitfile.Parse(u.Content) // it has been validated
+	files := []unitfile.File{main}
+	for _, name := range slices.Sorted(maps.Keys(u.DropIns)) {
+		if dropIn, err := unitfile.Parse(u.DropIns[name]); err == nil {
+			files = append(files, dropIn)
+		}
+	}
+	return files
+}
+
+// instances names the units to run: the lowest slice numbers that are not taken.
+func (u Unit) instances(taken []string) []string {
+	name, file := u.fileName(), u.parsed()[0]
+	if u.Slices == 0 {
+		return []string{name.Unit(file)}
+	}
+	var names []string
+	for n := 1; len(names) < u.Slices; n++ {
+		if instance := name.WithInstance(strconv.Itoa(n)).Unit(file); !slices.Contains(taken, instance) {
+			names = append(names, instance)
+		}
+	}
+	return names
+}
+
+// predecessors names what may be running in the unit's place before we manage it.
+func (u Unit) predecessors() []string {
+	names := u.instances(nil)
+	if name, _ := unitfile.ParseName(u.Name); u.Slices > 0 && !name.Template {
+		names = append(names, name.Unit(u.parsed()[0]))
+	}
+	return names
+}
+
+// dormant reports that the unit is only installed, for something else to start.
+func (u Unit) dormant() bool { return u.Handling.OnChange == None && u.Handling.Disabled }
+
+// unitPath is where the unit's file goes. Home matters only for a user's unit.
+func (u Unit) unitPath(home string) string {
+	base, dir := "/etc", "systemd/system"
+	if u.User {
+		base, dir = path.Join(home, ".config"), "systemd/user"
+	}
+	if u.fileName().Quadlet() {
+		dir = "containers/systemd"
+	}
+	return path.Join(base, dir, u.fileName().String())
+}
+
+// allFiles lists the unit's file, its drop-ins and its further files.
+func (u Unit) allFiles(home string) []File {
+	const readable = 0o644
+	main := u.unitPath(home)
+	files := []File{{Path: main, Content: []byte(u.Content), Mode: readable}}
+	for _, name := range slices.Sorted(maps.Keys(u.DropIns)) {
+		files = append(files, File{Path: path.Join(main+".d", name), Content: []byte(u.DropIns[name]), Mode: readable})
+	}
+	return append(files, u.Files...)
+}
+
+// Paths lists every file that the unit puts on a host.
+func (u Unit) Paths(home string) []string {
+	var paths []string
+	for _, f := range u.allFiles(home) {
+		paths = append(paths, f.Path)
+	}
+	return paths
+}
+
+func (h Handling) onChange() OnChange { return cmp.Or(h.OnChange, Restart) }

@@ -1,0 +1,22 @@
+// Package sweep holds the fault sweep, which tests that a rolling_group is
+// resumable (P4) through the real CLI and provider binary, against the sandbox.
+//
+// Each scenario, such as a surge roll, is run once cleanly to learn its mutating
+// requests. Every one of those then gets eleven cases, each in a new cloud:
+//
+//	fail-before, fail-after, kill   then a rerun with the same, the old or a third configuration
+//	timeout, drop                   the reply is lost, and the run must succeed by its own retries
+//
+// A case is named like surge/POST-servers-2/kill/old: the second request to
+// create a server took effect, the process group was killed before the reply,
+// and the old configuration was applied. It must end with an empty plan, every
+// member serving the wanted image, and nothing else in the cloud. On the way,
+// floor and ceiling must hold, finished members must stay, and so must stable
+// addresses and data volumes.
+//
+//	ROLLING_SWEEP=all      run every case, as make sweep does; the default is a sample
+//	ROLLING_SWEEP_SEED=N   draw another sample
+//
+// With several CLIs, the cases are dealt out among them. A case that fails
+// prints the command that runs it alone.
+package sweep

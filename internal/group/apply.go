@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -52,14 +53,14 @@ func (o *Operation) Create(ctx context.Context) error {
 	if err := o.gather(ctx, preview); err != nil {
 		return err
 	}
+	if err := o.read(ctx); err != nil {
+		return err
+	}
 	// Terraform taints the state of a failed create, and would next destroy the
 	// adopted servers. With no state, the next create takes them over instead.
-	o.Unsaved = len(preview.adopting) > 0
-	err = o.read(ctx)
-	if err == nil {
-		preview = o.Preview()
-		err = o.roll(ctx, preview)
-	}
+	o.Unsaved = slices.ContainsFunc(o.Record.Snapshot.Members, func(m openstack.Observed) bool { return m.Adopted })
+	preview = o.Preview()
+	err = o.roll(ctx, preview)
 	if err == nil || !o.Unsaved {
 		o.endCreate(ctx)
 	}
@@ -73,8 +74,12 @@ func (o *Operation) gather(ctx context.Context, p Preview) error {
 	if err != nil {
 		return err
 	}
-	if abandoned.Mismatch != "" {
-		return mismatchError(o.Spec.Shape.Name, abandoned.Mismatch)
+	if id := abandoned.Mismatch; id != "" {
+		// An import goes by one id, so a takeover that was killed is finished first.
+		if abandoned.Split() {
+			id, err = o.ID, o.driver.TakeOver(ctx, abandoned)
+		}
+		return cmp.Or(err, mismatchError(o.Spec.Shape.Name, id))
 	}
 	if len(abandoned.Others) > 0 {
 		o.warn("Another group has this name", "The groups with the ids "+strings.Join(abandoned.Others, ", ")+" are also named "+o.Spec.Shape.Name+
@@ -119,7 +124,7 @@ func (o *Operation) Update(ctx context.Context) error {
 	if err := o.read(ctx); err != nil {
 		return err
 	}
-	if err := checkUnchanged(planned, o.Record.Snapshot); err != nil {
+	if err := checkUnchanged(preview.scope, planned, o.Record.Snapshot); err != nil {
 		return err
 	}
 	adoption, err := o.driver.Vet(ctx, preview.adopting, preview.Revision, openstack.Abandoned{})
@@ -129,6 +134,10 @@ func (o *Operation) Update(ctx context.Context) error {
 	for slot := range preview.adopting {
 		// Whatever the update limit gave the slot, its server is now of this revision.
 		preview.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: preview.Revision}
+	}
+	filling := slices.DeleteFunc(Slots(o.Spec.Size), func(slot string) bool { return preview.scope.Goals[slot].Aim != rolling.Fill })
+	if err := o.driver.CheckFree(ctx, filling); err != nil {
+		return err
 	}
 	if err = o.driver.Adopt(ctx, adoption, preview.Revision); err == nil {
 		err = o.roll(ctx, preview)
@@ -151,7 +160,7 @@ func (o *Operation) Destroy(ctx context.Context) error {
 	preview := o.Preview()
 	preview.Summary = "destroying"
 	err := o.roll(ctx, preview)
-	if err == nil && len(o.Spec.DeleteVolumes) > 0 {
+	if err == nil && o.mayHaveVolumes() {
 		var kept []string
 		if kept, err = o.driver.DisposeOfVolumes(ctx, o.Spec.DeleteVolumes); len(kept) > 0 {
 			o.warn("Data volumes were kept", "These volumes outlive the group: "+strings.Join(kept, ", ")+
@@ -160,6 +169,12 @@ func (o *Operation) Destroy(ctx context.Context) error {
 	}
 	o.Record = o.Record.observed(o.driver.Recall())
 	return o.report(err, "Destroy again to finish.")
+}
+
+// mayHaveVolumes also covers a data_volume block that was removed, or whose apply failed.
+func (o *Operation) mayHaveVolumes() bool {
+	return o.Spec.Shape.Stable || len(o.Spec.Shape.Networks) == 0 ||
+		slices.ContainsFunc(slices.Collect(maps.Values(o.driver.Templates)), func(t openstack.Template) bool { return t.Shape.Stable })
 }
 
 // prepare resolves and checks all that it can before anything is made.
@@ -178,6 +193,7 @@ func (o *Operation) prepare(ctx context.Context, p Preview) (openstack.Template,
 
 func (o *Operation) newDriver(spec Spec, record Record) {
 	o.driver = newDriver(o.Cloud, o.ID, spec, record)
+	o.driver.IdentitiesBefore = o.Prior.Identities
 	o.driver.Warn = func(m rolling.Member, message string) {
 		o.Events(rolling.About(m, rolling.Warning, message))
 		o.warn("A hook failed", m.Name+": "+message)
@@ -198,7 +214,7 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 	if err := runner.Run(ctx); err != nil {
 		return err
 	}
-	return o.driver.Tidy(ctx)
+	return o.driver.Tidy(ctx, p.want.Slots)
 }
 
 // conclude brings the record up to date.
@@ -223,7 +239,7 @@ func (o *Operation) conclude(ctx context.Context, p Preview, template openstack.
 
 func (o *Operation) recordFailure(ctx context.Context, p Preview, template openstack.Template, err error) {
 	// A stored revision keeps the check that it passed.
-	if _, stored := o.Record.Templates[p.Revision]; !stored {
+	if stored, ok := o.Record.Templates[p.Revision]; !ok || stored.Resolved.ImageID != template.Resolved.ImageID {
 		o.Record = o.Record.withTemplate(template)
 	}
 	if failure, ok := errors.AsType[*rolling.Failure](err); ok {

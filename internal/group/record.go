@@ -55,19 +55,23 @@ func (r Record) Encode() []byte {
 	return data
 }
 
-// hasMembers reports whether a server of the revision exists.
+// hasMembers reports whether a server of the revision exists, and has not failed.
 func (r Record) hasMembers(revision string) bool {
-	return slices.ContainsFunc(r.Snapshot.Members, func(o openstack.Observed) bool { return o.Revision == revision && o.Live() })
+	return slices.ContainsFunc(r.Snapshot.Members, func(o openstack.Observed) bool { return o.Revision == revision && o.Sound() })
 }
 
-// pinnedImage is the image that the revision's first member got.
+// pinnedImage is the image that the revision's first member got. A revision
+// that has only failed pins none, so a fixed image of the same name is taken up.
 func (r Record) pinnedImage(revision string) string {
 	for _, o := range r.Snapshot.Members {
-		if o.Revision == revision && o.ImageID != "" && o.Live() {
+		if o.Revision == revision && o.ImageID != "" && o.Sound() {
 			return o.ImageID
 		}
 	}
-	return r.Templates[revision].Resolved.ImageID
+	if revision == r.LastGood || r.hasMembers(revision) {
+		return r.Templates[revision].Resolved.ImageID
+	}
+	return ""
 }
 
 // fallback is the last good revision, if a member can be built from it.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // Review refuses a change that cannot keep the promises, and warns of a weak
@@ -19,6 +20,10 @@ func (c Change) Review(p Preview) (notices []Notice, err error) {
 	}
 	if !p.rolls() {
 		return nil, errors.Join(errs...)
+	}
+	if len(c.Spec.Settings.Pools) > 0 && c.dropsPool(func(old, next openstack.Pool) bool { return old.ID == next.ID }) {
+		errs = append(errs, openstack.At("openstack", "load_balancer").Errorf("This change replaces members and moves them to another pool. "+
+			"The old pool would run empty while its listener may still use it. Change the pool in an apply of its own, or keep both blocks until the rollout is done."))
 	}
 	if c.Spec.Check.Empty() {
 		notices = append(notices, Notice{"This rollout has no health check",
@@ -64,10 +69,8 @@ func (c Change) reviewHold(p Preview) error {
 		return openstack.At("rollout", "update_limit").Errorf("update_limit would hold %d members back from a change of %s, and the old one may be deleted next. "+
 			`Make that change with update_limit = "100%%", apart from the staged one.`, p.Held, what)
 	}
-	for _, pool := range c.Prior.Settings.Pools {
-		if !slices.ContainsFunc(c.Spec.Settings.Pools, pool.SameAs) {
-			return refuse("pool")
-		}
+	if c.dropsPool(openstack.Pool.SameAs) {
+		return refuse("pool")
 	}
 	for _, old := range c.Prior.Shape.Networks {
 		if !slices.ContainsFunc(c.Spec.Shape.Networks, func(n openstack.Network) bool {
@@ -77,6 +80,14 @@ func (c Change) reviewHold(p Preview) error {
 		}
 	}
 	return nil
+}
+
+// dropsPool reports whether a pool of the prior configuration has no match in
+// the new one. An id that is not known yet may turn out to be any.
+func (c Change) dropsPool(match func(old, next openstack.Pool) bool) bool {
+	return slices.ContainsFunc(c.Prior.Settings.Pools, func(old openstack.Pool) bool {
+		return !slices.ContainsFunc(c.Spec.Settings.Pools, func(next openstack.Pool) bool { return next.ID == "" || next.Port == 0 || match(old, next) })
+	})
 }
 
 const keepsIdentity = "With stable_identity a slot keeps that for life. Undo the change, or make a new group."
@@ -117,6 +128,12 @@ func entry(values [][]string, index, slot int) string {
 }
 
 func (c Change) reviewVolumes() error {
+	for i, doomed := range c.Spec.DeleteVolumes {
+		if len(c.Spec.DeleteVolumes) < len(c.Prior.DeleteVolumes) && doomed && !c.Prior.DeleteVolumes[i] {
+			return openstack.At("openstack", "data_volume", i).Errorf("Volumes are known by their block's position, so this block would now stand for volumes that were to be kept, " +
+				"and destroy would delete them. Remove only the last block, or apply the change of delete_on_destroy on its own.")
+		}
+	}
 	for i, old := range c.Prior.Shape.DataVolumes {
 		if volumes := c.Spec.Shape.DataVolumes; i < len(volumes) && volumes[i] != old {
 			return openstack.At("openstack", "data_volume", i).Errorf("The slots' volumes would change their size or type. %s "+
@@ -130,7 +147,7 @@ func (c Change) reviewVolumes() error {
 // member may be built or the revision is new, so a deleted image blocks nothing else.
 func (c Change) Resolve(ctx context.Context, cloud *openstack.Cloud, p Preview) (openstack.Template, []Notice, error) {
 	stored, isStored := c.Record.Templates[p.Revision]
-	template := openstack.Template{Shape: c.Spec.Shape, Check: c.Spec.Check, Resolved: stored.Resolved}
+	template := openstack.Template{Shape: c.Spec.Shape, Check: c.Spec.Check, Resolved: stored.Resolved, Identities: c.Spec.Identities}
 	if isStored && !p.builds(p.Revision) {
 		notices, err := c.checkFallback(ctx, cloud, p)
 		return template, notices, err
@@ -194,7 +211,7 @@ func (c Change) checkFallback(ctx context.Context, cloud *openstack.Cloud, p Pre
 }
 
 // checkUnchanged holds the cloud against what the plan saw (P6).
-func checkUnchanged(planned, now openstack.Snapshot) error {
+func checkUnchanged(scope rolling.Scope, planned, now openstack.Snapshot) error {
 	live := func(s openstack.Snapshot) map[string]openstack.Observed {
 		members := map[string]openstack.Observed{}
 		for _, o := range s.Members {
@@ -207,7 +224,8 @@ func checkUnchanged(planned, now openstack.Snapshot) error {
 	before, after := live(planned), live(now)
 	changed := map[string]bool{}
 	for key, o := range before {
-		if _, same := after[key]; !same {
+		// A slot that the plan keeps cannot be refilled, so its member must still stand.
+		if now, same := after[key]; !same || scope.Goals[o.Slot].Aim == rolling.Keep && o.State == rolling.Ready && now.State != o.State {
 			changed[o.Slot] = true
 		}
 	}

@@ -37,7 +37,10 @@ type Call struct {
 	// Lenient turns every failure into a warning. It is for members that are
 	// dead or never served, whose removal nothing should block (P8).
 	Lenient bool
-	Warn    func(message string)
+	// Sick, if set, reports whether the member was failing its check before any
+	// hook ran. It then counts as dead.
+	Sick func() bool
+	Warn func(message string)
 }
 
 // Steps returns a step for each hook that the call concerns, in order.
@@ -50,7 +53,7 @@ func Steps(hooks []Hook, call Call) []rolling.Step {
 		name := fmt.Sprintf("hook[%d] (%s)", i, h.When)
 		steps = append(steps, rolling.Step{Name: name, Do: func(ctx context.Context) error {
 			err := command.Run(ctx, h.Run, append(call.Facts().Environment(), "ROLLING_HOOK="+string(h.When)), h.Timeout)
-			if err != nil && ctx.Err() == nil && (h.Continue || call.Lenient) {
+			if err != nil && ctx.Err() == nil && (h.Continue || call.Lenient || call.Sick != nil && call.Sick()) {
 				call.Warn(fmt.Sprintf("%s: %v; carrying on", name, err))
 				return nil
 			}

@@ -17,11 +17,10 @@ import (
 type Adoption struct{ candidates []candidate }
 
 type candidate struct {
-	slot     string
-	server   server
-	ports    []port // in the template's order, then any others
-	access   int
-	floating *floatingIP
+	slot   string
+	server server
+	ports  []port // in the template's order, then any others
+	access int
 }
 
 // Vet checks servers, given by slot, without changing them. Each must run, pass
@@ -71,12 +70,39 @@ func (d *Driver) vet(ctx context.Context, slot, id string, template Template, ab
 		if wanted := bySlot(d.Identities.FloatingIPs, slot); len(found) == 0 || wanted != "" && found[0].Address != wanted {
 			return c, at.Errorf("Server %s does not have the floating IP that the floating_ip block describes. Attach it, or add the block once the server is adopted.", id)
 		}
-		c.floating, facts.FloatingIP = &found[0], found[0].Address
+		facts.FloatingIP = found[0].Address
+	}
+	if err := d.vetIdentity(c, template.Shape); err != nil {
+		return c, err
 	}
 	if reading := template.Check.Probe(ctx, facts); reading.Health != rolling.Up {
 		return c, at.Errorf("Server %s fails the health check (%s). Correct the check, or remove the entry and let slot %s get a new server.", id, reading.Detail, slot)
 	}
 	return c, nil
+}
+
+// vetIdentity makes sure that the server's successor will get the same addresses and data (P10).
+func (d *Driver) vetIdentity(c candidate, shape Shape) error {
+	at, id := At("adopt"), c.server.ID
+	for nic := range shape.Networks {
+		ip := byIndexAndSlot(d.Identities.FixedIPs, nic, c.slot)
+		if ip != "" && !slices.ContainsFunc(c.ports[nic].FixedIPs, func(has fixedIP) bool { return has.Address == ip }) {
+			return at.Errorf("Server %s has the address %s, and fixed_ips gives slot %s the address %s. Put both in the same order.", id, c.ports[nic].address(), c.slot, ip)
+		}
+	}
+	for index, volume := range shape.DataVolumes {
+		wanted := byIndexAndSlot(d.Identities.VolumeIDs, index, c.slot)
+		i := slices.IndexFunc(c.server.Volumes, func(v attachedVolume) bool { return v.ID == wanted })
+		switch {
+		case !volume.Supplied:
+			return at.Errorf("The successor of server %s would get a new, empty data volume. Name the volumes that hold the data, in volume_ids.", id)
+		case i < 0:
+			return at.Errorf("Server %s does not have the volume %s, which volume_ids gives slot %s. Put both in the same order.", id, wanted, c.slot)
+		case c.server.Volumes[i].Doomed:
+			return at.Errorf("Volume %s would be deleted with server %s at the first roll. Run `openstack server volume set --preserve-on-termination %[2]s %[1]s` first.", wanted, id)
+		}
+	}
+	return nil
 }
 
 // Adopt marks the servers as ready members of the revision. Their ports become
@@ -96,9 +122,6 @@ func (d *Driver) Adopt(ctx context.Context, adoption Adoption, revision string) 
 		}
 		marks := j.marks(len(c.ports))
 		marks[keyAdopted], marks[keyState], marks[keyReadyAt] = "1", stateReady, time.Now().UTC().Format(time.RFC3339Nano)
-		if c.floating != nil {
-			marks[keyFloating] = "1"
-		}
 		return d.claimServer(ctx, c.server, d.Group.Name, marks)
 	})
 }

@@ -22,8 +22,9 @@ type Group struct {
 	WriteOnlyUserData []byte
 	// Settings are the wanted ones, and Before those that an undo restores.
 	Settings, Before Settings
-	Identities       Identities
-	Hooks            []hook.Hook
+	// Identities are the wanted ones, and IdentitiesBefore those that an undo restores.
+	Identities, IdentitiesBefore Identities
+	Hooks                        []hook.Hook
 	// Known are the members as last seen.
 	Known []Observed
 	// Creating is set during a first create.
@@ -117,6 +118,8 @@ type job struct {
 	member   rolling.Member
 	template Template
 	settings Settings
+	// identities are tried in order.
+	identities []Identities
 	// volumes are the slot's data volumes, once they are ready to attach.
 	volumes  []string
 	joinedAt time.Time
@@ -131,8 +134,26 @@ func (d *Driver) job(m rolling.Member, undo bool) *job {
 	if j.template, known = d.Templates[m.Revision]; !known {
 		j.template.Check = decodeCheck(j.parts().mark(keyCheck))
 	}
+	j.identities = []Identities{d.Identities, j.template.Identities}
+	if undo {
+		j.identities = []Identities{d.IdentitiesBefore, j.template.Identities, d.Identities}
+	}
 	return j
 }
+
+// identity is the slot's entry in one of the user's lists, or "".
+func (j *job) identity(lists func(Identities) [][]string, index int) string {
+	for _, identities := range j.identities {
+		if value := byIndexAndSlot(lists(identities), index, j.member.Slot); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+func fixedIPs(i Identities) [][]string    { return i.FixedIPs }
+func floatingIPs(i Identities) [][]string { return [][]string{i.FloatingIPs} }
+func volumeIDs(i Identities) [][]string   { return i.VolumeIDs }
 
 func (j *job) parts() parts { return j.fleet.member(j.member.ID) }
 
@@ -162,12 +183,24 @@ func when(condition bool, steps ...rolling.Step) []rolling.Step {
 	return steps
 }
 
+func (j *job) sick() bool { return j.member.Health == rolling.Down }
+
+// learnHealth probes a member that the engine has not, as in a destroy.
+func (j *job) learnHealth(ctx context.Context) error {
+	j.member.Health = j.Probe(ctx, j.member).Health
+	return nil
+}
+
 func (j *job) hooks(point hook.When, facts func() command.Facts, lenient bool) []rolling.Step {
-	return hook.Steps(j.Hooks, hook.Call{When: point, Facts: facts, Lenient: lenient, Warn: func(message string) {
+	call := hook.Call{When: point, Facts: facts, Lenient: lenient, Warn: func(message string) {
 		if j.Warn != nil {
 			j.Warn(j.member, message)
 		}
-	}})
+	}}
+	if point == hook.BeforeStop {
+		call.Sick = j.sick
+	}
+	return hook.Steps(j.Hooks, call)
 }
 
 // Steps implements [rolling.Driver].
@@ -236,6 +269,7 @@ func (j *job) takeDown() []rolling.Step {
 		provenZone = ""
 	}
 	return slices.Concat(
+		when(j.member.State == rolling.Ready && j.member.Health == rolling.Unknown && len(j.Hooks) > 0, j.step("probe", j.learnHealth)),
 		when(alive && state == stateReady, j.step("unmark", j.marker(stateLeaving))),
 		when(j.member.State != rolling.Deleting && !p.double, j.hooks(hook.BeforeStop, remembered, !alive || !served)...),
 		j.leave(),

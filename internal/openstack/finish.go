@@ -2,6 +2,7 @@ package openstack
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,15 +13,24 @@ import (
 // pools that are no longer named, and what no slot needs any more is deleted.
 // So a failed change of pool leaves the old one whole, and a failed roll keeps
 // every stable address.
-func (d *Driver) Tidy(ctx context.Context) error {
-	err := each(Judge(d.observed(), d.Settings, d.Identities), func(m rolling.Member) error {
-		return wrapIf(d.job(m, false).leaveOtherPools(ctx), "%s", m.Name)
-	})
+func (d *Driver) Tidy(ctx context.Context, slots []string) error {
+	// A wanted slot that has lost its member meanwhile keeps what is its own.
+	waiting := map[string]bool{}
+	for _, slot := range slots {
+		waiting[slot] = true
+	}
+	ready := slices.DeleteFunc(Judge(d.observed(), d.Settings, d.Identities), func(m rolling.Member) bool { return m.State != rolling.Ready })
+	for _, m := range ready {
+		delete(waiting, m.Slot)
+	}
+	err := each(ready, func(m rolling.Member) error { return wrapIf(d.job(m, false).leaveOtherPools(ctx), "%s", m.Name) })
 	if err == nil {
-		err = each(d.looseFloatingIPs(), func(f floatingIP) error { return d.deleteFloatingIP(ctx, f.ID) })
+		loose := slices.DeleteFunc(d.looseFloatingIPs(), func(f floatingIP) bool { return waiting[f.Mark.slot] })
+		err = each(loose, func(f floatingIP) error { return d.deleteFloatingIP(ctx, f.ID) })
 	}
 	if err == nil {
-		err = each(d.loosePorts(), func(p port) error { return d.deletePort(ctx, p.ID) })
+		loose := slices.DeleteFunc(d.loosePorts(), func(p port) bool { return waiting[p.Mark.slot] })
+		err = each(loose, func(p port) error { return d.deletePort(ctx, p.ID) })
 	}
 	return err
 }

@@ -19,28 +19,37 @@ func (j *job) attachFloatingIP(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, f := range j.fleet.findFloatingIPs(func(f floatingIP) bool { return f.PortID == access.ID }) {
-		if wanted != nil && f.ID == wanted.ID {
-			return nil
-		}
-		if err := j.updateFloatingIP(ctx, f.ID, object{"port_id": nil}); ignoreNotFound(err) != nil {
+	if err := j.clearPort(ctx, access.ID, wanted); err != nil {
+		return err
+	}
+	switch {
+	case wanted == nil:
+		return j.createFloatingIP(ctx, access.ID)
+	case wanted.PortID == access.ID:
+		j.fleet.edit(func() { j.fleet.floating.put(*wanted) })
+		return nil
+	case wanted.PortID != "":
+		return fmt.Errorf("floating IP %s is in use on port %s; detach it there first", wanted.Address, wanted.PortID)
+	default:
+		return j.updateFloatingIP(ctx, wanted.ID, object{"port_id": access.ID})
+	}
+}
+
+// clearPort detaches every floating IP from the port, but for one to keep.
+func (d *Driver) clearPort(ctx context.Context, portID string, keep *floatingIP) error {
+	for _, f := range d.fleet.findFloatingIPs(func(f floatingIP) bool { return f.PortID == portID && (keep == nil || f.ID != keep.ID) }) {
+		if err := d.updateFloatingIP(ctx, f.ID, object{"port_id": nil}); ignoreNotFound(err) != nil {
 			return err
 		}
 	}
-	if wanted == nil {
-		return j.createFloatingIP(ctx, access.ID)
-	}
-	if wanted.PortID != "" && wanted.PortID != access.ID {
-		return fmt.Errorf("floating IP %s is in use on port %s; detach it there first", wanted.Address, wanted.PortID)
-	}
-	return j.updateFloatingIP(ctx, wanted.ID, object{"port_id": access.ID})
+	return nil
 }
 
 // wantedFloatingIP is nil if one must be allocated.
 func (j *job) wantedFloatingIP(ctx context.Context) (*floatingIP, error) {
 	if j.template.Shape.FloatingIP.Supplied {
 		// Its old port may have gone since the last listing.
-		return j.cloud.suppliedFloatingIP(ctx, bySlot(j.Identities.FloatingIPs, j.member.Slot))
+		return j.cloud.suppliedFloatingIP(ctx, j.identity(floatingIPs, 0))
 	}
 	ours := j.fleet.findFloatingIPs(func(f floatingIP) bool {
 		return f.Mark.owner == j.Owner && f.NetworkID == j.template.Resolved.FloatingNetwork &&

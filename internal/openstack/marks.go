@@ -48,6 +48,9 @@ const (
 	// unproven in keyProven says that a change of settings is under way.
 	unproven = "no"
 
+	// supplied in keyFloating says that the address is the user's own.
+	supplied = "supplied"
+
 	maxValue = 255
 )
 
@@ -165,6 +168,8 @@ type claim struct {
 	stable bool
 	// groups says that we set the port's security groups.
 	groups bool
+	// floating says that we attach a floating IP to the port.
+	floating bool
 	// zone is where a stable slot's last good member ran.
 	zone string
 	// creating is the group's name digest, until the first create has returned.
@@ -181,13 +186,13 @@ func (c claim) String() string {
 		"creating": c.creating, "from": strings.Join(c.from, ","),
 	}
 	// Both at once could overflow the description.
-	if zone := url.QueryEscape(c.zone); len(zone) <= 80 && len(c.from) == 0 {
+	if zone := url.QueryEscape(c.zone); len(zone) <= 64 && len(c.from) == 0 {
 		fields["zone"] = zone
 	}
 	if c.nic > 0 {
 		fields["nic"] = strconv.Itoa(c.nic)
 	}
-	for name, set := range map[string]bool{"access": c.access, "stable": c.stable, "groups": c.groups} {
+	for name, set := range map[string]bool{"access": c.access, "stable": c.stable, "groups": c.groups, "floating": c.floating} {
 		if set {
 			fields[name] = "1"
 		}
@@ -216,8 +221,8 @@ func parseClaim(description string) (c claim, format string) {
 	c = claim{
 		owner: fields["owner"], slot: fields["slot"], revision: fields["revision"], member: fields["member"],
 		access: fields["access"] == "1", stable: fields["stable"] == "1", groups: fields["groups"] == "1",
-		creating: fields["creating"],
-		from:     strings.FieldsFunc(fields["from"], func(r rune) bool { return r == ',' }),
+		floating: fields["floating"] == "1", creating: fields["creating"],
+		from: strings.FieldsFunc(fields["from"], func(r rune) bool { return r == ',' }),
 	}
 	c.nic, _ = strconv.Atoi(fields["nic"])
 	c.zone, _ = url.QueryUnescape(fields["zone"])

@@ -27,7 +27,14 @@ type server struct {
 	Addresses map[string][]struct {
 		Type string `json:"OS-EXT-IPS:type"`
 	}
-	Fault struct{ Message string }
+	Volumes []attachedVolume `json:"os-extended-volumes:volumes_attached"`
+	Fault   struct{ Message string }
+}
+
+type attachedVolume struct {
+	ID string
+	// Doomed volumes are deleted with their server.
+	Doomed bool `json:"delete_on_termination"`
 }
 
 func (s server) id() string    { return s.ID }
@@ -144,10 +151,15 @@ func (e entry) tagged(prefix string) string {
 }
 
 type volume struct {
-	ID       string
-	Status   string
-	Size     int
-	Metadata map[string]string
+	ID          string
+	Status      string
+	Size        int
+	Metadata    map[string]string
+	Attachments []attachment
+}
+
+type attachment struct {
+	ServerID string `json:"server_id"`
 }
 
 // named is any object that is looked up by name.

@@ -29,6 +29,10 @@ type Observed struct {
 	ImageID string `json:"image_id,omitempty"`
 	// Lasting is set when its ports are the slot's, and will outlive it.
 	Lasting bool `json:"lasting,omitempty"`
+	// Adopted is set for a server that we did not build.
+	Adopted bool `json:"adopted,omitempty"`
+	// Supplied is set when its floating IP is the user's own.
+	Supplied bool `json:"supplied,omitempty"`
 	// Damaged is set when it has lost a port or its floating IP.
 	Damaged bool `json:"damaged,omitempty"`
 	// Unlisted is set when it has lost a tag that it is listed by.
@@ -53,6 +57,9 @@ type Snapshot struct {
 
 // Live reports whether the member has a server that is not being deleted.
 func (o Observed) Live() bool { return o.State != rolling.Remains && o.State != rolling.Deleting }
+
+// Sound reports whether the member is ready, or may yet become so.
+func (o Observed) Sound() bool { return o.State == rolling.Ready || o.State == rolling.Unproven }
 
 func (p parts) observe() Observed {
 	o := Observed{ID: p.id, Name: "member " + p.id, State: rolling.Remains, FloatingIP: p.floatingAddress()}
@@ -98,7 +105,8 @@ func (p parts) observeServer(o *Observed) {
 	ports, _ := strconv.Atoi(s.Metadata[keyPorts])
 	// Nova and Neutron must agree, as either can briefly be wrong alone.
 	o.Damaged = len(p.ports) < ports && s.fixedAddresses() < ports || s.Metadata[keyFloating] != "" && o.FloatingIP == ""
-	o.Lasting = p.accessPort() != nil && p.accessPort().Mark.stable && s.Metadata[keyAdopted] == ""
+	o.Adopted, o.Supplied = s.Metadata[keyAdopted] != "", s.Metadata[keyFloating] == supplied
+	o.Lasting = p.accessPort() != nil && p.accessPort().Mark.stable && !o.Adopted
 }
 
 func (p parts) state() (state rolling.State, detail string) {
@@ -146,7 +154,7 @@ func (o Observed) expired(settings Settings, identities Identities) bool {
 	if o.State != rolling.Ready {
 		return false
 	}
-	if address := bySlot(identities.FloatingIPs, o.Slot); o.Damaged || address != "" && address != o.FloatingIP {
+	if address := bySlot(identities.FloatingIPs, o.Slot); o.Damaged || o.Supplied && address != "" && address != o.FloatingIP {
 		return true
 	}
 	// Octavia cannot move an entry to another subnet, nor hold two with one address.

@@ -19,6 +19,7 @@ func (j *job) claim(nic int) claim {
 		nic: nic, access: nic == j.template.Shape.AccessNetwork(), stable: j.template.Shape.Stable,
 		groups: len(j.settings.GroupIDs) > 0,
 	}
+	c.floating = c.stable && c.access && j.template.Shape.FloatingIP != nil
 	if j.Creating {
 		c.creating = nameDigest(j.Group.Name)
 	}
@@ -70,7 +71,7 @@ func (j *job) createPort(ctx context.Context, nic int) error {
 	fields["name"], fields["network_id"] = portName(j.Owner), j.template.Resolved.NetworkIDs[nic]
 	ip := fixedIP{SubnetID: j.template.Shape.Networks[nic].SubnetID}
 	if j.template.Shape.Stable {
-		ip.Address = byIndexAndSlot(j.Identities.FixedIPs, nic, j.member.Slot)
+		ip.Address = j.identity(fixedIPs, nic)
 	}
 	if ip != (fixedIP{}) {
 		fields["fixed_ips"] = []fixedIP{ip}
@@ -107,8 +108,13 @@ func (j *job) reusePort(ctx context.Context, kept port, nic int) (bool, error) {
 		return false, err
 	}
 	if current == nil {
-		j.fleet.edit(func() { j.fleet.ports.drop(kept.ID) })
+		j.fleet.dropPort(kept.ID)
 		return false, nil
+	}
+	if current.Mark.floating && !j.claim(nic).floating {
+		if err := j.clearPort(ctx, kept.ID, nil); err != nil {
+			return false, err
+		}
 	}
 	fields := j.portFields(nic, current.Mark.zone)
 	if len(current.AddressPairs) > 0 && fields["allowed_address_pairs"] == nil {
@@ -129,15 +135,28 @@ func (d *Driver) updatePort(ctx context.Context, id string, fields object) error
 	case err == nil:
 		d.fleet.edit(func() { d.fleet.ports.put(reply.Port) })
 	case hasStatus(err, http.StatusNotFound) && fields["security_groups"] == nil:
-		d.fleet.edit(func() { d.fleet.ports.drop(id) })
+		d.fleet.dropPort(id)
 	}
 	return err
+}
+
+// dropPort forgets a port that is gone, which has also freed its floating IP.
+func (v *inventory) dropPort(id string) {
+	v.edit(func() {
+		v.ports.drop(id)
+		for _, f := range v.floating.items {
+			if f.PortID == id {
+				f.PortID = ""
+				v.floating.put(f)
+			}
+		}
+	})
 }
 
 func (d *Driver) deletePort(ctx context.Context, id string) error {
 	err := d.cloud.remove(ctx, neutron(http.MethodDelete, "ports", id))
 	if err == nil {
-		d.fleet.edit(func() { d.fleet.ports.drop(id) })
+		d.fleet.dropPort(id)
 	}
 	return err
 }

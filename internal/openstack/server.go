@@ -34,6 +34,12 @@ func (j *job) marks(ports int) map[string]string {
 	if value, given := j.Identities.Triggers[j.member.Slot]; given {
 		marks[keyTrigger] = triggerMark(value, given)
 	}
+	if f := j.template.Shape.FloatingIP; f != nil {
+		marks[keyFloating] = "1"
+		if f.Supplied {
+			marks[keyFloating] = supplied
+		}
+	}
 	setLong(marks, keyCheck, encodeCheck(j.template.Check))
 	return marks
 }
@@ -42,9 +48,6 @@ func (j *job) serverRequest() request {
 	shape, ports := j.template.Shape, j.parts().ports
 	metadata := j.marks(len(ports))
 	metadata[keyState], metadata[keyImage] = stateStarting, j.template.Resolved.ImageID
-	if shape.FloatingIP != nil {
-		metadata[keyFloating] = "1"
-	}
 	setLong(metadata, keyPools, encodePools(j.settings.Pools))
 	setLong(metadata, keyLabels, j.settings.fingerprints())
 	maps.DeleteFunc(metadata, func(_, value string) bool { return value == "" })

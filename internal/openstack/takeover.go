@@ -78,6 +78,9 @@ func (d *Driver) FindAbandoned(ctx context.Context, revision string, alive func(
 // Empty reports whether there is nothing to take over.
 func (a Abandoned) Empty() bool { return len(a.owners) == 0 }
 
+// Split reports whether the objects have several ids, as when a takeover was killed too.
+func (a Abandoned) Split() bool { return len(a.owners) > 1 }
+
 // TakeOver moves abandoned objects to this group's id. The first port names the
 // earlier owners before anything else moves, so that this too can be killed.
 func (d *Driver) TakeOver(ctx context.Context, a Abandoned) error {
@@ -85,7 +88,7 @@ func (d *Driver) TakeOver(ctx context.Context, a Abandoned) error {
 		return nil
 	}
 	// More would overflow the description. They pile up only over kills in a row.
-	const maxOwners = 4
+	const maxOwners = 3
 	if len(a.owners) > maxOwners {
 		return fmt.Errorf("%d killed creates of this group have left objects (ids %s); import and destroy some of them", len(a.owners), some(a.owners))
 	}
@@ -100,7 +103,7 @@ func (d *Driver) TakeOver(ctx context.Context, a Abandoned) error {
 		func() error { return d.moveEntries(ctx, a) },
 		func() error { return each(a.servers, func(s server) error { return d.moveServer(ctx, s) }) },
 		func() error { return d.moveFloatingIPs(ctx, a.owners) },
-		func() error { return d.moveVolumes(ctx, a.owners) },
+		func() error { return d.moveVolumes(ctx, a) },
 		func() error { return movePort(a.ports[0], nil) },
 	} {
 		if err := step(); err != nil {
@@ -178,11 +181,11 @@ func (d *Driver) moveFloatingIPs(ctx context.Context, owners []string) error {
 	})
 }
 
-func (d *Driver) moveVolumes(ctx context.Context, owners []string) error {
-	if !slices.ContainsFunc(slices.Collect(maps.Values(d.Templates)), func(t Template) bool { return len(t.Shape.DataVolumes) > 0 }) {
+func (d *Driver) moveVolumes(ctx context.Context, a Abandoned) error {
+	if !slices.ContainsFunc(a.ports, func(p port) bool { return p.Mark.stable }) {
 		return nil
 	}
-	for _, owner := range owners {
+	for _, owner := range a.owners {
 		volumes, err := d.cloud.volumes(ctx, map[string]string{keyOwner: owner})
 		if err == nil {
 			err = each(volumes, func(v volume) error {

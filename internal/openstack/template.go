@@ -20,6 +20,8 @@ type Template struct {
 	Shape    Shape        `json:"shape"`
 	Check    health.Check `json:"check"`
 	Resolved Resolved     `json:"resolved"`
+	// Identities serve a slot for which the configuration no longer has a value.
+	Identities Identities `json:"identities,omitzero"`
 }
 
 // Shape is what a member is. Its JSON names go into the revision: renaming one,
@@ -102,11 +104,11 @@ type Resolved struct {
 // Identities are the values that the user gives slot by slot. They stay out of
 // the revision, so that adding a slot rolls no other.
 type Identities struct {
-	FixedIPs    [][]string // by network, then slot
-	FloatingIPs []string
-	VolumeIDs   [][]string // by data volume, then slot
+	FixedIPs    [][]string `json:"fixed_ips,omitempty"` // by network, then slot
+	FloatingIPs []string   `json:"floating_ips,omitempty"`
+	VolumeIDs   [][]string `json:"volume_ids,omitempty"` // by data volume, then slot
 	// Triggers holds member_triggers.
-	Triggers map[string]string
+	Triggers map[string]string `json:"-"`
 }
 
 // Settings are the parts of a member that change in place. They are stored too.

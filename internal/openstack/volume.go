@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
 )
 
 // blockDevices maps the server's disks, or nothing if it only has its image.
@@ -40,10 +42,13 @@ func (j *job) blockDevices() []object {
 	return devices
 }
 
-// volumes lists those that have all the marks.
+// volumes lists those that have all the marks. A cloud with no Cinder has none.
 func (c *Cloud) volumes(ctx context.Context, marks map[string]string) ([]volume, error) {
 	filter, _ := json.Marshal(marks) // plain data
 	listed, err := list[volume](ctx, c, cinder(http.MethodGet, "volumes", "detail").where("metadata", string(filter)), "volumes")
+	if errors.Is(err, auth.ErrNoService) {
+		return nil, nil
+	}
 	listed = slices.DeleteFunc(listed, func(v volume) bool {
 		for key, value := range marks {
 			if v.Metadata[key] != value {
@@ -67,7 +72,7 @@ func (c *Cloud) volume(ctx context.Context, id string) (*volume, error) {
 // prepareVolumes finds or makes the slot's data volumes, and waits until they are free.
 func (j *job) prepareVolumes(ctx context.Context) error {
 	for i, want := range j.template.Shape.DataVolumes {
-		id := byIndexAndSlot(j.Identities.VolumeIDs, i, j.member.Slot)
+		id := j.identity(volumeIDs, i)
 		if !want.Supplied {
 			var err error
 			if id, err = j.slotVolume(ctx, i, want); err != nil {
@@ -159,8 +164,8 @@ func (d *Driver) DisposeOfVolumes(ctx context.Context, doomed []bool) (kept []st
 	var going []volume
 	for _, v := range volumes {
 		i, err := strconv.Atoi(v.Metadata[keyVolume])
-		supplied := slices.Contains(slices.Concat(d.Identities.VolumeIDs...), v.ID)
-		if err == nil && i >= 0 && i < len(doomed) && doomed[i] && !supplied {
+		given := slices.Contains(slices.Concat(d.Identities.VolumeIDs...), v.ID)
+		if err == nil && i >= 0 && i < len(doomed) && doomed[i] && !given {
 			going = append(going, v)
 		} else {
 			kept = append(kept, fmt.Sprintf("%s (slot %s)", v.ID, v.Metadata[keySlot]))

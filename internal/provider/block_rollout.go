@@ -56,6 +56,8 @@ func checkBudget(v value, size int, policy rolling.Policy) {
 			"Remove max_surge, and use max_unavailable.")
 	case width == 0:
 		v.get("max_unavailable").errorf("%s. Set max_unavailable = 1 to replace one member at a time, or raise max_surge.", rolling.ErrNoBudget)
+	case policy.Pause > 0 && !policy.Lockstep && v.get("canary").amount(rolling.Amount{Value: 1}).Value == 0:
+		v.get("pause").errorf("A pause comes after the canary and between lockstep batches, and there is neither. Set canary or lockstep, or remove it.")
 	case width == 1 && size > 1 && policy.KeepFailed && policy.Rollback:
 		v.get("keep_failed").errorf("A kept server takes the budget's only place, and a rollback needs another. Raise max_surge or max_unavailable by one, or drop one of the two.")
 	}

@@ -111,6 +111,10 @@ func (r openstackReader) networks(v value) {
 		r.Shape.Networks = append(r.Shape.Networks, network)
 		r.Identities.FixedIPs = append(r.Identities.FixedIPs, r.addressesPerSlot(block.get("fixed_ips")))
 	}
+	if len(r.Shape.Networks) > 0 {
+		// Spelling out the default must not change the revision (P7).
+		r.Shape.Networks[0].Access = false
+	}
 }
 
 func readAddressPair(v value) openstack.AddressPair {

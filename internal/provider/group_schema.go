@@ -78,7 +78,7 @@ func openstackBlock() schema.Block {
 		"key_pair":            textArg("The name of a key pair."),
 		"availability_zones":  listArg("The zones, dealt out to the slots in turn. Default: Nova's choice."),
 		"config_drive":        flagArg("Give each server a config drive. Default: `false`."),
-		"security_groups":     setArg("Names or ids, for every port. A change is rolled in place, and each member is proven again. Default: the project's default group."),
+		"security_groups":     setArg("Names or ids, for every port. A change is rolled in place, and each member is proven again. Default, also when empty: the project's default group."),
 		"metadata":            mapArg("Up to 100 items. A change is made in place. Keys that others set are left alone."),
 		"tags":                setArg("Up to 48 tags. A change is made in place. Tags that others set are left alone."),
 		"stop_before_destroy": flagArg("Shut a server down before deleting it. A change touches no member. Default: `false`."),

@@ -15,6 +15,9 @@ func (p *pass) adjust() {
 		m := *s.keeper
 		if last := p.last[m.ID]; last.Verb == Adjust && last.Err != nil {
 			m.Drift = max(m.Drift, last.Member.Drift)
+		} else if last.Verb == Adjust {
+			// If the change did not stick, making it again would never end.
+			continue
 		}
 		switch m.Drift {
 		case InSync:

@@ -13,7 +13,8 @@ var ErrUnhealthy = errors.New("not healthy")
 // perform runs an action's steps in order, up to the first that fails.
 func (r *Runner) perform(ctx context.Context, a Action) Outcome {
 	started := time.Now()
-	var deadline time.Time // shared by the action's health waits, from the first
+	// The health waits share the timeout. The steps between them, which may queue, do not use it up.
+	left := r.Policy.Timeout
 	for _, step := range r.Driver.Steps(a) {
 		err := context.Cause(ctx)
 		if err == nil {
@@ -21,10 +22,9 @@ func (r *Runner) perform(ctx context.Context, a Action) Outcome {
 			if step.Await == nil {
 				err = step.Do(ctx)
 			} else {
-				if deadline.IsZero() {
-					deadline = time.Now().Add(r.Policy.Timeout)
-				}
+				deadline := time.Now().Add(left)
 				err = r.await(ctx, step, deadline)
+				left = time.Until(deadline)
 			}
 		}
 		if err != nil {

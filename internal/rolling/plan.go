@@ -188,7 +188,8 @@ func (p *pass) reasonToKeep(s *slot, m Member) string {
 
 // clearOut removes what cannot serve and will not be proven. That costs no budget.
 func (p *pass) clearOut(s *slot) {
-	if s.goal.Aim == 0 {
+	// A member that the plan showed as kept stays even if it has broken since (P6).
+	if s.goal.Aim == 0 || s.goal.Aim == Keep && s.keeper == nil && !p.mayBuild(s) {
 		return
 	}
 	for _, m := range s.members {
@@ -265,6 +266,8 @@ func (p *pass) blockers() []string {
 		for _, m := range s.members {
 			if m.takesRoom() && !m.serving() {
 				names = append(names, m.describe())
+			} else if m.Drift != InSync && p.last[m.ID].Verb == Adjust {
+				names = append(names, m.Name+" (its settings do not stay as they were set)")
 			}
 		}
 	}

@@ -103,8 +103,8 @@ func (p *pass) canStay(s *slot, m Member) bool {
 	case p.stopped() || s.goal.Aim == Keep:
 		return true
 	default:
-		// A member that this run proved gets time to recover before it is judged.
-		return !m.Expired && (m.Health != Down || p.vouchesFor(m.ID))
+		// A member that this run proved gets time to recover, and is never made twice.
+		return p.vouchesFor(m.ID) || !m.Expired && m.Health != Down
 	}
 }
 
@@ -129,6 +129,9 @@ func (p *pass) comingUp(s *slot) bool {
 
 // needsMember reports whether the slot lacks a member of its target, with none on the way.
 func (p *pass) needsMember(s *slot) bool {
-	mayBuild := s.goal.Aim == Fill || s.goal.Revertible && p.stopped()
-	return mayBuild && s.target != "" && s.keeper == nil && !p.comingUp(s)
+	return p.mayBuild(s) && s.target != "" && s.keeper == nil && !p.comingUp(s)
+}
+
+func (p *pass) mayBuild(s *slot) bool {
+	return s.goal.Aim == Fill || s.goal.Revertible && p.stopped() && p.Policy.Rollback
 }

@@ -1,0 +1,39 @@
+package openstack
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// CheckFree makes sure that the addresses and volumes that the user gives these
+// slots are theirs or nobody's. The old server goes first, so finding out later
+// would leave the slot empty. It goes by the last listing.
+func (d *Driver) CheckFree(ctx context.Context, slots []string) error {
+	holders := map[string]string{}
+	for _, o := range d.observed() {
+		holders[o.ServerID] = o.Slot
+	}
+	return each(slots, func(slot string) error {
+		var errs []error
+		address := bySlot(d.Identities.FloatingIPs, slot)
+		for _, f := range d.fleet.findFloatingIPs(func(f floatingIP) bool { return f.Address == address && f.PortID != "" }) {
+			if len(d.fleet.findPorts(func(p port) bool { return p.ID == f.PortID && p.Mark.slot == slot })) == 0 {
+				errs = append(errs, At("openstack", "floating_ip", "addresses").Errorf(
+					"Slot %s is given %s, which is in use on port %s. Detach it there first. To swap two slots' addresses, go by way of a third.", slot, address, f.PortID))
+			}
+		}
+		for index := range d.Identities.VolumeIDs {
+			id := byIndexAndSlot(d.Identities.VolumeIDs, index, slot)
+			if id == "" {
+				continue
+			}
+			v, err := d.cloud.volume(ctx, id)
+			if v != nil && slices.ContainsFunc(v.Attachments, func(a attachment) bool { return holders[a.ServerID] != slot }) {
+				err = At("openstack", "data_volume", index, "volume_ids").Errorf("Slot %s is given the volume %s, which another server has. Detach it there first.", slot, id)
+			}
+			errs = append(errs, err)
+		}
+		return errors.Join(errs...)
+	})
+}

@@ -17,7 +17,7 @@ import (
 // Facts describe a member to a command. They travel as ROLLING_* variables, so
 // no value is ever parsed by a shell.
 type Facts struct {
-	Group, Slot, ID, Name, Address, FloatingIP, Zone, Revision string
+	Group, Unit, Slot, ID, Name, Address, FloatingIP, Zone, Revision string
 }
 
 // Target is a member, with the ways to reach it.
@@ -51,6 +51,7 @@ func Unix(script string) string {
 func (f Facts) Environment() []string {
 	return []string{
 		"ROLLING_GROUP=" + f.Group,
+		"ROLLING_UNIT=" + f.Unit,
 		"ROLLING_SLOT=" + f.Slot,
 		"ROLLING_ID=" + f.ID,
 		"ROLLING_NAME=" + f.Name,

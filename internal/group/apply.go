@@ -14,25 +14,17 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// cleanUpTime bounds the requests that follow an interrupt or a time-out.
-const cleanUpTime = 30 * time.Second
-
 // Operation is one create, update or destroy of a group. When its method has
 // returned, with an error or without, Record describes the cloud.
 type Operation struct {
 	Change
 	Cloud *openstack.Cloud
 	ID    string
-	// Events receives progress, from several goroutines.
-	Events func(rolling.Event)
-
-	// Notices are the warnings so far.
-	Notices []Notice
+	report.Log
 	// Unsaved is set when a failed create must leave no state.
 	Unsaved bool
 
 	driver *openstack.Driver
-	mu     sync.Mutex // guards Notices
 }
 
 // creating holds the ids of the creates that are running in this process, so
@@ -82,7 +74,7 @@ func (o *Operation) gather(ctx context.Context, p Preview) error {
 		return cmp.Or(err, mismatchError(o.Spec.Shape.Name, id))
 	}
 	if len(abandoned.Others) > 0 {
-		o.warn("Another group has this name", "The groups with the ids "+strings.Join(abandoned.Others, ", ")+" are also named "+o.Spec.Shape.Name+
+		o.Warn("Another group has this name", "The groups with the ids "+strings.Join(abandoned.Others, ", ")+" are also named "+o.Spec.Shape.Name+
 			". They are left alone. If one of them is meant to be this resource, destroy this one and import that id.")
 	}
 	adoption, err := o.driver.Vet(ctx, p.adopting, p.Revision, abandoned)
@@ -90,7 +82,7 @@ func (o *Operation) gather(ctx context.Context, p Preview) error {
 		return err
 	}
 	if !abandoned.Empty() {
-		o.emit(rolling.Warning, "taking over what an interrupted create left")
+		o.Emit(rolling.Warning, "taking over what an interrupted create left")
 	}
 	if err := o.driver.TakeOver(ctx, abandoned); err != nil {
 		return err
@@ -100,13 +92,10 @@ func (o *Operation) gather(ctx context.Context, p Preview) error {
 
 // endCreate also runs after an interrupt, as the state is saved then too.
 func (o *Operation) endCreate(ctx context.Context) {
-	if ctx.Err() != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
-		defer cancel()
-	}
+	ctx, cancel := report.CleanUp(ctx)
+	defer cancel()
 	if err := o.driver.EndCreate(ctx); err != nil {
-		o.warn("Some members are still marked as being created", "The next apply clears the marks. Until then, create no other group of this name. The cause: "+err.Error())
+		o.Warn("Some members are still marked as being created", "The next apply clears the marks. Until then, create no other group of this name. The cause: "+err.Error())
 	}
 }
 
@@ -163,7 +152,7 @@ func (o *Operation) Destroy(ctx context.Context) error {
 	if err == nil && o.mayHaveVolumes() {
 		var kept []string
 		if kept, err = o.driver.DisposeOfVolumes(ctx, o.Spec.DeleteVolumes); len(kept) > 0 {
-			o.warn("Data volumes were kept", "These volumes outlive the group: "+strings.Join(kept, ", ")+
+			o.Warn("Data volumes were kept", "These volumes outlive the group: "+strings.Join(kept, ", ")+
 				". Give them to a new group as volume_ids, or delete them yourself.")
 		}
 	}
@@ -194,10 +183,7 @@ func (o *Operation) prepare(ctx context.Context, p Preview) (openstack.Template,
 func (o *Operation) newDriver(spec Spec, record Record) {
 	o.driver = newDriver(o.Cloud, o.ID, spec, record)
 	o.driver.IdentitiesBefore = o.Prior.Identities
-	o.driver.Warn = func(m rolling.Member, message string) {
-		o.Events(rolling.About(m, rolling.Warning, message))
-		o.warn("A hook failed", m.Name+": "+message)
-	}
+	o.driver.Warn = o.HookFailed
 }
 
 func (o *Operation) read(ctx context.Context) error {
@@ -209,7 +195,7 @@ func (o *Operation) read(ctx context.Context) error {
 }
 
 func (o *Operation) roll(ctx context.Context, p Preview) error {
-	o.emit(rolling.RunStarted, p.Summary)
+	o.Emit(rolling.RunStarted, p.Summary)
 	runner := rolling.Runner{Driver: o.driver, Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events}
 	if err := runner.Run(ctx); err != nil {
 		return err
@@ -250,19 +236,10 @@ func (o *Operation) recordFailure(ctx context.Context, p Preview, template opens
 		}
 		o.Record.Failing, o.Record.Suspects = failing, slices.Concat(o.Record.Suspects, failure.Suspects)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
+	ctx, cancel := report.CleanUp(ctx)
 	defer cancel()
 	if o.read(ctx) != nil {
 		o.Record = o.Record.observed(o.driver.Recall())
 	}
 }
 
-func (o *Operation) emit(kind rolling.EventType, message string) {
-	o.Events(rolling.Event{Time: time.Now(), Type: kind, Message: message})
-}
-
-func (o *Operation) warn(summary, detail string) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.Notices = append(o.Notices, Notice{summary, detail})
-}

@@ -10,11 +10,6 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// NewID makes a group's id.
-func NewID() string { return rolling.NewID(10) }
-
-var idPattern = regexp.MustCompile(`^[0-9a-f]{20}$`)
-
 // Find returns the id of the only group with the name.
 func Find(ctx context.Context, cloud *openstack.Cloud, name string) (string, error) {
 	ids, err := cloud.Namesakes(ctx, name)
@@ -22,9 +17,9 @@ func Find(ctx context.Context, cloud *openstack.Cloud, name string) (string, err
 	case err != nil:
 		return "", err
 	case len(ids) == 0:
-		return "", openstack.At("name").Errorf("No group named %q has a server in this project. Check the name, or give the id.", name)
+		return "", report.At("name").Errorf("No group named %q has a server in this project. Check the name, or give the id.", name)
 	case len(ids) > 1:
-		return "", openstack.At("name").Errorf("%d groups are named %q. Give one of their ids: %s.", len(ids), name, strings.Join(ids, ", "))
+		return "", report.At("name").Errorf("%d groups are named %q. Give one of their ids: %s.", len(ids), name, strings.Join(ids, ", "))
 	}
 	return ids[0], nil
 }
@@ -32,7 +27,7 @@ func Find(ctx context.Context, cloud *openstack.Cloud, name string) (string, err
 // CheckExists makes sure that there is a group to import. A name is refused, as
 // it never proves ownership (P5), but the error gives the ids behind it.
 func CheckExists(ctx context.Context, cloud *openstack.Cloud, id string) error {
-	if idPattern.MatchString(id) {
+	if rolling.IsID(id) {
 		record, err := Refresh(ctx, cloud, id, Spec{}, Record{})
 		if err != nil || len(record.Snapshot.Members)+record.Snapshot.Loose > 0 {
 			return err
@@ -46,5 +41,5 @@ func CheckExists(ctx context.Context, cloud *openstack.Cloud, id string) error {
 	if len(ids) > 0 {
 		detail = fmt.Sprintf("%q is a name, and a group is imported by its id. Groups of that name have these ids: %s.", id, strings.Join(ids, ", "))
 	}
-	return &Error{Summary: "No such group", Detail: detail}
+	return &report.Error{Summary: "No such group", Detail: detail}
 }

@@ -45,33 +45,16 @@ func Refresh(ctx context.Context, cloud *openstack.Cloud, id string, spec Spec, 
 			continue
 		}
 		probes.Go(func() error {
-			detail, err := keepsFailing(ctx, driver, m, min(spec.Policy.Interval, time.Second))
-			if detail != "" {
+			if detail := rolling.KeepsFailing(ctx, driver, m, spec.Policy.Interval); detail != "" {
 				mu.Lock()
 				defer mu.Unlock()
 				record.Failing[m.ID] = detail
 			}
-			return err
+			return context.Cause(ctx)
 		})
 	}
 	err = probes.Wait()
 	return record.observed(snapshot), err
-}
-
-// keepsFailing returns what was last seen if the member fails three probes in a row.
-func keepsFailing(ctx context.Context, driver rolling.Driver, m rolling.Member, gap time.Duration) (string, error) {
-	for left := 2; ; left-- {
-		reading := driver.Probe(ctx, m)
-		if reading.Health != rolling.Down {
-			return "", nil
-		}
-		if left == 0 {
-			return reading.Detail, context.Cause(ctx)
-		}
-		if err := rolling.Sleep(ctx, gap); err != nil {
-			return "", err
-		}
-	}
 }
 
 // Describe is what the marks say of a group for which there is no configuration:

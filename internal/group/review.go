@@ -13,7 +13,7 @@ import (
 
 // Review refuses a change that cannot keep the promises, and warns of a weak
 // one. It makes no request.
-func (c Change) Review(p Preview) (notices []Notice, err error) {
+func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	errs := []error{c.reviewAdoption(p), c.reviewHold(p)}
 	if c.Prior.Shape.Stable && c.Spec.Shape.Stable {
 		errs = append(errs, c.reviewIdentities(), c.reviewVolumes())
@@ -22,12 +22,12 @@ func (c Change) Review(p Preview) (notices []Notice, err error) {
 		return nil, errors.Join(errs...)
 	}
 	if len(c.Spec.Settings.Pools) > 0 && c.dropsPool(func(old, next openstack.Pool) bool { return old.ID == next.ID }) {
-		errs = append(errs, openstack.At("openstack", "load_balancer").Errorf("This change replaces members and moves them to another pool. "+
+		errs = append(errs, report.At("openstack", "load_balancer").Errorf("This change replaces members and moves them to another pool. "+
 			"The old pool would run empty while its listener may still use it. Change the pool in an apply of its own, or keep both blocks until the rollout is done."))
 	}
 	if c.Spec.Check.Empty() {
-		notices = append(notices, Notice{"This rollout has no health check",
-			"A server counts as healthy once Nova calls it ACTIVE, which proves little: a broken release would replace every member. " +
+		notices = append(notices, report.Notice{Summary: "This rollout has no health check",
+			Detail: "A server counts as healthy once Nova calls it ACTIVE, which proves little: a broken release would replace every member. " +
 				"Add http, tcp, command or console to the health block."})
 	}
 	if p.want.LastGood == "" {
@@ -38,12 +38,12 @@ func (c Change) Review(p Preview) (notices []Notice, err error) {
 }
 
 // noWayBack says what follows when the last good revision cannot be built.
-func (c Change) noWayBack(reason string) ([]Notice, error) {
+func (c Change) noWayBack(reason string) ([]report.Notice, error) {
 	switch policy := c.Spec.Policy; {
 	case policy.Rollback:
-		return nil, openstack.At("rollout", "on_failure").Errorf(`This rollout could not be rolled back. %s Use on_failure = "halt" for this change.`, reason)
+		return nil, report.At("rollout", "on_failure").Errorf(`This rollout could not be rolled back. %s Use on_failure = "halt" for this change.`, reason)
 	case policy.MaxUnavailable > 0:
-		return []Notice{{"A failure of this rollout cannot be undone", reason +
+		return []report.Notice{{Summary: "A failure of this rollout cannot be undone", Detail: reason +
 			" A slot that is emptied for a member that then fails stays empty until the next apply."}}, nil
 	default:
 		return nil, nil
@@ -53,7 +53,7 @@ func (c Change) noWayBack(reason string) ([]Notice, error) {
 func (c Change) reviewAdoption(p Preview) error {
 	for _, o := range c.Record.Snapshot.Members {
 		if id, ok := p.adopting[o.Slot]; ok && o.Live() {
-			return openstack.At("adopt").Errorf("Slot %s already has the member %s, so it cannot adopt %s. Remove the entry, or give it an empty slot.", o.Slot, o.Name, id)
+			return report.At("adopt").Errorf("Slot %s already has the member %s, so it cannot adopt %s. Remove the entry, or give it an empty slot.", o.Slot, o.Name, id)
 		}
 	}
 	return nil
@@ -66,7 +66,7 @@ func (c Change) reviewHold(p Preview) error {
 		return nil
 	}
 	refuse := func(what string) error {
-		return openstack.At("rollout", "update_limit").Errorf("update_limit would hold %d members back from a change of %s, and the old one may be deleted next. "+
+		return report.At("rollout", "update_limit").Errorf("update_limit would hold %d members back from a change of %s, and the old one may be deleted next. "+
 			`Make that change with update_limit = "100%%", apart from the staged one.`, p.Held, what)
 	}
 	if c.dropsPool(openstack.Pool.SameAs) {
@@ -98,23 +98,23 @@ func (c Change) reviewIdentities() error {
 	was, will := c.Prior, c.Spec
 	for i, slot := range Slots(min(was.Size, will.Size)) {
 		if zone := will.Shape.Zone(i); zone != was.Shape.Zone(i) && zone != "" && zone != members[slot].Zone {
-			return openstack.At("openstack", "availability_zones").Errorf("Slot %s would move to the zone %q. %s", slot, zone, keepsIdentity)
+			return report.At("openstack", "availability_zones").Errorf("Slot %s would move to the zone %q. %s", slot, zone, keepsIdentity)
 		}
 		for nic := range min(len(was.Shape.Networks), len(will.Shape.Networks)) {
 			ip := entry(will.Identities.FixedIPs, nic, i)
 			if ip != entry(was.Identities.FixedIPs, nic, i) && ip != "" && ip != members[slot].Address {
-				return openstack.At("openstack", "network", nic, "fixed_ips").Errorf("Slot %s would change its address to %s. %s", slot, ip, keepsIdentity)
+				return report.At("openstack", "network", nic, "fixed_ips").Errorf("Slot %s would change its address to %s. %s", slot, ip, keepsIdentity)
 			}
 		}
 		for index := range min(len(was.Shape.DataVolumes), len(will.Shape.DataVolumes)) {
 			if entry(will.Identities.VolumeIDs, index, i) != entry(was.Identities.VolumeIDs, index, i) {
-				return openstack.At("openstack", "data_volume", index, "volume_ids").Errorf("Slot %s would change its volume. %s", slot, keepsIdentity)
+				return report.At("openstack", "data_volume", index, "volume_ids").Errorf("Slot %s would change its volume. %s", slot, keepsIdentity)
 			}
 		}
 	}
 	for nic, old := range was.Shape.Networks {
 		if min(was.Size, will.Size) > 0 && (nic >= len(will.Shape.Networks) || will.Shape.Networks[nic].SubnetID != old.SubnetID) {
-			return openstack.At("openstack", "network").Errorf("The slots would lose their ports on network block %d. %s", nic, keepsIdentity)
+			return report.At("openstack", "network").Errorf("The slots would lose their ports on network block %d. %s", nic, keepsIdentity)
 		}
 	}
 	return nil
@@ -130,13 +130,13 @@ func entry(values [][]string, index, slot int) string {
 func (c Change) reviewVolumes() error {
 	for i, doomed := range c.Spec.DeleteVolumes {
 		if len(c.Spec.DeleteVolumes) < len(c.Prior.DeleteVolumes) && doomed && !c.Prior.DeleteVolumes[i] {
-			return openstack.At("openstack", "data_volume", i).Errorf("Volumes are known by their block's position, so this block would now stand for volumes that were to be kept, " +
+			return report.At("openstack", "data_volume", i).Errorf("Volumes are known by their block's position, so this block would now stand for volumes that were to be kept, " +
 				"and destroy would delete them. Remove only the last block, or apply the change of delete_on_destroy on its own.")
 		}
 	}
 	for i, old := range c.Prior.Shape.DataVolumes {
 		if volumes := c.Spec.Shape.DataVolumes; i < len(volumes) && volumes[i] != old {
-			return openstack.At("openstack", "data_volume", i).Errorf("The slots' volumes would change their size or type. %s "+
+			return report.At("openstack", "data_volume", i).Errorf("The slots' volumes would change their size or type. %s "+
 				"To grow a volume, extend it with `openstack volume set --size`, and leave size as it is.", keepsIdentity)
 		}
 	}
@@ -145,7 +145,7 @@ func (c Change) reviewVolumes() error {
 
 // Resolve finds the ids for the wanted revision. It asks the cloud only if a
 // member may be built or the revision is new, so a deleted image blocks nothing else.
-func (c Change) Resolve(ctx context.Context, cloud *openstack.Cloud, p Preview) (openstack.Template, []Notice, error) {
+func (c Change) Resolve(ctx context.Context, cloud *openstack.Cloud, p Preview) (openstack.Template, []report.Notice, error) {
 	stored, isStored := c.Record.Templates[p.Revision]
 	template := openstack.Template{Shape: c.Spec.Shape, Check: c.Spec.Check, Resolved: stored.Resolved, Identities: c.Spec.Identities}
 	if isStored && !p.builds(p.Revision) {
@@ -160,7 +160,7 @@ func (c Change) Resolve(ctx context.Context, cloud *openstack.Cloud, p Preview) 
 			return template, nil, err
 		case exists:
 		case c.Record.hasMembers(p.Revision) && c.Spec.Shape.ImageName != "":
-			return template, nil, openstack.At("openstack", "image_name").Errorf("A member must be built, but the image %s, which the others run, is gone. "+
+			return template, nil, report.At("openstack", "image_name").Errorf("A member must be built, but the image %s, which the others run, is gone. "+
 				"Name another image, or change triggers to roll them all to the one that now has this name.", pinned)
 		default:
 			pinned = ""
@@ -186,14 +186,14 @@ func (c Change) checkNetworks(resolved openstack.Resolved) error {
 	}
 	for nic, id := range c.Record.Templates[c.Prior.Shape.Revision()].Resolved.NetworkIDs {
 		if nic < len(resolved.NetworkIDs) && resolved.NetworkIDs[nic] != id {
-			return openstack.At("openstack", "network", nic).Errorf("The slots would lose their ports on network %s. %s", id, keepsIdentity)
+			return report.At("openstack", "network", nic).Errorf("The slots would lose their ports on network %s. %s", id, keepsIdentity)
 		}
 	}
 	return nil
 }
 
 // checkFallback looks for the last good revision's image, where the apply relies on it.
-func (c Change) checkFallback(ctx context.Context, cloud *openstack.Cloud, p Preview) ([]Notice, error) {
+func (c Change) checkFallback(ctx context.Context, cloud *openstack.Cloud, p Preview) ([]report.Notice, error) {
 	lastGood, policy := p.want.LastGood, c.Spec.Policy
 	image := c.Record.Templates[lastGood].Resolved.ImageID
 	relied := p.builds(lastGood) || p.rolls() && (policy.Rollback || policy.MaxUnavailable > 0)
@@ -205,7 +205,7 @@ func (c Change) checkFallback(ctx context.Context, cloud *openstack.Cloud, p Pre
 	}
 	reason := "The image of the last good revision, " + image + ", is gone."
 	if p.builds(lastGood) {
-		return nil, openstack.At("rollout", "update_limit").Errorf("A slot beyond update_limit needs a new member. %s Raise update_limit.", reason)
+		return nil, report.At("rollout", "update_limit").Errorf("A slot beyond update_limit needs a new member. %s Raise update_limit.", reason)
 	}
 	return c.noWayBack(reason)
 }
@@ -238,7 +238,7 @@ func checkUnchanged(scope rolling.Scope, planned, now openstack.Snapshot) error 
 		return nil
 	}
 	slots := slices.SortedFunc(maps.Keys(changed), func(a, b string) int { return slotIndex(a) - slotIndex(b) })
-	return &Error{
+	return &report.Error{
 		Summary: "The plan is stale",
 		Detail: "Members have changed since the plan was made (slots " + strings.Join(slots[:min(len(slots), 20)], ", ") +
 			"). Nothing was changed. Plan again, with a refresh.",

@@ -44,5 +44,3 @@ func Slots(size int) []string {
 	return slots
 }
 
-// Notice is a warning for the operator.
-type Notice struct{ Summary, Detail string }

@@ -37,7 +37,7 @@ func (d *Driver) Vet(ctx context.Context, servers map[string]string, revision st
 }
 
 func (d *Driver) vet(ctx context.Context, slot, id string, template Template, abandoned Abandoned) (candidate, error) {
-	at := At("adopt")
+	at := report.At("adopt")
 	s, err := d.cloud.server(ctx, id)
 	switch {
 	case s == nil:
@@ -83,7 +83,7 @@ func (d *Driver) vet(ctx context.Context, slot, id string, template Template, ab
 
 // vetIdentity makes sure that the server's successor will get the same addresses and data (P10).
 func (d *Driver) vetIdentity(c candidate, shape Shape) error {
-	at, id := At("adopt"), c.server.ID
+	at, id := report.At("adopt"), c.server.ID
 	for nic := range shape.Networks {
 		ip := byIndexAndSlot(d.Identities.FixedIPs, nic, c.slot)
 		if ip != "" && !slices.ContainsFunc(c.ports[nic].FixedIPs, func(has fixedIP) bool { return has.Address == ip }) {

@@ -23,26 +23,6 @@ var (
 	ErrNoRouter = errors.New("no router")
 )
 
-// InputError is a mistake in the configuration that only the cloud can reveal.
-type InputError struct {
-	// Attribute is the path of the argument: names, and indexes of blocks.
-	Attribute []any
-	Message   string
-}
-
-func (e *InputError) Error() string { return e.Message }
-
-// Attribute is a place in the configuration.
-type Attribute []any
-
-// At names a place in the configuration, such as At("openstack", "network", 0).
-func At(path ...any) Attribute { return path }
-
-// Errorf reports a mistake there.
-func (a Attribute) Errorf(format string, args ...any) error {
-	return &InputError{Attribute: a, Message: fmt.Sprintf(format, args...)}
-}
-
 // apiError is a request that was refused, or that got no reply.
 type apiError struct {
 	request    string

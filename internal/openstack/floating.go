@@ -69,7 +69,7 @@ func (c *Cloud) suppliedFloatingIP(ctx context.Context, address string) (*floati
 	if i := slices.IndexFunc(found, func(f floatingIP) bool { return f.Address == address }); i >= 0 {
 		return &found[i], nil
 	}
-	return nil, At("openstack", "floating_ip", "addresses").Errorf("This project has no floating IP %q. Allocate it first, or use pool.", address)
+	return nil, report.At("openstack", "floating_ip", "addresses").Errorf("This project has no floating IP %q. Allocate it first, or use pool.", address)
 }
 
 func (j *job) createFloatingIP(ctx context.Context, portID string) error {

@@ -25,6 +25,7 @@ type server struct {
 	Metadata  map[string]string
 	Tags      []string
 	Addresses map[string][]struct {
+		Addr string
 		Type string `json:"OS-EXT-IPS:type"`
 	}
 	Volumes []attachedVolume `json:"os-extended-volumes:volumes_attached"`

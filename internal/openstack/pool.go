@@ -209,7 +209,7 @@ func (c *Cloud) monitorLag(ctx context.Context, poolID string) (time.Duration, e
 }
 
 func noMonitor(poolID string) error {
-	return At("health", "load_balancer").Errorf("Pool %s has no health monitor (NO_MONITOR), so it can say nothing of a member. "+
+	return report.At("health", "load_balancer").Errorf("Pool %s has no health monitor (NO_MONITOR), so it can say nothing of a member. "+
 		"Give it one, named in this group's depends_on, or remove health.load_balancer.", poolID)
 }
 

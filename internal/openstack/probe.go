@@ -58,12 +58,7 @@ func (j *job) console(ctx context.Context, lines int) (string, error) {
 	if s == nil {
 		return "", errServerGone
 	}
-	options := object{}
-	setIf(options, "length", lines)
-	var reply struct{ Output string }
-	err := j.cloud.do(ctx, nova(http.MethodPost, "servers", s.ID, "action").with(object{"os-getConsoleOutput": options}).into(&reply))
-	// A serial console ends its lines with CRLF, which a pattern's $ would not match.
-	return strings.ReplaceAll(reply.Output, "\r\n", "\n"), err
+	return j.cloud.Console(ctx, s.ID, lines)
 }
 
 func (j *job) readConsole(ctx context.Context) (rolling.Reading, error) {

@@ -31,7 +31,7 @@ func (c *Cloud) Resolve(ctx context.Context, shape Shape, pinnedImage string) (R
 }
 
 // pick returns the id of the only object whose name is name.
-func pick(candidates []named, kind, name string, at Attribute, byID string) (string, error) {
+func pick(candidates []named, kind, name string, at report.Attribute, byID string) (string, error) {
 	var ids, near []string
 	for _, candidate := range candidates {
 		if candidate.Name == name {
@@ -72,7 +72,7 @@ func (c *Cloud) image(ctx context.Context, shape Shape) (string, error) {
 	if shape.ImageID != "" {
 		found, err := c.HasImage(ctx, shape.ImageID)
 		if !found && err == nil {
-			err = At("openstack", "image_id").Errorf("This project has no active image with the id %q. See `openstack image list`.", shape.ImageID)
+			err = report.At("openstack", "image_id").Errorf("This project has no active image with the id %q. See `openstack image list`.", shape.ImageID)
 		}
 		return shape.ImageID, err
 	}
@@ -88,14 +88,14 @@ func (c *Cloud) image(ctx context.Context, shape Shape) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return pick(found, "image", shape.ImageName, At("openstack", "image_name"), "image_id")
+	return pick(found, "image", shape.ImageName, report.At("openstack", "image_name"), "image_id")
 }
 
 func (c *Cloud) flavor(ctx context.Context, shape Shape) (string, error) {
 	if shape.FlavorID != "" {
 		found, err := get[named](ctx, c, nova(http.MethodGet, "flavors", shape.FlavorID), "flavor")
 		if found == nil && err == nil {
-			err = At("openstack", "flavor_id").Errorf("This project has no flavor with the id %q. See `openstack flavor list`.", shape.FlavorID)
+			err = report.At("openstack", "flavor_id").Errorf("This project has no flavor with the id %q. See `openstack flavor list`.", shape.FlavorID)
 		}
 		return shape.FlavorID, err
 	}
@@ -106,11 +106,11 @@ func (c *Cloud) flavor(ctx context.Context, shape Shape) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return pick(found, "flavor", shape.FlavorName, At("openstack", "flavor_name"), "flavor_id")
+	return pick(found, "flavor", shape.FlavorName, report.At("openstack", "flavor_name"), "flavor_id")
 }
 
 func (c *Cloud) network(ctx context.Context, index int, n Network) (id string, err error) {
-	at := func(name string) Attribute { return At("openstack", "network", index, name) }
+	at := func(name string) report.Attribute { return report.At("openstack", "network", index, name) }
 	switch {
 	case n.ID != "":
 		found, err := get[named](ctx, c, neutron(http.MethodGet, "networks", n.ID), "network")
@@ -147,7 +147,7 @@ func (c *Cloud) externalNetwork(ctx context.Context, nameOrID string) (string, e
 	if err != nil || slices.ContainsFunc(found, func(n named) bool { return n.ID == nameOrID }) {
 		return nameOrID, err
 	}
-	return pick(found, "external network", nameOrID, At("openstack", "floating_ip", "pool"), "its id")
+	return pick(found, "external network", nameOrID, report.At("openstack", "floating_ip", "pool"), "its id")
 }
 
 func (c *Cloud) zones(ctx context.Context, r request) ([]string, error) {
@@ -170,7 +170,7 @@ func (c *Cloud) checkZones(ctx context.Context, wanted []string) error {
 	for _, zone := range wanted {
 		// An administrator may add a host, as "zone:host".
 		if name, _, _ := strings.Cut(zone, ":"); name != "" && !slices.Contains(zones, name) {
-			return At("openstack", "availability_zones").Errorf("This cloud has no zone %q. It has %s.", name, some(zones))
+			return report.At("openstack", "availability_zones").Errorf("This cloud has no zone %q. It has %s.", name, some(zones))
 		}
 	}
 	return nil
@@ -205,7 +205,7 @@ func (c *Cloud) securityGroups(ctx context.Context, wanted []string) ([]string, 
 		if !slices.ContainsFunc(own, func(n named) bool { return n.Name == name }) {
 			own = append(own, shared...)
 		}
-		id, err := pick(own, "security group", name, At("openstack", "security_groups"), "its id")
+		id, err := pick(own, "security group", name, report.At("openstack", "security_groups"), "its id")
 		if err != nil {
 			return nil, err
 		}
@@ -224,7 +224,7 @@ func (c *Cloud) Preflight(ctx context.Context, template Template, settings Setti
 	for i, pool := range settings.Pools {
 		found, err := get[named](ctx, c, octavia(http.MethodGet, "pools", pool.ID), "pool")
 		if found == nil {
-			err = cmp.Or(err, At("openstack", "load_balancer", i, "pool_id").Errorf("This project has no pool with the id %q. See `openstack loadbalancer pool list`.", pool.ID))
+			err = cmp.Or(err, report.At("openstack", "load_balancer", i, "pool_id").Errorf("This project has no pool with the id %q. See `openstack loadbalancer pool list`.", pool.ID))
 		} else if template.Check.LoadBalancer {
 			_, err = c.monitorLag(ctx, pool.ID)
 		}
@@ -241,7 +241,7 @@ func (c *Cloud) checkKeyPair(ctx context.Context, name string) error {
 		return nil
 	}
 	if found, err := get[struct{}](ctx, c, nova(http.MethodGet, "os-keypairs", name), "keypair"); found == nil {
-		return cmp.Or(err, At("openstack", "key_pair").Errorf("This user has no key pair named %q. See `openstack keypair list`.", name))
+		return cmp.Or(err, report.At("openstack", "key_pair").Errorf("This user has no key pair named %q. See `openstack keypair list`.", name))
 	}
 	return nil
 }
@@ -254,7 +254,7 @@ func (c *Cloud) checkSupplied(ctx context.Context, identities Identities) error 
 	for i, ids := range identities.VolumeIDs {
 		errs = append(errs, each(ids, func(id string) error {
 			if found, err := c.volume(ctx, id); found == nil {
-				return cmp.Or(err, At("openstack", "data_volume", i, "volume_ids").Errorf("This project has no volume with the id %q. See `openstack volume list`.", id))
+				return cmp.Or(err, report.At("openstack", "data_volume", i, "volume_ids").Errorf("This project has no volume with the id %q. See `openstack volume list`.", id))
 			}
 			return nil
 		}))

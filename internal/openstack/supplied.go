@@ -19,7 +19,7 @@ func (d *Driver) CheckFree(ctx context.Context, slots []string) error {
 		address := bySlot(d.Identities.FloatingIPs, slot)
 		for _, f := range d.fleet.findFloatingIPs(func(f floatingIP) bool { return f.Address == address && f.PortID != "" }) {
 			if len(d.fleet.findPorts(func(p port) bool { return p.ID == f.PortID && p.Mark.slot == slot })) == 0 {
-				errs = append(errs, At("openstack", "floating_ip", "addresses").Errorf(
+				errs = append(errs, report.At("openstack", "floating_ip", "addresses").Errorf(
 					"Slot %s is given %s, which is in use on port %s. Detach it there first. To swap two slots' addresses, go by way of a third.", slot, address, f.PortID))
 			}
 		}
@@ -30,7 +30,7 @@ func (d *Driver) CheckFree(ctx context.Context, slots []string) error {
 			}
 			v, err := d.cloud.volume(ctx, id)
 			if v != nil && slices.ContainsFunc(v.Attachments, func(a attachment) bool { return holders[a.ServerID] != slot }) {
-				err = At("openstack", "data_volume", index, "volume_ids").Errorf("Slot %s is given the volume %s, which another server has. Detach it there first.", slot, id)
+				err = report.At("openstack", "data_volume", index, "volume_ids").Errorf("Slot %s is given the volume %s, which another server has. Detach it there first.", slot, id)
 			}
 			errs = append(errs, err)
 		}

@@ -28,7 +28,7 @@ func checkTimeouts(v value) {
 // withTimeout applies the resource's limit for an operation, if it sets one.
 func withTimeout(ctx context.Context, root value, operation string) (context.Context, context.CancelFunc) {
 	if limit := root.get("timeouts").get(operation).duration(0, shortest); limit > 0 {
-		return context.WithTimeoutCause(ctx, limit, group.ErrTimeout)
+		return context.WithTimeoutCause(ctx, limit, report.ErrTimeout)
 	}
 	return context.WithCancel(ctx)
 }

@@ -18,7 +18,7 @@ func addError(diags *diag.Diagnostics, summary string, err error) {
 		}
 		return
 	}
-	if input, ok := errors.AsType[*openstack.InputError](err); ok {
+	if input, ok := errors.AsType[*report.InputError](err); ok {
 		at := path.Empty()
 		for _, step := range input.Attribute {
 			switch step := step.(type) {
@@ -29,7 +29,7 @@ func addError(diags *diag.Diagnostics, summary string, err error) {
 			}
 		}
 		diags.AddAttributeError(at, "Invalid "+at.String(), input.Message)
-	} else if worded, ok := errors.AsType[*group.Error](err); ok {
+	} else if worded, ok := errors.AsType[*report.Error](err); ok {
 		diags.AddError(worded.Summary, worded.Detail)
 	} else if err != nil {
 		diags.AddError(summary, err.Error())
@@ -37,11 +37,11 @@ func addError(diags *diag.Diagnostics, summary string, err error) {
 }
 
 func isInputError(err error) bool {
-	_, ok := errors.AsType[*openstack.InputError](err)
+	_, ok := errors.AsType[*report.InputError](err)
 	return ok
 }
 
-func addNotices(diags *diag.Diagnostics, notices []group.Notice) {
+func addNotices(diags *diag.Diagnostics, notices []report.Notice) {
 	for _, notice := range notices {
 		diags.AddWarning(notice.Summary, notice.Detail)
 	}

@@ -42,9 +42,7 @@ func (r *Runner) failure(ctx context.Context, a Action, err error) Outcome {
 		return outcome
 	}
 	r.emit(a.event(ActionFailed, err.Error()))
-	if printed := (*OutputError)(nil); errors.As(err, &printed) && printed.Output != "" {
-		outcome.Evidence = append(outcome.Evidence, Exhibit{Title: "The command printed", Text: printed.Output})
-	}
+	outcome.Evidence = Printed(err)
 	if a.provesHealth() {
 		outcome.Evidence = append(outcome.Evidence, r.Driver.Evidence(ctx, a.Member)...)
 	}
@@ -92,4 +90,26 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 	}
 	return context.Cause(ctx)
+}
+
+// Printed is the output that an error carries, if any.
+func Printed(err error) []Exhibit {
+	if printed, ok := errors.AsType[*OutputError](err); ok && printed.Output != "" {
+		return []Exhibit{{Title: "The command printed", Text: printed.Output}}
+	}
+	return nil
+}
+
+// KeepsFailing returns what was last seen if the member fails three probes in
+// a row. It is for a refresh, which must not wait for health (P8).
+func KeepsFailing(ctx context.Context, driver Driver, m Member, interval time.Duration) string {
+	for left := 2; ; left-- {
+		reading := driver.Probe(ctx, m)
+		if reading.Health != Down {
+			return ""
+		}
+		if left == 0 || Sleep(ctx, min(interval, time.Second)) != nil {
+			return reading.Detail
+		}
+	}
 }

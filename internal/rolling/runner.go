@@ -307,3 +307,14 @@ func NewID(bytes int) string {
 	_, _ = rand.Read(id) // it never returns an error
 	return hex.EncodeToString(id)
 }
+
+const ownerBytes = 10
+
+// NewOwner makes the id of a resource.
+func NewOwner() string { return NewID(ownerBytes) }
+
+// IsID reports whether the text has the form of a resource's id.
+func IsID(text string) bool {
+	id, err := hex.DecodeString(text)
+	return err == nil && len(id) == ownerBytes && text == strings.ToLower(text)
+}

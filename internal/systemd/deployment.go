@@ -29,6 +29,8 @@ type Deployment struct {
 	unmanaged *install
 	// staged holds the directories of the revisions that are ready to install.
 	staged map[string]string
+	// littered is set while the host may hold copies that the record does not name.
+	littered bool
 	// attempt is what was last installed, and since when by the host's clock.
 	attempt install
 	since   string

@@ -30,6 +30,9 @@ func (d *Deployment) Stage(ctx context.Context, u Unit, siblings ...Unit) (warni
 	if err := d.CheckFree(u); err != nil {
 		return nil, err
 	}
+	d.mu.Lock()
+	d.littered = true
+	d.mu.Unlock()
 	name, home := "files-"+rolling.NewID(4), d.home()
 	output, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
 		if u.User {
@@ -216,9 +219,9 @@ func (d *Deployment) pull(ctx context.Context, u Unit) error {
 // for an update that never came.
 func (d *Deployment) Sweep(ctx context.Context) error {
 	d.mu.Lock()
-	unused := len(d.staged) > 0 || d.stale
+	unused := d.littered
 	d.mu.Unlock()
-	if !unused && d.record() != nil {
+	if !unused {
 		return nil
 	}
 	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
@@ -240,4 +243,9 @@ func (s *script) prune(r *record, others []string) {
 	}
 	s.add(`kept=%s`, " "+strings.Join(kept, " ")+" ")
 	s.line(`for old in "$dir"/files-* "$dir"/backup-*; do case $kept in *" ${old##*/} "*) ;; *) rm -rf "$old" ;; esac; done`)
+}
+
+// Ignored words the warnings of [Deployment.Stage].
+func Ignored(u Unit, warnings []string) (summary, detail string) {
+	return "systemd ignores part of " + u.Name, "  " + strings.Join(warnings, "\n  ")
 }

@@ -105,10 +105,10 @@ func (s unitState) String() string {
 
 // Watch returns a probe of the current units. A restart between two probes
 // reads as Down: a unit that crashes every few seconds is nearly always active.
-// The probe returns an error once a unit is dead or in a crash loop. It is not
-// for concurrent use.
+// The probe returns an error once a unit is dead or in a crash loop.
 func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) {
 	const crashLoop = 3
+	var mu sync.Mutex
 	first, last := map[string]unitState{}, map[string]unitState{}
 	return func(ctx context.Context) (rolling.Reading, error) {
 		current := d.current()
@@ -119,6 +119,8 @@ func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) {
 		if err != nil {
 			return rolling.Reading{Health: rolling.Down, Detail: err.Error()}, context.Cause(ctx)
 		}
+		mu.Lock()
+		defer mu.Unlock()
 		reading := rolling.Reading{Health: rolling.Up}
 		for _, s := range states {
 			before, seen := last[s.name]

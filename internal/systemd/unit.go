@@ -7,6 +7,7 @@ package systemd
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -98,7 +99,8 @@ func (u Unit) Seamless(from Unit) bool {
 // fileName is the name of the unit's file, which for slices is a template.
 func (u Unit) fileName() unitfile.Name {
 	name, _ := unitfile.ParseName(u.Name) // it has been validated
-	if u.Slices > 0 {
+	// Podman takes an instance only by way of its template.
+	if u.Slices > 0 || name.Quadlet() && name.Template {
 		return name.WithInstance("")
 	}
 	return name
@@ -120,10 +122,11 @@ func (u Unit) parsed() []unitfile.File {
 func (u Unit) instances(taken []string) []string {
 	name, file := u.fileName(), u.parsed()[0]
 	if u.Slices == 0 {
+		name, _ = unitfile.ParseName(u.Name)
 		return []string{name.Unit(file)}
 	}
 	var names []string
-	for n := 1; len(names) < u.Slices; n++ {
+	for n := 1; len(names) < u.Slices && n <= u.Slices+len(taken); n++ {
 		if instance := name.WithInstance(strconv.Itoa(n)).Unit(file); !slices.Contains(taken, instance) {
 			names = append(names, instance)
 		}
@@ -140,8 +143,8 @@ func (u Unit) predecessors() []string {
 	return names
 }
 
-// dormant reports that the unit is only installed, for something else to start.
-func (u Unit) dormant() bool { return u.Handling.OnChange == None && u.Handling.Disabled }
+// Dormant reports that the unit is only installed, for something else to start.
+func (u Unit) Dormant() bool { return u.Handling.OnChange == None && u.Handling.Disabled }
 
 // unitPath is where the unit's file goes. Home matters only for a user's unit.
 func (u Unit) unitPath(home string) string {
@@ -159,9 +162,9 @@ func (u Unit) unitPath(home string) string {
 func (u Unit) allFiles(home string) []File {
 	const readable = 0o644
 	main := u.unitPath(home)
-	files := []File{{Path: main, Content: []byte(u.Content), Mode: readable}}
+	files := []File{{Path: main, Content: []byte(unitfile.StripBOM(u.Content)), Mode: readable}}
 	for _, name := range slices.Sorted(maps.Keys(u.DropIns)) {
-		files = append(files, File{Path: path.Join(main+".d", name), Content: []byte(u.DropIns[name]), Mode: readable})
+		files = append(files, File{Path: path.Join(main+".d", name), Content: []byte(unitfile.StripBOM(u.DropIns[name])), Mode: readable})
 	}
 	return append(files, u.Files...)
 }
@@ -173,6 +176,20 @@ func (u Unit) Paths(home string) []string {
 		paths = append(paths, f.Path)
 	}
 	return paths
+}
+
+// CheckNames reports a Quadlet whose ServiceName= gives no usable unit.
+func (u Unit) CheckNames() error {
+	names := u.instances(nil)
+	for i, name := range names {
+		if _, err := unitfile.ParseName(name); err != nil {
+			return err
+		}
+		if slices.Index(names, name) != i {
+			return errors.New("its ServiceName= would give every slice the same name; end it with @, or remove it")
+		}
+	}
+	return nil
 }
 
 func (h Handling) onChange() OnChange { return cmp.Or(h.OnChange, Restart) }

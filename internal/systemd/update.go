@@ -78,7 +78,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 	mode := u.Handling.onChange()
 	next := install{
 		Name: u.Name, Revision: u.Revision(), Paths: u.Paths(d.home()), Units: u.instances(nil),
-		Disabled: u.Handling.Disabled, Dormant: u.dormant(), Quadlet: u.fileName().Quadlet(), Secret: u.WriteOnly(), Check: check.Public(),
+		Disabled: u.Handling.Disabled, Dormant: u.Dormant(), Quadlet: u.fileName().Quadlet(), Secret: u.WriteOnly(), Check: check.Public(),
 	}
 	if mode == Overlap {
 		taken, err := d.serving(ctx)
@@ -89,7 +89,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 			taken = union(taken, r.Previous.Units)
 		}
 		next.Units = u.instances(taken)
-	} else if current := d.current(); current.Name == u.Name && len(current.Units) == len(next.Units) && (u.Slices > 0) == strings.Contains(current.Units[0], "@") {
+	} else if current := d.current(); current.Name == u.Name && u.Slices > 0 && len(current.Units) == u.Slices && strings.Contains(current.Units[0], "@") {
 		// After an overlap the slices have other numbers, and a reload must find them.
 		next.Units = current.Units
 	}
@@ -250,12 +250,13 @@ func (d *Deployment) Commit(ctx context.Context, trigger *string) error {
 		s.prune(r, staged)
 		return r, nil
 	})
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if err == nil && unmanaged != nil {
-		d.mu.Lock()
-		defer d.mu.Unlock()
 		d.unmanaged = unmanaged
 		clear(d.staged)
 	}
+	d.littered = err != nil || len(d.staged) > 0
 	return err
 }
 
@@ -265,8 +266,8 @@ func (d *Deployment) SetEnabled(ctx context.Context, u Unit) error {
 		if r == nil {
 			return nil, errors.New("the unit's record is gone")
 		}
-		wakes := r.Current.Dormant && !u.dormant()
-		r.Current.Disabled, r.Current.Dormant = u.Handling.Disabled, u.dormant()
+		wakes := r.Current.Dormant && !u.Dormant()
+		r.Current.Disabled, r.Current.Dormant = u.Handling.Disabled, u.Dormant()
 		s.setEnabled(r.Current)
 		s.line("ctl daemon-reload")
 		for _, unit := range r.Current.Units {
@@ -311,8 +312,14 @@ func (d *Deployment) Forget(ctx context.Context) error {
 	if err == nil {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.unmanaged = nil
+		d.unmanaged, d.littered = nil, false
 		clear(d.staged)
 	}
 	return err
+}
+
+// Untouched reports that an update has begun on a unit that was ready, and has changed no file yet.
+func (d *Deployment) Untouched() bool {
+	r := d.record()
+	return r != nil && r.Phase == phaseBegun && r.Previous != nil
 }

@@ -1,0 +1,180 @@
+// Package report holds what resources say to the operator: mistakes in the
+// configuration, warnings, and the account of a failed run.
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// InputError is a mistake in one argument that validation alone cannot find.
+type InputError struct {
+	Attribute Attribute
+	Message   string
+}
+
+func (e *InputError) Error() string { return e.Message }
+
+// Attribute is a place in the configuration: names, and indexes of blocks.
+type Attribute []any
+
+// At names a place in the configuration, such as At("openstack", "network", 0).
+func At(path ...any) Attribute { return path }
+
+// Errorf reports a mistake there.
+func (a Attribute) Errorf(format string, args ...any) error {
+	return &InputError{Attribute: a, Message: fmt.Sprintf(format, args...)}
+}
+
+// Error is a failure, in words for the operator.
+type Error struct{ Summary, Detail string }
+
+func (e *Error) Error() string { return e.Summary + ": " + e.Detail }
+
+// Notice is a warning for the operator.
+type Notice struct{ Summary, Detail string }
+
+// ErrTimeout is the cause with which an operation's context ends at its time limit.
+var ErrTimeout = errors.New("the limit in the timeouts block was reached")
+
+// Log collects what one operation has to say. It is safe for concurrent use.
+type Log struct {
+	// Events receives progress, from several goroutines.
+	Events func(rolling.Event)
+
+	mu      sync.Mutex
+	notices []Notice
+}
+
+// Emit sends an event that concerns no single member.
+func (l *Log) Emit(kind rolling.EventType, message string) {
+	l.Events(rolling.Event{Time: time.Now(), Type: kind, Message: message})
+}
+
+// Warn adds a warning, unless it has been given.
+func (l *Log) Warn(summary, detail string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if notice := (Notice{summary, progress.Printable(detail)}); !slices.Contains(l.notices, notice) {
+		l.notices = append(l.notices, notice)
+	}
+}
+
+// HookFailed warns of a hook whose failure did not stop the run.
+func (l *Log) HookFailed(m rolling.Member, message string) {
+	l.Events(rolling.About(m, rolling.Warning, message))
+	l.Warn("A hook failed", m.Name+": "+message)
+}
+
+// Notices are the warnings so far.
+func (l *Log) Notices() []Notice {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.notices)
+}
+
+// Conclude emits the last event. For a failure, it says which member failed,
+// what was last seen, how the fleet is left, and what to do next.
+func (l *Log) Conclude(err error, fleet, census, next string) error {
+	if err == nil {
+		l.Emit(rolling.RunFinished, "done: "+census)
+		return nil
+	}
+	l.Emit(rolling.RunFailed, "failed: "+census)
+	summary := "The rollout failed"
+	switch {
+	case errors.Is(err, ErrTimeout):
+		summary = "The rollout timed out"
+	case errors.Is(err, context.Canceled):
+		summary = "The rollout was interrupted"
+	}
+	paragraphs := append(causes(err), "The "+fleet+" now has "+census+".", next)
+	return &Error{Summary: summary, Detail: progress.Printable(strings.Join(paragraphs, "\n\n"))}
+}
+
+// Onward is the way to go on after an update that failed.
+func Onward(err error) string {
+	if errors.Is(err, context.Canceled) || errors.Is(err, ErrTimeout) {
+		return "Apply again to finish, or revert the configuration and apply to go back."
+	}
+	return "Fix the cause and apply again, or revert the configuration and apply to go back."
+}
+
+// Tainted is the way to go on after a first create that failed and was saved.
+func Tainted(resource string) string {
+	return "Terraform marks the " + resource + " as tainted, so the next apply destroys it and starts over. To resume instead, run `terraform untaint` on it first."
+}
+
+// Census counts members, such as "6 of 7 members ready (5 on a1b2, 1 on c3d4), 1 broken".
+// Ready holds counts by revision, and others by status.
+func Census(noun string, size int, ready, others map[string]int) string {
+	counts := func(counts map[string]int, format string) (items []string, total int) {
+		for _, key := range slices.Sorted(maps.Keys(counts)) {
+			items, total = append(items, fmt.Sprintf(format, counts[key], key)), total+counts[key]
+		}
+		return items, total
+	}
+	revisions, total := counts(ready, "%d on %s")
+	rest, _ := counts(others, "%d %s")
+	if total+len(rest) == 0 {
+		return "no " + noun
+	}
+	text := fmt.Sprintf("%d of %d %s ready", total, size, noun)
+	if total > 0 {
+		text += " (" + strings.Join(revisions, ", ") + ")"
+	}
+	return strings.Join(append([]string{text}, rest...), ", ")
+}
+
+// CleanUp returns a context for the requests that follow an interrupt or a time-out.
+func CleanUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	const cleanUpTime = 30 * time.Second
+	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		_ = rolling.Sleep(detached, cleanUpTime)
+		cancel()
+	})
+	return detached, func() { stop(); cancel() }
+}
+
+func causes(err error) []string {
+	failure, ok := errors.AsType[*rolling.Failure](err)
+	if !ok {
+		return []string{err.Error()}
+	}
+	const most = 5
+	var paragraphs []string
+	quoted := false
+	for _, outcome := range failure.Outcomes[:min(len(failure.Outcomes), most)] {
+		prefix := ""
+		if outcome.Undo {
+			prefix = "While undoing: "
+		}
+		paragraphs = append(paragraphs, prefix+outcome.Describe())
+		// The members of one release tend to fail alike.
+		if !quoted || outcome.Undo {
+			for _, exhibit := range outcome.Evidence {
+				// Terraform does not wrap indented lines.
+				paragraphs = append(paragraphs, exhibit.Title+":\n  "+strings.ReplaceAll(exhibit.Text, "\n", "\n  "))
+				quoted = true
+			}
+		}
+	}
+	if more := len(failure.Outcomes) - most; more > 0 {
+		paragraphs = append(paragraphs, fmt.Sprintf("There were %d more failures.", more))
+	}
+	if cause := failure.Interrupted; cause != nil && !errors.Is(cause, context.Canceled) {
+		paragraphs = append(paragraphs, "The run ended early: "+cause.Error()+".")
+	}
+	return paragraphs
+}
+

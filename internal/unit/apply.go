@@ -1,0 +1,343 @@
+package unit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+// Operation is one create, update or destroy of a unit. When its method has
+// returned, with an error or without, Record describes the hosts.
+type Operation struct {
+	Change
+	Reach
+	ID string
+	report.Log
+	// Unsaved is set when a failed create must leave no state.
+	Unsaved bool
+	// Summary is that of what was done, where the plan could not know it.
+	Summary string
+
+	fleet    *fleet
+	creating bool
+}
+
+// Create puts the unit on its hosts, and takes over what a killed create left.
+func (o *Operation) Create(ctx context.Context) error {
+	o.Unsaved, o.creating = true, true
+	var err error
+	if o.Record, err = o.Record.relist(ctx, o.Reach, o.Spec); err != nil {
+		return err
+	}
+	defer o.release(ctx)
+	if err := o.open(ctx, o.Preview().hosts); err != nil {
+		return err
+	}
+	// Terraform taints the state of a failed create, and would next take off a
+	// unit that was serving before. With no state, the next create resumes.
+	served := slices.ContainsFunc(o.Record.Hosts, func(s Seen) bool {
+		return s.Status.Revision == systemd.Unmanaged || s.Status.Previous == systemd.Unmanaged
+	})
+	preview := o.Preview()
+	if err = o.roll(ctx, preview); err == nil {
+		o.Unsaved = false
+	} else {
+		o.Unsaved = served || !slices.ContainsFunc(o.fleet.hosts(), func(s Seen) bool { return s.Status.Managed() })
+	}
+	if !o.Unsaved {
+		o.endCreate(ctx)
+	}
+	return o.conclude(preview, err)
+}
+
+// Update applies the change, to the hosts that its plan showed and no others.
+func (o *Operation) Update(ctx context.Context) error {
+	preview, planned := o.Preview(), o.Record.byLocation()
+	if preview.HostsKnown && !preview.Work {
+		o.rekey(preview)
+		o.succeed(preview)
+		return nil
+	}
+	hosts, err := o.currentHosts(ctx, preview)
+	if err != nil {
+		return err
+	}
+	defer o.release(ctx)
+	if err := o.open(ctx, hosts); err != nil {
+		return err
+	}
+	if preview.HostsKnown {
+		if preview, err = o.confirm(preview, planned); err != nil {
+			return err
+		}
+	} else {
+		preview = o.Preview()
+	}
+	if err = o.roll(ctx, preview); err == nil {
+		err = o.takeOff(ctx)
+		o.endCreate(ctx)
+	}
+	return o.conclude(preview, err)
+}
+
+// Destroy takes the unit off every host that can be reached.
+func (o *Operation) Destroy(ctx context.Context) error {
+	var err error
+	if o.Record, err = o.Record.relist(ctx, o.Reach, o.Spec); err != nil {
+		return err
+	}
+	// The record may be lacking, as Terraform keeps none for a tainted resource.
+	hosts, _ := o.Record.wanted(o.Spec)
+	if o.fleet, err = newFleet(ctx, o.Reach, o.ID, o.Spec, hosts, o.Record); err != nil {
+		return err
+	}
+	for _, m := range o.fleet.machines {
+		m.wanted = false
+	}
+	defer o.release(ctx)
+	if err := o.enter(ctx); err != nil {
+		return err
+	}
+	// A host that has vanished is let go, but not one that only refuses our login.
+	refusing := slices.DeleteFunc(slices.Clone(o.fleet.machines), func(m *machine) bool {
+		return o.Spec.SkipUnreachable || errors.Is(m.err, remote.ErrUnreachable) || errors.Is(m.err, errNoAddress)
+	})
+	if unread := describeUnread(refusing); unread != "" {
+		return &report.Error{Summary: "Cannot take the unit off every host", Detail: unread +
+			"\n\nNothing was changed. Mend the login, or apply unreachable = \"skip\" to leave the unit on those hosts."}
+	}
+	o.Emit(rolling.RunStarted, "destroying")
+	err = o.takeOff(ctx)
+	o.Record.Hosts = o.fleet.hosts()
+	return o.report(err, "Destroy again to finish.")
+}
+
+// currentHosts are the planned ones, less servers that have gone since. Those
+// that have come wait for the next plan.
+func (o *Operation) currentHosts(ctx context.Context, p Preview) (map[string]Endpoint, error) {
+	listed, err := o.Record.relist(ctx, o.Reach, o.Spec)
+	if err != nil {
+		return nil, err
+	}
+	if p.HostsKnown {
+		maps.DeleteFunc(listed.Servers, func(id string, _ Endpoint) bool { return o.Record.Servers[id].ServerID == "" })
+		for id, planned := range o.Record.Servers {
+			if _, listedNow := listed.Servers[id]; !listedNow {
+				// One that has only lost its tag was planned to keep the unit.
+				if gone, err := o.gone(ctx, planned); err != nil {
+					return nil, err
+				} else if gone {
+					continue
+				}
+			}
+			if listed.Selector != nil {
+				listed.Servers[id] = planned
+			}
+		}
+	}
+	o.Record = listed
+	hosts, _ := o.Record.wanted(o.Spec)
+	return hosts, nil
+}
+
+// rekey follows hosts whose key or login has changed in the configuration.
+func (o *Operation) rekey(p Preview) {
+	seen := o.Record.byLocation()
+	o.Record.Hosts = nil
+	for key, endpoint := range p.hosts {
+		host := seen[endpoint.location()]
+		host.Key, host.Endpoint = key, endpoint
+		o.Record.Hosts = append(o.Record.Hosts, host)
+	}
+	sortedByKey(o.Record.Hosts)
+}
+
+// confirm holds the hosts against what the plan saw (P6), and returns the plan's
+// goals with what only the hosts could say.
+func (o *Operation) confirm(p Preview, planned map[location]Seen) (Preview, error) {
+	for _, m := range o.fleet.machines {
+		was, now := planned[m.seen.Endpoint.location()], m.seen
+		if !m.wanted || m.err != nil || was.MachineID == "" || was.Unreachable != "" && p.Touched[now.Key] {
+			continue
+		}
+		kept := p.scope.Goals[now.Key].Aim == rolling.Keep
+		if was.MachineID != now.MachineID || was.Status.Revision != now.Status.Revision || kept && now.Status.State != rolling.Ready {
+			return p, &report.Error{Summary: "The plan is stale", Detail: fmt.Sprintf(
+				"Host %s has changed since the plan was made. Nothing was changed. Plan again, with a refresh.", now.Endpoint.label(now.Key))}
+		}
+	}
+	fresh := o.Preview()
+	fresh.Held, fresh.Summary, fresh.scope = p.Held, p.Summary, p.scope
+	return fresh, nil
+}
+
+// roll stages the files on every host that is due, and only then lets the engine begin.
+func (o *Operation) roll(ctx context.Context, p Preview) error {
+	if _, err := o.Review(p); err != nil {
+		return err
+	}
+	o.Summary = p.Summary
+	o.Emit(rolling.RunStarted, p.Summary)
+	wanted := o.fleet.wanted()
+	goals := map[string]rolling.Goal{}
+	for _, m := range wanted {
+		if goal := p.scope.Goals[m.seen.Key]; m.err == nil && goal.Aim != 0 {
+			goals[m.seen.Key] = goal
+		} else if m.err != nil && m.seen.Status.State == "" {
+			// It has never served, so it is not missed.
+			p.want.Slots = slices.DeleteFunc(p.want.Slots, func(key string) bool { return key == m.seen.Key })
+		}
+	}
+	d := newDriver(o.fleet, o.Change, &o.Log, wanted)
+	if err := d.stageAll(ctx, wanted, goals); err != nil {
+		return err
+	}
+	runner := rolling.Runner{Driver: d, Want: p.want, Scope: rolling.Scope{Goals: goals}, Policy: p.policy, Events: o.Events}
+	err := runner.Run(ctx)
+	if failure, ok := errors.AsType[*rolling.Failure](err); ok {
+		for _, key := range failure.Suspects {
+			d.byKey[key].seen.Failing, d.byKey[key].seen.Suspect = "unhealthy after a failed apply", true
+		}
+	}
+	return err
+}
+
+// errStaging marks a failure that came before anything was stopped.
+var errStaging = errors.New("stage and verify")
+
+func (d *driver) stageAll(ctx context.Context, machines []*machine, goals map[string]rolling.Goal) error {
+	return each(machines, func(m *machine) error {
+		goal, member := goals[m.seen.Key], m.seen.judge(d.spec, m.seen.Key)
+		u, buildable := d.change.unitAt(goal.Revision)
+		if goal.Aim != rolling.Fill || !buildable || member.State == rolling.Ready && member.Revision == goal.Revision && !member.Expired {
+			return nil
+		}
+		err := d.stage(ctx, m, u)
+		if err == nil {
+			return nil
+		}
+		outcome := rolling.Outcome{Action: rolling.Action{Verb: rolling.Update, Member: member}, At: time.Now(), Err: fmt.Errorf("%w: %w", errStaging, err)}
+		outcome.Evidence = rolling.Printed(err)
+		return &rolling.Failure{Outcomes: []rolling.Outcome{outcome}}
+	})
+}
+
+// takeOff removes the unit from the hosts that are not wanted.
+func (o *Operation) takeOff(ctx context.Context) error {
+	var leaving, lost []*machine
+	scope := rolling.Scope{Goals: map[string]rolling.Goal{}}
+	for _, m := range o.fleet.machines {
+		switch {
+		case m.wanted:
+		case m.err != nil:
+			lost = append(lost, m)
+		case m.seen.Status.Managed():
+			// A key may have passed to another host.
+			if _, taken := scope.Goals[m.seen.Key]; taken {
+				m.seen.Key += " at " + m.seen.Endpoint.Address
+			}
+			leaving, scope.Goals[m.seen.Key] = append(leaving, m), rolling.Goal{Aim: rolling.Vacate}
+		}
+	}
+	runner := rolling.Runner{Driver: newDriver(o.fleet, o.Change, &o.Log, leaving), Scope: scope, Policy: o.Spec.Policy(0), Events: o.Events}
+	runner.Policy.Rollback, runner.Policy.KeepFailed = false, false
+	if err := runner.Run(ctx); err != nil {
+		return err
+	}
+	if len(lost) > 0 {
+		o.Warn(o.Spec.Unit.Name+" is left on hosts that could not be reached", describeUnread(lost)+"\n\nThey are forgotten. If they come back, take the unit off them by hand.")
+	}
+	for _, m := range lost {
+		m.seen.Status = systemd.Status{}
+	}
+	return nil
+}
+
+// endCreate also runs after an interrupt, as the state is saved then too.
+func (o *Operation) endCreate(ctx context.Context) {
+	ctx, cancel := report.CleanUp(ctx)
+	defer cancel()
+	err := each(o.fleet.machines, func(m *machine) error {
+		err := m.unit.EndCreate(ctx)
+		m.seen.Status.Creating = m.seen.Status.Creating && err != nil
+		return err
+	})
+	if err != nil {
+		o.Warn("Some hosts are still marked as being created", "The next apply clears the marks. The cause: "+err.Error())
+	}
+}
+
+func (o *Operation) succeed(p Preview) {
+	if len(p.hosts) > 0 && o.Preview().Pending == 0 {
+		o.Record.LastGood = p.Revision
+	}
+	o.Record = o.Record.withTemplates(Template{Unit: o.Spec.Unit, Check: o.Spec.Check})
+}
+
+func (o *Operation) conclude(p Preview, err error) error {
+	o.Record.Hosts = o.fleet.hosts()
+	if _, invalid := errors.AsType[*report.InputError](err); invalid {
+		return err
+	}
+	if err == nil {
+		for i, host := range o.Record.Hosts {
+			if p.scope.Goals[host.Key].Aim == rolling.Fill && host.Unreachable == "" {
+				o.Record.Hosts[i].Failing, o.Record.Hosts[i].Suspect = "", false
+			}
+		}
+		o.succeed(p)
+		return o.report(nil, "")
+	}
+	// A stored revision keeps the check that it passed.
+	if _, stored := o.Record.Templates[p.Revision]; !stored {
+		o.Record = o.Record.withTemplates(Template{Unit: o.Spec.Unit, Check: o.Spec.Check})
+	}
+	return o.report(err, o.nextStep(err))
+}
+
+func (o *Operation) report(err error, next string) error {
+	ready, others, size := map[string]int{}, map[string]int{}, 0
+	for _, m := range o.fleet.machines {
+		if m.wanted {
+			size++
+		} else if !m.seen.Status.Managed() {
+			continue
+		}
+		if member := m.seen.member(o.Spec, m.seen.Key); member.Status == string(rolling.Ready) {
+			ready[member.Revision]++
+		} else {
+			others[member.Status]++
+		}
+	}
+	return o.Conclude(err, "unit", report.Census("hosts", size, ready, others), next)
+}
+
+func (o *Operation) nextStep(err error) string {
+	advice := ""
+	conflict, conflicts := errors.AsType[*systemd.Conflict](err)
+	switch {
+	case conflicts && rolling.IsID(conflict.Owner):
+		advice = "Nothing was changed. Remove the other rolling_unit first, or, if it is meant to be this one, import it. "
+	case errors.Is(err, errStaging):
+		advice = "Nothing was stopped or changed on any host. "
+	case errors.Is(err, rolling.ErrBlocked):
+		advice = "Hosts that do not serve use up the budget. Mend or remove them, or raise max_unavailable. "
+	}
+	switch {
+	case o.creating && o.Unsaved:
+		return advice + "The unit is not saved in the state. Fix the cause and apply again, which takes it up where it stopped."
+	case o.creating:
+		return advice + report.Tainted("unit")
+	default:
+		return advice + report.Onward(err)
+	}
+}

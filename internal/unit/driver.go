@@ -1,0 +1,228 @@
+package unit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+// driver is the [rolling.Driver] of some of a fleet's hosts. As they are locked,
+// it knows them from its own steps, and asks again only to probe.
+type driver struct {
+	*fleet
+	change    Change
+	templates map[string]Template
+	log       *report.Log
+	byKey     map[string]*machine
+}
+
+func newDriver(f *fleet, change Change, log *report.Log, machines []*machine) *driver {
+	d := &driver{fleet: f, change: change, templates: change.templates(), log: log, byKey: map[string]*machine{}}
+	for _, m := range machines {
+		d.byKey[m.seen.Key] = m
+	}
+	return d
+}
+
+func (d *driver) Observe(context.Context) ([]rolling.Member, error) {
+	var members []rolling.Member
+	for key, m := range d.byKey {
+		if seen := m.snapshot(); seen.Status.State != "" {
+			member := seen.judge(d.spec, key)
+			member.Health = rolling.Unknown
+			members = append(members, member)
+		}
+	}
+	return members, nil
+}
+
+func (d *driver) Name(m rolling.Member) string { return d.byKey[m.ID].snapshot().Endpoint.label(m.ID) }
+
+func (d *driver) Probe(ctx context.Context, member rolling.Member) rolling.Reading {
+	m := d.byKey[member.ID]
+	if m.err != nil {
+		return rolling.Reading{Health: rolling.Down, Detail: m.err.Error()}
+	}
+	m.mu.Lock()
+	if m.watch == nil {
+		m.watch = m.unit.Watch()
+	}
+	watch := m.watch
+	m.mu.Unlock()
+	reading, err := d.probe(ctx, m, watch, d.templates)
+	if err != nil {
+		return rolling.Reading{Health: rolling.Down, Detail: err.Error()}
+	}
+	return reading
+}
+
+func (d *driver) Evidence(ctx context.Context, member rolling.Member) []rolling.Exhibit {
+	return d.byKey[member.ID].unit.Journal(ctx)
+}
+
+// job is one action on one host.
+type job struct {
+	*driver
+	*machine
+	action rolling.Action
+}
+
+func (j job) step(name string, do func(context.Context) error) rolling.Step {
+	return rolling.Step{Name: name, Do: func(ctx context.Context) error {
+		defer j.recall(j.unit.Recall())
+		return do(ctx)
+	}}
+}
+
+func (j job) hooks(when hook.When, m rolling.Member) []rolling.Step {
+	if m.State == "" {
+		return nil
+	}
+	return hook.Steps(j.spec.Hooks, hook.Call{
+		When:    when,
+		Target:  func() command.Target { return j.target(j.machine, j.unit.Recall().Revision) },
+		Lenient: when == hook.BeforeStop && (m.State == rolling.Broken || m.Health == rolling.Down || m.State == rolling.Unproven && !j.unit.Untouched()),
+		Warn:    func(message string) { j.log.HookFailed(j.action.Member, message) },
+	})
+}
+
+func (d *driver) Steps(a rolling.Action) []rolling.Step {
+	j := job{driver: d, machine: d.byKey[a.Member.ID], action: a}
+	switch a.Verb {
+	case rolling.Adjust:
+		wanted := d.spec.Unit
+		if a.Undo && d.change.Prior.Unit.Content != "" {
+			wanted = d.change.Prior.Unit
+		}
+		return []rolling.Step{j.step("enable or disable", func(ctx context.Context) error { return j.setEnabled(ctx, wanted) })}
+	case rolling.Update:
+		return j.update()
+	case rolling.Remove:
+		return slices.Concat(
+			[]rolling.Step{j.step("unmark", func(ctx context.Context) error { return j.unit.Begin(ctx, j.spec.Unit) })},
+			j.hooks(hook.BeforeStop, a.Member),
+			[]rolling.Step{j.step("stop the unit and remove its files", j.unit.Uninstall)},
+			j.hooks(hook.AfterDelete, a.Member),
+			[]rolling.Step{j.step("remove the record", j.unit.Forget)},
+		)
+	default:
+		return []rolling.Step{{Name: string(a.Verb), Do: func(context.Context) error { return fmt.Errorf("a host cannot take the action %q", a.Verb) }}}
+	}
+}
+
+func (j job) setEnabled(ctx context.Context, wanted systemd.Unit) error {
+	err := j.unit.SetEnabled(ctx, wanted)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.seen.Status.Toggled = j.seen.Status.Toggled && err != nil
+	return err
+}
+
+func (j job) update() []rolling.Step {
+	revision, status := j.action.Member.Revision, j.unit.Recall()
+	j.mu.Lock()
+	untouched := status.State == rolling.Ready && !j.begun
+	j.mu.Unlock()
+	switch {
+	case j.action.Undo && untouched && (revision == rolling.Previous || revision == status.Revision):
+		// The update failed before it changed anything.
+		return []rolling.Step{j.await("wait until healthy", true, 0)}
+	case j.action.Undo && (revision == rolling.Previous || revision == status.Previous):
+		return j.restore(status.State == rolling.Ready)
+	default:
+		return j.install(revision)
+	}
+}
+
+func (j job) install(revision string) []rolling.Step {
+	u, buildable := j.change.unitAt(revision)
+	from := j.action.From
+	stage := j.step("stage and verify", func(ctx context.Context) error {
+		if !buildable {
+			return fmt.Errorf("the files of revision %s are not stored", revision)
+		}
+		return j.stage(ctx, j.machine, u)
+	})
+	begin := j.step("unmark", func(ctx context.Context) error {
+		err := j.unit.Begin(ctx, u)
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.begun = j.begun || err == nil
+		return err
+	})
+	install := j.step("install and start", func(ctx context.Context) error { return j.unit.Install(ctx, u, j.templates[revision].Check) })
+	var trigger *string
+	if value, given := j.spec.MemberTriggers[j.action.Member.Slot]; given {
+		trigger = new(triggerMark(value))
+	}
+	handsOver := u.Handling.OnChange == systemd.Overlap && (from.State == rolling.Ready || from.State == rolling.Unproven)
+	return slices.Concat([]rolling.Step{stage, begin}, j.activate(install, j.hooks(hook.BeforeStop, from), handsOver), j.commit(trigger))
+}
+
+func (j job) restore(serving bool) []rolling.Step {
+	mode := j.spec.Unit.Handling.OnChange
+	restore := j.step("restore the previous files", func(ctx context.Context) error { return j.unit.Restore(ctx, mode) })
+	if !serving {
+		// The failed slices go at once, as they may be answering on a shared port.
+		return slices.Concat(j.activate(restore, nil, false), j.commit(nil))
+	}
+	return slices.Concat(
+		[]rolling.Step{j.step("unmark", j.unit.Unmark)},
+		j.activate(restore, j.hooks(hook.BeforeStop, j.action.From), mode == systemd.Overlap),
+		j.commit(nil),
+	)
+}
+
+// activate surrounds the step that starts the new unit with the stopping of the
+// old. In a hand-over the old slices answer the shared port until they stop, so
+// a check proves the new ones only after that, and must then pass at once.
+func (j job) activate(start rolling.Step, beforeStop []rolling.Step, handsOver bool) []rolling.Step {
+	retire := j.step("retire what is left", j.unit.Retire)
+	if !handsOver {
+		return append(beforeStop, start, retire, j.await("wait until healthy", true, 0))
+	}
+	const tries = 3
+	retire.Name = "stop the old slices"
+	return slices.Concat(
+		[]rolling.Step{start, j.await("wait until the new slices are healthy", true, 0)},
+		beforeStop,
+		[]rolling.Step{retire, j.await("check the new slices alone", false, tries)},
+	)
+}
+
+// await fails after the given number of failed probes, or with 0 at the timeout.
+func (j job) await(name string, hold bool, tries int) rolling.Step {
+	watch := j.unit.Watch()
+	return rolling.Step{Name: name, Hold: hold, Await: func(ctx context.Context) (rolling.Reading, error) {
+		reading, err := j.probe(ctx, j.machine, watch, j.templates)
+		if tries--; tries == 0 && err == nil && reading.Health != rolling.Up {
+			err = &rolling.OutputError{Err: fmt.Errorf("%w; last seen: %s", rolling.ErrUnhealthy, reading.Detail), Output: reading.Output}
+		}
+		return reading, err
+	}}
+}
+
+func (j job) commit(trigger *string) []rolling.Step {
+	return append(
+		j.hooks(hook.AfterHealthy, j.action.Member),
+		j.step("mark ready", func(ctx context.Context) error { return j.unit.Commit(ctx, trigger) }),
+	)
+}
+
+// stage does nothing for a revision that is staged already.
+func (d *driver) stage(ctx context.Context, m *machine, u systemd.Unit) error {
+	if m.unit.Staged(u.Revision()) {
+		return nil
+	}
+	warnings, err := m.unit.Stage(ctx, u)
+	if len(warnings) > 0 {
+		d.log.Warn(systemd.Ignored(u, warnings))
+	}
+	return err
+}

@@ -1,0 +1,192 @@
+package unit
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+// machine is one host for the length of an operation.
+type machine struct {
+	wanted bool
+	host   *systemd.Host
+	unit   *systemd.Deployment
+	// err is why the host could not be read.
+	err error
+
+	mu   sync.Mutex
+	seen Seen
+	// begun is set once this run has started an update here.
+	begun bool
+	// watch probes the unit between updates.
+	watch func(context.Context) (rolling.Reading, error)
+}
+
+// fleet is the hosts of one unit, and the way to them.
+type fleet struct {
+	Reach
+	id       string
+	spec     Spec
+	timeout  time.Duration
+	machines []*machine
+}
+
+// newFleet takes the wanted hosts, and the others that the record knows to have the unit.
+func newFleet(ctx context.Context, reach Reach, id string, spec Spec, wanted map[string]Endpoint, record Record) (*fleet, error) {
+	f := &fleet{Reach: reach, id: id, spec: spec, timeout: spec.Policy(len(wanted)).Timeout}
+	known := record.byLocation()
+	for key, endpoint := range wanted {
+		seen := known[endpoint.location()]
+		seen.Key, seen.Endpoint = key, endpoint
+		f.machines = append(f.machines, &machine{wanted: true, seen: seen})
+	}
+	for _, seen := range record.others(wanted) {
+		gone, err := reach.gone(ctx, seen.Endpoint)
+		if err != nil {
+			return nil, err
+		}
+		if !gone {
+			f.machines = append(f.machines, &machine{seen: seen})
+		}
+	}
+	return f, nil
+}
+
+func (f *fleet) wanted() []*machine {
+	return slices.DeleteFunc(slices.Clone(f.machines), func(m *machine) bool { return !m.wanted })
+}
+
+// each works on the hosts that have been reached, a bounded number at a time, and returns the first error.
+func each(machines []*machine, do func(*machine) error) error {
+	const maxHosts = 64
+	var all errgroup.Group
+	all.SetLimit(maxHosts)
+	for _, m := range machines {
+		if m.err == nil {
+			all.Go(func() error { return do(m) })
+		}
+	}
+	return all.Wait()
+}
+
+// connect logs in and reads the records. A host that fails keeps its error.
+func (f *fleet) connect(ctx context.Context) {
+	_ = each(f.machines, func(m *machine) error {
+		endpoint := m.seen.Endpoint
+		if endpoint.Address == "" {
+			m.fail(errNoAddress)
+			return nil
+		}
+		target := remote.Target{Address: endpoint.Address, Port: endpoint.Port, User: endpoint.User, Identity: endpoint.ServerID}
+		if endpoint.HostKey != "" {
+			target.HostKeys = []string{endpoint.HostKey}
+		}
+		target, err := systemd.Trust(ctx, f.SSH, target, m.seen.Pinned, f.console(endpoint))
+		if err == nil {
+			m.host = systemd.NewHost(f.SSH.Host(target), f.spec.Unit.User)
+			m.unit = m.host.Deployment(f.id, f.timeout)
+			err = m.host.Read(ctx)
+		}
+		m.fail(err)
+		return nil
+	})
+}
+
+var errNoAddress = errors.New("the server has no address of the kind that openstack_hosts asks for")
+
+func (f *fleet) console(endpoint Endpoint) func(context.Context) (string, error) {
+	if endpoint.ServerID == "" {
+		return nil
+	}
+	return func(ctx context.Context) (string, error) {
+		cloud, err := f.Cloud(ctx)
+		if err != nil {
+			return "", err
+		}
+		return cloud.Console(ctx, endpoint.ServerID, 0)
+	}
+}
+
+func (m *machine) fail(err error) {
+	if m.err = err; err != nil {
+		m.seen.Unreachable = err.Error()
+	}
+}
+
+// inspect brings what is seen of each host up to date.
+func (f *fleet) inspect(ctx context.Context) {
+	_ = each(f.machines, func(m *machine) error {
+		var wanted systemd.Unit
+		if m.wanted && f.spec.Unit.Content != "" {
+			wanted = f.spec.Unit
+		}
+		status, err := m.unit.Inspect(ctx, wanted)
+		if m.fail(err); err == nil {
+			m.seen.Status, m.seen.Unreachable, m.seen.MachineID, m.seen.Pinned = status, "", m.host.MachineID(), m.host.HostKey()
+		}
+		return nil
+	})
+}
+
+// hosts is what the record keeps of the fleet.
+func (f *fleet) hosts() []Seen {
+	var hosts []Seen
+	for _, m := range f.machines {
+		if seen := m.snapshot(); m.wanted || seen.Status.Managed() {
+			hosts = append(hosts, seen)
+		}
+	}
+	return sortedByKey(hosts)
+}
+
+func (m *machine) snapshot() Seen {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.seen
+}
+
+// recall takes in what a step has done. What an inspection found beyond the
+// record holds only while the record is as it was.
+func (m *machine) recall(before systemd.Status) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if now := m.unit.Recall(); now != before {
+		m.seen.Status, m.seen.Failing, m.seen.Suspect, m.watch = now, "", false, nil
+	}
+}
+
+func (f *fleet) target(m *machine, revision string) command.Target {
+	seen := m.snapshot()
+	facts := command.Facts{
+		Unit: f.spec.Unit.Name, Slot: seen.Key, ID: seen.MachineID, Name: seen.Endpoint.label(seen.Key), Address: seen.Endpoint.Address, Revision: revision,
+	}
+	return command.Target{Facts: facts, Shell: m.host.Shell, Bastion: systemd.Bastion(f.SSH)}
+}
+
+// checkOf is the check of the revision that the host has now (P9).
+func checkOf(m *machine, templates map[string]Template) (health.Check, string) {
+	revision := m.unit.Recall().Revision
+	if template, known := templates[revision]; known {
+		return template.Check, revision
+	}
+	return m.unit.Check(), revision
+}
+
+// probe asks systemd, then the user's checks. An error says that the unit will not recover.
+func (f *fleet) probe(ctx context.Context, m *machine, watch func(context.Context) (rolling.Reading, error), templates map[string]Template) (rolling.Reading, error) {
+	reading, err := watch(ctx)
+	if err != nil || reading.Health != rolling.Up {
+		return reading, err
+	}
+	check, revision := checkOf(m, templates)
+	return check.Probe(ctx, f.target(m, revision)), nil
+}

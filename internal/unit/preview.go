@@ -1,0 +1,155 @@
+package unit
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+// Change is a unit on its way from one configuration to another.
+type Change struct {
+	// Prior is the zero Spec for a first create, and has only a name after an import.
+	Prior, Spec Spec
+	Record      Record
+}
+
+// Preview is what applying a change will do. It rests on the record alone, so
+// a plan and its apply arrive at the same one.
+type Preview struct {
+	Revision string
+	// HostsKnown is false where only the apply will learn the hosts. Nothing below is known then.
+	HostsKnown bool
+	Summary    string
+	// Work is set when an apply has something to do on a host.
+	Work          bool
+	Pending, Held int
+	Members       map[string]Member
+	// Touched holds the hosts whose revision and status the apply may change.
+	Touched map[string]bool
+
+	hosts   map[string]Endpoint
+	policy  rolling.Policy
+	want    rolling.Desired
+	scope   rolling.Scope
+	members []rolling.Member
+}
+
+// Preview makes no connection.
+func (c Change) Preview() Preview {
+	p := Preview{Revision: c.Spec.Unit.Revision(), Members: map[string]Member{}, Touched: map[string]bool{}}
+	if p.hosts, p.HostsKnown = c.Record.wanted(c.Spec); !p.HostsKnown {
+		return p
+	}
+	p.policy = c.Spec.Policy(len(p.hosts))
+	p.want = rolling.Desired{
+		Slots: slices.Sorted(maps.Keys(p.hosts)), Revision: p.Revision, LastGood: c.Record.LastGood,
+		New: map[string]bool{}, Fixed: true, InPlace: c.method,
+	}
+	seen := c.Record.byLocation()
+	for _, key := range p.want.Slots {
+		host := seen[p.hosts[key].location()]
+		host.Endpoint = p.hosts[key]
+		p.Members[key] = host.member(c.Spec, key)
+		if host.Status.State != "" {
+			p.members = append(p.members, host.judge(c.Spec, key))
+		}
+		p.want.New[key] = host.Status.State == "" || host.Status.State == rolling.Unproven && host.Status.Previous == ""
+	}
+	p.scope = rolling.Survey(p.want, p.members, p.policy)
+	for key, goal := range p.scope.Goals {
+		p.Touched[key] = goal.MayReplace()
+	}
+	leaving := len(c.Record.others(p.hosts))
+	p.Pending, p.Held = p.scope.Pending+leaving, p.scope.Held
+	p.Summary = rolling.Summary(p.want, p.scope, p.members, p.policy)
+	if leaving > 0 {
+		p.Summary = strings.Replace(p.Summary, "no member changes", "no change on the other hosts", 1) + fmt.Sprintf("; take it off %d", leaving)
+	}
+	p.Work = len(p.scope.Goals)+leaving > 0 || slices.ContainsFunc(c.Record.Hosts, func(s Seen) bool { return s.Status.Creating && s.Unreachable == "" })
+	return p
+}
+
+// method is always in place, as the machines are not ours to replace.
+func (c Change) method(m rolling.Member, _ string) rolling.Method {
+	from := c.Spec.Unit
+	if template, stored := c.Record.Templates[m.Revision]; stored {
+		from = template.Unit
+	}
+	if c.Spec.Unit.Seamless(from) {
+		return rolling.Seamless
+	}
+	return rolling.Disrupt
+}
+
+// Review refuses a change that cannot keep the promises, and warns of a weak one.
+func (c Change) Review(p Preview) (notices []report.Notice, err error) {
+	var errs []error
+	if c.Prior.Unit.Content != "" && c.Prior.Unit.User != c.Spec.Unit.User {
+		errs = append(errs, report.At("scope").Errorf("A unit cannot move between the system and a user. Add a second rolling_unit with the new scope, then remove this one."))
+	}
+	if !p.HostsKnown {
+		return nil, errors.Join(errs...)
+	}
+	if len(p.hosts) == 0 && (p.Work || len(c.Spec.Hosts) > 0 || c.Spec.Selector != nil) {
+		notices = append(notices, report.Notice{Summary: "No host matches", Detail: c.Spec.Unit.Name + " will run nowhere. If that is not meant, check the hosts, match and [X-Fleet]."})
+	}
+	if len(p.hosts) > MaxHosts {
+		errs = append(errs, report.At("openstack_hosts").Errorf("It picks %d servers, and a unit can have %d hosts. Add tags.", len(p.hosts), MaxHosts))
+	}
+	for key := range c.Spec.MemberTriggers {
+		if _, wanted := p.hosts[key]; !wanted {
+			errs = append(errs, report.At("member_triggers").Errorf("%q is not among the unit's hosts. The keys are those of members; correct or remove the entry.", key))
+		}
+	}
+	disrupts := slices.ContainsFunc(p.members, func(m rolling.Member) bool {
+		return m.State == rolling.Ready && p.scope.Goals[m.Slot].Aim == rolling.Fill && c.method(m, p.Revision) == rolling.Disrupt
+	})
+	if disrupts && p.policy.MaxUnavailable == 0 {
+		errs = append(errs, report.At("rollout", "max_unavailable").Errorf("Renaming the unit stops it on each host, which a budget of 0 forbids. Set max_unavailable = 1 for this change."))
+	}
+	return notices, errors.Join(append(errs, c.reviewFallback(p))...)
+}
+
+// reviewFallback matters where the last good revision has write-only files, so
+// that only a host's own copy can bring it back.
+func (c Change) reviewFallback(p Preview) error {
+	lastGood := p.want.LastGood
+	if lastGood == "" || lastGood == p.Revision || c.Record.buildable(lastGood) {
+		return nil
+	}
+	seen := c.Record.byLocation()
+	for key, goal := range p.scope.Goals {
+		status := seen[p.hosts[key].location()].Status
+		switch {
+		case goal.Aim == rolling.Fill && goal.Revision == lastGood:
+			return report.At("rollout", "update_limit").Errorf("Host %s is beyond update_limit and needs the last good revision, whose write-only files are not stored. Raise update_limit.", key)
+		case p.policy.Rollback && goal.MayReplace() && !p.want.New[key] && status.Revision != lastGood && (status.Previous != lastGood || status.State == rolling.Ready && status.Revision != p.Revision):
+			return report.At("rollout", "on_failure").Errorf(`Host %s could not be rolled back: the last good revision's write-only files are not stored, and it has no copy. Use on_failure = "halt" for this change.`, key)
+		}
+	}
+	return nil
+}
+
+// templates are the stored ones, and the wanted.
+func (c Change) templates() map[string]Template {
+	templates := map[string]Template{}
+	maps.Copy(templates, c.Record.Templates)
+	templates[c.Spec.Unit.Revision()] = Template{Unit: c.Spec.Unit, Check: c.Spec.Check}
+	return templates
+}
+
+// unitAt is what to install for a revision: its files, enabled as is wanted now.
+func (c Change) unitAt(revision string) (systemd.Unit, bool) {
+	if revision == c.Spec.Unit.Revision() {
+		return c.Spec.Unit, true
+	}
+	u := c.Record.Templates[revision].Unit
+	u.Handling.Disabled = c.Spec.Unit.Handling.Disabled
+	return u, c.Record.buildable(revision)
+}

@@ -1,0 +1,163 @@
+package unit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+// open locks and reads the hosts for a create or an update.
+func (o *Operation) open(ctx context.Context, hosts map[string]Endpoint) (err error) {
+	if o.Spec.Check.NeedsBastion() && !o.SSH.HasBastion() {
+		return report.At("health").Errorf("via_bastion needs a bastion block in the provider's ssh block. Add one, or remove via_bastion.")
+	}
+	if o.fleet, err = newFleet(ctx, o.Reach, o.ID, o.Spec, hosts, o.Record); err != nil {
+		return err
+	}
+	if err := o.enter(ctx); err != nil {
+		return err
+	}
+	o.Record.Hosts = o.fleet.hosts()
+	unread := describeUnread(o.fleet.wanted())
+	switch {
+	case unread == "":
+	case o.Spec.SkipUnreachable:
+		o.Warn("Some hosts of "+o.Spec.Unit.Name+" were skipped", unread+"\n\nThey count as down, and stay pending.")
+	default:
+		return &report.Error{Summary: "Cannot reach every host", Detail: unread +
+			"\n\nNothing was changed. Mend or remove those hosts, or set unreachable = \"skip\" to roll the others."}
+	}
+	return nil
+}
+
+// enter connects, takes the locks, and then reads the hosts again, as another
+// run may have changed them until then.
+func (o *Operation) enter(ctx context.Context) error {
+	f := o.fleet
+	f.connect(ctx)
+	if err := f.identify(); err != nil {
+		return err
+	}
+	var hosts []*systemd.Host
+	labels := map[*systemd.Host]string{}
+	for _, m := range f.machines {
+		if m.err == nil {
+			hosts, labels[m.host] = append(hosts, m.host), m.seen.Endpoint.label(m.seen.Key)
+		}
+	}
+	host, err := systemd.LockAll(ctx, hosts, systemd.Holder(o.Spec.Unit.Name), f.timeout, func(h *systemd.Host, why error) {
+		o.Emit(rolling.Blocked, fmt.Sprintf("waiting for %s: %v", labels[h], why))
+	})
+	switch {
+	case systemd.IsLocked(err):
+		return &report.Error{Summary: "Another rollout is running", Detail: fmt.Sprintf(
+			"After %s, host %s is not free: %v. Nothing was changed. Apply again once that run has ended; its locks end with it.", f.timeout, labels[host], err)}
+	case err != nil:
+		return fmt.Errorf("locking %s: %w", labels[host], err)
+	}
+	_ = each(f.machines, func(m *machine) error {
+		m.unit.Creating = o.creating
+		m.fail(m.host.Read(ctx))
+		return nil
+	})
+	if o.creating {
+		if err := o.takeOver(ctx); err != nil {
+			return err
+		}
+	}
+	f.inspect(ctx)
+	return context.Cause(ctx)
+}
+
+// identify goes by machine ids: a host that seems to be leaving may only have
+// a new address, and two wanted hosts may be one.
+func (f *fleet) identify() error {
+	byID, unreached := map[string]*machine{}, map[string]*machine{}
+	for _, m := range f.machines {
+		switch {
+		case !m.wanted:
+		case m.err != nil:
+			unreached[m.seen.Key] = m
+		case byID[m.host.MachineID()] != nil:
+			keys := []string{byID[m.host.MachineID()].seen.Key, m.seen.Key}
+			return report.At("hosts").Errorf("The hosts %s and %s have the same /etc/machine-id. If they are one machine, remove one. "+
+				"If one is a clone, give it an id of its own with systemd-machine-id-setup.", slices.Min(keys), slices.Max(keys))
+		default:
+			byID[m.host.MachineID()] = m
+		}
+	}
+	f.machines = slices.DeleteFunc(f.machines, func(m *machine) bool {
+		if m.wanted {
+			return false
+		}
+		if twin := unreached[m.seen.Key]; twin != nil {
+			// Its new address does not answer, so it may well be the same machine.
+			twin.seen.Status = m.seen.Status
+			return true
+		}
+		id := m.seen.MachineID
+		if m.err == nil {
+			id = m.host.MachineID()
+		}
+		known := id != "" && byID[id] != nil
+		if !known && m.err == nil {
+			byID[id] = m
+		}
+		return known
+	})
+	return nil
+}
+
+// takeOver claims the records of first creates that were killed. The locks
+// prove that those no longer run. Records whose mark was cleared already go
+// first, while the others still show whose they are.
+func (o *Operation) takeOver(ctx context.Context) error {
+	abandoned := map[string]bool{}
+	for _, m := range o.fleet.machines {
+		if m.err == nil {
+			for _, claim := range m.host.Claims() {
+				abandoned[claim.Owner] = abandoned[claim.Owner] || claim.Creating && claim.Name == o.Spec.Unit.Name
+			}
+		}
+	}
+	for _, marked := range []bool{false, true} {
+		err := each(o.fleet.machines, func(m *machine) error {
+			for _, claim := range m.host.Claims() {
+				if abandoned[claim.Owner] && claim.Creating == marked {
+					return m.unit.TakeOver(ctx, claim.Owner)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("taking over what an interrupted create left: %w", err)
+		}
+	}
+	return nil
+}
+
+// release deletes the copies that were staged and not used, and frees the hosts.
+func (o *Operation) release(ctx context.Context) {
+	if o.fleet == nil {
+		return
+	}
+	ctx, cancel := report.CleanUp(ctx)
+	defer cancel()
+	_ = each(o.fleet.machines, func(m *machine) error {
+		if m.unit != nil {
+			// The next update sweeps what this cannot.
+			_ = m.unit.Sweep(ctx)
+			m.host.Unlock()
+		}
+		return nil
+	})
+	for _, m := range o.fleet.machines {
+		if m.host != nil {
+			m.host.Unlock()
+		}
+	}
+}

@@ -1,0 +1,106 @@
+// Package unit is the life of a rolling_unit, apart from Terraform: it keeps the
+// record of hosts and revisions, previews a change, and is the engine's driver
+// for units on fixed machines.
+package unit
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
+)
+
+// MaxHosts is the most hosts that a unit may have.
+const MaxHosts = 2000
+
+// Spec is a unit's configuration, with its defaults applied.
+type Spec struct {
+	Unit systemd.Unit
+	// Hosts are the candidates by key, unless Selector picks them.
+	Hosts    map[string]Endpoint
+	Selector *openstack.Selector
+	// Matches must all hold for a candidate to get the unit.
+	Matches []unitfile.Match
+	// MemberTriggers holds values by host key.
+	MemberTriggers map[string]string
+
+	Check health.Check
+	Hooks []hook.Hook
+	// Policy gives the policy for a number of hosts, which percentages depend on.
+	Policy          func(size int) rolling.Policy
+	Repair          bool
+	SkipUnreachable bool
+}
+
+// Endpoint is the way to a host. Its JSON form is stored.
+type Endpoint struct {
+	Address  string            `json:"address"`
+	Port     int               `json:"port,omitempty"`
+	User     string            `json:"user,omitempty"`
+	HostKey  string            `json:"host_key,omitempty"`
+	ServerID string            `json:"server_id,omitempty"`
+	Name     string            `json:"name,omitempty"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+// location tells the hosts of a plan apart, as a plan cannot ask for machine ids.
+type location struct {
+	address, user, serverID string
+	port                    int
+}
+
+func (e Endpoint) location() location { return location{e.Address, e.User, e.ServerID, e.Port} }
+
+func (e Endpoint) label(key string) string { return cmp.Or(e.Name, key) }
+
+// matching keeps the candidates that get the unit.
+func (s Spec) matching(candidates map[string]Endpoint) map[string]Endpoint {
+	hosts := map[string]Endpoint{}
+	for key, host := range candidates {
+		if !slices.ContainsFunc(s.Matches, func(m unitfile.Match) bool { return !m.Matches(host.Metadata) }) {
+			hosts[key] = host
+		}
+	}
+	return hosts
+}
+
+// Reach is how hosts are found and logged in to.
+type Reach struct {
+	SSH *remote.Pool
+	// Cloud is asked only for a unit with openstack_hosts.
+	Cloud func(context.Context) (*openstack.Cloud, error)
+}
+
+// servers lists what the selector picks, by server id, as names can repeat.
+func (r Reach) servers(ctx context.Context, selector openstack.Selector) (map[string]Endpoint, error) {
+	cloud, err := r.Cloud(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := cloud.Hosts(ctx, selector)
+	servers := map[string]Endpoint{}
+	for _, host := range hosts {
+		servers[host.ID] = Endpoint{Address: host.Address, ServerID: host.ID, Name: host.Name, Metadata: host.Metadata}
+	}
+	return servers, err
+}
+
+// gone reports a host whose server has been deleted, and which so has nothing to take off.
+func (r Reach) gone(ctx context.Context, host Endpoint) (bool, error) {
+	if host.ServerID == "" {
+		return false, nil
+	}
+	cloud, err := r.Cloud(ctx)
+	if err != nil {
+		return false, err
+	}
+	exists, err := cloud.Exists(ctx, host.ServerID)
+	return !exists && err == nil, err
+}

@@ -62,6 +62,19 @@ func (s *Sandbox) DeleteImage(nameOrID string) {
 	delete(s.images, mustFind(s, s.images, "image", nameOrID).id)
 }
 
+// AddNetwork gives demo a network with no router, and returns its id. Names need
+// not be unique. It returns "" if the address range has no room for another.
+func (s *Sandbox) AddNetwork(name string) string {
+	// Each takes a /20 of the /16.
+	const most = 16
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.networks) == most {
+		return ""
+	}
+	return s.addNetwork(s.demo, name).id
+}
+
 // AddFloatingIP gives demo an unassociated floating IP and returns its address,
 // or "" if the public network is full.
 func (s *Sandbox) AddFloatingIP() string {

@@ -21,9 +21,18 @@ type Server struct {
 	Hints       map[string]any
 	// Volumes are the ids of its volumes.
 	Volumes []string
+	// Disks are its block device mappings, as they were asked for.
+	Disks []Disk
 	// Serving is whether it can be reached and answers 200.
 	Serving  bool
 	Deleting bool
+}
+
+// Disk is a block device mapping of a server.
+type Disk struct {
+	Source, Destination, GuestFormat, DeviceType, DiskBus string
+	Size                                                  int
+	Boots                                                 bool
 }
 
 // Port is a snapshot of a port. Network and SecurityGroups are names.
@@ -73,6 +82,10 @@ func (s *Sandbox) Servers() []Server {
 			snapshot.Addresses = append(snapshot.Addresses, p.addresses()...)
 		}
 		for _, d := range srv.disks {
+			snapshot.Disks = append(snapshot.Disks, Disk{
+				Source: d.Source, Destination: d.Destination, GuestFormat: d.GuestFormat, DeviceType: d.DeviceType, DiskBus: d.DiskBus,
+				Size: d.Size, Boots: d.boots(),
+			})
 			if d.volume != nil {
 				snapshot.Volumes = append(snapshot.Volumes, d.volume.id)
 			}

@@ -58,8 +58,8 @@ func memberFrom(slot int, word string) rolling.Member {
 	return m
 }
 
-func limitTo(n int) func(*rolling.Policy) { return func(p *rolling.Policy) { p.UpdateLimit = n } }
-func rollBack(p *rolling.Policy)          { p.Rollback = true }
+func limitToOne(p *rolling.Policy) { p.UpdateLimit = 1 }
+func rollBack(p *rolling.Policy)   { p.Rollback = true }
 
 func spellGoals(scope rolling.Scope) string {
 	var goals []string
@@ -92,12 +92,12 @@ func TestSurvey(t *testing.T) {
 		"drift stays in place": {situation{"a1b2:drifted a1b2", 2, "a1b2", nil}, "0 keep a1b2", 1, 0},
 		"leftovers":            {situation{"a1b2+c3d4:remains", 1, "a1b2", nil}, "0 keep a1b2", 1, 0},
 
-		"a limit holds the rest":           {situation{"a1b2 a1b2 a1b2", 3, "c3d4", limitTo(1)}, "0 fill c3d4", 3, 2},
-		"at the limit there is no work":    {situation{"a1b2 c3d4 a1b2", 3, "c3d4", limitTo(1)}, "", 2, 2},
-		"a lower limit takes nothing back": {situation{"c3d4 c3d4 a1b2", 3, "c3d4", limitTo(1)}, "", 1, 1},
-		"a limit is spent on the sick":     {situation{"a1b2 a1b2:down", 2, "c3d4", limitTo(1)}, "1 fill c3d4", 2, 1},
-		"a held slot gets the last good":   {situation{"c3d4 -", 2, "c3d4", limitTo(1)}, "1 fill a1b2", 1, 1},
-		"going back ignores the limit":     {situation{"c3d4 c3d4", 2, "a1b2", limitTo(1)}, "0 fill a1b2, 1 fill a1b2", 2, 0},
+		"a limit holds the rest":           {situation{"a1b2 a1b2 a1b2", 3, "c3d4", limitToOne}, "0 fill c3d4", 3, 2},
+		"at the limit there is no work":    {situation{"a1b2 c3d4 a1b2", 3, "c3d4", limitToOne}, "", 2, 2},
+		"a lower limit takes nothing back": {situation{"c3d4 c3d4 a1b2", 3, "c3d4", limitToOne}, "", 1, 1},
+		"a limit is spent on the sick":     {situation{"a1b2 a1b2:down", 2, "c3d4", limitToOne}, "1 fill c3d4", 2, 1},
+		"a held slot gets the last good":   {situation{"c3d4 -", 2, "c3d4", limitToOne}, "1 fill a1b2", 1, 1},
+		"going back ignores the limit":     {situation{"c3d4 c3d4", 2, "a1b2", limitToOne}, "0 fill a1b2, 1 fill a1b2", 2, 0},
 		"a rollback shows whom it returns": {situation{"c3d4 a1b2", 2, "c3d4", rollBack}, "0 may revert c3d4, 1 fill c3d4", 1, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -120,7 +120,7 @@ func TestSummary(t *testing.T) {
 			"a1b2 -> c3d4: replace 3 of 3; 1 first, then 1 at a time; at least 2 serving, at most 3"},
 		"the canary is done": {situation{"c3d4 a1b2 a1b2", 3, "c3d4", nil},
 			"a1b2 -> c3d4: replace 2 of 3; 1 at a time; at least 3 serving, at most 4"},
-		"staged": {situation{"a1b2 a1b2 a1b2", 3, "c3d4", limitTo(1)},
+		"staged": {situation{"a1b2 a1b2 a1b2", 3, "c3d4", limitToOne},
 			"a1b2 -> c3d4: replace 1 of 3, hold 2; 1 at a time; at least 3 serving, at most 4"},
 		"with a rollback": {situation{"c3d4 a1b2", 2, "c3d4", rollBack},
 			"a1b2 -> c3d4: replace 1 of 2; 1 at a time; at least 2 serving, at most 3; a rollback would also replace 1"},

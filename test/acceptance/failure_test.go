@@ -37,7 +37,7 @@ func TestLabUnknownNames(t *testing.T) {
 		g.size, g.release = 1, "v1"
 		tf.Write(g.hcl())
 		requests := p.api.during(func() { tf.MustFail(tf.Apply(), attribute, "nonesuch") })
-		equal(t, "changes with an unknown "+attribute, changes(requests), nil)
+		mustOnlyRead(t, "an apply with an unknown "+attribute, requests)
 	}
 }
 

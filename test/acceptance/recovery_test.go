@@ -25,7 +25,7 @@ func TestLabSignals(t *testing.T) {
 
 		tf.Write(web.with("other").hcl())
 		requests := p.api.during(func() { tf.MustFail(tf.Apply(), "terraform import") })
-		equal(t, "changes by a create of another revision", changes(requests), nil)
+		mustOnlyRead(t, "a create of another revision", requests)
 
 		equal(t, "members after the rerun", ids(p.converge(tf, web)), booted)
 	})

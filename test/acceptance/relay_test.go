@@ -171,11 +171,14 @@ func matching(exchanges []exchange, pattern string) []string {
 	return requests
 }
 
-// changes returns the requests other than reads and logins.
-func changes(exchanges []exchange) []string {
-	return slices.DeleteFunc(matching(exchanges, `^(POST|PUT|PATCH|DELETE) `), func(request string) bool {
-		return strings.HasSuffix(request, "/auth/tokens")
-	})
+// mustOnlyRead fails the test if any request was other than a read or a login.
+func mustOnlyRead(t *testing.T, what string, exchanges []exchange) {
+	t.Helper()
+	for _, request := range matching(exchanges, `^(POST|PUT|PATCH|DELETE) `) {
+		if !strings.HasSuffix(request, "/auth/tokens") {
+			t.Errorf("%s should change nothing, but sent %s", what, request)
+		}
+	}
 }
 
 // applyWith runs an apply, and calls meanwhile while the provider waits for its

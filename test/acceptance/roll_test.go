@@ -29,8 +29,9 @@ func TestLabRoll(t *testing.T) {
 		p.within("create", 0, 6, func() { p.converge(tf, web) })
 		requests := p.api.during(func() { tf.MustPlanNothing() })
 		t.Logf("a plan with no changes: %d requests", len(requests))
-		if len(requests) > 10 || len(changes(requests)) > 0 {
-			t.Errorf("a plan with no changes should make at most 10 requests, and only read: %v", requests)
+		mustOnlyRead(t, "a plan", requests)
+		if len(requests) > 10 {
+			t.Errorf("a plan with no changes should make at most 10 requests: %v", requests)
 		}
 
 		// kubernetes/kops#9635: one apply replaces every member.
@@ -76,7 +77,7 @@ func stalePlanAndLostServer(p *project, tf *harness.Fixture, web group) {
 	plan := tf.SavePlan()
 	p.remove(nova + "/servers/" + before.Members["3"].ID)
 	requests := p.api.during(func() { tf.MustFail(tf.Apply(plan.Path), "Plan again") })
-	equal(p.t, "changes by a stale plan", changes(requests), nil)
+	mustOnlyRead(p.t, "a stale plan", requests)
 
 	p.within("repair", 5, 6, func() { p.converge(tf, web) })
 	for slot, m := range tf.State().Members {

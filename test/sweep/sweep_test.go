@@ -17,7 +17,7 @@ import (
 )
 
 // sampleSize is how many cases of each scenario run by default.
-const sampleSize = 5
+const sampleSize = 7
 
 func TestMain(m *testing.M) { harness.Main(m) }
 

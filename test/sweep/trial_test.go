@@ -79,7 +79,7 @@ func (tr *trial) run(g goal, in injection) outcome {
 		output = result.Output
 	}
 	fmt.Fprintf(&tr.transcript, "\n--- towards %+v, fault %q: exit code %d\nrequests: %v\n%s\nleaving:\n%s", g, in.name, result.ExitCode, points, output, after)
-	tr.require(in.name == "" || slices.Contains(points, in.at), "the run never sent %s, which the clean run did", in.at)
+	tr.require(in.name == "" || slices.Contains(points, in.at), "the run never sent %s, so its fault was not injected", in.at)
 
 	// A run that starts beyond a limit must only not make it worse.
 	surge, unavailable := tr.budget()

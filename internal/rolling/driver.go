@@ -26,6 +26,8 @@ type Step struct {
 	Await func(ctx context.Context) (Reading, error)
 	// Hold makes Await pass without a break for the policy's MinHealthy.
 	Hold bool
+	// Tries, unless 0, is how many probes may fail before the step does.
+	Tries int
 }
 
 // Reading is the result of one probe.

@@ -52,7 +52,7 @@ func (r *Runner) failure(ctx context.Context, a Action, err error) Outcome {
 // await probes until the step passes. A hold that is unbroken at the deadline may finish.
 func (r *Runner) await(ctx context.Context, step Step, deadline time.Time) error {
 	var passingSince time.Time
-	for {
+	for failures := 0; ; {
 		asked := time.Now()
 		reading, err := step.Await(ctx)
 		if err != nil {
@@ -69,6 +69,9 @@ func (r *Runner) await(ctx context.Context, step Step, deadline time.Time) error
 			wait = min(wait, r.Policy.MinHealthy-time.Since(passingSince))
 		} else {
 			passingSince = time.Time{}
+			if failures++; failures == step.Tries {
+				return &OutputError{Err: fmt.Errorf("%w; last seen: %s", ErrUnhealthy, reading.Detail), Output: reading.Output}
+			}
 			if !time.Now().Before(deadline) {
 				err := fmt.Errorf("%w within %s; last seen: %s", ErrUnhealthy, r.Policy.Timeout, reading.Detail)
 				return &OutputError{Err: err, Output: reading.Output}

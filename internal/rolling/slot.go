@@ -86,11 +86,28 @@ func (p *pass) target(s *slot) string {
 		return s.goal.Revision
 	case len(good) > 0:
 		return good[0].Revision
+	case p.cameFrom(s) != "":
+		return p.cameFrom(s)
 	case canBuild:
 		return lastGood
 	default:
 		return ""
 	}
+}
+
+// cameFrom is the revision that a member served before its update failed, if it
+// can go back in place. It has its own copy of that, so no template is needed.
+func (p *pass) cameFrom(s *slot) string {
+	for _, o := range p.Outcomes {
+		from := o.From.Revision
+		if o.Verb != Update || o.Err == nil || o.Undo || o.Member.Slot != s.name || o.From.State != Ready || p.unbuildable[[2]string{s.name, from}] {
+			continue
+		}
+		if slices.ContainsFunc(s.members, func(m Member) bool { return m.ID == o.Member.ID && p.Want.Method(m, from) != Replace }) {
+			return from
+		}
+	}
+	return ""
 }
 
 // wayBack is the target of a fixed machine once the rollout has stopped. Each gets one try.

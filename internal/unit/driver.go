@@ -199,12 +199,8 @@ func (j job) activate(start rolling.Step, beforeStop []rolling.Step, handsOver b
 // await fails after the given number of failed probes, or with 0 at the timeout.
 func (j job) await(name string, hold bool, tries int) rolling.Step {
 	watch := j.unit.Watch()
-	return rolling.Step{Name: name, Hold: hold, Await: func(ctx context.Context) (rolling.Reading, error) {
-		reading, err := j.probe(ctx, j.machine, watch, j.templates)
-		if tries--; tries == 0 && err == nil && reading.Health != rolling.Up {
-			err = &rolling.OutputError{Err: fmt.Errorf("%w; last seen: %s", rolling.ErrUnhealthy, reading.Detail), Output: reading.Output}
-		}
-		return reading, err
+	return rolling.Step{Name: name, Hold: hold, Tries: tries, Await: func(ctx context.Context) (rolling.Reading, error) {
+		return j.probe(ctx, j.machine, watch, j.templates)
 	}}
 }
 

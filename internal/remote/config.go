@@ -15,7 +15,8 @@ import (
 
 // The kinds of failure, for errors.Is.
 var (
-	// ErrUnreachable is no connection, a time-out, or a connection lost in mid-script.
+	// ErrUnreachable is no connection, a time-out, a connection lost in mid-script,
+	// or a host that refuses logins while it boots or shuts down.
 	ErrUnreachable = errors.New("no answer over SSH")
 	// ErrHostKey is a host key that is unknown, changed or revoked.
 	ErrHostKey = errors.New("untrusted host key")

@@ -55,16 +55,19 @@ func (c *connection) keepAlive(ctx context.Context, timeout time.Duration) {
 	}
 }
 
-// watchedConn notes that something has arrived.
+// watchedConn notes that something has arrived, or that nothing more will.
 type watchedConn struct {
 	net.Conn
-	heard atomic.Bool
+	heard, lost atomic.Bool
 }
 
 func (c *watchedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.heard.Store(true)
+	}
+	if err != nil {
+		c.lost.Store(true)
 	}
 	return n, err
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/rsa"
 	"encoding/pem"
 	"errors"
+	"flag"
 	"net"
 	"os"
 	"path/filepath"
@@ -25,7 +26,7 @@ const (
 	// patient is a time-out that no test should reach, on however busy a machine.
 	patient = time.Minute
 	// brief is for a test that waits for a time-out, but has to log in first.
-	brief = time.Second
+	brief = 2 * time.Second
 	// password has what a shell, or sudo's prompt, could mangle.
 	password = `s3cret 'p%ss" $w\örd`
 )
@@ -35,6 +36,14 @@ var (
 	ecdsaKey = keyOf(must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)))
 	rsaKey   = sync.OnceValue(func() *testKey { return keyOf(must(rsa.GenerateKey(rand.Reader, 2048))) })
 )
+
+func TestMain(m *testing.M) {
+	// The slow tests wait for time-outs, and need no core each. A -parallel argument still wins.
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 type testKey struct {
 	ssh.AlgorithmSigner

@@ -85,7 +85,7 @@ func (h *Host) Close() {
 }
 
 // Run runs a script with an empty stdin, at most once. An error means that
-// there is no exit status; the Result then has Status -1 and the output so far.
+// its end was not seen; the Result then has Status -1 and the output so far.
 // A script that is given up on is not killed, and may run on.
 func (h *Host) Run(ctx context.Context, script Script) (Result, error) {
 	result, err := h.run(ctx, script)

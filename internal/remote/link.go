@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"time"
@@ -177,6 +176,8 @@ func (l *link) handshake(ctx context.Context, socket *watchedConn, trusted *trus
 	conn, channels, requests, err := ssh.NewClientConn(socket, l.at.hostPort(), &ssh.ClientConfig{
 		User:              l.at.user,
 		Auth:              offer.methods,
+		AuthCallback:      offer.begin,
+		BannerCallback:    offer.hear,
 		HostKeyAlgorithms: trusted.algorithms(),
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 			err := l.verifier.verify(trusted, key)
@@ -194,14 +195,9 @@ func (l *link) handshake(ctx context.Context, socket *watchedConn, trusted *trus
 		return newConnection(ssh.NewClient(conn, channels, requests), socket), nil
 	case errors.Is(err, ErrHostKey):
 		return nil, errors.Unwrap(err)
-	case isClosed(verified) && !brokenSocket(err):
-		return nil, fmt.Errorf("%w as %s with %s: %w", ErrAuth, l.at.user, offer.summary, errors.Unwrap(err))
+	case isClosed(verified):
+		return nil, offer.failure(l.at.user, errors.Unwrap(err))
 	default:
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-}
-
-func brokenSocket(err error) bool {
-	_, network := errors.AsType[*net.OpError](err)
-	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe)
 }

@@ -3,6 +3,7 @@ package remote
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ type login struct {
 }
 
 func newLogin(c Credentials, env *Environment) *login {
+	c.Password, c.Passphrase = typed(c.Password), typed(c.Passphrase)
 	return &login{
 		Credentials: c,
 		agentSocket: env.AgentSocket,
@@ -33,8 +35,12 @@ func newLogin(c Credentials, env *Environment) *login {
 	}
 }
 
+// typed drops the line break that file() leaves on a secret, and that no prompt could take.
+func typed(secret string) string { return strings.TrimRight(secret, "\r\n") }
+
 // offer is the credentials of one handshake.
 type offer struct {
+	dialogue
 	methods []ssh.AuthMethod
 	summary string // for errors
 	agent   net.Conn
@@ -54,7 +60,7 @@ func (l *login) usesAgent() bool {
 }
 
 func (l *login) prepare(ctx context.Context, timeout time.Duration) (*offer, error) {
-	o := &offer{}
+	o := &offer{dialogue: dialogue{password: l.Password}}
 	// The configured key leads, as a server hangs up after a few wrong ones.
 	var signers []ssh.Signer
 	var parts []string
@@ -85,7 +91,7 @@ func (l *login) prepare(ctx context.Context, timeout time.Duration) (*offer, err
 		o.methods = append(o.methods, ssh.PublicKeys(signers...))
 	}
 	if l.Password != "" {
-		o.methods, parts = append(o.methods, ssh.Password(l.Password), ssh.KeyboardInteractive(l.answer)), append(parts, "the password")
+		o.methods, parts = append(o.methods, ssh.Password(l.Password), ssh.KeyboardInteractive(o.answer)), append(parts, "the password")
 		if l.PrivateKey == "" && l.Certificate == "" && len(signers) > 0 {
 			// Nor may the agent's keys use up the tries of a configured password.
 			o.methods = append(o.methods[1:], o.methods[0])
@@ -118,18 +124,6 @@ func (o *offer) askAgent(ctx context.Context, socket string, timeout time.Durati
 	return signers, err
 }
 
-// answer gives the password to keyboard-interactive questions that hide their answer.
-func (l *login) answer(_, _ string, questions []string, shown []bool) ([]string, error) {
-	answers := make([]string, len(questions))
-	for i, question := range questions {
-		if shown[i] {
-			return nil, fmt.Errorf("the server asks %q, and only a password can be given", question)
-		}
-		answers[i] = l.Password
-	}
-	return answers, nil
-}
-
 // certify pairs a certificate with the signer that holds its key.
 func certify(text string, signers []ssh.Signer) (signer ssh.Signer, summary string, err error) {
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(strings.TrimPrefix(text, byteOrderMark)))
@@ -158,12 +152,18 @@ func parsePrivateKey(text, passphrase string) (ssh.Signer, error) {
 		}
 		return nil, errors.New("private_key is not a key in OpenSSH or PEM format; give its text, as with file(), and not its path")
 	}
+	if bytes.HasPrefix(block, []byte("-----BEGIN ENCRYPTED ")) {
+		return nil, errors.New("private_key is in encrypted PKCS #8 format; convert a copy with ssh-keygen -p -f, or use an agent")
+	}
 	signer, err := ssh.ParsePrivateKey(block)
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		if passphrase == "" {
 			return nil, errors.New("private_key is encrypted; set passphrase, or use an agent")
 		}
 		signer, err = ssh.ParsePrivateKeyWithPassphrase(block, []byte(passphrase))
+	}
+	if errors.Is(err, x509.IncorrectPasswordError) {
+		return nil, errors.New("passphrase does not open private_key")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading private_key: %w", err)

@@ -124,7 +124,12 @@ func (sh *shell) serve(c *connection, command string, stdout io.Writer, started 
 		return errLost
 	}
 	close(started)
-	return session.Wait()
+	err = session.Wait()
+	// The status can overtake output, which the library ends alike whether or not all of it came.
+	if c.socket.lost.Load() {
+		return errLost
+	}
+	return err
 }
 
 var errSudoPassword = fmt.Errorf("%w: sudo refuses the password; set sudo_password in the provider's ssh block", ErrSudo)
@@ -141,7 +146,7 @@ func (sh *shell) awaitReady(ctx context.Context, config *Config) error {
 			}
 			answered = true
 			// A failure shows as the end of the session.
-			_, _ = io.WriteString(sh.stdin, strings.TrimRight(config.SudoPassword, "\r\n")+"\n")
+			_, _ = io.WriteString(sh.stdin, typed(config.SudoPassword)+"\n")
 		case <-sh.ended:
 			return sh.whyNotReady()
 		case <-ctx.Done():
@@ -164,9 +169,13 @@ func (sh *shell) whyNotReady() error {
 	case exit != nil && exit.Signal() != "":
 		// As when the host shuts down.
 		return fmt.Errorf("%w: the shell was killed by SIG%s", ErrUnreachable, exit.Signal())
+	case closedForNow(noise) != nil:
+		return closedForNow(noise)
 	case inSudo && status == 127:
 		return fmt.Errorf("%w: sudo is not installed; install it, or log in as root", ErrSudo)
 	case inSudo:
+		// sudo repeats a command that it forbids, which would crowd out its reason.
+		noise = strings.ReplaceAll(noise, receiver, "...")
 		return fmt.Errorf("%w: sudo failed%s; the user needs a sudoers rule for /bin/sh without requiretty, "+
 			"and either NOPASSWD or sudo_password in the provider's ssh block", ErrSudo, quoteOutput(noise))
 	default:
@@ -182,7 +191,7 @@ func (sh *shell) status() (int, error) {
 	if exit, ok := errors.AsType[*ssh.ExitError](sh.err); ok {
 		return exit.ExitStatus(), nil
 	}
-	if sh.err == nil || errors.Is(sh.err, errNoSession) {
+	if sh.err == nil || errors.Is(sh.err, errNoSession) || errors.Is(sh.err, errLost) {
 		return 0, sh.err
 	}
 	return 0, fmt.Errorf("%w, and no exit status came", errLost)

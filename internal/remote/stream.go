@@ -3,6 +3,7 @@ package remote
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -67,7 +68,14 @@ func (s *Stream) ReadLine(ctx context.Context) (string, error) {
 			return line, nil
 		}
 		if done {
-			return "", s.endError()
+			err := s.endError()
+			// After a lost connection, the rest may be half a line.
+			if errors.Is(err, io.EOF) {
+				if rest := s.output.rest(); rest != "" {
+					return rest, nil
+				}
+			}
+			return "", err
 		}
 		select {
 		case <-grown:
@@ -165,4 +173,13 @@ func (b *lineBuffer) next() (line string, ok bool, grown <-chan struct{}) {
 	}
 	b.data = rest
 	return string(first), true, nil
+}
+
+// rest takes a last line that has no line break.
+func (b *lineBuffer) rest() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	rest := string(b.data)
+	b.data = nil
+	return rest
 }

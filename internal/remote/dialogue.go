@@ -1,0 +1,78 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// dialogue is what a server asks and says during one login.
+type dialogue struct {
+	password string
+	answered bool
+	// said is why the login was refused, if the server tells.
+	said  string
+	begun bool
+}
+
+// begin is called before each credential is offered. A banner that comes
+// earlier is a greeting for all, and says nothing about this login.
+func (d *dialogue) begin(*ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+	d.begun = true
+	return nil, nil
+}
+
+func (d *dialogue) hear(text string) error {
+	if d.begun && !strings.Contains(d.said, text) {
+		d.said = d.said[max(0, len(d.said)-maxNoise):] + "\n" + text
+	}
+	return nil
+}
+
+// answer gives the password to the first hidden question, in whatever language.
+// A later one gets it only by asking for it: it is no second factor, and no new password.
+func (d *dialogue) answer(_, instruction string, questions []string, shown []bool) ([]string, error) {
+	_ = d.hear(instruction)
+	answers := make([]string, len(questions))
+	for i, question := range questions {
+		asked := strings.ToLower(question)
+		if shown[i] || (d.answered && (!strings.Contains(asked, "password") || strings.Contains(asked, "new password"))) {
+			return nil, fmt.Errorf("the server asks %q, and only the password can be given", question)
+		}
+		answers[i], d.answered = d.password, true
+	}
+	return answers, nil
+}
+
+// failure explains why a host whose key is trusted gave no login.
+func (o *offer) failure(user string, err error) error {
+	if err := closedForNow(o.said); err != nil {
+		return err
+	}
+	if !brokenSocket(err) {
+		return fmt.Errorf("%w as %s with %s: %w%s", ErrAuth, user, o.summary, err, quoteOutput(o.said))
+	}
+	// OpenSSH passes on why PAM refuses an account, and then hangs up.
+	if said := quoteOutput(o.said); said != "" {
+		return fmt.Errorf("%w as %s: it hung up%s", ErrAuth, user, said)
+	}
+	return fmt.Errorf("%w: it hung up during the login as %s: %w", ErrUnreachable, user, err)
+}
+
+// closedForNow is an error if a host has said that it is booting or shutting
+// down. These are systemd's words for pam_nologin, which it never translates.
+func closedForNow(said string) error {
+	if !strings.Contains(said, "System is booting up") && !strings.Contains(said, "System is going down") {
+		return nil
+	}
+	return fmt.Errorf("%w: it takes no logins for now%s", ErrUnreachable, quoteOutput(said))
+}
+
+func brokenSocket(err error) bool {
+	_, network := errors.AsType[*net.OpError](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe)
+}

@@ -69,21 +69,36 @@ type history struct {
 	abandoned bool
 	// last is each member's latest outcome.
 	last map[string]Outcome
+	// proof is the action that proved a member, while nothing has gone wrong with it since.
+	proof map[string]Action
 	// rejected members failed to come up, or to stay up.
 	rejected map[string]bool
 	// unbuildable holds the revisions that failed to come up, by slot.
 	unbuildable map[[2]string]bool
+	// servedBefore holds the revision that each member served before its latest update.
+	servedBefore map[string]string
 	// adjustedAt holds when each risky adjustment was proven.
 	adjustedAt []time.Time
 }
 
 func readHistory(outcomes []Outcome, maxFailures int) history {
-	h := history{last: map[string]Outcome{}, rejected: map[string]bool{}, unbuildable: map[[2]string]bool{}}
+	h := history{
+		last: map[string]Outcome{}, proof: map[string]Action{}, rejected: map[string]bool{},
+		unbuildable: map[[2]string]bool{}, servedBefore: map[string]string{},
+	}
 	failures := 0
 	for i, o := range outcomes {
 		h.last[o.Member.ID] = o
 		if o.Err == nil && o.Verb == Adjust && o.provesHealth() {
 			h.adjustedAt = append(h.adjustedAt, o.At)
+		}
+		if o.Err == nil && o.provesHealth() {
+			h.proof[o.Member.ID] = o.Action
+		} else if o.Err != nil || o.Verb != Adjust {
+			delete(h.proof, o.Member.ID)
+		}
+		if o.Verb == Update && o.From.State == Ready {
+			h.servedBefore[o.Member.ID] = o.From.Revision
 		}
 		if o.Verb.bringsUp() {
 			h.rejected[o.Member.ID] = o.Err != nil
@@ -106,6 +121,6 @@ func (h history) stopped() bool { return h.cause != nil }
 
 // vouchesFor reports whether this run proved the member, and so answers for it (P3).
 func (h history) vouchesFor(id string) bool {
-	o, ok := h.last[id]
-	return ok && o.Err == nil && o.provesHealth()
+	_, proven := h.proof[id]
+	return proven
 }

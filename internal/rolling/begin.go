@@ -7,12 +7,15 @@ import (
 )
 
 // begin starts on the slots that need a new member: empty ones first, then
-// sick ones, then the rest (P8).
+// sick ones, then the rest (P8). Of the empty ones, those whose member can be
+// updated lead: they need no room, and hold room that the others may wait for.
 func (p *pass) begin() {
-	var empty, sick, healthy []*slot
+	var reused, empty, sick, healthy []*slot
 	for _, s := range p.slots {
-		switch {
+		switch _, reusable := p.reusable(s); {
 		case !p.needsMember(s):
+		case reusable:
+			reused = append(reused, s)
 		case p.vacant(s):
 			empty = append(empty, s)
 		case !slices.ContainsFunc(p.standingIn(s), func(m Member) bool { return m.Health != Down }):
@@ -22,7 +25,7 @@ func (p *pass) begin() {
 		}
 	}
 	gate := p.canaryGate()
-	for _, s := range empty {
+	for _, s := range slices.Concat(reused, empty) {
 		if gate.admits(s) {
 			p.fill(s)
 		}
@@ -49,7 +52,7 @@ func (p *pass) create(s *slot, reason string) {
 
 func (p *pass) fill(s *slot) {
 	if m, ok := p.reusable(s); ok {
-		p.update(s, m, "it is not serving")
+		p.update(s, m, p.whyReuse(s, m))
 	} else if p.roomCount < p.ceiling() && (!p.Policy.Exclusive || len(s.members) == 0) {
 		p.create(s, "its slot is empty")
 	}
@@ -88,7 +91,7 @@ func (p *pass) replace(s *slot, use *surge) {
 		if method == Seamless {
 			budget = max(1, budget)
 		}
-		if p.mayEmpty(m, budget) {
+		if p.busy[m.ID] == "" && p.mayEmpty(m, budget) {
 			p.update(s, m, reason)
 		}
 		return
@@ -140,6 +143,21 @@ func (p *pass) whyReplace(s *slot, m Member) string {
 		return "it was triggered, or changed by hand"
 	default:
 		return "it fails its check"
+	}
+}
+
+func (p *pass) whyReuse(s *slot, m Member) string {
+	switch {
+	case m.State == "":
+		return "it has nothing yet"
+	case s.target == Previous:
+		return "it goes back to what it ran"
+	case p.stopped():
+		return "it goes back to " + s.target
+	case p.rejected[m.ID]:
+		return "it failed, and gets another try"
+	default:
+		return "it is not serving"
 	}
 }
 

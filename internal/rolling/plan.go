@@ -40,6 +40,7 @@ type pass struct {
 	busy   map[string]Verb
 
 	size          int // the slots that are to be filled
+	priorSize     int // the wanted slots that this run does not add
 	servingCount  int // standing members that pass their check
 	standingCount int
 	vacantCount   int // wanted slots with no standing member
@@ -71,6 +72,11 @@ func Plan(in Input) Decision {
 
 func newPass(in Input) *pass {
 	p := &pass{Input: in, history: readHistory(in.Outcomes, in.Policy.MaxFailures), busy: map[string]Verb{}}
+	for _, m := range in.Members {
+		if p.stopped() && p.unharmed(m) {
+			delete(p.rejected, m.ID)
+		}
+	}
 	bySlot := groupBySlot(in.Members)
 	for _, a := range in.InFlight {
 		m := a.Member
@@ -107,6 +113,9 @@ func (p *pass) count(s *slot) {
 				p.servingCount++
 			}
 		}
+	}
+	if s.wanted && !p.Want.New[s.name] {
+		p.priorSize++
 	}
 	// A scale-out that was given up leaves the group at the size that it reached.
 	if !s.wanted || p.stopped() && p.neverFilled(s) {
@@ -185,13 +194,15 @@ func (p *pass) disrupt(s *slot, m Member, a Action) {
 
 func (p *pass) reasonToKeep(s *slot, m Member) string {
 	switch {
-	case !p.stopped() || !p.rejected[m.ID] || m.State == Deleting || m.State == Remains:
+	case p.Want.Fixed || !p.stopped() || !p.rejected[m.ID] || m.State == Deleting || m.State == Remains:
 		return ""
 	case p.keeps(m):
 		return "keep_failed is set"
 	case m.State == Unproven && m.Revision == p.Want.LastGood && p.vacant(s) && !p.Want.New[s.name] && !p.last[m.ID].Inherited:
 		// The runner may be what is cut off, and there is nothing better to put there.
 		return "it is all that the slot has, and of the last good revision"
+	case m.State == Unproven && p.servedBefore[m.ID] != "" && s.target == "":
+		return "it could not go back, and nothing can take its place"
 	default:
 		return ""
 	}
@@ -210,6 +221,8 @@ func (p *pass) clearOut(s *slot) {
 	reused, _ := p.reusable(s)
 	for _, m := range s.members {
 		switch {
+		case p.standing(m) && p.keptInPlace(m) && p.mayEmpty(m, p.Policy.MaxUnavailable):
+			p.takeDown(s, m, "it failed")
 		case m.State == Ready || m.ID == reused.ID || s.keeper != nil && s.keeper.ID == m.ID:
 		case p.rejected[m.ID]:
 			p.takeDown(s, m, "it failed")
@@ -223,10 +236,16 @@ func (p *pass) clearOut(s *slot) {
 	}
 }
 
-// uninstall undoes a fixed machine that had nothing before this run.
+// uninstall undoes a fixed machine that had nothing before this run. One that
+// serves stays for as long as the earlier machines need it to hold their floor.
 func (p *pass) uninstall(s *slot) {
+	if !p.stopped() || !p.Want.New[s.name] {
+		return
+	}
 	for _, m := range s.members {
-		if p.stopped() && p.Want.New[s.name] && !p.keeps(m) && (p.Policy.Rollback || p.rejected[m.ID] || m.State != Ready) {
+		due := p.Policy.Rollback || p.rejected[m.ID] || m.State != Ready
+		spare := m.State != Ready || m.Health == Down || p.canSpare(m, p.priorSize-p.Policy.MaxUnavailable)
+		if due && spare && !p.keeps(m) {
 			p.takeDown(s, m, "it had nothing before")
 		}
 	}
@@ -307,7 +326,7 @@ func (p *pass) unfinished(s *slot) bool {
 	case p.stopped():
 		// Only a rollback is worth waiting for.
 		return p.Policy.Rollback && !p.abandoned && s.goal.MayReplace() &&
-			s.target != "" && (s.target == p.Want.LastGood || s.target == Previous) &&
+			s.target != "" && (s.target == p.Want.LastGood || s.target == Previous || s.target == p.cameFrom(s)) &&
 			slices.ContainsFunc(p.standingIn(s), func(m Member) bool { return m.Revision != s.target })
 	case s.goal.Aim == Vacate:
 		return len(s.members) > 0

@@ -99,7 +99,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 	failure := &Failure{Outcomes: filter(run.outcomes, Outcome.failed), Interrupted: interrupted}
 	for _, m := range run.members {
-		if last := past.last[m.ID]; m.State == Ready && m.Health != Up && (last.provesHealth() || past.rejected[m.ID]) {
+		if last := past.last[m.ID]; m.State == Ready && m.Health != Up && (last.provesHealth() || past.vouchesFor(m.ID) || past.rejected[m.ID]) {
 			failure.Suspects = append(failure.Suspects, m.ID)
 		}
 	}
@@ -235,7 +235,7 @@ func (r *run) judgeProven(ctx context.Context) {
 		default:
 			continue
 		}
-		a := past.last[id].Action
+		a := past.proof[id]
 		a.Inherited = false
 		r.outcomes = append(r.outcomes, r.failure(ctx, a, err))
 	}
@@ -249,6 +249,8 @@ func (r *run) announceStop() {
 	message := "halting: undoing the failed member"
 	if r.Policy.Rollback && r.Want.LastGood != "" {
 		message = "rolling back to " + r.Want.LastGood
+	} else if r.Policy.Rollback && r.Want.InPlace != nil {
+		message = "rolling back to what each member ran before"
 	}
 	r.emit(Event{Type: Stopping, Message: message})
 }

@@ -22,6 +22,10 @@ type config struct {
 	revision string
 	policy   rolling.Policy
 	repair   bool
+	// seamless is set when the units change with no restart.
+	seamless bool
+	// imported is set when the last good revision is not stored.
+	imported bool
 }
 
 func policy(surge, unavailable int) rolling.Policy {
@@ -46,7 +50,15 @@ func (w *world) survey(c config) (rolling.Desired, rolling.Scope) {
 			members[i].Health = rolling.Down
 		}
 	}
-	return want, rolling.Survey(want, members, c.policy)
+	want = w.inPlace(want, c)
+	return want, rolling.Survey(want, w.listed(want, members), c.policy)
+}
+
+func (w *world) plan(c config) {
+	w.want, w.scope = w.survey(c)
+	w.policy, w.begun = c.policy, map[string]bool{}
+	w.inPlaceOnly = w.foreseesOnlyUpdates()
+	w.skipUnreachable()
 }
 
 // apply plans and runs once. The runner gets the policy that tamper returns.
@@ -54,8 +66,8 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 	ctx, kill := context.WithTimeout(context.Background(), 24*time.Hour)
 	defer kill()
 	w.trial = conditions
-	w.want, w.scope = w.survey(c)
-	w.policy, w.kill = c.policy, kill
+	w.plan(c)
+	w.kill = kill
 	if w.bootTime == nil {
 		w.bootTime = func() time.Duration { return time.Duration(w.random.Int64N(int64(8 * time.Second))) }
 	}
@@ -64,9 +76,9 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 	}
 	started := time.Now()
 	if len(w.breaches) == 0 {
-		w.log = []string{fmt.Sprintf("%+v, last good %s of size %d, cut off %v", c, w.lastGood, w.size, w.cutOff)}
+		w.log = []string{fmt.Sprintf("%+v", c), fmt.Sprintf("last good %s of size %d, cut off %v, doomed %q", w.lastGood, w.size, w.cutOff, w.doomed)}
 		for _, m := range w.members() {
-			w.log = append(w.log, fmt.Sprintf("%s is %s, healthy %v", m.Name, m.State, w.machines[m.ID].healthy(started)))
+			w.log = append(w.log, fmt.Sprintf("%s@%s is %s, healthy %v, expired %v", m.Slot, m.Revision, m.State, w.machines[m.ID].healthy(started), m.Expired))
 		}
 	}
 	runner := rolling.Runner{Driver: w, Want: w.want, Scope: w.scope, Policy: c.policy, Events: func(e rolling.Event) {
@@ -80,6 +92,9 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 		runner.Policy = tamper(c.policy)
 	}
 	err := runner.Run(ctx)
+	if err == nil && w.kind == hosts {
+		err = w.takeOff(ctx, runner)
+	}
 	if time.Since(started) >= 24*time.Hour {
 		w.breach("P4", "the run never ended")
 	}
@@ -101,7 +116,7 @@ func (w *world) checkSuccess(c config) {
 		w.breach("P3", "success, but work is left: %v", left.Goals)
 	}
 	w.size = c.size
-	if left.Pending == 0 && c.size > 0 && !strings.HasPrefix(c.revision, "flaky") {
+	if left.Pending == 0 && c.size > 0 && !isFlaky(c.revision) {
 		w.lastGood = c.revision
 	}
 }
@@ -124,6 +139,8 @@ func (w *world) randomConfig(revision string) config {
 	}
 	return c
 }
+
+func (t trial) calm() bool { return t.failureRate+t.mishapRate == 0 && t.killAtStep == 0 && !t.cutOff }
 
 func (w *world) randomTrial() trial {
 	r := w.random
@@ -170,14 +187,13 @@ func (w *world) checkedApply(c config, conditions trial, tamper func(rolling.Pol
 	before := w.count((*machine).serving)
 	whole := before == w.size && before == len(w.machines) && c.size == w.size
 	err := w.apply(c, conditions, tamper)
-	calm := conditions.failureRate+conditions.mishapRate == 0 && conditions.killAtStep == 0 && !conditions.cutOff
-	if !strings.HasPrefix(c.revision, "bad") || c.policy.UpdateLimit == 0 || c.size == 0 {
+	if !isBad(c.revision) || c.policy.UpdateLimit == 0 || c.size == 0 {
 		return
 	}
 	if _, left := w.survey(c); err == nil || len(left.Goals) == 0 {
 		w.breach("P3", "a bad release gave %v, and left %d goals", err, len(left.Goals))
 	}
-	if after := w.count((*machine).serving); calm && whole && !c.policy.KeepFailed && after < before {
+	if after := w.count((*machine).serving); conditions.calm() && whole && !c.policy.KeepFailed && after < before {
 		w.breach("P8", "a bad release took the group from %d serving to %d", before, after)
 	}
 }
@@ -196,7 +212,7 @@ func (w *world) converge(c config) {
 			seen[m.slot] = true
 		}
 	}
-	if surplus > c.policy.MaxSurge && w.count((*machine).marked) > w.count((*machine).serving) {
+	if w.kind != hosts && surplus > c.policy.MaxSurge && w.count((*machine).marked) > w.count((*machine).serving) {
 		c.policy.MaxSurge, c.policy.Exclusive = surplus+1, false
 	}
 	if err := w.apply(c, trial{}, nil); err != nil {
@@ -213,11 +229,17 @@ func (w *world) converge(c config) {
 }
 
 func TestSimulationKeepsThePromises(t *testing.T) {
+	runSeeds(t, *seeds, func(seed uint64) *world { return simulate(seed, nil) })
+}
+
+// runSeeds shows the log up to the first breach, for a few failing seeds.
+func runSeeds(t *testing.T, count uint64, live func(seed uint64) *world) {
+	t.Helper()
 	failures := 0
-	for seed := range *seeds {
+	for seed := range count {
 		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				if w := simulate(seed, nil); len(w.breaches) > 0 {
+				if w := live(seed); len(w.breaches) > 0 {
 					end := slices.IndexFunc(w.log, func(line string) bool { return strings.HasPrefix(line, "BREACH") })
 					t.Fatal("\n" + strings.Join(w.log[:end+1], "\n"))
 				}
@@ -242,14 +264,19 @@ func TestSimulationCatchesABrokenBudget(t *testing.T) {
 		"unproven":     func(p rolling.Policy) rolling.Policy { p.MinHealthy = 0; return p },
 	} {
 		t.Run(promise, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				for seed := range uint64(200) {
-					if strings.Contains(strings.Join(simulate(seed, tamper).breaches, "\n"), promise) {
-						return
-					}
-				}
-				t.Fatal("no seed caught the breach")
-			})
+			demandBreach(t, promise, func(seed uint64) *world { return simulate(seed, tamper) })
 		})
 	}
+}
+
+func demandBreach(t *testing.T, promise string, live func(seed uint64) *world) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		for seed := range uint64(200) {
+			if strings.Contains(strings.Join(live(seed).breaches, "\n"), promise) {
+				return
+			}
+		}
+		t.Fatal("no seed caught the breach")
+	})
 }

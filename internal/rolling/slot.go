@@ -73,7 +73,10 @@ func (p *pass) target(s *slot) string {
 	if p.Want.Fixed {
 		return p.wayBack(s)
 	}
-	lastGood := p.Want.LastGood
+	if slices.ContainsFunc(s.members, p.keptInPlace) {
+		return ""
+	}
+	lastGood, cameFrom := p.Want.LastGood, p.cameFrom(s)
 	good := filter(p.standingIn(s), func(m Member) bool { return !p.rejected[m.ID] })
 	canBuild := lastGood != "" && !p.unbuildable[[2]string{s.name, lastGood}] && !p.neverFilled(s)
 	has := func(revision string) bool {
@@ -82,12 +85,14 @@ func (p *pass) target(s *slot) string {
 	switch {
 	case p.Policy.Rollback && (canBuild || has(lastGood)):
 		return lastGood
+	case p.Policy.Rollback && cameFrom != "":
+		return cameFrom
 	case has(s.goal.Revision):
 		return s.goal.Revision
 	case len(good) > 0:
 		return good[0].Revision
-	case p.cameFrom(s) != "":
-		return p.cameFrom(s)
+	case cameFrom != "":
+		return cameFrom
 	case canBuild:
 		return lastGood
 	default:
@@ -95,24 +100,40 @@ func (p *pass) target(s *slot) string {
 	}
 }
 
-// cameFrom is the revision that a member served before its update failed, if it
+// cameFrom is the revision that a member served before this run updated it, if it
 // can go back in place. It has its own copy of that, so no template is needed.
 func (p *pass) cameFrom(s *slot) string {
-	for _, o := range p.Outcomes {
-		from := o.From.Revision
-		if o.Verb != Update || o.Err == nil || o.Undo || o.Member.Slot != s.name || o.From.State != Ready || p.unbuildable[[2]string{s.name, from}] {
-			continue
-		}
-		if slices.ContainsFunc(s.members, func(m Member) bool { return m.ID == o.Member.ID && p.Want.Method(m, from) != Replace }) {
+	for _, m := range s.members {
+		from, updated := p.servedBefore[m.ID]
+		settled := p.busy[m.ID].takesDown() || p.vouchesFor(m.ID) && p.proof[m.ID].Undo
+		if updated && !settled && !p.unbuildable[[2]string{s.name, from}] && p.Want.Method(m, from) != Replace {
 			return from
 		}
 	}
 	return ""
 }
 
+// unharmed reports a member whose update failed before it changed anything, so
+// that there is nothing to undo. A server that is down is still worth replacing.
+func (p *pass) unharmed(m Member) bool {
+	last := p.last[m.ID]
+	from := last.From
+	return last.Verb == Update && last.Err != nil && m.State != Unproven &&
+		m.State == from.State && m.Revision == from.Revision && m.ReadyAt.Equal(from.ReadyAt) &&
+		(p.Want.Fixed || m.Health != Down)
+}
+
+// keptInPlace reports whether keep_failed asks for a member that failed in an
+// update. It keeps its slot, as the plan showed no new member there.
+func (p *pass) keptInPlace(m Member) bool {
+	_, updated := p.servedBefore[m.ID]
+	return updated && p.keeps(m) && p.rejected[m.ID]
+}
+
 // wayBack is the target of a fixed machine once the rollout has stopped. Each gets one try.
 func (p *pass) wayBack(s *slot) string {
-	if len(s.members) == 0 || p.last[s.name].Undo || p.Want.New[s.name] || p.keeps(s.members[0]) {
+	last := p.last[s.name]
+	if len(s.members) == 0 || last.Undo && last.Verb != Adjust || p.Want.New[s.name] || p.keeps(s.members[0]) {
 		return ""
 	}
 	switch m, lastGood := s.members[0], p.Want.LastGood; {
@@ -146,9 +167,11 @@ func (p *pass) reusable(s *slot) (Member, bool) {
 		return Member{ID: s.name, Slot: s.name}, true
 	}
 	for _, m := range s.members {
-		// Where a new member can be made, a retry gets one.
-		retry := p.rejected[m.ID] && p.last[m.ID].Member.Revision == s.target && !p.Want.Fixed
-		if p.busy[m.ID] == "" && !retry && !p.keeps(m) && p.Want.Method(m, s.target) != Replace {
+		// Where a new member can be made, a retry gets one, unless this one holds the only way back.
+		from, updated := p.servedBefore[m.ID]
+		retry := p.rejected[m.ID] && p.last[m.ID].Member.Revision == s.target && !p.Want.Fixed && (!updated || p.Want.LastGood != "")
+		hasFiles := p.Want.Fixed || s.target == s.goal.Revision || s.target == p.Want.LastGood || s.target == from
+		if p.busy[m.ID] == "" && !retry && hasFiles && !p.keeps(m) && p.Want.Method(m, s.target) != Replace {
 			return m, true
 		}
 	}

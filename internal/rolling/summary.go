@@ -18,6 +18,9 @@ func Summary(want Desired, scope Scope, members []Member, policy Policy) string 
 	if work.revertible > 0 {
 		parts = append(parts, fmt.Sprintf("a rollback would also replace %d", work.revertible))
 	}
+	if work.revertibleInPlace > 0 {
+		parts = append(parts, fmt.Sprintf("a rollback would also update %d", work.revertibleInPlace))
+	}
 	head := want.Revision
 	if len(work.from) > 0 && work.replace+work.update+scope.Held > 0 {
 		head = strings.Join(work.from, ", ") + " -> " + head
@@ -26,7 +29,7 @@ func Summary(want Desired, scope Scope, members []Member, policy Policy) string 
 }
 
 type workCount struct {
-	create, replace, update, repair, adjust, tidy, remove, revertible int
+	create, replace, update, repair, adjust, tidy, remove, revertible, revertibleInPlace int
 	// proven counts the ready members of the wanted revision.
 	proven int
 	// from lists the other revisions that have ready members.
@@ -52,6 +55,8 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 		switch {
 		case goal.Aim == Vacate:
 			work.remove++
+		case goal.Revertible && want.Method(ready[0], want.LastGood) != Replace:
+			work.revertibleInPlace++
 		case goal.Revertible:
 			work.revertible++
 		case goal.Aim == Keep && ready[0].Drift != InSync:

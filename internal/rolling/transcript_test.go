@@ -5,6 +5,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -20,9 +21,10 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
 
-// story is one rollout of a whole group on v1.
+// story is one rollout of a whole group on v1, or on a.v1 where servers have units.
 type story struct {
 	about    string
+	kind     kind
 	size     int
 	revision string
 	policy   rolling.Policy
@@ -30,6 +32,12 @@ type story struct {
 	boots map[string]time.Duration
 	// before changes the group once it is created.
 	before func(*world)
+	// tune changes the configuration that is rolled out.
+	tune func(*config)
+	// doomed is a slot in which the new revision never serves.
+	doomed string
+	// refused holds the steps that fail with no effect, each as "slot revision step".
+	refused []string
 }
 
 func tuned(p rolling.Policy, tune func(*rolling.Policy)) rolling.Policy {
@@ -70,15 +78,19 @@ var stories = map[string]story{
 	},
 }
 
-// paced is a world with set boot times, in which a removal takes a second.
+// paced is a world with set boot times, in which a removal or an adjustment takes a second.
 type paced struct {
 	*world
-	boots map[string]time.Duration
+	story
 }
 
 func (p paced) Steps(a rolling.Action) []rolling.Step {
 	steps := p.world.Steps(a)
 	for i, step := range steps {
+		if slices.Contains(p.refused, a.Member.Slot+" "+a.Member.Revision+" "+step.Name) {
+			steps[i].Do = func(ctx context.Context) error { return cmp.Or(rolling.Sleep(ctx, 2*time.Second), errAPI) }
+			continue
+		}
 		switch step.Name {
 		case "boot":
 			steps[i] = p.call(step.Name, a, func(m *machine) {
@@ -87,7 +99,7 @@ func (p paced) Steps(a rolling.Action) []rolling.Step {
 					m.servesAt = time.Now().Add(cmp.Or(p.boots[m.slot], usualBoot))
 				}
 			})
-		case "confirm":
+		case "confirm", "uninstall", "park", "sync":
 			steps[i].Do = func(ctx context.Context) error { return cmp.Or(rolling.Sleep(ctx, time.Second), step.Do(ctx)) }
 		}
 	}
@@ -105,14 +117,23 @@ func (s story) tell(t *testing.T) string {
 	t.Helper()
 	w := newWorld(0)
 	w.random = rand.New(least{}) //nolint:gosec // It is not meant to be random.
-	if err := w.apply(config{size: s.size, revision: "v1", policy: policy(1, 0)}, trial{bootTime: func() time.Duration { return usualBoot }}, nil); err != nil {
+	w.kind = s.kind
+	first := "v1"
+	if s.kind == serversWithUnits {
+		first = "a.v1"
+	}
+	if err := w.apply(config{size: s.size, revision: first, policy: policy(1, 0)}, trial{bootTime: func() time.Duration { return usualBoot }}, nil); err != nil {
 		t.Fatal(err)
 	}
 	if s.before != nil {
 		s.before(w)
 	}
-	w.want, w.scope = w.survey(config{size: s.size, revision: s.revision, policy: s.policy})
-	w.policy = s.policy
+	c := config{size: s.size, revision: s.revision, policy: s.policy}
+	if s.tune != nil {
+		s.tune(&c)
+	}
+	w.doomed = s.doomed
+	w.plan(c)
 	var text strings.Builder
 	fmt.Fprintf(&text, "# %s\n\n%s\n\n", s.about, rolling.Summary(w.want, w.scope, w.members(), s.policy))
 
@@ -121,7 +142,7 @@ func (s story) tell(t *testing.T) string {
 		events []rolling.Event
 	)
 	started := time.Now()
-	runner := rolling.Runner{Driver: paced{w, s.boots}, Want: w.want, Scope: w.scope, Policy: s.policy, Events: func(e rolling.Event) {
+	runner := rolling.Runner{Driver: paced{w, s}, Want: w.want, Scope: w.scope, Policy: s.policy, Events: func(e rolling.Event) {
 		mu.Lock()
 		defer mu.Unlock()
 		if e.Type != rolling.StepStarted {
@@ -142,7 +163,10 @@ func (s story) tell(t *testing.T) string {
 	}
 	text.WriteString("\nleft:")
 	for _, m := range w.members() {
-		text.WriteString(" " + m.Name)
+		text.WriteString(" " + m.Slot + "@" + m.Revision)
+		if m.State != rolling.Ready {
+			fmt.Fprintf(&text, " (%s)", m.State)
+		}
 	}
 	return text.String() + "\n"
 }
@@ -154,7 +178,9 @@ func causeThenEffect(a, b rolling.Event) int {
 }
 
 func TestTranscripts(t *testing.T) {
-	for name, s := range stories {
+	all := maps.Clone(stories)
+	maps.Copy(all, updateStories)
+	for name, s := range all {
 		t.Run(name, func(t *testing.T) {
 			var got string
 			synctest.Test(t, func(t *testing.T) { got = s.tell(t) })

@@ -23,8 +23,8 @@ const (
 	lag = interval + 2*maxLatency
 )
 
-// machine is the truth about one member. A revision that starts with "bad"
-// never serves, and one that starts with "flaky" dies soon after it is proven.
+// machine is the truth about one member. A revision with "bad" in its name
+// never serves, and one with "flaky" dies soon after it is proven.
 type machine struct {
 	id, slot, revision string
 	exists, deleting   bool // with neither, only its port is left
@@ -33,10 +33,18 @@ type machine struct {
 	readyAt            time.Time // zero without a ready mark
 	drift              rolling.Drift
 	touched            bool
+	// runs is the revision that was last started, and previous the one that last served.
+	runs, previous string
+	expired        bool
+	// unreachable members fail every probe, and every step of an update.
+	unreachable bool
 }
 
+func isBad(revision string) bool   { return strings.Contains(revision, "bad") }
+func isFlaky(revision string) bool { return strings.Contains(revision, "flaky") }
+
 func (m *machine) healthy(now time.Time) bool {
-	return m.exists && !m.deleting && !strings.HasPrefix(m.revision, "bad") &&
+	return m.exists && !m.deleting && !m.unreachable && m.runs != "" && !isBad(m.runs) &&
 		!now.Before(m.servesAt) && (m.downAt.IsZero() || now.Before(m.downAt))
 }
 
@@ -50,6 +58,7 @@ func (m *machine) seemsServing() bool {
 
 // world is an in-memory platform that checks the promises after every step.
 type world struct {
+	kind     kind
 	mu       sync.Mutex
 	random   *rand.Rand
 	machines map[string]*machine
@@ -76,6 +85,17 @@ type trial struct {
 	killAtStep  int     // 0 is never
 	kill        context.CancelFunc
 	mishaps     int
+
+	// doomed is a slot in which the wanted revision never serves.
+	doomed string
+	// inPlaceOnly is set when the plan foresees no new member and no removal.
+	inPlaceOnly bool
+	// begun holds the members that the run has unmarked for an update.
+	begun map[string]bool
+	// undoing is set from the run's first action that undoes.
+	undoing bool
+	// seamlessAt is when the latest seamless update unmarked its member.
+	seamlessAt time.Time
 }
 
 func newWorld(seed uint64) *world {
@@ -106,7 +126,9 @@ func (w *world) sorted() []*machine {
 func (w *world) members() []rolling.Member {
 	var members []rolling.Member
 	for _, m := range w.sorted() {
-		member := rolling.Member{ID: m.id, Slot: m.slot, Revision: m.revision, ReadyAt: m.readyAt, Drift: m.drift, State: rolling.Unproven}
+		member := rolling.Member{
+			ID: m.id, Slot: m.slot, Revision: m.revision, ReadyAt: m.readyAt, Drift: m.drift, Expired: m.expired, State: rolling.Unproven,
+		}
 		member.Name = w.Name(member)
 		switch {
 		case !m.exists:
@@ -131,10 +153,16 @@ func (w *world) Observe(context.Context) ([]rolling.Member, error) {
 	if w.random.Float64() < w.failureRate {
 		return nil, errAPI
 	}
-	return w.members(), nil
+	return w.listed(w.want, w.members()), nil
 }
 
-func (w *world) Name(m rolling.Member) string { return m.Slot + "@" + m.Revision }
+// Name holds the part of the revision that the member keeps for life.
+func (w *world) Name(m rolling.Member) string {
+	if w.kind == hosts {
+		return "host" + m.Slot
+	}
+	return m.Slot + "@" + serverPart(m.Revision)
+}
 
 func (w *world) Evidence(context.Context, rolling.Member) []rolling.Exhibit { return nil }
 
@@ -150,17 +178,21 @@ func (w *world) Probe(_ context.Context, m rolling.Member) rolling.Reading {
 func (w *world) Steps(a rolling.Action) []rolling.Step {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.undoing = w.undoing || a.Undo
 	w.checkAction(a)
 	hold := rolling.Step{Name: "hold", Hold: true, Await: func(ctx context.Context) (rolling.Reading, error) {
 		return w.Probe(ctx, a.Member), nil
 	}}
 	mark := w.call("mark", a, w.mark)
 	unmark := w.call("unmark", a, func(m *machine) { w.unmark(a, m) })
+	forget := w.call("clean up", a, func(m *machine) { delete(w.machines, m.id) })
 	switch a.Verb {
 	case rolling.Create:
 		return []rolling.Step{w.call("port", a, func(m *machine) { w.machines[m.id] = m }), w.call("boot", a, w.boot), hold, mark}
 	case rolling.Prove:
-		return []rolling.Step{w.call("sync", a, func(m *machine) { m.drift = rolling.InSync }), hold, mark}
+		return []rolling.Step{w.call("sync", a, w.finish), hold, mark}
+	case rolling.Update:
+		return w.updateSteps(a, hold, mark)
 	case rolling.Adjust:
 		steps := []rolling.Step{w.call("sync", a, func(m *machine) { m.drift = rolling.InSync })}
 		if a.Member.Drift == rolling.Risky {
@@ -170,11 +202,14 @@ func (w *world) Steps(a rolling.Action) []rolling.Step {
 	case rolling.Park:
 		return []rolling.Step{unmark, w.call("park", a, func(m *machine) { m.parked = true })}
 	default:
+		if w.kind == hosts {
+			return []rolling.Step{unmark, w.call("uninstall", a, func(m *machine) { m.runs = "" }), forget}
+		}
 		return []rolling.Step{
 			unmark,
 			w.call("delete", a, func(m *machine) { m.deleting = m.exists }),
 			w.call("confirm", a, func(m *machine) { m.exists, m.deleting = false, false }),
-			w.call("clean up", a, func(m *machine) { delete(w.machines, m.id) }),
+			forget,
 		}
 	}
 }
@@ -224,20 +259,35 @@ func (w *world) mishap() {
 	w.mishaps++
 	m := victims[w.random.IntN(len(victims))]
 	m.downAt = time.Now()
-	switch w.random.IntN(4) {
-	case 0:
+	switch harm := w.random.IntN(4); {
+	case w.kind == hosts: // only a probe tells, until the next refresh
+	case harm == 0:
 		m.shutOff = true
-	case 1:
+	case harm == 1:
 		m.exists = false
 	}
 	w.log = append(w.log, fmt.Sprintf("mishap: %s@%s (exists %v, shut off %v)", m.slot, m.revision, m.exists, m.shutOff))
 }
 
-func (w *world) boot(m *machine) {
-	m.exists, m.servesAt = true, time.Now().Add(w.bootTime())
-	if strings.HasPrefix(m.revision, "flaky") {
-		m.downAt = m.servesAt.Add(minHealthy + 4*interval)
+// start runs the member's revision. A seamless start leaves no gap in its service.
+func (w *world) start(m *machine, seamless bool) {
+	up := time.Now()
+	if !seamless || !m.healthy(up) {
+		up = up.Add(w.bootTime())
+		m.servesAt = up
 	}
+	m.runs, m.downAt = m.revision, time.Time{}
+	if isFlaky(m.revision) {
+		m.downAt = up.Add(minHealthy + 4*interval)
+	}
+	if m.slot == w.doomed && m.revision == w.want.Revision {
+		m.servesAt = up.Add(1000 * time.Hour)
+	}
+}
+
+func (w *world) boot(m *machine) {
+	m.exists = true
+	w.start(m, false)
 	if n, most := w.count(func(m *machine) bool { return m.exists }), len(w.want.Slots)+w.policy.MaxSurge; n > most {
 		w.breach("P2", "%d members exist, the ceiling is %d", n, most)
 	}
@@ -247,7 +297,7 @@ func (w *world) boot(m *machine) {
 }
 
 func (w *world) mark(m *machine) {
-	if time.Since(m.servesAt) < minHealthy || strings.HasPrefix(m.revision, "bad") {
+	if time.Since(m.servesAt) < minHealthy || isBad(m.revision) {
 		w.breach("P1", "%s@%s was marked ready unproven", m.slot, m.revision)
 	}
 	m.readyAt, m.touched = time.Now(), true
@@ -257,7 +307,7 @@ func (w *world) mark(m *machine) {
 // floorSize is the size that the floor goes by. A scale-out that is being
 // undone answers only for the slots that the group had.
 func (w *world) floorSize(a rolling.Action) int {
-	if a.Undo {
+	if a.Undo || w.undoing {
 		return len(w.want.Slots) - len(w.want.New)
 	}
 	return len(w.want.Slots)
@@ -272,7 +322,7 @@ func (w *world) unmark(a rolling.Action, m *machine) {
 			left++ // nobody could have known yet
 		}
 	}
-	if floor := w.floorSize(a) - w.policy.MaxUnavailable; wasServing && !w.cutOff && left < floor {
+	if floor := w.floorSize(a) - w.budget(a); wasServing && !w.cutOff && left < floor {
 		w.breach("P1", "removing %s@%s leaves %d serving, the floor is %d", m.slot, m.revision, left, floor)
 	}
 }
@@ -282,6 +332,10 @@ func (w *world) checkAction(a rolling.Action) {
 	goal, m := w.scope.Goals[a.Member.Slot], w.machines[a.Member.ID]
 	if goal.Aim == 0 || a.Verb == rolling.Create && !goal.MayReplace() {
 		w.breach("P6", "%s in slot %s, which the plan did not show", a.Verb, a.Member.Slot)
+	}
+	w.checkInPlace(a)
+	if a.Verb == rolling.Update {
+		return
 	}
 	if a.Verb == rolling.Create {
 		if r := a.Member.Revision; r != w.want.Revision && r != w.want.LastGood {
@@ -303,18 +357,27 @@ func (w *world) checkAction(a rolling.Action) {
 	if !alone || goal.Aim == rolling.Vacate {
 		return
 	}
-	if m.revision == goal.Revision && !m.touched && m.serving() && !w.cutOff && !a.Undo && w.mishaps == 0 {
+	if w.redoes(a, m) {
 		w.breach("P4", "redoing %s, which was finished", a.Member.Name)
 	}
-	if a.Member.Health == rolling.Down {
-		filled := map[string]bool{}
-		for _, other := range w.machines {
-			if slices.Contains(w.want.Slots, other.slot) && (other.marked() || other.seemsServing()) {
-				filled[other.slot] = true
-			}
+	if a.Member.Health == rolling.Down && (w.kind != hosts || !w.want.New[m.slot]) {
+		w.checkProbeAllowance(a, m)
+	}
+}
+
+func (w *world) redoes(a rolling.Action, m *machine) bool {
+	finished := m.revision == w.scope.Goals[m.slot].Revision && !m.touched && !m.expired && m.serving()
+	return finished && !w.cutOff && !a.Undo && w.mishaps == 0
+}
+
+func (w *world) checkProbeAllowance(a rolling.Action, m *machine) {
+	filled := map[string]bool{}
+	for _, other := range w.machines {
+		if slices.Contains(w.want.Slots, other.slot) && (other.marked() || other.seemsServing()) {
+			filled[other.slot] = true
 		}
-		if empty := w.floorSize(a) - len(filled); empty >= max(1, w.policy.MaxUnavailable) {
-			w.breach("P9", "emptying slot %s on a probe's word, with %d empty", m.slot, empty)
-		}
+	}
+	if empty := w.floorSize(a) - len(filled); empty >= max(1, w.policy.MaxUnavailable) {
+		w.breach("P9", "emptying slot %s on a probe's word, with %d empty", m.slot, empty)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -113,12 +114,14 @@ func TestPrivateKeysAsPeopleHaveThem(t *testing.T) {
 
 func TestEncryptedOpenSSHKey(t *testing.T) {
 	t.Parallel()
-	s := startServer(t, &server{})
-	text := string(pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(userKey.private, "", []byte(password)))))
+	// Made with ssh-keygen -a 1, as the usual 16 rounds take seconds under the race detector.
+	text := string(must(os.ReadFile("testdata/encrypted_key")))
+	key := must(ssh.ParsePrivateKeyWithPassphrase([]byte(text), []byte("s3cret-phrase")))
+	s := startServer(t, &server{config: ssh.ServerConfig{PublicKeyCallback: allowKey(key)}})
 	with := func(passphrase string) *Host {
 		return s.host(Config{Credentials: Credentials{PrivateKey: text, Passphrase: passphrase}})
 	}
-	wantLogin(t, with(password))
+	wantLogin(t, with("s3cret-phrase"))
 	wantFailure(t, with(""), Script{}, ErrAuth, "set passphrase")
 	wantFailure(t, with("s3cret-wrong"), Script{}, ErrAuth, "passphrase does not open private_key")
 }

@@ -47,6 +47,8 @@ type session struct {
 func startServer(t *testing.T, s *server) *server {
 	t.Helper()
 	s.t = t
+	// The cheapest, as the tests make hundreds of connections.
+	s.config.KeyExchanges = []string{ssh.KeyExchangeECDHP256}
 	if s.hostKeys == nil {
 		s.hostKeys = []ssh.Signer{newKey()}
 	}

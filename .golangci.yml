@@ -50,6 +50,9 @@ linters:
             - "**/internal/group/**"
             - "**/internal/health/**"
             - "**/internal/openstack/**"
+            - "**/internal/remote/**"
+            - "**/internal/systemd/**"
+            - "**/internal/unit/**"
           deny:
             - pkg: terraform.local/rolling/terraform-provider-rolling/internal/provider
               desc: the provider imports the drivers, never the reverse

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -18,8 +18,8 @@ import (
 // returned, with an error or without, Record describes the cloud.
 type Operation struct {
 	Change
-	Cloud *openstack.Cloud
-	ID    string
+	Reach
+	ID string
 	report.Log
 	// Unsaved is set when a failed create must leave no state.
 	Unsaved bool
@@ -113,7 +113,7 @@ func (o *Operation) Update(ctx context.Context) error {
 	if err := o.read(ctx); err != nil {
 		return err
 	}
-	if err := checkUnchanged(preview.scope, planned, o.Record.Snapshot); err != nil {
+	if err := checkUnchanged(preview, planned, o.Record.Snapshot); err != nil {
 		return err
 	}
 	adoption, err := o.driver.Vet(ctx, preview.adopting, preview.Revision, openstack.Abandoned{})
@@ -181,9 +181,9 @@ func (o *Operation) prepare(ctx context.Context, p Preview) (openstack.Template,
 }
 
 func (o *Operation) newDriver(spec Spec, record Record) {
-	o.driver = newDriver(o.Cloud, o.ID, spec, record)
-	o.driver.IdentitiesBefore = o.Prior.Identities
-	o.driver.Warn = o.HookFailed
+	o.driver = newDriver(o.Reach, o.ID, spec, record)
+	o.driver.IdentitiesBefore, o.driver.TemplatesBefore = o.Prior.Identities, o.Record.Templates
+	o.driver.Warn, o.driver.Notice = o.HookFailed, o.Warn
 }
 
 func (o *Operation) read(ctx context.Context) error {
@@ -242,4 +242,3 @@ func (o *Operation) recordFailure(ctx context.Context, p Preview, template opens
 		o.Record = o.Record.observed(o.driver.Recall())
 	}
 }
-

@@ -3,10 +3,10 @@ package group
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -28,7 +28,7 @@ func Find(ctx context.Context, cloud *openstack.Cloud, name string) (string, err
 // it never proves ownership (P5), but the error gives the ids behind it.
 func CheckExists(ctx context.Context, cloud *openstack.Cloud, id string) error {
 	if rolling.IsID(id) {
-		record, err := Refresh(ctx, cloud, id, Spec{}, Record{})
+		record, err := Refresh(ctx, Reach{Cloud: cloud}, id, Spec{}, Record{})
 		if err != nil || len(record.Snapshot.Members)+record.Snapshot.Loose > 0 {
 			return err
 		}

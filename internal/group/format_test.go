@@ -126,7 +126,7 @@ func TestFormat1OfTheMarks(t *testing.T) {
 	cloud := frozenCloud(t, frozen(t, "cloud.json"))
 	for name, record := range map[string]group.Record{"with the private state": frozenRecord(t), "after an import": {}} {
 		t.Run(name, func(t *testing.T) {
-			record, err := group.Refresh(t.Context(), cloud, frozenID, frozenSpec(), record)
+			record, err := group.Refresh(t.Context(), group.Reach{Cloud: cloud}, frozenID, frozenSpec(), record)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -144,7 +144,7 @@ func keptVolumes(t *testing.T, cloud *openstack.Cloud) ([]string, error) {
 
 func TestNewerMarksAreRefused(t *testing.T) {
 	refresh := func(t *testing.T, cloud *openstack.Cloud) error {
-		_, err := group.Refresh(t.Context(), cloud, frozenID, frozenSpec(), group.Record{})
+		_, err := group.Refresh(t.Context(), group.Reach{Cloud: cloud}, frozenID, frozenSpec(), group.Record{})
 		return err
 	}
 	for kind, c := range map[string]struct {

@@ -29,6 +29,9 @@ type Preview struct {
 	want    rolling.Desired
 	scope   rolling.Scope
 	members []rolling.Member
+	bySlot  map[string][]rolling.Member
+	// staying holds the slots that are updated on the servers they have.
+	staying map[string]bool
 	// adopting holds the server ids that are to join, by slot.
 	adopting map[string]string
 }
@@ -44,8 +47,9 @@ type Planned struct {
 
 // Preview makes no request.
 func (c Change) Preview() Preview {
-	p := Preview{Revision: c.Spec.Shape.Revision(), members: c.Record.judge(c.Spec), adopting: c.adopting()}
+	p := Preview{Revision: c.Spec.Revision(), members: c.Record.judge(c.Spec), adopting: c.adopting()}
 	p.want = rolling.Desired{Slots: Slots(c.Spec.Size), Revision: p.Revision, LastGood: c.Record.fallback(p.Revision), New: map[string]bool{}}
+	p.want.InPlace = c.inPlace()
 	for _, slot := range p.want.Slots[min(c.Prior.Size, c.Spec.Size):] {
 		p.want.New[slot] = true
 	}
@@ -60,15 +64,55 @@ func (c Change) Preview() Preview {
 		p.Work, p.Summary = true, p.Summary+"; clean up what an earlier apply left"
 	}
 
-	p.Members = map[string]Planned{}
+	p.Members, p.bySlot, p.staying = map[string]Planned{}, map[string][]rolling.Member{}, map[string]bool{}
+	for _, m := range p.members {
+		p.bySlot[m.Slot] = append(p.bySlot[m.Slot], m)
+	}
 	now := c.Record.Members(c.Spec)
 	for _, slot := range p.want.Slots {
 		p.Members[slot] = Planned{Member: now[slot]}
-		if p.scope.Goals[slot].MayReplace() {
-			p.Members[slot] = c.successor(p, slot, now[slot])
+		switch m := now[slot]; {
+		case !p.scope.Goals[slot].MayReplace():
+		case c.keepsServer(p, slot):
+			p.staying[slot] = true
+			m.Revision, m.Status = "", ""
+			p.Members[slot] = Planned{Member: m, Replaced: true, NoFloatingIP: m.FloatingIP == ""}
+		default:
+			p.Members[slot] = c.successor(p, slot, m)
 		}
 	}
 	return p
+}
+
+// inPlace lets a member keep its server where only its units change, and the budget allows.
+func (c Change) inPlace() func(rolling.Member, string) rolling.Method {
+	templates := c.Record.withTemplate(c.Spec.template()).Templates
+	hasUnits := slices.ContainsFunc(c.Record.Snapshot.Members, func(o openstack.Observed) bool { return openstack.HasUnits(o.Revision) })
+	if !hasUnits && len(c.Spec.Units) == 0 {
+		return nil
+	}
+	return func(m rolling.Member, revision string) rolling.Method {
+		method := openstack.Method(templates, m.Revision, revision)
+		switch {
+		case method == rolling.Replace || m.Expired:
+			return rolling.Replace
+		case m.State == rolling.Unproven:
+			return rolling.Disrupt
+		case m.State != rolling.Ready || c.Record.Failing[m.ID] != "" || m.Health == rolling.Down && m.Revision == revision:
+			return rolling.Replace
+		case method == rolling.Disrupt && c.Spec.Policy.MaxUnavailable == 0:
+			return rolling.Replace
+		default:
+			return method
+		}
+	}
+}
+
+// keepsServer reports a slot whose member is updated in place. A retry would get a new server.
+func (c Change) keepsServer(p Preview, slot string) bool {
+	members, goal := p.bySlot[slot], p.scope.Goals[slot]
+	return c.Spec.Policy.MaxFailures == 0 && goal.Aim == rolling.Fill && len(members) == 1 &&
+		members[0].State == rolling.Ready && p.want.Method(members[0], goal.Revision) != rolling.Replace
 }
 
 // successor is what is known of a slot's next member. Knowing a stable slot's
@@ -116,18 +160,25 @@ func (c Change) adopting() map[string]string {
 
 // builds reports whether the apply may make a member of the revision.
 func (p Preview) builds(revision string) bool {
-	for _, goal := range p.scope.Goals {
-		if goal.Aim == rolling.Fill && goal.Revision == revision {
+	for slot, goal := range p.scope.Goals {
+		if goal.Aim == rolling.Fill && goal.Revision == revision && !p.staying[slot] {
 			return true
 		}
 	}
 	return false
 }
 
-// rolls reports whether ready members are to be replaced by another revision.
-func (p Preview) rolls() bool {
+// rolls reports whether ready members are to move to another revision.
+func (p Preview) rolls() bool { return slices.ContainsFunc(p.members, p.moves) }
+
+// replaces reports whether that takes a new server for any of them.
+func (p Preview) replaces() bool {
 	return slices.ContainsFunc(p.members, func(m rolling.Member) bool {
-		goal := p.scope.Goals[m.Slot]
-		return m.State == rolling.Ready && goal.Aim == rolling.Fill && goal.Revision != m.Revision
+		return p.moves(m) && p.want.Method(m, p.scope.Goals[m.Slot].Revision) == rolling.Replace
 	})
+}
+
+func (p Preview) moves(m rolling.Member) bool {
+	goal := p.scope.Goals[m.Slot]
+	return m.State == rolling.Ready && goal.Aim == rolling.Fill && goal.Revision != m.Revision
 }

@@ -25,6 +25,9 @@ type Record struct {
 	Settings *openstack.Settings `json:"settings,omitempty"`
 	// Snapshot is the cloud as last seen. Plans go by it.
 	Snapshot openstack.Snapshot `json:"snapshot"`
+	// Inherited holds the addresses of adopted servers in stable slots, by slot and
+	// network id, until the slot has ports that outlive its server.
+	Inherited map[string]map[string]string `json:"inherited,omitempty"`
 	// Failing holds what was last seen of the members that failed their probes, by id.
 	Failing map[string]string `json:"failing,omitempty"`
 	// Suspects are the members that a failed apply touched and left unhealthy.
@@ -57,18 +60,21 @@ func (r Record) Encode() []byte {
 
 // hasMembers reports whether a server of the revision exists, and has not failed.
 func (r Record) hasMembers(revision string) bool {
-	return slices.ContainsFunc(r.Snapshot.Members, func(o openstack.Observed) bool { return o.Revision == revision && o.Sound() })
+	return slices.ContainsFunc(r.Snapshot.Members, func(o openstack.Observed) bool { return openstack.SameServer(o.Revision, revision) && o.Sound() })
 }
 
 // pinnedImage is the image that the revision's first member got. A revision
 // that has only failed pins none, so a fixed image of the same name is taken up.
 func (r Record) pinnedImage(revision string) string {
 	for _, o := range r.Snapshot.Members {
-		if o.Revision == revision && o.ImageID != "" && o.Sound() {
+		if openstack.SameServer(o.Revision, revision) && o.ImageID != "" && o.Sound() {
 			return o.ImageID
 		}
 	}
-	if revision == r.LastGood || r.hasMembers(revision) {
+	if openstack.SameServer(revision, r.LastGood) {
+		return r.Templates[r.LastGood].Resolved.ImageID
+	}
+	if r.hasMembers(revision) {
 		return r.Templates[revision].Resolved.ImageID
 	}
 	return ""
@@ -77,7 +83,7 @@ func (r Record) pinnedImage(revision string) string {
 // fallback is the last good revision, if a member can be built from it.
 func (r Record) fallback(wanted string) string {
 	template := r.Templates[r.LastGood]
-	if r.LastGood == wanted || len(template.Resolved.NetworkIDs) > 0 && !template.Shape.WriteOnly() {
+	if r.LastGood == wanted || len(template.Resolved.NetworkIDs) > 0 && !template.WriteOnly() {
 		return r.LastGood
 	}
 	return ""
@@ -87,8 +93,18 @@ func (r Record) fallback(wanted string) string {
 func (r Record) observed(snapshot openstack.Snapshot) Record {
 	r.Snapshot = snapshot
 	revisions, ready := map[string]bool{r.LastGood: true}, map[string]bool{}
+	inherited := map[string]map[string]string{}
+	maps.Copy(inherited, r.Inherited)
 	for _, o := range snapshot.Members {
 		revisions[o.Revision], ready[o.ID] = true, o.State == rolling.Ready
+		if o.Bequest != nil {
+			inherited[o.Slot] = o.Bequest
+		} else if o.State == rolling.Ready {
+			delete(inherited, o.Slot)
+		}
+	}
+	if r.Inherited = nil; len(inherited) > 0 {
+		r.Inherited = inherited
 	}
 	r.Templates, r.Failing = maps.Clone(r.Templates), maps.Clone(r.Failing)
 	maps.DeleteFunc(r.Templates, func(revision string, _ openstack.Template) bool { return !revisions[revision] })
@@ -101,7 +117,7 @@ func (r Record) observed(snapshot openstack.Snapshot) Record {
 func (r Record) withTemplate(template openstack.Template) Record {
 	templates := map[string]openstack.Template{}
 	maps.Copy(templates, r.Templates)
-	templates[template.Shape.Revision()] = template
+	templates[template.Revision()] = template
 	r.Templates = templates
 	return r
 }

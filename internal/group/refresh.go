@@ -13,22 +13,22 @@ import (
 )
 
 // newDriver goes by the spec for what is wanted, and by the record for what was.
-func newDriver(cloud *openstack.Cloud, id string, spec Spec, record Record) *openstack.Driver {
+func newDriver(reach Reach, id string, spec Spec, record Record) *openstack.Driver {
 	group := openstack.Group{
 		Owner: id, Name: spec.Shape.Name, Templates: record.Templates, WriteOnlyUserData: spec.WriteOnlyUserData,
-		Settings: spec.Settings, Before: spec.Settings, Identities: spec.Identities, Hooks: spec.Hooks,
-		Known: record.Snapshot.Members, StopBeforeDestroy: spec.StopBeforeDestroy,
+		Settings: spec.Settings, Before: spec.Settings, Identities: spec.Identities, Hooks: spec.Hooks, SSH: reach.SSH,
+		Inherited: record.Inherited, Known: record.Snapshot.Members, StopBeforeDestroy: spec.StopBeforeDestroy,
 		Interval: spec.Policy.Interval, BootTimeout: spec.Policy.Timeout,
 	}
 	if record.Settings != nil {
 		group.Before = *record.Settings
 	}
-	return openstack.NewDriver(cloud, group)
+	return openstack.NewDriver(reach.Cloud, group)
 }
 
 // Refresh reads the group. It changes nothing, and never waits for health (P8).
-func Refresh(ctx context.Context, cloud *openstack.Cloud, id string, spec Spec, record Record) (Record, error) {
-	driver := newDriver(cloud, id, spec, record)
+func Refresh(ctx context.Context, reach Reach, id string, spec Spec, record Record) (Record, error) {
+	driver := newDriver(reach, id, spec, record)
 	snapshot, err := driver.Snapshot(ctx)
 	if err != nil {
 		return record, err

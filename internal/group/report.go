@@ -1,15 +1,13 @@
 package group
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
-	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -53,6 +51,10 @@ func (o *Operation) nextStep(err error) string {
 		steps = append(steps, "No host can take another server. Check the zones, the flavor and any anti-affinity group against the size.")
 	case errors.Is(err, openstack.ErrNoRouter):
 		steps = append(steps, "No router joins the members' network to the floating IP pool. Add one, named in this group's depends_on, or remove the floating_ip block.")
+	case errors.Is(err, remote.ErrHostKey) && o.SSH.Mode() == remote.Strict:
+		steps = append(steps, `A new server is in no known_hosts file. Set host_keys = "console" or "accept_new" in the provider's ssh block.`)
+	case errors.Is(err, remote.ErrUnreachable):
+		steps = append(steps, "Make sure that the security groups admit SSH from this machine, and that it has a way to the members: a floating_ip block or a bastion.")
 	case errors.Is(err, rolling.ErrBlocked):
 		steps = append(steps, "Members that do not serve use up the budget. Replace them with member_triggers or health.repair, or raise max_unavailable or max_surge.")
 	case errors.Is(err, rolling.ErrUnhealthy):

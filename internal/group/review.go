@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -25,13 +26,13 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 		errs = append(errs, report.At("openstack", "load_balancer").Errorf("This change replaces members and moves them to another pool. "+
 			"The old pool would run empty while its listener may still use it. Change the pool in an apply of its own, or keep both blocks until the rollout is done."))
 	}
-	if c.Spec.Check.Empty() {
+	if c.Spec.Check.Empty() && len(c.Spec.Units) == 0 {
 		notices = append(notices, report.Notice{Summary: "This rollout has no health check",
 			Detail: "A server counts as healthy once Nova calls it ACTIVE, which proves little: a broken release would replace every member. " +
 				"Add http, tcp, command or console to the health block."})
 	}
-	if p.want.LastGood == "" {
-		notice, err := c.noWayBack("No earlier template is stored: the group was imported, has never been whole, or its script is write-only.")
+	if p.want.LastGood == "" && (p.replaces() || c.Spec.Policy.Rollback) {
+		notice, err := c.noWayBack("No earlier template is stored: the group was imported, has never been whole, or has a write-only script or file.")
 		notices, errs = append(notices, notice...), append(errs, err)
 	}
 	return notices, errors.Join(errs...)
@@ -51,6 +52,9 @@ func (c Change) noWayBack(reason string) ([]report.Notice, error) {
 }
 
 func (c Change) reviewAdoption(p Preview) error {
+	if len(p.adopting) > 0 && len(c.Spec.Units) > 0 {
+		return report.At("adopt").Errorf("An adopted server is taken as it is, and so would lack the units. Adopt the servers first, and add the unit blocks in the next apply.")
+	}
 	for _, o := range c.Record.Snapshot.Members {
 		if id, ok := p.adopting[o.Slot]; ok && o.Live() {
 			return report.At("adopt").Errorf("Slot %s already has the member %s, so it cannot adopt %s. Remove the entry, or give it an empty slot.", o.Slot, o.Name, id)
@@ -147,7 +151,11 @@ func (c Change) reviewVolumes() error {
 // member may be built or the revision is new, so a deleted image blocks nothing else.
 func (c Change) Resolve(ctx context.Context, cloud *openstack.Cloud, p Preview) (openstack.Template, []report.Notice, error) {
 	stored, isStored := c.Record.Templates[p.Revision]
-	template := openstack.Template{Shape: c.Spec.Shape, Check: c.Spec.Check, Resolved: stored.Resolved, Identities: c.Spec.Identities}
+	if lastGood := c.Record.LastGood; !isStored && openstack.SameServer(lastGood, p.Revision) {
+		stored, isStored = c.Record.Templates[lastGood]
+	}
+	template := c.Spec.template()
+	template.Resolved = stored.Resolved
 	if isStored && !p.builds(p.Revision) {
 		notices, err := c.checkFallback(ctx, cloud, p)
 		return template, notices, err
@@ -184,7 +192,7 @@ func (c Change) checkNetworks(resolved openstack.Resolved) error {
 	if !c.Prior.Shape.Stable || !c.Spec.Shape.Stable || min(c.Prior.Size, c.Spec.Size) == 0 {
 		return nil
 	}
-	for nic, id := range c.Record.Templates[c.Prior.Shape.Revision()].Resolved.NetworkIDs {
+	for nic, id := range c.Record.Templates[c.Prior.Revision()].Resolved.NetworkIDs {
 		if nic < len(resolved.NetworkIDs) && resolved.NetworkIDs[nic] != id {
 			return report.At("openstack", "network", nic).Errorf("The slots would lose their ports on network %s. %s", id, keepsIdentity)
 		}
@@ -196,7 +204,7 @@ func (c Change) checkNetworks(resolved openstack.Resolved) error {
 func (c Change) checkFallback(ctx context.Context, cloud *openstack.Cloud, p Preview) ([]report.Notice, error) {
 	lastGood, policy := p.want.LastGood, c.Spec.Policy
 	image := c.Record.Templates[lastGood].Resolved.ImageID
-	relied := p.builds(lastGood) || p.rolls() && (policy.Rollback || policy.MaxUnavailable > 0)
+	relied := p.builds(lastGood) || p.replaces() && (policy.Rollback || policy.MaxUnavailable > 0)
 	if image == "" || lastGood == p.Revision || !relied {
 		return nil, nil
 	}
@@ -211,7 +219,7 @@ func (c Change) checkFallback(ctx context.Context, cloud *openstack.Cloud, p Pre
 }
 
 // checkUnchanged holds the cloud against what the plan saw (P6).
-func checkUnchanged(scope rolling.Scope, planned, now openstack.Snapshot) error {
+func checkUnchanged(p Preview, planned, now openstack.Snapshot) error {
 	live := func(s openstack.Snapshot) map[string]openstack.Observed {
 		members := map[string]openstack.Observed{}
 		for _, o := range s.Members {
@@ -225,7 +233,8 @@ func checkUnchanged(scope rolling.Scope, planned, now openstack.Snapshot) error 
 	changed := map[string]bool{}
 	for key, o := range before {
 		// A slot that the plan keeps cannot be refilled, so its member must still stand.
-		if now, same := after[key]; !same || scope.Goals[o.Slot].Aim == rolling.Keep && o.State == rolling.Ready && now.State != o.State {
+		kept := p.scope.Goals[o.Slot].Aim == rolling.Keep || p.staying[o.Slot]
+		if now, same := after[key]; !same || kept && o.State == rolling.Ready && now.State != o.State {
 			changed[o.Slot] = true
 		}
 	}
@@ -240,7 +249,7 @@ func checkUnchanged(scope rolling.Scope, planned, now openstack.Snapshot) error 
 	slots := slices.SortedFunc(maps.Keys(changed), func(a, b string) int { return slotIndex(a) - slotIndex(b) })
 	return &report.Error{
 		Summary: "The plan is stale",
-		Detail: "Members have changed since the plan was made (slots " + strings.Join(slots[:min(len(slots), 20)], ", ") +
+		Detail: "Members have changed since the plan was made (slot " + strings.Join(slots[:min(len(slots), 20)], ", slot ") +
 			"). Nothing was changed. Plan again, with a refresh.",
 	}
 }

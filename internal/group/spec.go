@@ -9,7 +9,9 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 // MaxSize is the most members that a group may have.
@@ -19,6 +21,7 @@ const MaxSize = 2000
 type Spec struct {
 	Size       int
 	Shape      openstack.Shape
+	Units      systemd.Units
 	Check      health.Check
 	Settings   openstack.Settings
 	Identities openstack.Identities
@@ -35,6 +38,20 @@ type Spec struct {
 	DeleteVolumes []bool
 }
 
+// Revision identifies what a member is.
+func (s Spec) Revision() string { return s.template().Revision() }
+
+// template lacks the ids behind its names.
+func (s Spec) template() openstack.Template {
+	return openstack.Template{Shape: s.Shape, Units: s.Units, Check: s.Check, Identities: s.Identities}
+}
+
+// Reach is the way to the cloud, and into its servers.
+type Reach struct {
+	Cloud *openstack.Cloud
+	SSH   *remote.Pool
+}
+
 // Slots lists the keys of a group of the given size.
 func Slots(size int) []string {
 	slots := make([]string, size)
@@ -43,4 +60,3 @@ func Slots(size int) []string {
 	}
 	return slots
 }
-

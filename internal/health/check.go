@@ -3,6 +3,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -58,23 +59,20 @@ func (c Check) Public() Check {
 	return public
 }
 
-// Probe runs the HTTP, TCP and command checks once, at the member's floating IP
-// if it has one. It stops at the first that fails.
+// Probe runs the HTTP, TCP and command checks once. It stops at the first that fails.
 func (c Check) Probe(ctx context.Context, member command.Target) rolling.Reading {
-	address := member.Address
-	if member.FloatingIP != "" {
-		address = member.FloatingIP
-	}
 	var err error
-	if address == "" && (c.HTTP != nil || c.TCP != nil) {
+	if member.Address+member.FloatingIP == "" && (c.HTTP != nil || c.TCP != nil) {
 		// An empty host would dial this machine.
 		err = errors.New("it has no address")
 	}
 	if err == nil && c.HTTP != nil {
-		err = c.HTTP.probe(ctx, route(member, c.HTTP.ViaBastion), address)
+		dial, address := route(member, c.HTTP.ViaBastion)
+		err = c.HTTP.probe(ctx, dial, address)
 	}
 	if err == nil && c.TCP != nil {
-		err = c.TCP.probe(ctx, route(member, c.TCP.ViaBastion), address)
+		dial, address := route(member, c.TCP.ViaBastion)
+		err = c.TCP.probe(ctx, dial, address)
 	}
 	if err == nil && c.Command != nil {
 		err = member.Run(ctx, c.Command.Run, c.Command.OnMember, c.Command.Timeout)
@@ -91,16 +89,17 @@ func (c Check) Probe(ctx context.Context, member command.Target) rolling.Reading
 
 type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
 
-func route(member command.Target, viaBastion bool) dialer {
+// route goes to the floating IP if there is one, but from a bastion to the fixed address.
+func route(member command.Target, viaBastion bool) (dialer, string) {
 	switch {
 	case !viaBastion:
-		return new(net.Dialer).DialContext
+		return new(net.Dialer).DialContext, cmp.Or(member.FloatingIP, member.Address)
 	case member.Bastion != nil:
-		return member.Bastion
+		return member.Bastion, cmp.Or(member.Address, member.FloatingIP)
 	default:
 		return func(context.Context, string, string) (net.Conn, error) {
 			return nil, errors.New("the provider has no bastion")
-		}
+		}, member.Address
 	}
 }
 

@@ -101,7 +101,7 @@ func TestHTTP(t *testing.T) {
 			if h.Timeout == 0 {
 				h.Timeout = ample
 			}
-			expect(t, health.Check{HTTP: &h}.Probe(t.Context(), local), c.detail)
+			expect(t, health.Check{HTTP: &h}.Probe(t.Context(), command.Target{Facts: local}), c.detail)
 		})
 	}
 }
@@ -128,7 +128,7 @@ func TestProbe(t *testing.T) {
 		"output is kept apart":        {check: health.Check{Command: run("echo " + secret + "; false")}, detail: "exit status 1", output: secret},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := c.check.Probe(t.Context(), c.member)
+			got := c.check.Probe(t.Context(), command.Target{Facts: c.member})
 			expect(t, got, c.detail)
 			if got.Output != c.output {
 				t.Errorf("got the output %q, want %q", got.Output, c.output)

@@ -21,7 +21,7 @@ func TestStepsAreThoseOfTheOccasion(t *testing.T) {
 		{When: hook.BeforeStop, Run: script, Timeout: time.Minute},
 	}
 	var facts command.Facts
-	steps := hook.Steps(hooks, hook.Call{When: hook.BeforeStop, Facts: func() command.Facts { return facts }})
+	steps := hook.Steps(hooks, hook.Call{When: hook.BeforeStop, Target: func() command.Target { return command.Target{Facts: facts} }})
 	// A new member has no facts yet when its steps are listed.
 	facts.Name = "web-0"
 	var names []string
@@ -60,7 +60,7 @@ func TestAFailure(t *testing.T) {
 				[]hook.Hook{{When: hook.BeforeStop, Run: "echo a secret; false", Timeout: time.Minute, Continue: c.carryOn}},
 				hook.Call{
 					When: hook.BeforeStop, Lenient: c.lenient, Sick: func() bool { return c.sick },
-					Facts: func() command.Facts { return command.Facts{} }, Warn: func(m string) { warned = m },
+					Target: func() command.Target { return command.Target{} }, Warn: func(m string) { warned = m },
 				},
 			)
 			err := steps[0].Do(ctx)

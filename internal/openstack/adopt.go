@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 // Adoption is a set of existing servers that have been found fit to be members.
@@ -61,7 +63,7 @@ func (d *Driver) vet(ctx context.Context, slot, id string, template Template, ab
 	}
 	c.ports, c.access = append(c.ports, attached...), template.Shape.AccessNetwork()
 
-	facts := command.Facts{Group: d.Group.Name, Slot: slot, ID: id, Name: s.Name, Address: c.ports[c.access].address(), Zone: s.Zone, Revision: template.Shape.Revision()}
+	facts := command.Facts{Group: d.Group.Name, Slot: slot, ID: id, Name: s.Name, Address: c.ports[c.access].address(), Zone: s.Zone, Revision: template.Revision()}
 	if template.Shape.FloatingIP != nil {
 		found, err := d.cloud.floatingIPs(ctx, "port_id", c.ports[c.access].ID)
 		if err != nil {
@@ -75,7 +77,12 @@ func (d *Driver) vet(ctx context.Context, slot, id string, template Template, ab
 	if err := d.vetIdentity(c, template.Shape); err != nil {
 		return c, err
 	}
-	if reading := template.Check.Probe(ctx, facts); reading.Health != rolling.Up {
+	check := template.Check
+	if check.Command != nil && check.Command.OnMember {
+		// A server is logged in to only once it is a member, which is then probed in full.
+		check.Command = nil
+	}
+	if reading := check.Probe(ctx, command.Target{Facts: facts, Bastion: systemd.Bastion(d.SSH)}); reading.Health != rolling.Up {
 		return c, at.Errorf("Server %s fails the health check (%s). Correct the check, or remove the entry and let slot %s get a new server.", id, reading.Detail, slot)
 	}
 	return c, nil

@@ -9,6 +9,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -18,6 +19,8 @@ type Group struct {
 	Name  string
 	// Templates holds the revisions that are known, by revision.
 	Templates map[string]Template
+	// TemplatesBefore are those of the last apply, whose checks an undo goes by.
+	TemplatesBefore map[string]Template
 	// WriteOnlyUserData is the script of the wanted revision, where that is not stored.
 	WriteOnlyUserData []byte
 	// Settings are the wanted ones, and Before those that an undo restores.
@@ -25,6 +28,9 @@ type Group struct {
 	// Identities are the wanted ones, and IdentitiesBefore those that an undo restores.
 	Identities, IdentitiesBefore Identities
 	Hooks                        []hook.Hook
+	// Inherited holds the addresses that stable slots had from adopted servers, by slot and network id.
+	Inherited map[string]map[string]string
+	SSH       *remote.Pool
 	// Known are the members as last seen.
 	Known []Observed
 	// Creating is set during a first create.
@@ -39,6 +45,8 @@ type Driver struct {
 	Group
 	// Warn receives what went wrong without failing. It may be nil.
 	Warn func(m rolling.Member, message string)
+	// Notice receives warnings for the operator.
+	Notice func(summary, detail string)
 
 	cloud *Cloud
 	fleet *inventory
@@ -46,6 +54,8 @@ type Driver struct {
 	balancer chan struct{}
 	// monitors holds, by pool, how long its monitor takes to notice a dead member.
 	monitors sync.Map
+	// guests holds a *guest by member id.
+	guests sync.Map
 }
 
 // NewDriver makes no request.
@@ -123,6 +133,8 @@ type job struct {
 	// volumes are the slot's data volumes, once they are ready to attach.
 	volumes  []string
 	joinedAt time.Time
+	// watch probes the units once this job has started them.
+	watch func(context.Context) (rolling.Reading, error)
 }
 
 func (d *Driver) job(m rolling.Member, undo bool) *job {
@@ -136,6 +148,9 @@ func (d *Driver) job(m rolling.Member, undo bool) *job {
 	}
 	j.identities = []Identities{d.Identities, j.template.Identities}
 	if undo {
+		if before, stored := d.TemplatesBefore[m.Revision]; stored {
+			j.template.Check = before.Check
+		}
 		j.identities = []Identities{d.IdentitiesBefore, j.template.Identities, d.Identities}
 	}
 	return j
@@ -191,14 +206,14 @@ func (j *job) learnHealth(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) hooks(point hook.When, facts func() command.Facts, lenient bool) []rolling.Step {
-	call := hook.Call{When: point, Facts: facts, Lenient: lenient, Warn: func(message string) {
+func (j *job) hooks(point hook.When, target func() command.Target, lenient bool) []rolling.Step {
+	call := hook.Call{When: point, Target: target, Lenient: lenient, Warn: func(message string) {
 		if j.Warn != nil {
 			j.Warn(j.member, message)
 		}
 	}}
 	if point == hook.BeforeStop {
-		call.Sick = j.sick
+		call.Sick, call.Dead = j.sick, j.fault(j.parts().server) != nil
 	}
 	return hook.Steps(j.Hooks, call)
 }
@@ -216,7 +231,12 @@ func (d *Driver) Steps(a rolling.Action) []rolling.Step {
 			[]rolling.Step{j.step("create the server", j.createServer), boot},
 			j.bringUp(),
 		)
+	case rolling.Update:
+		return j.update(a.From, a.Undo)
 	case rolling.Prove:
+		if j.parts().mark(keyState) == stateUpdating {
+			return j.update(rolling.Member{}, a.Undo)
+		}
 		return append([]rolling.Step{boot, settle}, j.bringUp()...)
 	case rolling.Adjust:
 		if a.Member.Drift != rolling.Risky {
@@ -235,12 +255,13 @@ func (d *Driver) Steps(a rolling.Action) []rolling.Step {
 }
 
 func (j *job) bringUp() []rolling.Step {
+	move := j.newMove(false)
 	return slices.Concat(
 		when(j.template.Shape.FloatingIP != nil, j.step("attach the floating IP", j.attachFloatingIP)),
+		j.equip(move),
 		when(j.template.Check.Console != "", rolling.Step{Name: "wait for the console pattern", Await: j.readConsole}),
 		j.prove(),
-		j.hooks(hook.AfterHealthy, j.facts, false),
-		[]rolling.Step{j.step("mark ready", j.markReady)},
+		j.commit(move, len(move.To) > 0),
 	)
 }
 
@@ -260,9 +281,9 @@ func (j *job) leave() []rolling.Step {
 
 func (j *job) takeDown() []rolling.Step {
 	p, facts := j.parts(), j.facts()
-	remembered := func() command.Facts { return facts }
+	remembered := func() command.Target { return j.reach(facts) }
 	state := p.mark(keyState)
-	served := state == stateReady || state == stateLeaving
+	served := state == stateReady || state == stateLeaving || state == stateUpdating
 	alive := j.member.State == rolling.Ready || j.member.State == rolling.Unproven
 	provenZone := facts.Zone
 	if p.server != nil && !served {
@@ -271,7 +292,7 @@ func (j *job) takeDown() []rolling.Step {
 	return slices.Concat(
 		when(j.member.State == rolling.Ready && j.member.Health == rolling.Unknown && len(j.Hooks) > 0, j.step("probe", j.learnHealth)),
 		when(alive && state == stateReady, j.step("unmark", j.marker(stateLeaving))),
-		when(j.member.State != rolling.Deleting && !p.double, j.hooks(hook.BeforeStop, remembered, !alive || !served)...),
+		when(j.member.State != rolling.Deleting && !p.double, j.hooks(hook.BeforeStop, remembered, !alive || !served || state == stateUpdating)...),
 		j.leave(),
 		when(j.StopBeforeDestroy && alive, j.step("stop the server", j.stopServer)),
 		when(p.server != nil, j.step("delete the server", j.deleteServer)),

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
 // attachFloatingIP gives the member the user's address for its slot, the slot's

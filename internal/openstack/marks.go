@@ -40,9 +40,11 @@ const (
 	keyLabels   = Prefix + "labels"
 	keyAdopted  = Prefix + "adopted"
 	keyVolume   = Prefix + "volume"
+	keyHostKey  = Prefix + "host_key"
 
 	stateStarting = "starting"
 	stateReady    = "ready"
+	stateUpdating = "updating"
 	stateLeaving  = "leaving"
 	stateFailed   = "failed"
 

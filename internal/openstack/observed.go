@@ -31,6 +31,9 @@ type Observed struct {
 	Lasting bool `json:"lasting,omitempty"`
 	// Adopted is set for a server that we did not build.
 	Adopted bool `json:"adopted,omitempty"`
+	// Bequest holds an adopted server's addresses by network id, where they are a
+	// stable slot's. Nova deletes the ports that it made together with their server.
+	Bequest map[string]string `json:"-"`
 	// Supplied is set when its floating IP is the user's own.
 	Supplied bool `json:"supplied,omitempty"`
 	// Damaged is set when it has lost a port or its floating IP.
@@ -107,6 +110,14 @@ func (p parts) observeServer(o *Observed) {
 	o.Damaged = len(p.ports) < ports && s.fixedAddresses() < ports || s.Metadata[keyFloating] != "" && o.FloatingIP == ""
 	o.Adopted, o.Supplied = s.Metadata[keyAdopted] != "", s.Metadata[keyFloating] == supplied
 	o.Lasting = p.accessPort() != nil && p.accessPort().Mark.stable && !o.Adopted
+	for _, port := range p.ports {
+		if o.Adopted && port.Mark.stable && o.Bequest[port.NetworkID] == "" {
+			if o.Bequest == nil {
+				o.Bequest = map[string]string{}
+			}
+			o.Bequest[port.NetworkID] = port.address()
+		}
+	}
 }
 
 func (p parts) state() (state rolling.State, detail string) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 

@@ -45,7 +45,7 @@ func (j *job) createPorts(ctx context.Context) error {
 			}
 		}
 		if !reused {
-			if err := j.createPort(ctx, nic); err != nil {
+			if err := j.newPort(ctx, nic, networkID); err != nil {
 				return err
 			}
 		}
@@ -66,13 +66,26 @@ func (j *job) portFields(nic int, zone string) object {
 	return fields
 }
 
-func (j *job) createPort(ctx context.Context, nic int) error {
+// newPort asks for the slot's address, if it has one. An inherited address was
+// free for a moment, so another may have taken it.
+func (j *job) newPort(ctx context.Context, nic int, networkID string) error {
+	if !j.template.Shape.Stable {
+		return j.createPort(ctx, nic, "")
+	}
+	given, inherited := j.identity(fixedIPs, nic), j.Inherited[j.member.Slot][networkID]
+	err := j.createPort(ctx, nic, cmp.Or(given, inherited))
+	if given == "" && inherited != "" && hasStatus(err, http.StatusConflict) {
+		if err = j.createPort(ctx, nic, ""); err == nil {
+			j.Notice("A slot has lost its address", fmt.Sprintf("Nova freed %s with the adopted server of slot %s, and it has been taken. The slot keeps its new address.", inherited, j.member.Slot))
+		}
+	}
+	return err
+}
+
+func (j *job) createPort(ctx context.Context, nic int, address string) error {
 	fields := j.portFields(nic, "")
 	fields["name"], fields["network_id"] = portName(j.Owner), j.template.Resolved.NetworkIDs[nic]
-	ip := fixedIP{SubnetID: j.template.Shape.Networks[nic].SubnetID}
-	if j.template.Shape.Stable {
-		ip.Address = j.identity(fixedIPs, nic)
-	}
+	ip := fixedIP{SubnetID: j.template.Shape.Networks[nic].SubnetID, Address: address}
 	if ip != (fixedIP{}) {
 		fields["fixed_ips"] = []fixedIP{ip}
 	}

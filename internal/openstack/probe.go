@@ -2,7 +2,6 @@ package openstack
 
 import (
 	"context"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,7 +40,10 @@ func (j *job) probeItself(ctx context.Context) (rolling.Reading, error) {
 	if !j.template.Check.Probes() && !s.running() {
 		return rolling.Reading{Health: rolling.Down, Detail: "status " + s.Status}, nil
 	}
-	return j.template.Check.Probe(ctx, j.facts()), nil
+	if reading, err := j.probeUnits(ctx); err != nil || reading.Health != rolling.Up {
+		return reading, err
+	}
+	return j.template.Check.Probe(ctx, j.target()), nil
 }
 
 func (j *job) probeWithPools(ctx context.Context) (rolling.Reading, error) {
@@ -75,18 +77,21 @@ func (j *job) readConsole(ctx context.Context) (rolling.Reading, error) {
 	return rolling.Reading{Health: rolling.Up}, nil
 }
 
-// Evidence implements [rolling.Driver] with the end of the console.
+// Evidence implements [rolling.Driver] with the end of the units' journal, or else of the console.
 func (d *Driver) Evidence(ctx context.Context, m rolling.Member) []rolling.Exhibit {
 	const lines, limit = 20, 15 * time.Second
 	j := d.job(m, false)
 	if s := j.parts().server; s == nil || s.Status == statusBuild || s.Status == statusError {
 		return nil
 	}
-	if _, known := d.Templates[m.Revision]; !known || j.template.Shape.WriteOnly() {
+	if journal := j.journal(ctx); len(journal) > 0 {
+		return journal
+	}
+	if _, known := d.Templates[m.Revision]; !known || j.template.WriteOnly() {
 		// A script can print any part of itself in any form, so no filter would do (P10).
 		return []rolling.Exhibit{{
 			Title: "Its console is not quoted",
-			Text:  "It could show write-only user data. To read it, set rollout.keep_failed and run `openstack console log show`.",
+			Text:  "It could show write-only content. To read it, set rollout.keep_failed and run `openstack console log show`.",
 		}}
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
 // Resolve finds the ids behind the shape's names, and reports every name that

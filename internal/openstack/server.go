@@ -207,6 +207,7 @@ func (j *job) deleteServer(ctx context.Context) error {
 	if s == nil {
 		return nil
 	}
+	j.disconnect()
 	return j.fleet.deleteServer(ctx, s.ID)
 }
 

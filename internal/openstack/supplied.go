@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
 // CheckFree makes sure that the addresses and volumes that the user gives these

@@ -4,23 +4,50 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 // Template is all that is needed to build and judge a member of one revision.
 // Its JSON form is stored, so fields keep their names.
 type Template struct {
-	Shape    Shape        `json:"shape"`
-	Check    health.Check `json:"check"`
-	Resolved Resolved     `json:"resolved"`
+	Shape    Shape         `json:"shape"`
+	Units    systemd.Units `json:"units,omitempty"`
+	Check    health.Check  `json:"check"`
+	Resolved Resolved      `json:"resolved"`
 	// Identities serve a slot for which the configuration no longer has a value.
 	Identities Identities `json:"identities,omitzero"`
 }
 
-// Shape is what a member is. Its JSON names go into the revision: renaming one,
+// unitsMark parts the server's revision from that of its units.
+const unitsMark = "+"
+
+// Revision is that of the shape, and then that of the units if there are any.
+func (t Template) Revision() string {
+	if len(t.Units) == 0 {
+		return t.Shape.Revision()
+	}
+	return t.Shape.Revision() + unitsMark + t.Units.Revision()
+}
+
+// WriteOnly reports whether a stored copy is not enough to build a member.
+func (t Template) WriteOnly() bool { return t.Shape.WriteOnly() || t.Units.WriteOnly() }
+
+// HasUnits reports whether the members of a revision have units.
+func HasUnits(revision string) bool { return strings.Contains(revision, unitsMark) }
+
+// SameServer reports whether two revisions differ in their units at most.
+func SameServer(a, b string) bool {
+	a, _, _ = strings.Cut(a, unitsMark)
+	b, _, _ = strings.Cut(b, unitsMark)
+	return a == b
+}
+
+// Shape is what a member's server is. Its JSON names go into the revision: renaming one,
 // or adding a field whose default is not its zero value, would roll every group (P7).
 type Shape struct {
 	Name     string `json:"name"`

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"maps"
 	"net/url"
 	"regexp"
 	"strings"
@@ -20,48 +21,78 @@ const (
 	shortest = 10 * time.Millisecond
 )
 
-func healthBlock() schema.Block {
+func groupHealthBlock() schema.Block {
+	arguments, checks := healthArguments(), probeBlocks()
+	maps.Copy(arguments, attributes{
+		"load_balancer": flagArg("Also require `ONLINE` from the monitor of each `load_balancer` pool. A pool with no monitor is an error. Default: `false`."),
+		"timeout": textArg("How long a new server may take to become `ACTIVE`, then to allow a login if it needs one, and then to become healthy. " +
+			"Also how long a rollout waits for members that block its budget. Default: `\"5m\"`."),
+		"repair": flagArg("Probe the members and their units at every refresh, and plan to replace those that fail three times in a row. " +
+			"It acts from the first refresh after it is applied. Default: `false`."),
+	})
+	checks["console"] = singleBlock("A line in the boot log, for runners that cannot reach the members. It shows that a member came up, not that it stays up.", attributes{
+		"pattern": textArg("A regular expression (RE2), in which `^` and `$` match at each line. Required."),
+	}, nil)
+	return singleBlock("What a member must pass. Every check that is given must pass. Probes go from the machine that runs Terraform to the member's "+
+		"floating IP, or else its address. Changing the block touches no member.", arguments, checks)
+}
+
+func hostHealthBlock() schema.Block {
+	arguments := healthArguments()
+	maps.Copy(arguments, attributes{
+		"timeout": textArg("How long a unit may take to start, and then to become healthy. " +
+			"Also how long a rollout waits for a new host to boot, for another rollout, and for hosts that block its budget. Default: `\"5m\"`."),
+		"repair": flagArg("Run the checks at every refresh, and plan to update the hosts that fail three times in a row. " +
+			"It acts from the first refresh after it is applied. Default: `false`."),
+	})
+	return singleBlock("What a host must pass, beyond its unit being active with no restart. Every check that is given must pass. Changing the block touches no host.",
+		arguments, probeBlocks())
+}
+
+func healthArguments() attributes {
+	return attributes{
+		"interval":         textArg("The time between probes. Default: `\"1s\"`."),
+		"min_healthy_time": textArg("How long a new or updated member must pass without a break before it counts. Default: `\"10s\"`."),
+	}
+}
+
+func probeBlocks() blocks {
 	probeTimeout := textArg("How long one probe may take. Default: `\"3s\"`.")
+	viaBastion := flagArg("Connect from the provider's SSH bastion, and never to a floating IP. Default: `false`.")
 	headers := mapArg("Request headers. `Host` also names the certificate that is expected.")
 	headers.Sensitive = true
-	return singleBlock("What a member must pass. Every check that is given must pass. Probes go from the machine that runs Terraform to the member's "+
-		"floating IP, or else its address. Changing the block touches no member.", attributes{
-		"load_balancer":    flagArg("Also require `ONLINE` from the monitor of each `load_balancer` pool. A pool with no monitor is an error. Default: `false`."),
-		"interval":         textArg("The time between probes. Default: `\"1s\"`."),
-		"min_healthy_time": textArg("How long a new member must pass without a break before it counts. Default: `\"10s\"`."),
-		"timeout": textArg("How long a new server may take to become `ACTIVE`, and then again to become healthy. " +
-			"Also how long a rollout waits for members that block its budget. Default: `\"5m\"`."),
-		"repair": flagArg("Probe the members at every refresh, and plan to replace those that fail three times in a row. " +
-			"It acts from the first refresh after it is applied. Default: `false`."),
-	}, blocks{
+	return blocks{
 		"http": singleBlock("A GET request. Redirects are not followed, and no proxy is used.", attributes{
-			"port":     numberArg("The port. Required."),
-			"path":     textArg("The path, with any query. Default: `\"/\"`."),
-			"scheme":   textArg("`\"http\"` or `\"https\"`. Default: `\"http\"`."),
-			"status":   textArg("The statuses that pass, such as `204`, `\"200,401\"` or `\"200-399\"`. Default: `\"200-299\"`."),
-			"body":     textArg("A regular expression (RE2) that the first MiB of the body must match."),
-			"headers":  headers,
-			"ca_cert":  textArg("PEM certificates to trust in place of the system's. Needs `https`."),
-			"insecure": flagArg("Accept any certificate. Needs `https`. Default: `false`."),
-			"timeout":  probeTimeout,
+			"port":        numberArg("The port. Required."),
+			"path":        textArg("The path, with any query. Default: `\"/\"`."),
+			"scheme":      textArg("`\"http\"` or `\"https\"`. Default: `\"http\"`."),
+			"status":      textArg("The statuses that pass, such as `204`, `\"200,401\"` or `\"200-399\"`. Default: `\"200-299\"`."),
+			"body":        textArg("A regular expression (RE2) that the first MiB of the body must match."),
+			"headers":     headers,
+			"ca_cert":     textArg("PEM certificates to trust in place of the system's. Needs `https`."),
+			"insecure":    flagArg("Accept any certificate. Needs `https`. Default: `false`."),
+			"timeout":     probeTimeout,
+			"via_bastion": viaBastion,
 		}, nil),
-		"tcp": singleBlock("A TCP connection.", attributes{"port": numberArg("The port. Required."), "timeout": probeTimeout}, nil),
+		"tcp": singleBlock("A TCP connection.", attributes{"port": numberArg("The port. Required."), "timeout": probeTimeout, "via_bastion": viaBastion}, nil),
 		"command": singleBlock("A command that must exit with 0. It gets the member's facts as `ROLLING_*` variables.", attributes{
 			"run":     textArg("The command, for `/bin/sh` (`cmd` on Windows). Required."),
 			"on":      onArg(),
 			"timeout": textArg("How long one run may take. Default: `\"30s\"`."),
 		}, nil),
-		"console": singleBlock("A line in the boot log, for runners that cannot reach the members. It shows that a member came up, not that it stays up.", attributes{
-			"pattern": textArg("A regular expression (RE2), in which `^` and `$` match at each line. Required."),
-		}, nil),
-	})
+	}
 }
 
 func onArg() schema.Attribute {
-	return textArg("Where the command runs. The only option, and the default, is `\"local\"`: the machine that runs Terraform.")
+	return textArg("Where the command runs: `\"local\"`, on the machine that runs Terraform, or `\"member\"`, over SSH and as root " +
+		"(for a `rolling_unit` with `scope = \"user\"`, as the login user). Default: `\"local\"`.")
 }
 
-// readHealth returns the check, and fills in the policy's timings.
+func readOn(block value) (onMember bool) {
+	return block.get("on").choice("local", "local", "member") == "member"
+}
+
+// readHealth returns the checks that every resource has, and fills in the policy's timings.
 func readHealth(v value, policy *rolling.Policy) health.Check {
 	policy.Interval = v.get("interval").duration(time.Second, shortest)
 	policy.MinHealthy = v.get("min_healthy_time").duration(10*time.Second, 0)
@@ -70,16 +101,17 @@ func readHealth(v value, policy *rolling.Policy) health.Check {
 		v.get("timeout").errorf("A member must be healthy for %s (min_healthy_time) within %s, which none can. Raise timeout, or lower min_healthy_time.",
 			policy.MinHealthy, policy.Timeout)
 	}
-	check := health.Check{LoadBalancer: v.get("load_balancer").flag(false), Console: readPattern(v.get("console").need("pattern"))}
+	var check health.Check
 	if block := v.get("http"); block.present() {
 		check.HTTP = readHTTP(block)
 	}
 	if block := v.get("tcp"); block.present() {
-		check.TCP = &health.TCP{Port: block.need("port").port(), Timeout: block.get("timeout").duration(defaultProbeTimeout, shortest)}
+		check.TCP = &health.TCP{
+			Port: block.need("port").port(), Timeout: block.get("timeout").duration(defaultProbeTimeout, shortest), ViaBastion: block.get("via_bastion").flag(false),
+		}
 	}
 	if block := v.get("command"); block.present() {
-		block.get("on").choice("local", "local")
-		check.Command = &health.Command{Run: block.need("run").word(), Timeout: block.get("timeout").duration(30*time.Second, shortest)}
+		check.Command = &health.Command{Run: block.need("run").word(), OnMember: readOn(block), Timeout: block.get("timeout").duration(30*time.Second, shortest)}
 	}
 	return check
 }
@@ -97,7 +129,7 @@ func readHTTP(v value) *health.HTTP {
 		Scheme: v.get("scheme").choice("http", "http", "https"), Port: v.need("port").port(), Path: cmp.Or(v.get("path").text(), "/"),
 		Body: readPattern(v.get("body")), Headers: v.get("headers").texts(),
 		CACert: v.get("ca_cert").word(), Insecure: v.get("insecure").flag(false),
-		Timeout: v.get("timeout").duration(defaultProbeTimeout, shortest),
+		Timeout: v.get("timeout").duration(defaultProbeTimeout, shortest), ViaBastion: v.get("via_bastion").flag(false),
 	}
 	var err error
 	h.Status, err = health.ParseStatus(cmp.Or(v.get("status").word(), "200-299"))

@@ -9,7 +9,7 @@ import (
 )
 
 func hookBlock() schema.Block {
-	return repeatedBlock("A command to run at a point in each member's life, also on scale-in and destroy. It runs at least once, so it must be safe to repeat. "+
+	return repeatedBlock("A command to run at a point in each member's life, also when it is removed. It runs at least once, so it must be safe to repeat. "+
 		"It gets the member's facts as `ROLLING_*` variables.", attributes{
 		"when":    schema.StringAttribute{Required: true, MarkdownDescription: "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`."},
 		"run":     schema.StringAttribute{Required: true, MarkdownDescription: "The command, for `/bin/sh` (`cmd` on Windows)."},
@@ -23,10 +23,10 @@ func hookBlock() schema.Block {
 func readHooks(v value) []hook.Hook {
 	var hooks []hook.Hook
 	for _, block := range v.items() {
-		block.get("on").choice("local", "local")
 		hooks = append(hooks, hook.Hook{
 			When:     hook.When(block.get("when").choice("", string(hook.AfterHealthy), string(hook.BeforeStop), string(hook.AfterDelete))),
 			Run:      block.get("run").word(),
+			OnMember: readOn(block),
 			Timeout:  block.get("timeout").duration(5*time.Minute, shortest),
 			Continue: block.get("on_failure").choice("fail", "fail", "continue") == "continue",
 		})

@@ -1,29 +1,75 @@
 package provider
 
 import (
+	"maps"
+
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-func rolloutBlock() schema.Block {
-	return singleBlock("How members are replaced. Changing it touches no member.", attributes{
+func groupRolloutBlock() schema.Block {
+	arguments := paceArguments()
+	maps.Copy(arguments, attributes{
 		"max_surge": textArg("How many servers may exist beyond `size`: a count, or a percentage such as `\"25%\"`, rounded up. " +
 			"Default: `1`, or `0` with `stable_identity`."),
 		"max_unavailable": textArg("How many members may be out of service: a count, or a percentage, rounded down. Members that are already down count. " +
 			"If rounding leaves both limits at 0, this becomes 1. Default: `0`, or `1` with `stable_identity`."),
+		"keep_failed": flagArg("Keep the server whose failure stopped the rollout, out of the load balancer, until the next apply. " +
+			"It takes one place of the budget, so with `max_surge = 0` its slot is not refilled. Default: `false`."),
+	})
+	return singleBlock("How members are replaced. Changing it touches no member.", arguments, nil)
+}
+
+func hostRolloutBlock() schema.Block {
+	arguments := paceArguments()
+	maps.Copy(arguments, attributes{
+		"max_unavailable": textArg("How many hosts may be in mid-update or down: a count, or a percentage, rounded down to no less than 1. " +
+			"`0` needs an `on_change` that keeps a host serving, and updates one at a time. Default: `1`."),
+		"keep_failed": flagArg("Leave the host whose failure stopped the rollout as it is, to debug. Default: `false`."),
+	})
+	return singleBlock("How hosts are updated. Changing it touches no host.", arguments, nil)
+}
+
+func paceArguments() attributes {
+	return attributes{
 		"canary": textArg("How many members of a new revision must be proven before the rest start: a count, or a percentage, rounded up. " +
 			"`0` turns it off. A first create starts all members at once. Default: `1`."),
-		"lockstep": flagArg("Replace whole batches, one after another. Default: `false`, which reuses a freed place at once."),
+		"lockstep": flagArg("Roll whole batches, one after another. Default: `false`, which reuses a freed place at once."),
 		"pause":    textArg("How long to wait after the canary, and between lockstep batches. Default: `\"0s\"`."),
 		"update_limit": textArg("Hold the rollout, with an empty plan, once this many members have the new revision: a count, or a percentage, rounded up. " +
 			"Raise it to promote. Default: `\"100%\"`."),
 		"max_failures": numberArg("How many failed attempts are retried before the rollout stops. Default: `0`."),
 		"on_failure": textArg("`\"halt\"` undoes the failed member and keeps the good new ones. " +
 			"`\"rollback\"` returns every member to the last good revision. Default: `\"halt\"`."),
-		"keep_failed": flagArg("Keep the server whose failure stopped the rollout, out of the load balancer, until the next apply. " +
-			"It takes one place of the budget, so with `max_surge = 0` its slot is not refilled. Default: `false`."),
-	}, nil)
+	}
+}
+
+func readPace(v value, size int) rolling.Policy {
+	return rolling.Policy{
+		Canary:      v.get("canary").amount(rolling.Amount{Value: 1}).RoundedUp(size),
+		Lockstep:    v.get("lockstep").flag(false),
+		Pause:       v.get("pause").duration(0, 0),
+		UpdateLimit: v.get("update_limit").amount(rolling.Amount{Value: 100, Percent: true}).RoundedUp(size),
+		MaxFailures: v.get("max_failures").integer(0, 0, 10_000),
+		Rollback:    v.get("on_failure").choice("halt", "halt", "rollback") == "rollback",
+		KeepFailed:  v.get("keep_failed").flag(false),
+	}
+}
+
+// readHostRollout gives a budget of 0 only where that was asked for.
+func readHostRollout(v value, size int) rolling.Policy {
+	policy := readPace(v, size)
+	if unavailable := v.get("max_unavailable").amount(rolling.Amount{Value: 1}); unavailable.Value > 0 {
+		policy.MaxUnavailable = max(1, unavailable.RoundedDown(size))
+	}
+	return policy
+}
+
+func checkPause(v value) {
+	if v.known() && v.get("pause").duration(0, 0) > 0 && !v.get("lockstep").flag(false) && v.get("canary").amount(rolling.Amount{Value: 1}).Value == 0 {
+		v.get("pause").errorf("A pause comes after the canary and between lockstep batches, and there is neither. Set canary or lockstep, or remove it.")
+	}
 }
 
 // readRollout leaves the policy's health timings to [readHealth].
@@ -33,16 +79,8 @@ func readRollout(v value, size int, exclusive bool) rolling.Policy {
 		surge, unavailable = unavailable, surge
 	}
 	surge, unavailable = v.get("max_surge").amount(surge), v.get("max_unavailable").amount(unavailable)
-	policy := rolling.Policy{
-		Canary:      v.get("canary").amount(rolling.Amount{Value: 1}).RoundedUp(size),
-		Lockstep:    v.get("lockstep").flag(false),
-		Pause:       v.get("pause").duration(0, 0),
-		UpdateLimit: v.get("update_limit").amount(rolling.Amount{Value: 100, Percent: true}).RoundedUp(size),
-		MaxFailures: v.get("max_failures").integer(0, 0, 10_000),
-		Rollback:    v.get("on_failure").choice("halt", "halt", "rollback") == "rollback",
-		KeepFailed:  v.get("keep_failed").flag(false),
-		Exclusive:   exclusive,
-	}
+	policy := readPace(v, size)
+	policy.Exclusive = exclusive
 	policy.MaxSurge, policy.MaxUnavailable, _ = rolling.Budget(size, surge, unavailable)
 	return policy
 }
@@ -56,8 +94,6 @@ func checkBudget(v value, size int, policy rolling.Policy) {
 			"Remove max_surge, and use max_unavailable.")
 	case width == 0:
 		v.get("max_unavailable").errorf("%s. Set max_unavailable = 1 to replace one member at a time, or raise max_surge.", rolling.ErrNoBudget)
-	case policy.Pause > 0 && !policy.Lockstep && v.get("canary").amount(rolling.Amount{Value: 1}).Value == 0:
-		v.get("pause").errorf("A pause comes after the canary and between lockstep batches, and there is neither. Set canary or lockstep, or remove it.")
 	case width == 1 && size > 1 && policy.KeepFailed && policy.Rollback:
 		v.get("keep_failed").errorf("A kept server takes the budget's only place, and a rollback needs another. Raise max_surge or max_unavailable by one, or drop one of the two.")
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
 func timeoutsBlock(ctx context.Context) schema.Block {

@@ -6,8 +6,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/group"
-	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
 // addError turns an error into diagnostics. The summary serves for errors that bring none.

@@ -12,16 +12,18 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 )
 
 // readGroup reads and validates a configuration.
-func readGroup(v value) group.Spec {
+func readGroup(v value, local sources) group.Spec {
 	spec := group.Spec{Size: v.get("size").integer(0, 0, group.MaxSize), Hooks: readHooks(v.get("hook"))}
 	spec.Shape.Name = readName(v.get("name"))
 	spec.Shape.Triggers = v.get("triggers").texts()
 	spec.Shape.Stable = v.get("stable_identity").flag(false)
 	readUserData(v, &spec)
 	readOpenStack(v, &spec)
+	spec.Units = readGroupUnits(v.get("unit"), local)
 	spec.Identities.Triggers = readBySlot(v, "member_triggers", spec.Size)
 	spec.Adopt = readAdopt(v, spec.Size)
 
@@ -30,26 +32,42 @@ func readGroup(v value) group.Spec {
 	if v.get("size").known() && v.get("stable_identity").known() && rollout.known() {
 		checkBudget(rollout, spec.Size, spec.Policy)
 	}
+	checkPause(rollout)
 	spec.Check, spec.Repair = readHealth(health, &spec.Policy), health.get("repair").flag(false)
+	spec.Check.LoadBalancer, spec.Check.Console = health.get("load_balancer").flag(false), readPattern(health.get("console").need("pattern"))
 	checkTimeouts(v.get("timeouts"))
 
+	for i, block := range v.get("hook").items() {
+		if h := spec.Hooks[i]; h.OnMember && h.When == hook.AfterDelete {
+			block.get("on").errorf(`The server is gone by then. Use on = "local", or when = "before_stop".`)
+		}
+	}
 	if spec.Check.LoadBalancer && v.get("openstack").get("load_balancer").empty() {
 		health.get("load_balancer").errorf("There is no pool to ask. Add a load_balancer block to the openstack block, or remove this.")
 	}
-	if spec.Repair && health.known() && !spec.Check.Probes() && !spec.Check.LoadBalancer {
+	if spec.Repair && health.known() && !spec.Check.Probes() && !spec.Check.LoadBalancer && v.get("unit").empty() {
 		health.get("repair").errorf("There is nothing to probe. Add http, tcp, command or load_balancer, or remove this. Lost and stopped servers are repaired without it.")
 	}
 	if spec.Policy.Rollback && spec.Shape.WriteOnly() {
 		rollout.get("on_failure").errorf(`A rollback needs the earlier script, and user_data_wo is never stored. Use on_failure = "halt", or user_data.`)
+	}
+	if spec.Policy.Rollback && spec.Units.WriteOnly() {
+		rollout.get("on_failure").errorf(`A rollback may have to build a member with the earlier files, and content_wo is never stored. Use on_failure = "halt", or content.`)
 	}
 	return spec
 }
 
 // readState reads the configuration that a state holds. It was valid when it
 // was applied, and after an import most of it is absent.
-func readState(raw tftypes.Value) (group.Spec, value) {
+func readState(raw tftypes.Value, record group.Record) (group.Spec, value) {
 	v := rootValue(raw, &diag.Diagnostics{})
-	return readGroup(v), v
+	spec := readGroup(v, skipSources)
+	if stored := record.Templates[v.get("revision").text()].Units; len(stored) == len(spec.Units) {
+		for i := range stored {
+			spec.Units[i] = withStoredFiles(spec.Units[i], stored[i])
+		}
+	}
+	return spec, v
 }
 
 // storable reports whether Nova's database can hold the text, which it keeps in three bytes a character.

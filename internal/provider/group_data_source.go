@@ -63,7 +63,7 @@ func (d *groupDataSource) Read(ctx context.Context, req datasource.ReadRequest, 
 	}
 	var record group.Record
 	if err == nil {
-		record, err = group.Refresh(ctx, cloud, id, group.Spec{}, group.Record{})
+		record, err = group.Refresh(ctx, group.Reach{Cloud: cloud}, id, group.Spec{}, group.Record{})
 	}
 	if err != nil {
 		addError(&resp.Diagnostics, "Cannot read the group", err)

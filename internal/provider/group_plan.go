@@ -12,7 +12,7 @@ import (
 )
 
 func (r *groupResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
-	readGroup(rootValue(req.Config.Raw, &resp.Diagnostics))
+	readGroup(rootValue(req.Config.Raw, &resp.Diagnostics), checkSources)
 }
 
 // ModifyPlan goes by the configuration, the state and what Read recorded. It asks
@@ -24,13 +24,14 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		return
 	}
 	config := rootValue(req.Config.Raw, diags)
-	change := group.Change{Spec: readGroup(config)}
+	change := group.Change{Spec: readGroup(config, loadSources)}
 	planned := fields{"id": unknown(tftypes.String)}
 	if !req.State.Raw.IsNull() {
-		change.Prior, _ = readState(req.State.Raw)
 		change.Record = loadRecord(ctx, req.Private, diags)
+		change.Prior, _ = readState(req.State.Raw, change.Record)
 		planned["id"] = fieldsOf(req.State.Raw)["id"]
 	}
+	r.connection.checkBastion(change.Spec.Check, config.get("health"))
 	if diags.HasError() {
 		return
 	}
@@ -48,29 +49,9 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		r.review(ctx, change, preview, diags)
 	case certain:
 		r.review(ctx, change, preview, diags)
-		planned["rollout_summary"] = plannedSummary(req, planned, preview)
+		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)
 	}
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
-}
-
-// plannedSummary keeps the last summary while there is nothing to do, or the
-// plan would never be empty. Where only the summary could show that there is
-// work, and it reads as before, it is unknown instead.
-func plannedSummary(req resource.ModifyPlanRequest, planned fields, preview group.Preview) tftypes.Value {
-	summary := textValue(preview.Summary)
-	if req.State.Raw.IsNull() {
-		return summary
-	}
-	last := fieldsOf(req.State.Raw)["rollout_summary"]
-	unchanged := with(with(req.Plan.Raw, planned), fields{"rollout_summary": last}).Equal(req.State.Raw)
-	switch {
-	case unchanged && !preview.Work:
-		return last
-	case unchanged && summary.Equal(last):
-		return unknown(tftypes.String)
-	default:
-		return summary
-	}
 }
 
 // doubt is how much of a plan its unknown values leave open.
@@ -85,11 +66,14 @@ const (
 // uncertainty leaves members known wherever it can: an unknown member makes
 // Terraform replace the resources that are built from it.
 func uncertainty(config value) doubt {
-	harmless := []string{"user_data_wo", "hook", "timeouts", "deletion_protection", "openstack", "health"}
+	harmless := []string{"user_data_wo", "hook", "timeouts", "deletion_protection", "openstack", "health", "unit"}
 	for name := range fieldsOf(config.raw) {
 		if !slices.Contains(harmless, name) && !config.get(name).known() {
 			return whoGoes
 		}
+	}
+	if units := config.get("unit"); !units.raw.IsKnown() || slices.ContainsFunc(units.items(), func(u value) bool { return !unitIsKnown(u) }) {
+		return whoGoes
 	}
 	block := config.get("openstack")
 	if !block.present() || !config.get("health").get("repair").known() || !block.get("load_balancer").raw.IsKnown() {
@@ -159,7 +143,7 @@ func (r *groupResource) checkKnownNames(ctx context.Context, change group.Change
 }
 
 func refuseIfProtected(state tftypes.Value, diags *diag.Diagnostics) {
-	if spec, v := readState(state); v.get("deletion_protection").flag(false) {
+	if spec, v := readState(state, group.Record{}); v.get("deletion_protection").flag(false) {
 		diags.AddError("The group is protected", "The group "+spec.Shape.Name+" has deletion_protection = true. To destroy it, first apply deletion_protection = false.")
 	}
 }

@@ -8,10 +8,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
-	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/group"
-	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -34,31 +33,15 @@ func (r *groupResource) Configure(_ context.Context, req resource.ConfigureReque
 	r.connection, _ = req.ProviderData.(*connection)
 }
 
-// operate runs one of the operation's methods within its time limit, and reports whether it succeeded.
-func (r *groupResource) operate(ctx context.Context, op *group.Operation, root value, name string, method func(context.Context) error, diags *diag.Diagnostics) bool {
-	changing.Add(1)
-	defer changing.Add(-1)
-	ctx, cancel := withTimeout(ctx, root, name)
-	defer cancel()
-
-	sink, err := progress.Open(op.Spec.Shape.Name, op.ID)
-	if err != nil {
-		addError(diags, "Cannot write events", err)
-		return false
-	}
-	defer func() { _ = sink.Close() }()
-	op.Events = func(event rolling.Event) {
-		sink.Write(event)
-		tflog.Info(ctx, progress.Line(op.Spec.Shape.Name, event), map[string]any{"event": event.Type, "slot": event.Slot, "revision": event.Revision})
-	}
-	if op.Cloud, err = r.connection.cloud(ctx); err != nil {
-		addError(diags, cannotConnect, err)
-		return false
-	}
-	err = method(ctx)
-	addNotices(diags, op.Notices)
-	addError(diags, "Cannot "+name+" the group", err)
-	return err == nil
+func (r *groupResource) operate(ctx context.Context, op *group.Operation, root value, verb string, method func(context.Context) error, diags *diag.Diagnostics) bool {
+	return operation{verb: verb, noun: "group", name: op.Spec.Shape.Name, id: op.ID, root: root, log: &op.Log}.run(ctx, func(ctx context.Context) error {
+		cloud, err := r.connection.cloud(ctx)
+		if err != nil {
+			return &report.Error{Summary: cannotConnect, Detail: err.Error()}
+		}
+		op.Reach = group.Reach{Cloud: cloud, SSH: r.connection.ssh}
+		return method(ctx)
+	}, diags)
 }
 
 // appliedState is the plan with its unknown values filled in.
@@ -69,8 +52,8 @@ func appliedState(plan tftypes.Value, op *group.Operation, summary string) tftyp
 }
 
 func (r *groupResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	config := rootValue(req.Config.Raw, &resp.Diagnostics)
-	op := &group.Operation{Change: group.Change{Spec: readGroup(config)}, ID: group.NewID(), Unsaved: true}
+	config := plannedConfig(req.Plan.Raw, req.Config.Raw, &resp.Diagnostics)
+	op := &group.Operation{Change: group.Change{Spec: readGroup(config, loadSources)}, ID: rolling.NewOwner(), Unsaved: true}
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -92,15 +75,15 @@ func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		// The plan goes by the last reading, and the apply stops if that is stale.
 		return
 	}
-	spec, state := readState(req.State.Raw)
 	record := loadRecord(ctx, req.Private, &resp.Diagnostics)
+	spec, state := readState(req.State.Raw, record)
 	ctx, cancel := withTimeout(ctx, state, "read")
 	defer cancel()
 	cloud, err := r.connection.cloud(ctx)
 	if addError(&resp.Diagnostics, cannotConnect, err); resp.Diagnostics.HasError() {
 		return
 	}
-	if record, err = group.Refresh(ctx, cloud, state.get("id").text(), spec, record); err != nil {
+	if record, err = group.Refresh(ctx, group.Reach{Cloud: cloud, SSH: r.connection.ssh}, state.get("id").text(), spec, record); err != nil {
 		addError(&resp.Diagnostics, "Cannot read the group", err)
 		return
 	}
@@ -115,9 +98,10 @@ func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 }
 
 func (r *groupResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	config := rootValue(req.Config.Raw, &resp.Diagnostics)
-	prior, state := readState(req.State.Raw)
-	change := group.Change{Prior: prior, Spec: readGroup(config), Record: loadRecord(ctx, req.Private, &resp.Diagnostics)}
+	config := plannedConfig(req.Plan.Raw, req.Config.Raw, &resp.Diagnostics)
+	record := loadRecord(ctx, req.Private, &resp.Diagnostics)
+	prior, state := readState(req.State.Raw, record)
+	change := group.Change{Prior: prior, Spec: readGroup(config, loadSources), Record: record}
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -134,8 +118,9 @@ func (r *groupResource) Update(ctx context.Context, req resource.UpdateRequest, 
 func (r *groupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	// A replacement gets here without a plan to destroy.
 	refuseIfProtected(req.State.Raw, &resp.Diagnostics)
-	spec, state := readState(req.State.Raw)
-	change := group.Change{Prior: spec, Spec: spec, Record: loadRecord(ctx, req.Private, &resp.Diagnostics)}
+	record := loadRecord(ctx, req.Private, &resp.Diagnostics)
+	spec, state := readState(req.State.Raw, record)
+	change := group.Change{Prior: spec, Spec: spec, Record: record}
 	if resp.Diagnostics.HasError() {
 		return
 	}

@@ -11,12 +11,9 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 	writeOnly := textArg("A bootstrap script that is kept out of the state and the plan. A change to it rolls nothing: change `user_data_wo_version` for that. " +
 		"As no copy is stored, a failed rollout cannot be undone. Needs Terraform or OpenTofu 1.11.")
 	writeOnly.WriteOnly, writeOnly.Sensitive = true, true
-	computed := func(description string) schema.Attribute {
-		return schema.StringAttribute{Computed: true, MarkdownDescription: description}
-	}
 	member := attributes{}
 	for name, description := range memberFields {
-		member[name] = computed(description)
+		member[name] = computedText(description)
 	}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A group of like servers that are replaced a few at a time, each proven healthy before the next is touched.",
@@ -36,9 +33,9 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 				"An entry acts once, and can be removed afterwards."),
 			"deletion_protection": flagArg("Refuse to destroy the group until this is applied as `false`. It does not stop scaling in. Default: `false`."),
 
-			"id":              computed("The mark on every object of the group. It is what `terraform import` takes."),
-			"revision":        computed("A hash of what a member is: everything whose change rolls the group."),
-			"rollout_summary": computed("One line on what the planned apply will do, or the last one did."),
+			"id":              computedText("The mark on every object of the group. It is what `terraform import` takes."),
+			"revision":        computedText("A hash of what a member is: everything whose change rolls the group. With `unit` blocks, a `+` and a hash of those follow."),
+			"rollout_summary": computedText("One line on what the planned apply will do, or the last one did."),
 			"pending": schema.Int64Attribute{
 				Computed: true, MarkdownDescription: "How many slots are not yet as configured. After an apply that succeeded, these are the ones that `update_limit` holds.",
 			},
@@ -50,8 +47,9 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 		},
 		Blocks: blocks{
 			"openstack": openstackBlock(),
-			"rollout":   rolloutBlock(),
-			"health":    healthBlock(),
+			"unit":      groupUnitBlock(),
+			"rollout":   groupRolloutBlock(),
+			"health":    groupHealthBlock(),
 			"hook":      hookBlock(),
 			"timeouts":  timeoutsBlock(ctx),
 		},

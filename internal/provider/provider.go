@@ -6,15 +6,16 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 )
 
 type rollingProvider struct{ version string }
@@ -24,20 +25,14 @@ func New(version string) func() provider.Provider {
 	return func() provider.Provider { return &rollingProvider{version: version} }
 }
 
-// changing counts the creates, updates and deletes in flight.
-var changing atomic.Int32
-
-// Busy reports whether anything is being changed.
-func Busy() bool { return changing.Load() > 0 }
-
 func (p *rollingProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
 	resp.TypeName, resp.Version = "rolling", p.version
 }
 
 func (p *rollingProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Replaces servers a few at a time, and proves each healthy before it touches the next.",
-		Blocks:              map[string]schema.Block{"openstack": openstackProviderBlock()},
+		MarkdownDescription: "Replaces servers and updates systemd units a few at a time, and proves each healthy before it touches the next.",
+		Blocks:              map[string]schema.Block{"openstack": openstackProviderBlock(), "ssh": sshProviderBlock()},
 	}
 }
 
@@ -46,15 +41,19 @@ func (p *rollingProvider) Configure(ctx context.Context, req provider.ConfigureR
 	if c.known {
 		var model struct {
 			OpenStack *openstackProviderModel `tfsdk:"openstack"`
+			SSH       *sshProviderModel       `tfsdk:"ssh"`
 		}
 		resp.Diagnostics.Append(req.Config.Get(ctx, &model)...)
-		c.config = model.OpenStack.config()
+		c.config, c.ssh = model.OpenStack.config(), remote.NewPool(model.SSH.config())
 	}
 	resp.ResourceData, resp.DataSourceData = c, c
 }
 
 func (p *rollingProvider) Resources(context.Context) []func() resource.Resource {
-	return []func() resource.Resource{func() resource.Resource { return &groupResource{} }}
+	return []func() resource.Resource{
+		func() resource.Resource { return &groupResource{} },
+		func() resource.Resource { return &unitResource{} },
+	}
 }
 
 func (p *rollingProvider) DataSources(context.Context) []func() datasource.DataSource {
@@ -66,6 +65,7 @@ type connection struct {
 	userAgent string
 	known     bool
 	config    auth.Config
+	ssh       *remote.Pool
 
 	mu      sync.Mutex
 	session *openstack.Cloud
@@ -73,9 +73,17 @@ type connection struct {
 
 func (c *connection) ready() bool { return c != nil && c.known }
 
+var errUnknownProvider = errors.New("the provider block depends on values that are not known yet; apply what it depends on first, with -target")
+
+func (c *connection) checkBastion(check health.Check, block value) {
+	if c.ready() && check.NeedsBastion() && !c.ssh.HasBastion() {
+		block.errorQuietly("via_bastion needs a bastion block in the provider's ssh block. Add one, or remove via_bastion.")
+	}
+}
+
 func (c *connection) cloud(ctx context.Context) (*openstack.Cloud, error) {
 	if !c.ready() {
-		return nil, errors.New("the provider block depends on values that are not known yet; apply what it depends on first, with -target")
+		return nil, errUnknownProvider
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -114,7 +114,7 @@ func sshProviderBlock() schema.Block {
 
 func sshBastionBlock() schema.Block {
 	arguments := map[string]schema.Attribute{
-		"address": sshArgument("The bastion's name or IP address, without a port. Required.", sshCheck{"a name or an IP address", checkBastionAddress}),
+		"address": sshArgument("The bastion's name or IP address, without a port. Required.", sshCheck{"a name or an IP address", checkAddress}),
 		"user":    sshArgument("The user to log in as. Defaults to that of the `ssh` block."),
 		"host_key": sshArgument("The bastion's public key, as `ssh-ed25519 AAAA...` or as lines of `known_hosts`. "+
 			"Defaults to what `known_hosts` has for it, whatever `host_keys` says.",
@@ -163,7 +163,7 @@ func parseConnectTimeout(text string) (time.Duration, error) {
 	return timeout, nil
 }
 
-func checkBastionAddress(address string) error {
+func checkAddress(address string) error {
 	address = strings.TrimSpace(address)
 	if address == "" {
 		return errors.New("it is empty; give it a value, or leave the bastion block out")

@@ -37,6 +37,10 @@ func mapArg(description string) schema.MapAttribute {
 	return schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description}
 }
 
+func computedText(description string) schema.StringAttribute {
+	return schema.StringAttribute{Computed: true, MarkdownDescription: description}
+}
+
 func singleBlock(description string, arguments attributes, inner blocks) schema.Block {
 	return schema.SingleNestedBlock{MarkdownDescription: description, Attributes: arguments, Blocks: inner}
 }

@@ -33,6 +33,11 @@ func rootValue(raw tftypes.Value, diags *diag.Diagnostics) value {
 
 func (v value) known() bool { return v.raw.IsFullyKnown() }
 
+// allKnown reports whether the named parts are known.
+func (v value) allKnown(names ...string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !v.get(name).known() })
+}
+
 // absent reports a value that is known to be unset.
 func (v value) absent() bool { return v.raw.IsKnown() && v.raw.IsNull() }
 
@@ -87,6 +92,13 @@ func (v value) fail(err error) {
 	}
 }
 
+// failQuietly is fail for text that may hold secrets.
+func (v value) failQuietly(err error) {
+	if err != nil {
+		v.errorQuietly("%s.", err)
+	}
+}
+
 // need reports the missing argument of a block that is there. The schema cannot
 // require it, as Terraform would then require it where the block is absent.
 func (v value) need(name string) value {
@@ -107,11 +119,18 @@ func (v value) oneOf(optional bool, names ...string) {
 			unset++
 		}
 	}
-	list := strings.Join(names, ", ")
-	if set > 1 {
-		v.diags.AddAttributeError(v.path, "Conflicting arguments", "Set only one of "+list+".")
-	} else if v.present() && !optional && unset == len(names) {
-		v.errorf("Set one of %s.", list)
+	summary, detail := "Conflicting arguments", "Set only one of "
+	if set <= 1 {
+		if !v.present() || optional || unset < len(names) {
+			return
+		}
+		summary, detail = "Missing argument", "Set one of "
+	}
+	detail += strings.Join(names, ", ") + "."
+	if v.path.Equal(path.Empty()) {
+		v.diags.AddError(summary, detail)
+	} else {
+		v.diags.AddAttributeError(v.path, summary+" in "+v.path.String(), detail)
 	}
 }
 

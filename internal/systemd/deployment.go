@@ -34,6 +34,8 @@ type Deployment struct {
 	// attempt is what was last installed, and since when by the host's clock.
 	attempt install
 	since   string
+	// due is how the units are still to take up their files.
+	due OnChange
 }
 
 // Deployment returns the owner's unit on a host that has been read.

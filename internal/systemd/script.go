@@ -37,8 +37,11 @@ func (s *script) each(format string, list []string) {
 
 func (s *script) line(text string) { s.WriteString(text + "\n") }
 
+// StateDirectory holds the records of system units.
+const StateDirectory = "/var/lib/rolling"
+
 const systemScope = `
-state=/var/lib/rolling
+state=` + StateDirectory + `
 scope=--system
 `
 

@@ -186,7 +186,7 @@ func (d *Deployment) validate(ctx context.Context, u Unit, stage string) error {
 		if validator == "" {
 			continue
 		}
-		state := "/var/lib/rolling"
+		state := StateDirectory
 		if u.User {
 			state = path.Join(d.home(), ".local/state/rolling")
 		}

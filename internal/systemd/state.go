@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -170,7 +171,7 @@ func (d *Deployment) Journal(ctx context.Context) []rolling.Exhibit {
 	if strings.TrimSpace(output) == "" {
 		return nil
 	}
-	title := "The end of its journal"
+	title := "The end of the journal of " + current.Name
 	if current.Secret {
 		title += " (systemd's lines only, as the unit has write-only files)"
 	}

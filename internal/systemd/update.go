@@ -12,8 +12,8 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// An update is Stage, Begin, Install, Retire and Commit. Restore takes the place
-// of Install to go back. Each saves the record before it does what the record
+// An update is Stage, Begin, Install, Start, Retire and Commit. Restore takes the
+// place of Install to go back. Each saves the record before it does what the record
 // announces, so a kill at any point leaves nothing that the record does not cover.
 
 // Begin marks the unit as not ready. If it was serving, its files are kept as they are.
@@ -72,8 +72,8 @@ func (d *Deployment) serving(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// Install puts the staged files in place and makes systemd take them up. With
-// overlap, it starts new slices and leaves the old ones to [Deployment.Retire].
+// Install puts the staged files in place and makes systemd load them. With
+// overlap, it picks new slices and leaves the old ones to [Deployment.Retire].
 func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) error {
 	mode := u.Handling.onChange()
 	next := install{
@@ -106,6 +106,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 			s.add(`keep %s "$dir/originals"`, path)
 		}
 		renamed := len(r.Current.Paths) == 0 || r.Current.Paths[0] != next.Paths[0]
+		d.startAs(mode)
 		return s.switchTo(*r, next, next.Copy, mode, mode == Overlap && renamed), nil
 	})
 }
@@ -126,11 +127,35 @@ func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
 		if mode == Overlap && len(without(previous.Units, r.Current.Units)) < len(previous.Units) && r.Current.Revision != previous.Revision {
 			mode = Restart
 		}
+		d.startAs(mode)
 		return s.switchTo(*r, previous, r.Backup, mode, mode == Overlap), nil
 	})
 }
 
-// activate runs a script that may restart units, and notes the time for the journal.
+func (d *Deployment) startAs(mode OnChange) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.due = mode
+}
+
+// Start makes the units take up the files that were last put in place, if any were.
+func (d *Deployment) Start(ctx context.Context) error {
+	d.mu.Lock()
+	verb := map[OnChange]string{Restart: "restart", Reload: "reload", None: "start", Overlap: "start"}[d.due]
+	d.due = ""
+	d.mu.Unlock()
+	_, err := d.change(ctx, quickTimeout+d.Timeout, func(s *script, r *record) (*record, error) {
+		if r != nil && verb != "" && !r.Current.Dormant {
+			for _, unit := range r.Current.Units {
+				s.add(verb+" %s", unit)
+			}
+		}
+		return r, nil
+	})
+	return err
+}
+
+// activate runs a script that changes files, and notes the time for the journal.
 func (d *Deployment) activate(ctx context.Context, build func(*script, *record) (*record, error)) error {
 	output, err := d.change(ctx, quickTimeout+d.Timeout, build)
 	if since, _, _ := strings.Cut(output, "\n"); since != "" {
@@ -163,12 +188,6 @@ func (s *script) switchTo(r record, next install, store string, mode OnChange, l
 	for _, unit := range next.Units {
 		s.add("loaded %s", unit)
 	}
-	verb := map[OnChange]string{Restart: "restart", Reload: "reload", None: "start", Overlap: "start"}[mode]
-	for _, unit := range next.Units {
-		if !next.Dormant {
-			s.add(verb+" %s", unit)
-		}
-	}
 	return &r
 }
 
@@ -195,12 +214,6 @@ func (s *script) setEnabled(i install) {
 	default:
 		s.each("enable %s", i.Units)
 	}
-}
-
-// HandsOver reports whether old slices are still to be stopped.
-func (d *Deployment) HandsOver() bool {
-	r := d.record()
-	return r != nil && len(without(r.Units, r.Current.Units)) > 0
 }
 
 // Retire stops the units and removes the files that the current install does not have.

@@ -1,7 +1,6 @@
 package unit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +62,7 @@ func (o *Operation) Create(ctx context.Context) error {
 func (o *Operation) Update(ctx context.Context) error {
 	preview, planned := o.Preview(), o.Record.byLocation()
 	if preview.HostsKnown && !preview.Work {
+		o.Summary = preview.Summary
 		o.rekey(preview)
 		o.succeed(preview)
 		return nil

@@ -1,6 +1,7 @@
 package unit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -156,7 +157,7 @@ func (j job) install(revision string) []rolling.Step {
 		j.begun = j.begun || err == nil
 		return err
 	})
-	install := j.step("install and start", func(ctx context.Context) error { return j.unit.Install(ctx, u, j.templates[revision].Check) })
+	install := j.step("install the files", func(ctx context.Context) error { return j.unit.Install(ctx, u, j.templates[revision].Check) })
 	var trigger *string
 	if value, given := j.spec.MemberTriggers[j.action.Member.Slot]; given {
 		trigger = new(triggerMark(value))
@@ -166,7 +167,7 @@ func (j job) install(revision string) []rolling.Step {
 }
 
 func (j job) restore(serving bool) []rolling.Step {
-	mode := j.spec.Unit.Handling.OnChange
+	mode := cmp.Or(j.spec.Unit.Handling.OnChange, systemd.Restart)
 	restore := j.step("restore the previous files", func(ctx context.Context) error { return j.unit.Restore(ctx, mode) })
 	if !serving {
 		// The failed slices go at once, as they may be answering on a shared port.
@@ -179,18 +180,17 @@ func (j job) restore(serving bool) []rolling.Step {
 	)
 }
 
-// activate surrounds the step that starts the new unit with the stopping of the
-// old. In a hand-over the old slices answer the shared port until they stop, so
+// activate puts files in place, starts the new unit and stops the old. In a hand-over the old slices answer the shared port until they stop, so
 // a check proves the new ones only after that, and must then pass at once.
-func (j job) activate(start rolling.Step, beforeStop []rolling.Step, handsOver bool) []rolling.Step {
-	retire := j.step("retire what is left", j.unit.Retire)
+func (j job) activate(place rolling.Step, beforeStop []rolling.Step, handsOver bool) []rolling.Step {
+	start, retire := j.step("start", j.unit.Start), j.step("retire what is left", j.unit.Retire)
 	if !handsOver {
-		return append(beforeStop, start, retire, j.await("wait until healthy", true, 0))
+		return append(beforeStop, place, start, retire, j.await("wait until healthy", true, 0))
 	}
 	const tries = 3
 	retire.Name = "stop the old slices"
 	return slices.Concat(
-		[]rolling.Step{start, j.await("wait until the new slices are healthy", true, 0)},
+		[]rolling.Step{place, start, j.await("wait until the new slices are healthy", true, 0)},
 		beforeStop,
 		[]rolling.Step{retire, j.await("check the new slices alone", false, tries)},
 	)

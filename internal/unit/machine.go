@@ -3,6 +3,7 @@ package unit
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -78,27 +79,37 @@ func each(machines []*machine, do func(*machine) error) error {
 	return all.Wait()
 }
 
-// connect logs in and reads the records. A host that fails keeps its error.
-func (f *fleet) connect(ctx context.Context) {
+// connect logs in and reads the records. A host that fails keeps its error. With
+// waiting set, hosts that have never been seen get time to boot.
+func (f *fleet) connect(ctx context.Context, waiting func(*machine, error)) {
 	_ = each(f.machines, func(m *machine) error {
-		endpoint := m.seen.Endpoint
-		if endpoint.Address == "" {
-			m.fail(errNoAddress)
+		login := func(ctx context.Context) (*systemd.Host, error) { return f.login(ctx, m) }
+		if waiting != nil && m.wanted && m.seen.MachineID == "" {
+			m.fail(systemd.Greeting{Login: login, Patience: f.timeout, Waiting: func(why error) { waiting(m, why) }}.Await(ctx))
 			return nil
 		}
-		target := remote.Target{Address: endpoint.Address, Port: endpoint.Port, User: endpoint.User, Identity: endpoint.ServerID}
-		if endpoint.HostKey != "" {
-			target.HostKeys = []string{endpoint.HostKey}
-		}
-		target, err := systemd.Trust(ctx, f.SSH, target, m.seen.Pinned, f.console(endpoint))
-		if err == nil {
-			m.host = systemd.NewHost(f.SSH.Host(target), f.spec.Unit.User)
-			m.unit = m.host.Deployment(f.id, f.timeout)
-			err = m.host.Read(ctx)
-		}
+		_, err := login(ctx)
 		m.fail(err)
 		return nil
 	})
+}
+
+func (f *fleet) login(ctx context.Context, m *machine) (*systemd.Host, error) {
+	endpoint := m.seen.Endpoint
+	if endpoint.Address == "" {
+		return nil, errNoAddress
+	}
+	target := remote.Target{Address: endpoint.Address, Port: endpoint.Port, User: endpoint.User, Identity: endpoint.ServerID}
+	if endpoint.HostKey != "" {
+		target.HostKeys = []string{endpoint.HostKey}
+	}
+	target, err := systemd.Trust(ctx, f.SSH, target, m.seen.Pinned, f.console(endpoint))
+	if err != nil {
+		return nil, err
+	}
+	m.host = systemd.NewHost(f.SSH.Host(target), f.spec.Unit.User)
+	m.unit = m.host.Deployment(f.id, f.timeout)
+	return m.host, m.host.Read(ctx)
 }
 
 var errNoAddress = errors.New("the server has no address of the kind that openstack_hosts asks for")

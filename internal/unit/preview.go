@@ -75,6 +75,16 @@ func (c Change) Preview() Preview {
 	return p
 }
 
+// Moved lists the hosts that have the unit and get another address, with the budget that they fall under.
+func (c Change) Moved(p Preview) (keys []string, budget int) {
+	for _, host := range c.Record.others(p.hosts) {
+		if next, stays := p.hosts[host.Key]; stays && next.Address != host.Endpoint.Address {
+			keys = append(keys, host.Key)
+		}
+	}
+	return keys, p.policy.MaxUnavailable
+}
+
 // method is always in place, as the machines are not ours to replace.
 func (c Change) method(m rolling.Member, _ string) rolling.Method {
 	from := c.Spec.Unit

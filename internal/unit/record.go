@@ -140,13 +140,16 @@ func (s Seen) judge(spec Spec, key string) rolling.Member {
 // Member is a host, as the members attribute shows it.
 type Member struct{ Address, Revision, Status string }
 
+// StatusMissing is that of a host that has nothing of the unit.
+const StatusMissing = "missing"
+
 func (s Seen) member(spec Spec, key string) Member {
 	member := Member{Address: s.Endpoint.Address, Revision: s.Status.Revision, Status: string(s.Status.State)}
 	switch {
 	case s.Unreachable != "":
 		member.Status = "unreachable"
 	case s.Status.State == "":
-		member.Status = "missing"
+		member.Status = StatusMissing
 	case s.Status.State != rolling.Ready:
 	case s.judge(spec, key).Health == rolling.Down:
 		member.Status = "unhealthy"

@@ -8,7 +8,6 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
-	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 func sortedByKey(hosts []Seen) []Seen {
@@ -37,7 +36,7 @@ func Refresh(ctx context.Context, reach Reach, id string, spec Spec, record Reco
 	if err != nil {
 		return record, nil, err
 	}
-	f.connect(ctx)
+	f.connect(ctx, nil)
 	f.inspect(ctx)
 	d := newDriver(f, Change{Spec: spec, Record: record}, nil, f.wanted())
 	_ = each(f.machines, func(m *machine) error {
@@ -70,30 +69,4 @@ func describeUnread(machines []*machine) string {
 		lines = append(lines[:most], fmt.Sprintf("and %d more", len(lines)-most))
 	}
 	return strings.Join(lines, "\n\n")
-}
-
-// Import finds the unit's id on a host, and returns a record of that host.
-func Import(ctx context.Context, reach Reach, u systemd.Unit, endpoint Endpoint) (string, Record, error) {
-	spec := Spec{Unit: u, Policy: func(int) rolling.Policy { return rolling.Policy{} }}
-	f, err := newFleet(ctx, reach, "", spec, map[string]Endpoint{endpoint.Address: endpoint}, Record{})
-	if err != nil {
-		return "", Record{}, err
-	}
-	f.connect(ctx)
-	m := f.machines[0]
-	if m.err != nil {
-		return "", Record{}, m.err
-	}
-	for _, claim := range m.host.Claims() {
-		switch {
-		case claim.Name != u.Name:
-		case !rolling.IsID(claim.Owner):
-			return "", Record{}, fmt.Errorf("on that host, %s belongs to the unit block of a rolling_group", u.Name)
-		default:
-			m.unit = m.host.Deployment(claim.Owner, 0)
-			f.inspect(ctx)
-			return claim.Owner, Record{Hosts: f.hosts()}, m.err
-		}
-	}
-	return "", Record{}, fmt.Errorf("no rolling_unit manages %s on that host; there is nothing to import, as a first apply takes over a running unit within its budget", u.Name)
 }

@@ -12,9 +12,6 @@ import (
 
 // open locks and reads the hosts for a create or an update.
 func (o *Operation) open(ctx context.Context, hosts map[string]Endpoint) (err error) {
-	if o.Spec.Check.NeedsBastion() && !o.SSH.HasBastion() {
-		return report.At("health").Errorf("via_bastion needs a bastion block in the provider's ssh block. Add one, or remove via_bastion.")
-	}
 	if o.fleet, err = newFleet(ctx, o.Reach, o.ID, o.Spec, hosts, o.Record); err != nil {
 		return err
 	}
@@ -38,7 +35,13 @@ func (o *Operation) open(ctx context.Context, hosts map[string]Endpoint) (err er
 // run may have changed them until then.
 func (o *Operation) enter(ctx context.Context) error {
 	f := o.fleet
-	f.connect(ctx)
+	waiting := func(m *machine, why error) {
+		o.Emit(rolling.Blocked, fmt.Sprintf("waiting for %s: %v", m.seen.Endpoint.label(m.seen.Key), why))
+	}
+	if o.Spec.SkipUnreachable {
+		waiting = nil
+	}
+	f.connect(ctx, waiting)
 	if err := f.identify(); err != nil {
 		return err
 	}

@@ -60,6 +60,11 @@ func (e Endpoint) location() location { return location{e.Address, e.User, e.Ser
 
 func (e Endpoint) label(key string) string { return cmp.Or(e.Name, key) }
 
+// Selective reports whether the hosts' metadata decides which get the unit.
+func (s Spec) Selective() bool {
+	return slices.ContainsFunc(s.Matches, func(m unitfile.Match) bool { return len(m) > 0 })
+}
+
 // matching keeps the candidates that get the unit.
 func (s Spec) matching(candidates map[string]Endpoint) map[string]Endpoint {
 	hosts := map[string]Endpoint{}

@@ -139,7 +139,7 @@ func TestPoolMonitorAsTheOnlyCheck(t *testing.T) {
 	f.wantReplaced(before)
 	f.wantPool("web", 8080)
 
-	f.edit(inPool(sandbox.UnmonitoredPoolID), set{image: "app-v2"})
+	f.edit(inPool(sandbox.UnmonitoredPoolID), set{image: "app-v1"})
 	f.MustFail(f.Apply(), "health.load_balancer", "NO_MONITOR")
 	f.wantUntouched()
 }

@@ -138,7 +138,7 @@ func TestStalePlanChangesNothing(t *testing.T) {
 		f.edit(set{image: "app-v2"})
 		plan := f.SavePlan()
 		f.cloud.DeleteServer(f.ids()[1])
-		f.MustFail(f.Apply(plan.Path), "The plan is stale", "slots 1", "Plan again")
+		f.MustFail(f.Apply(plan.Path), "The plan is stale", "slot 1", "Plan again")
 		f.wantUntouched()
 		f.apply()
 		f.wantAll("app-v2")

@@ -1,0 +1,46 @@
+package provider
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+func groupUnitBlock() schema.Block {
+	return repeatedBlock("A systemd unit that every member has before it counts as healthy, put there over SSH. A change is rolled in place. "+
+		"Where that needs a restart and `max_unavailable` is 0, the members are replaced instead.", unitArguments(), blocks{"file": fileBlock()})
+}
+
+func readGroupUnits(v value, local sources) systemd.Units {
+	const most = 20
+	if len(v.items()) > most {
+		v.errorQuietly("There are %d units. Use at most %d.", len(v.items()), most)
+		return nil
+	}
+	var units systemd.Units
+	taken := map[string]string{}
+	for _, block := range v.items() {
+		u, match := readUnit(block, local)
+		if match != nil {
+			block.get("content").errorQuietly("[X-Fleet] MachineMetadata picks some hosts, and a group's unit runs on every member. Remove it, or use a rolling_unit.")
+		}
+		units = append(units, u)
+		if !block.get("name").present() || !block.get("scope").known() {
+			continue
+		}
+		for _, what := range append([]string{u.Name}, u.Paths("~")...) {
+			if other, twice := taken[what]; twice && what != "" {
+				block.get("name").errorf("%s is part of the earlier unit block for %s too. Give it to only one.", what, other)
+				break
+			}
+		}
+		for _, what := range append([]string{u.Name}, u.Paths("~")...) {
+			taken[what] = u.Name
+		}
+	}
+	slices.SortStableFunc(units, func(a, b systemd.Unit) int { return strings.Compare(a.Name, b.Name) })
+	return units
+}

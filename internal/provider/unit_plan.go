@@ -1,0 +1,101 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
+)
+
+func (r *unitResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	readUnitSpec(rootValue(req.Config.Raw, &resp.Diagnostics), checkSources)
+}
+
+// ModifyPlan goes by the configuration, the state and what Read recorded, and logs in nowhere.
+func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	diags := &resp.Diagnostics
+	config := rootValue(req.Config.Raw, diags)
+	change := unit.Change{Spec: readUnitSpec(config, loadSources)}
+	planned := fields{
+		"id": unknown(tftypes.String), "revision": unknown(tftypes.String), "rollout_summary": unknown(tftypes.String),
+		"pending": unknown(tftypes.Number), "members": unknown(hostsType),
+	}
+	if !req.State.Raw.IsNull() {
+		change.Record = loadUnitRecord(ctx, req.Private, diags)
+		change.Prior, _ = readUnitState(req.State.Raw, change.Record)
+		planned["id"] = fieldsOf(req.State.Raw)["id"]
+	}
+	r.connection.checkBastion(change.Spec.Check, config.get("health"))
+	if diags.HasError() {
+		return
+	}
+
+	preview := change.Preview()
+	unitKnown := unitIsKnown(config)
+	if unitKnown {
+		planned["revision"] = textValue(preview.Revision)
+	}
+	if preview.HostsKnown && hostKeysKnown(config, change.Spec) {
+		workKnown := unitKnown && config.allKnown("rollout", "member_triggers", "unreachable") && config.get("health").allKnown("repair")
+		hostsKnown := config.get("hosts").known()
+		// A host that is not known yet can change which others update_limit holds.
+		exact := workKnown && (hostsKnown || config.get("rollout").get("update_limit").absent())
+		planned["members"] = plannedHostsValue(preview, exact)
+		warnOfLostHosts(change, preview, diags)
+		if workKnown && hostsKnown {
+			notices, err := change.Review(preview)
+			addNotices(diags, notices)
+			addError(diags, "Cannot plan the unit", err)
+			if !change.Spec.SkipUnreachable || !preview.Work {
+				planned["pending"] = numberValue(preview.Held)
+			}
+			planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)
+		}
+	}
+	resp.Plan.Raw = with(req.Plan.Raw, planned)
+}
+
+// unitIsKnown leaves out write-only content, which is no part of the revision.
+func unitIsKnown(v value) bool {
+	for name := range unitArguments() {
+		if !v.get(name).known() {
+			return false
+		}
+	}
+	return v.get("file").raw.IsKnown() && !slices.ContainsFunc(v.get("file").items(), func(file value) bool {
+		return !file.allKnown("path", "content", "source", "content_wo_version", "mode", "owner", "group")
+	})
+}
+
+// hostKeysKnown reports whether it is certain which hosts get the unit.
+func hostKeysKnown(config value, spec unit.Spec) bool {
+	hosts := config.get("hosts")
+	if !hosts.raw.IsKnown() || !config.allKnown("openstack_hosts", "match", "name", "content") {
+		return false
+	}
+	for _, host := range hosts.entries() {
+		if !host.raw.IsKnown() || spec.Selective() && !host.get("metadata").known() {
+			return false
+		}
+	}
+	return true
+}
+
+// warnOfLostHosts looks for hosts that another resource replaces: Terraform does that to all of them first.
+func warnOfLostHosts(change unit.Change, preview unit.Preview, diags *diag.Diagnostics) {
+	if moved, budget := change.Moved(preview); len(moved) > budget {
+		diags.AddWarning("Hosts of "+change.Spec.Unit.Name+" may be replaced beyond its budget", fmt.Sprintf(
+			"%d hosts get a new address in this plan (%s), and max_unavailable is %d. If they are being replaced, Terraform does that before this resource can act, "+
+				"and the new ones run without the unit until then. For the members of a rolling_group, use its unit block.",
+			len(moved), strings.Join(moved[:min(len(moved), 10)], ", "), budget))
+	}
+}

@@ -1,0 +1,77 @@
+package provider
+
+import (
+	"context"
+	"maps"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+)
+
+func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	member := attributes{}
+	for name, description := range hostFields {
+		member[name] = computedText(description)
+	}
+	arguments := attributes{
+		"hosts": hostsArgument(),
+		"match": schema.MapAttribute{
+			Optional: true, ElementType: types.ListType{ElemType: types.StringType},
+			MarkdownDescription: "Only hosts whose metadata has every one of these keys, each with one of its values, get the unit. " +
+				"`MachineMetadata` in an `[X-Fleet]` section must hold too.",
+		},
+		"member_triggers": mapArg("Any values, by host key. A new or changed value updates that host alone, and removing one updates nothing."),
+		"unreachable": textArg("`\"fail\"` changes nothing unless every host can be reached. `\"skip\"` rolls the others and warns; " +
+			"a skipped host that had the unit counts as down. Default: `\"fail\"`."),
+
+		"id":              computedText("The mark on the unit's record on every host."),
+		"revision":        computedText("A hash of the unit, its drop-ins, its files and its triggers."),
+		"rollout_summary": computedText("One line on what the planned apply will do, or the last one did."),
+		"pending": schema.Int64Attribute{
+			Computed: true, MarkdownDescription: "How many hosts are not yet as configured. After an apply that succeeded, these are the ones that `update_limit` holds or that were skipped.",
+		},
+		"members": schema.MapNestedAttribute{
+			Computed: true, NestedObject: schema.NestedAttributeObject{Attributes: member},
+			MarkdownDescription: "The hosts that get the unit, by their keys in `hosts`, or by server id with `openstack_hosts`.",
+		},
+	}
+	maps.Copy(arguments, unitArguments())
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "A systemd unit on a set of hosts, changed over SSH a few hosts at a time, each proven healthy before the next is touched.",
+		Attributes:          arguments,
+		Blocks: blocks{
+			"openstack_hosts": singleBlock("The hosts, as the servers that have some tags. They are listed at every refresh, and their metadata serves `match`.", attributes{
+				"tags":        setArg("The tags that a server must all have. Required."),
+				"network":     textArg("The name of the network whose address to use. Default: the first by name."),
+				"floating_ip": flagArg("Log in at the floating IP. Default: `false`."),
+			}, nil),
+			"file":     fileBlock(),
+			"rollout":  hostRolloutBlock(),
+			"health":   hostHealthBlock(),
+			"hook":     hookBlock(),
+			"timeouts": timeoutsBlock(ctx),
+		},
+	}
+}
+
+func hostsArgument() schema.Attribute {
+	return schema.MapNestedAttribute{
+		Optional: true,
+		MarkdownDescription: "The hosts, under keys of your choice, up to 2,000. A host is known by its machine-id, so a new key or address removes nothing. " +
+			"One of this and `openstack_hosts` is required.",
+		NestedObject: schema.NestedAttributeObject{Attributes: attributes{
+			"address":  schema.StringAttribute{Required: true, MarkdownDescription: "A name or an IP address."},
+			"port":     numberArg("The port of sshd. Default: that of the provider's `ssh` block."),
+			"user":     textArg("The user to log in as. Default: that of the provider's `ssh` block."),
+			"host_key": textArg("The host's public key, as `ssh-ed25519 AAAA...`. Default: as the provider's `host_keys` says."),
+			"metadata": mapArg("Any values, for `match` and `[X-Fleet]`."),
+		}},
+	}
+}
+
+var hostFields = map[string]string{
+	"address":  "The host's address.",
+	"revision": "The revision that it has, or `unmanaged` for a unit that ran there before.",
+	"status":   "`ready`, `edited` (a file was changed by hand), `unhealthy`, `unproven`, `broken` (the unit is stopped or crashing), `missing` or `unreachable`.",
+}

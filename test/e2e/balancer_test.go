@@ -111,7 +111,7 @@ func TestPoolsChangeInPlace(t *testing.T) {
 	f.apply()
 	f.wantPool("web-next", 8080)
 
-	f.refuse(inPool(sandbox.WebPoolID).and(set{image: "app-v2", "rollout.update_limit": 1}), "rollout.update_limit", "change of pool")
+	f.refuse(inPool(sandbox.WebPoolID).And(set{image: "app-v2", "rollout.update_limit": 1}), "rollout.update_limit", "change of pool")
 
 	f.apply(set{pool: nil})
 	equal(t, "the last pool", f.cloud.PoolMembers("web-next"), nil)
@@ -153,8 +153,8 @@ func TestGroupsShareABusyLoadBalancer(t *testing.T) {
 	f.gather(2, joinsPool)
 	refused := 0
 	for _, release := range []string{"app-v1", "app-v2"} {
-		change := inPool(sandbox.WebPoolID).and(set{image: release, "rollout.max_surge": 2, "rollout.canary": 0})
-		f.extra = f.config.with(change, set{"name": "api"}).resource("api")
+		change := inPool(sandbox.WebPoolID).And(set{image: release, "rollout.max_surge": 2, "rollout.canary": 0})
+		f.extra = f.config.With(change, set{"name": "api"}).Resource("rolling_group", "api")
 		f.apply(change)
 		refused += len(f.requests(func(r sandbox.Request) bool { return r.Status == http.StatusConflict }))
 		want := pluck(f.cloud.Servers(), func(s sandbox.Server) string { return s.Addresses[0] })

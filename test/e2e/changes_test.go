@@ -13,6 +13,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 )
 
 // replacement is a change that must replace the member, and show in the new server.
@@ -89,7 +90,7 @@ func TestNetworkAndDiskChangesReplace(t *testing.T) {
 		})
 	}
 	disks := func(sandbox.Server) any {
-		return sorted(pluck(f.cloud.Volumes(), func(v sandbox.Volume) string { return literal([]any{v.Size, v.Bootable, v.Type}) }))
+		return sorted(pluck(f.cloud.Volumes(), func(v sandbox.Volume) string { return harness.Literal([]any{v.Size, v.Bootable, v.Type}) }))
 	}
 	spare, mac := f.cloud.FreeAddress("backend"), "fa:16:3e:00:00:01"
 	f.replaceInTurn([]replacement{

@@ -84,8 +84,8 @@ func (f *fleet) neighbour() *fleet {
 // edit changes the configuration, and starts the cloud's request log and extremes over.
 func (f *fleet) edit(changes ...set) {
 	f.t.Helper()
-	f.config = f.config.with(changes...)
-	f.Write(f.config.resource("web") + f.extra)
+	f.config = f.config.With(changes...)
+	f.Write(f.config.Resource("rolling_group", "web") + f.extra)
 	f.cloud.ResetRequests()
 	f.cloud.ResetExtremes()
 }
@@ -104,8 +104,8 @@ func (f *fleet) fail(change set, says ...string) harness.Result {
 	usual := f.config[timeout]
 	f.edit(change, set{timeout: "1s"})
 	result := f.MustFail(f.Apply(), says...)
-	f.config = f.config.with(set{timeout: usual})
-	f.Write(f.config.resource("web") + f.extra)
+	f.config = f.config.With(set{timeout: usual})
+	f.Write(f.config.Resource("rolling_group", "web") + f.extra)
 	return result
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 )
 
 // mistake is a change to the default configuration, the argument that its error
@@ -25,7 +26,7 @@ func wrong(path string, value any, says string) mistake { return mistake{set{pat
 func (f *fleet) writeMistakes(mistakes []mistake) {
 	f.Write("")
 	for i, m := range mistakes {
-		f.WriteFile(fmt.Sprint(i, ".tf"), defaults.with(m.change).resource(fmt.Sprint("case", i)))
+		f.WriteFile(fmt.Sprint(i, ".tf"), defaults.With(m.change).Resource("rolling_group", fmt.Sprint("case", i)))
 	}
 }
 
@@ -47,7 +48,7 @@ func (f *fleet) wantErrors(mistakes []mistake, diagnostics []diagnostic) {
 			}
 		}
 		if !strings.Contains(got, m.names) || !strings.Contains(got, m.says) {
-			f.t.Errorf("%.200s: want an error that names %s and says %q, got %q", literal(m.change), m.names, m.says, got)
+			f.t.Errorf("%.200s: want an error that names %s and says %q, got %q", harness.Literal(m.change), m.names, m.says, got)
 		}
 	}
 }
@@ -136,7 +137,7 @@ var openstackMistakes = []mistake{
 	{set{"stable_identity": true, "openstack.network[0].fixed_ips": []string{"127.0.0.2", "127.0.0.2"}}, "fixed_ips", "twice"},
 	{set{volume + ".size": 1}, volume, "stable_identity"},
 	{inPool("web"), pool + ".pool_id", "not an id"},
-	{inPool(sandbox.WebPoolID).and(set{pool + ".drain_time": "15"}), pool + ".drain_time", "not a duration"},
+	{inPool(sandbox.WebPoolID).And(set{pool + ".drain_time": "15"}), pool + ".drain_time", "not a duration"},
 	{set{"openstack.block_device[0].source_type": "image"}, "openstack.block_device[0]", "volume_size"},
 	wrong("openstack.scheduler_hints.group", "spread", "not an id"),
 }
@@ -159,8 +160,8 @@ func TestValidateRefusesBadInput(t *testing.T) {
 		f.wantErrors(mistakes, report.Diagnostics)
 		// This covers the lines of source that the CLI quotes with each error.
 		for _, d := range report.Diagnostics {
-			if reveals(literal(d), 1, scriptSecret) {
-				t.Errorf("an error echoes a secret: %.600s", literal(d))
+			if reveals(harness.Literal(d), 1, scriptSecret) {
+				t.Errorf("an error echoes a secret: %.600s", harness.Literal(d))
 			}
 		}
 		equal(t, "requests", f.cloud.Requests(), nil)
@@ -201,8 +202,8 @@ func TestApplyChecksReferencesBeforeMakingAnything(t *testing.T) {
 		wrong("openstack.key_pair", "nobody", `no key pair named "nobody"`),
 		wrong("openstack.security_groups", []string{"web", "wbe"}, `no security group named "wbe"`),
 		{inPool(missing), pool + ".pool_id", missing},
-		{stable.and(set{volume + ".volume_ids": []string{missing}}), volume + ".volume_ids", missing},
-		{stable.and(set{"openstack.floating_ip.addresses": []string{f.cloud.FreeAddress("private")}}), "openstack.floating_ip.addresses", "no floating IP"},
+		{stable.And(set{volume + ".volume_ids": []string{missing}}), volume + ".volume_ids", missing},
+		{stable.And(set{"openstack.floating_ip.addresses": []string{f.cloud.FreeAddress("private")}}), "openstack.floating_ip.addresses", "no floating IP"},
 	}
 	f.writeMistakes(mistakes)
 	f.wantErrors(mistakes, f.diagnostics("apply", "-auto-approve", "-json"))

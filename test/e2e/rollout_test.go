@@ -90,7 +90,7 @@ func TestCanaryAndMaxFailuresBoundTheCostOfABadRelease(t *testing.T) {
 		{set{"rollout.canary": 0}, 3},
 		{set{"rollout.canary": 1, "rollout.max_failures": 2}, 3},
 	} {
-		f.fail(brokenRelease.and(c.change), "The rollout failed")
+		f.fail(brokenRelease.And(c.change), "The rollout failed")
 		f.wantBuilt(c.built)
 		f.wantWithin(4, 7)
 		f.wantAll("app-v1")

@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 )
 
 var base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{16,}`)
@@ -81,7 +82,7 @@ func TestWriteOnlyUserDataIsKeptNowhere(t *testing.T) {
 		equal(t, "script", f.member(0).UserData, script)
 		f.edit(set{"user_data_wo_version": 2})
 		plan := f.SavePlan()
-		places["plan"], places["plan file"], places["plan as JSON"] = plan.Output, f.unzip(plan.Path), literal(plan.JSON)
+		places["plan"], places["plan file"], places["plan as JSON"] = plan.Output, f.unzip(plan.Path), harness.Literal(plan.JSON)
 		places["roll"] = f.MustApply(plan.Path).Output
 		f.wantBuilt(2)
 		places["state"] = f.read(f.StatePath())
@@ -125,7 +126,7 @@ func TestOnlyTheVersionOfWriteOnlyUserDataRolls(t *testing.T) {
 	equal(t, "scripts", scripts(), []string{"three", "three", "three"})
 
 	// The slot stays empty, and does not get the old image with the new script.
-	f.fail(brokenRelease.and(set{"user_data_wo": "four", "user_data_wo_version": 3}))
+	f.fail(brokenRelease.And(set{"user_data_wo": "four", "user_data_wo_version": 3}))
 	equal(t, "scripts after a failure", scripts(), []string{"three", "three"})
 }
 

@@ -8,12 +8,13 @@ import (
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 )
 
 // conceal passes arguments through terraform_data, so that a plan knows them only
 // if none has changed. It returns the change that refers to them.
 func (f *fleet) conceal(arguments set) set {
-	f.extra = fmt.Sprintf("resource \"terraform_data\" \"later\" {\n  input = %s\n}\n", literal(arguments))
+	f.extra = fmt.Sprintf("resource \"terraform_data\" \"later\" {\n  input = %s\n}\n", harness.Literal(arguments))
 	references := set{}
 	for path := range arguments {
 		references[path] = expr(fmt.Sprintf("terraform_data.later.output[%q]", path))
@@ -24,7 +25,7 @@ func (f *fleet) conceal(arguments set) set {
 func TestEveryArgumentUnknown(t *testing.T) {
 	t.Parallel()
 	eachCLI(t, func(t *testing.T, f *fleet) {
-		arguments := defaults.with(inPool(sandbox.WebPoolID), set{
+		arguments := defaults.With(inPool(sandbox.WebPoolID), set{
 			"user_data": "one", "triggers": dict{"a": "b"}, "member_triggers": dict{"0": "a"}, "stable_identity": true, "adopt": dict{},
 			"deletion_protection": false, "openstack.key_pair": "demo", "openstack.availability_zones": []string{"az1"}, "openstack.config_drive": true,
 			"openstack.security_groups": []string{"web"}, "openstack.metadata": dict{"a": "b"}, "openstack.tags": []string{"a"},
@@ -49,11 +50,11 @@ func TestEveryArgumentUnknown(t *testing.T) {
 
 		// Everything is unknown again, and turns out to leave the members alone.
 		before := f.ids()
-		f.apply(f.conceal(arguments.with(set{"timeouts.update": "2h"})))
+		f.apply(f.conceal(arguments.With(set{"timeouts.update": "2h"})))
 		f.wantUntouched()
 		f.wantReplaced(before)
 
-		f.apply(f.conceal(arguments.with(set{image: "app-v2"})))
+		f.apply(f.conceal(arguments.With(set{image: "app-v2"})))
 		f.wantServing(map[string]int{"app-v2": 2})
 		f.wantWithin(1, 2)
 	})

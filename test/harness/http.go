@@ -14,8 +14,8 @@ import (
 // listening can still answer; either would hide an outage.
 var oneShot = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
-// get returns the body of a complete 200 response, without surrounding space.
-func get(ctx context.Context, url string, timeout time.Duration) (string, error) {
+// Get returns the body of a complete 200 response, without surrounding space.
+func Get(ctx context.Context, url string, timeout time.Duration) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)

@@ -137,7 +137,7 @@ func (p Prober) pass(ctx context.Context) (pass, error) {
 			continue
 		}
 		probes.Go(func() {
-			if _, err := get(ctx, p.url(server.Address), cmp.Or(p.Timeout, time.Second)); err == nil {
+			if _, err := Get(ctx, p.url(server.Address), cmp.Or(p.Timeout, time.Second)); err == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				seen.serving[server.Address] = true

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 )
 
-// Group is a rolling_group as the state records it.
+// Group is a rolling_group or a rolling_unit as the state records it.
 type Group struct {
 	ID             string            `json:"id"`
 	Revision       string            `json:"revision"`
@@ -37,7 +37,7 @@ type Member struct {
 // StatePath names the state file.
 func (w *Workspace) StatePath() string { return filepath.Join(w.Dir, "terraform.tfstate") }
 
-// State returns the only rolling_group in the state.
+// State returns the only group or unit in the state.
 func (w *Workspace) State() (Group, error) {
 	groups, err := w.Groups()
 	if err != nil {
@@ -51,7 +51,7 @@ func (w *Workspace) State() (Group, error) {
 	return Group{}, fmt.Errorf("the state has %d groups, not one", len(groups))
 }
 
-// Groups returns every managed rolling_group in the state, by address. It reads
+// Groups returns every managed group and unit in the state, by address. It reads
 // the file, as "show" would cost a start of the CLI and of the provider.
 func (w *Workspace) Groups() (map[string]Group, error) {
 	data, err := os.ReadFile(w.StatePath())
@@ -87,7 +87,7 @@ func decodeGroups(data []byte) (map[string]Group, error) {
 	}
 	groups := map[string]Group{}
 	for _, resource := range state.Resources {
-		if resource.Mode != "managed" || resource.Type != "rolling_group" {
+		if resource.Mode != "managed" || resource.Type != "rolling_group" && resource.Type != "rolling_unit" {
 			continue
 		}
 		for _, instance := range resource.Instances {

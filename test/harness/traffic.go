@@ -78,10 +78,10 @@ func (t Traffic) Start(ctx context.Context) (stop func() TrafficReport) {
 func (t Traffic) send(ctx context.Context, slow bool) (string, error) {
 	timeout := cmp.Or(t.Timeout, 5*time.Second)
 	if !slow {
-		return get(ctx, t.URL, timeout)
+		return Get(ctx, t.URL, timeout)
 	}
 	delay := cmp.Or(t.Slow, 500*time.Millisecond)
-	return get(ctx, fmt.Sprintf("%s/slow?ms=%d", strings.TrimSuffix(t.URL, "/"), delay.Milliseconds()), timeout+delay)
+	return Get(ctx, fmt.Sprintf("%s/slow?ms=%d", strings.TrimSuffix(t.URL, "/"), delay.Milliseconds()), timeout+delay)
 }
 
 func (r *TrafficReport) add(slow bool, body string, err error) {

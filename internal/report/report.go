@@ -177,4 +177,3 @@ func causes(err error) []string {
 	}
 	return paragraphs
 }
-

@@ -84,3 +84,9 @@ func (l *Lab) ShAll(t testing.TB, hosts []Host, script string) []string {
 	}
 	return outputs
 }
+
+// Scrub makes a leased host clean again.
+func (l *Lab) Scrub(host Host) error {
+	_, err := l.Try(host, scrub)
+	return err
+}

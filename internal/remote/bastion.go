@@ -60,6 +60,7 @@ func (l *link) tunnel(ctx context.Context, network, address string) (net.Conn, e
 		case refused:
 			return fmt.Errorf("%w: it cannot connect to %s: %s", ErrUnreachable, address, refusal.Message)
 		default:
+			c.abandon()
 			return fmt.Errorf("%w: %w", errLost, err)
 		}
 	})

@@ -27,9 +27,15 @@ func newConnection(client *ssh.Client, socket *watchedConn) *connection {
 	return c
 }
 
+// abandon ends a connection, and keeps it from being handed out while the library winds it up.
+func (c *connection) abandon() {
+	c.socket.lost.Store(true)
+	_ = c.client.Close()
+}
+
 // keepAlive closes the connection when ctx ends, or after twice the time-out in silence.
 func (c *connection) keepAlive(ctx context.Context, timeout time.Duration) {
-	defer func() { _ = c.client.Close() }()
+	defer c.abandon()
 	ticker := time.NewTicker(timeout / 2)
 	defer ticker.Stop()
 	var asking atomic.Bool

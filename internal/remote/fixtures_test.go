@@ -28,7 +28,7 @@ const (
 	// brief is for a test that waits for a time-out, but has to log in first.
 	brief = 2 * time.Second
 	// password has what a shell, or sudo's prompt, could mangle.
-	password = `s3cret 'p%ss" $w\örd`
+	password = `s3cret 'p%ss" $w\örd` //nolint:gosec // it opens only what the tests set up
 )
 
 var (
@@ -126,8 +126,8 @@ func withAgentSocket(t *testing.T, serve func(net.Conn)) *Environment {
 	return &Environment{Home: dir, User: "ops", AgentSocket: socket}
 }
 
-func wrongKeys(n int) []*testKey {
-	keys := make([]*testKey, n)
+func tenWrongKeys() []*testKey {
+	keys := make([]*testKey, 10)
 	for i := range keys {
 		keys[i] = newKey()
 	}
@@ -204,9 +204,9 @@ func wantLine(t *testing.T, stream *Stream, want string) {
 	}
 }
 
-func wantCount(t *testing.T, what string, got, want int32) {
+func wantCount(t *testing.T, what string, got int32, want int) {
 	t.Helper()
-	if got != want {
+	if int(got) != want {
 		t.Errorf("%d %s, want %d", got, what, want)
 	}
 }

@@ -158,7 +158,7 @@ func (h *Host) open(ctx context.Context, l launch, share bool) (sh *shell, err e
 // openSpare gives a shell a connection of its own, when the shared one is full.
 // To wait instead could be to wait for a lock that this very caller holds.
 func (h *Host) openSpare(ctx context.Context, l launch) (*shell, error) {
-	spare := h.link.begin()
+	spare := h.link.begin() //nolint:contextcheck // a stream outlives the context of its start
 	h.mu.Lock()
 	h.spares[spare] = struct{}{}
 	h.mu.Unlock()
@@ -177,6 +177,6 @@ func (h *Host) openSpare(ctx context.Context, l launch) (*shell, error) {
 		release()
 		return nil, err
 	}
-	context.AfterFunc(sh.life, release)
+	sh.afterEnd(release)
 	return sh, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -141,11 +142,13 @@ func TestAnIdleConnectionThatDiedIsReplaced(t *testing.T) {
 	s := startServer(t, &server{})
 	h := s.host(Config{ConnectTimeout: brief})
 	wantLogin(t, h)
-	for _, die := range []func(){s.cut, s.mute, h.Close} {
+	// A cut races with the next script, and so is repeated.
+	deaths := append(slices.Repeat([]func(){s.cut}, 20), s.mute, h.Close)
+	for _, die := range deaths {
 		die()
 		wantLogin(t, h)
 	}
-	wantCount(t, "logins", s.logins.Load(), 4)
+	wantCount(t, "logins", s.logins.Load(), 1+len(deaths))
 }
 
 func TestGivingUpOnAScript(t *testing.T) {

@@ -77,7 +77,7 @@ func (l *link) shared() (a *attempt, old bool) {
 		if !isClosed(a.done) {
 			return a, false
 		}
-		if a.err == nil && !isClosed(a.conn.ended) && l.life.Err() == nil {
+		if a.err == nil && !a.conn.socket.lost.Load() && l.life.Err() == nil {
 			return a, true
 		}
 	}
@@ -91,20 +91,16 @@ func (l *link) use(ctx context.Context, open func(*connection) error) error {
 	if ctx.Err() != nil {
 		return interrupted(ctx)
 	}
-	// A dying connection can be handed out once more before it is seen to have ended.
+	// A connection that dies under an open channel is abandoned only by the next try.
 	const tries = 3
 	for try := 1; ; try++ {
-		a, old := l.shared()
+		a, old := l.shared() //nolint:contextcheck // a dial belongs to no one caller
 		c, err := a.wait(ctx)
 		if err != nil {
 			return err
 		}
 		if err = open(c); !errors.Is(err, errLost) || !old || try == tries {
 			return err
-		}
-		select {
-		case <-c.ended:
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

@@ -32,7 +32,7 @@ func allowSignedBy(authority ssh.Signer) ssh.ServerConfig {
 // Scenario k0sproject/rig#237, hashicorp/terraform#16972: ten wrong keys in the agent don't stop the configured key.
 func TestTenWrongKeysInTheAgent(t *testing.T) {
 	t.Parallel()
-	env := withAgent(t, wrongKeys(10)...)
+	env := withAgent(t, tenWrongKeys()...)
 	// This server allows as many again for keys, which makes OpenSSH's 6.
 	s := startServer(t, &server{config: ssh.ServerConfig{MaxAuthTries: 3, PublicKeyCallback: allowKey(userKey), PasswordCallback: allowPassword}})
 	for _, c := range []Credentials{{PrivateKey: userKey.pem()}, {PrivateKey: userKey.pem(), Agent: new(true)}, {Password: password, Agent: new(true)}} {
@@ -142,7 +142,7 @@ func TestCertificates(t *testing.T) {
 	own.User, own.Credentials = "jump", Credentials{PrivateKey: jumpKey.pem(), Certificate: certificate(jumpKey, "jump", ssh.CertTimeInfinity)}
 	wantLogin(t, s.host(Config{Credentials: valid, Bastion: own}))
 
-	env := withAgent(t, append(wrongKeys(10), userKey)...)
+	env := withAgent(t, append(tenWrongKeys(), userKey)...)
 	wantLogin(t, s.host(Config{Environment: env, Credentials: Credentials{Certificate: valid.Certificate}}))
 
 	for phrase, text := range map[string]string{
@@ -198,7 +198,7 @@ func TestThePasswordAnswersNoOtherQuestion(t *testing.T) {
 		var answered atomic.Int32
 		s, last := startServer(t, &server{config: asks(&answered, questions...)}), len(questions)-1
 		wantFailure(t, s.host(Config{Credentials: Credentials{Password: password}}), Script{}, ErrAuth, fmt.Sprintf("asks %q", questions[last]))
-		wantCount(t, "answers", answered.Load(), int32(last))
+		wantCount(t, "answers", answered.Load(), last)
 	}
 }
 

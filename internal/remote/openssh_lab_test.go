@@ -51,7 +51,7 @@ func TestLabAnyOneOfThreeHostKeysIsEnough(t *testing.T) {
 func TestLabTenWrongKeysInTheAgent(t *testing.T) {
 	eachLab(t, func(t *testing.T, lab *hostlab.Lab) {
 		s := startSSHD(t, lab, &sshd{setup: "echo >>authorized_keys; echo " + Quote(public(rsaKey())) + " >>authorized_keys"})
-		env := withAgent(t, wrongKeys(10)...)
+		env := withAgent(t, tenWrongKeys()...)
 		wantLogin(t, s.login(Config{Environment: env, Credentials: Credentials{PrivateKey: userKey.pem(), Agent: new(true)}}))
 		wantLogin(t, s.login(Config{Environment: env, Credentials: Credentials{Password: password, Agent: new(true)}}))
 		wantFailure(t, s.login(Config{Environment: env}), Script{}, ErrAuth, "Too many authentication failures")
@@ -74,7 +74,7 @@ func TestLabCertificates(t *testing.T) {
 		bastion.HostKey = ""
 		certificate := s.sh("cat /run/$NAME/user-cert.pub")
 		wantLogin(t, s.knowing(trust, Config{Bastion: bastion, Credentials: Credentials{PrivateKey: rsaKey().pem(), Certificate: certificate}}))
-		env := withAgent(t, append(wrongKeys(10), rsaKey())...)
+		env := withAgent(t, append(tenWrongKeys(), rsaKey())...)
 		wantLogin(t, s.knowing(trust, Config{Bastion: bastion, Environment: env, Credentials: Credentials{Certificate: certificate}}))
 
 		expired := Credentials{PrivateKey: userKey.pem(), Certificate: public(authority.sign(userKey, ssh.UserCert, s.user, 1))}

@@ -107,14 +107,17 @@ func openShell(ctx context.Context, c *connection, config *Config, l launch) (*s
 	return sh, nil
 }
 
+func (sh *shell) afterEnd(do func()) { context.AfterFunc(sh.life, do) }
+
 func (sh *shell) serve(c *connection, command string, stdout io.Writer, started chan<- struct{}) error {
 	session, err := c.client.NewSession()
 	if _, refused := errors.AsType[*ssh.OpenChannelError](err); refused {
 		return errNoSession
 	} else if err != nil {
+		c.abandon()
 		return errLost
 	}
-	context.AfterFunc(sh.life, func() { _ = session.Close() })
+	sh.afterEnd(func() { _ = session.Close() })
 	session.Stdout = sh.prelude.filter(markStdout, stdout)
 	session.Stderr = sh.prelude.filter(markStderr, sh.stderr)
 	if sh.stdin, err = session.StdinPipe(); err != nil {

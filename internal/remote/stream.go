@@ -35,7 +35,7 @@ func (h *Host) Start(ctx context.Context, script Script) (*Stream, error) {
 		release()
 		return nil, fmt.Errorf("%s: %w", h.link.at, err)
 	}
-	context.AfterFunc(sh.life, release)
+	sh.afterEnd(release)
 
 	ctx, cancel := script.deadline(ctx)
 	defer cancel()

@@ -105,7 +105,7 @@ func (p *pass) target(s *slot) string {
 func (p *pass) cameFrom(s *slot) string {
 	for _, m := range s.members {
 		from, updated := p.servedBefore[m.ID]
-		settled := p.busy[m.ID].takesDown() || p.vouchesFor(m.ID) && p.proof[m.ID].Undo
+		settled := p.busy[m.ID].takesDown() || p.proof[m.ID].Verb == Update && p.proof[m.ID].Undo
 		if updated && !settled && !p.unbuildable[[2]string{s.name, from}] && p.Want.Method(m, from) != Replace {
 			return from
 		}

@@ -84,6 +84,10 @@ func (d *Driver) Evidence(ctx context.Context, m rolling.Member) []rolling.Exhib
 	if s := j.parts().server; s == nil || s.Status == statusBuild || s.Status == statusError {
 		return nil
 	}
+	if j.parts().mark(keyRevision) != m.Revision {
+		// Its update failed before it began.
+		return nil
+	}
 	if journal := j.journal(ctx); len(journal) > 0 {
 		return journal
 	}

@@ -36,6 +36,11 @@ func (s *Sandbox) SetSick(id string, sick bool) bool {
 	})
 }
 
+// PrintToConsole adds lines to a server's boot log, and reports whether the server exists.
+func (s *Sandbox) PrintToConsole(id string, lines ...string) bool {
+	return s.changeServer(id, func(srv *server) { srv.guest.console = append(srv.guest.console, lines...) })
+}
+
 // HideServer omits a server from listings, as Nova does when its cell is down,
 // or shows it again. It reports whether the server exists.
 func (s *Sandbox) HideServer(id string, hidden bool) bool {

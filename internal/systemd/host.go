@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +29,8 @@ type Host struct {
 	records   map[string]*record // by owner
 	// unreadable holds what is wrong with the records that could not be read, by owner.
 	unreadable map[string]error
+	// unrecorded lists the owners that have staged files and no record.
+	unrecorded []string
 	lock       *heldLock
 }
 
@@ -76,10 +79,12 @@ func (h *Host) Read(ctx context.Context) error {
 [ -d /run/systemd/system ] || fail "it does not run systemd"
 if [ -e "$state/busy" ]; then flock -w 20 -s "$state/busy" true || :; fi
 printf '%s\n%s\n' "$(cat /etc/machine-id)" "$HOME"
-for file in "$state"/units/*/record; do
-	[ -f "$file" ] || continue
-	owner=${file%/record}
-	printf '%s %s\n' "${owner##*/}" "$(tr -d '\n' <"$file")"
+for dir in "$state"/units/*; do
+	if [ -f "$dir/record" ]; then
+		printf '%s %s\n' "${dir##*/}" "$(tr -d '\n' <"$dir/record")"
+	elif [ -d "$dir" ]; then
+		printf '%s\n' "${dir##*/}"
+	fi
 done`, true, quickTimeout)
 	if err != nil {
 		return err
@@ -94,15 +99,37 @@ done`, true, quickTimeout)
 		return ErrOtherMachine
 	}
 	h.machineID, h.home, h.records, h.unreadable = lines[0], lines[1], map[string]*record{}, map[string]error{}
+	h.unrecorded = nil
 	for _, line := range lines[2:] {
-		owner, text, _ := strings.Cut(line, " ")
-		if r, err := decodeRecord(owner, text); err != nil {
+		if owner, text, recorded := strings.Cut(line, " "); !recorded {
+			h.unrecorded = append(h.unrecorded, owner)
+		} else if r, err := decodeRecord(owner, text); err != nil {
 			h.unreadable[owner] = err
 		} else {
 			h.records[owner] = r
 		}
 	}
 	return nil
+}
+
+// SweepAbandoned deletes what killed runs staged before they had a record. The
+// host must have been read under its lock, which proves that those have ended.
+// Units of groups take no lock, so theirs stay.
+func (h *Host) SweepAbandoned(ctx context.Context) error {
+	h.mu.Lock()
+	owners := slices.DeleteFunc(h.unrecorded, func(owner string) bool { return !rolling.IsID(owner) })
+	h.unrecorded = nil
+	h.mu.Unlock()
+	if len(owners) == 0 {
+		return nil
+	}
+	var s script
+	s.line("alone")
+	for _, owner := range owners {
+		s.add(`dir=$state/units/%s; [ -e "$dir/record" ] || rm -rf "$dir"`, owner)
+	}
+	_, err := h.run(ctx, s.String(), true, quickTimeout)
+	return err
 }
 
 // Claim is an owner's hold on a unit.

@@ -64,7 +64,9 @@ func (o *Operation) enter(ctx context.Context) error {
 	}
 	_ = each(f.machines, func(m *machine) error {
 		m.unit.Creating = o.creating
-		m.fail(m.host.Read(ctx))
+		if m.fail(m.host.Read(ctx)); m.err == nil {
+			m.fail(m.host.SweepAbandoned(ctx))
+		}
 		return nil
 	})
 	if o.creating {

@@ -94,6 +94,21 @@ func (s *script) copyIn(f File) {
 	s.add(`chmod %s "$stage$file"`, fmt.Sprintf("%05o", f.Mode))
 }
 
+// analyzeScript has a way round for names with a colon: from version 250 on,
+// systemd-analyze reads its argument as FILE:NAME.
+const analyzeScript = `
+analyze() { systemd-analyze "$scope" --man=no verify "$1" 2>&1 8>&- || status=$?; }
+if ! command -v systemd-analyze >/dev/null; then
+	:
+elif [ "${main#*:}" = "$main" ] || [ "$(systemd-analyze --version | { read -r _ version _ && echo "${version%%[!0-9]*}"; })" -lt 250 ]; then
+	analyze "$stage$main"
+else
+	cp "$stage$main" "$stage/.unit"
+	export SYSTEMD_UNIT_PATH="$stage${main%/*}:"
+	analyze "$stage/.unit:${main##*/}"
+	rm "$stage/.unit"
+fi`
+
 // verify prints what systemd, or Podman's generator, makes of the staged unit, then its exit status.
 func (s *script) verify(u Unit, home string, leaving []string) {
 	s.add(`main=%s`, u.unitPath(home))
@@ -116,7 +131,7 @@ grep '^---.*---$' "$stage/.out" || :
 cat "$stage/.err"
 rm -f "$stage/.out" "$stage/.err"`)
 	} else {
-		s.line(`if command -v systemd-analyze >/dev/null; then systemd-analyze "$scope" --man=no verify "$stage$main" 2>&1 8>&- || status=$?; fi`)
+		s.line(analyzeScript)
 	}
 	s.line(`echo "$status"`)
 }
@@ -135,7 +150,7 @@ func coming(home string, units []Unit) []string {
 
 var (
 	// systemd-analyze gives its findings only as text.
-	missingPattern = regexp.MustCompile(`Command (.+) is not executable|Unit (\S+) not found`)
+	missingPattern = regexp.MustCompile(`Command (.+) is not executable|Unit (\S+) not found|service (\S+) not loaded`)
 	fatalPattern   = regexp.MustCompile(`Refusing|bad unit file setting|bad-setting|is masked`)
 	stagePattern   = regexp.MustCompile(`/\S*/rolling/units/[^/]+/files-[0-9a-f]+`)
 )
@@ -160,7 +175,7 @@ func judgeVerification(u Unit, output string, coming []string) (warnings []strin
 	for _, line := range lines {
 		missing := missingPattern.FindStringSubmatch(line)
 		switch {
-		case missing != nil && slices.Contains(coming, missing[1]+missing[2]):
+		case missing != nil && slices.Contains(coming, strings.Join(missing[1:], "")):
 			excused = true
 			continue
 		case !strings.Contains(line, name.Prefix):

@@ -43,7 +43,7 @@ func fileBlock() schema.Block {
 		"A unit can have 100 files, of 1 MiB each and 8 MiB in all.", attributes{
 		"path":               schema.StringAttribute{Required: true, MarkdownDescription: "An absolute path. A file that was there before is put back when the unit lets go of the path."},
 		"content":            textArg("The file's text."),
-		"source":             textArg("The path of a local file to copy, which may be binary. It is read at plan time and again at apply."),
+		"source":             textArg("The path of a local file to copy, which may be binary. It is read at plan time and again at apply, which stops before any change if the two differ."),
 		"content_wo":         writeOnly,
 		"content_wo_version": textArg("Stands for `content_wo`, and is required with it."),
 		"mode":               textArg("In octal. Default: `\"0644\"`, or `\"0600\"` with `content_wo`."),
@@ -175,6 +175,11 @@ func readFiles(v value, u *systemd.Unit, local sources) {
 	}
 	for _, at := range slices.Sorted(maps.Keys(byPath)) {
 		u.Files = append(u.Files, byPath[at])
+		for dir := path.Dir(at); len(dir) > 1; dir = path.Dir(dir) {
+			if _, isFile := byPath[dir]; isFile {
+				v.errorQuietly("%q cannot be both a file and a directory on the way to %q. Change one of the paths.", dir, at)
+			}
+		}
 	}
 }
 

@@ -73,7 +73,7 @@ func readHosts(v value) map[string]unit.Endpoint {
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		entry := entries[key]
 		host := unit.Endpoint{
-			Address: strings.TrimSpace(entry.get("address").word()), Port: entry.get("port").port(), User: entry.get("user").word(),
+			Address: strings.TrimSpace(entry.need("address").word()), Port: entry.get("port").port(), User: entry.get("user").word(),
 			HostKey: strings.TrimSpace(entry.get("host_key").text()), Metadata: entry.get("metadata").texts(),
 		}
 		if host.Address != "" {
@@ -86,7 +86,7 @@ func readHosts(v value) map[string]unit.Endpoint {
 			host.Address = unknownAddress + key
 		}
 		at := login{strings.ToLower(host.Address), host.User, host.Port}
-		if other, twice := keys[at]; twice {
+		if other, twice := keys[at]; twice && host.Address != "" {
 			v.errorf("The hosts %s and %s are both %s. Remove one.", other, key, host.Address)
 		}
 		if strings.TrimSpace(key) == "" {

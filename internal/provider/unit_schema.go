@@ -61,7 +61,8 @@ func hostsArgument() schema.Attribute {
 		MarkdownDescription: "The hosts, under keys of your choice, up to 2,000. A host is known by its machine-id, so a new key or address removes nothing. " +
 			"One of this and `openstack_hosts` is required.",
 		NestedObject: schema.NestedAttributeObject{Attributes: attributes{
-			"address":  schema.StringAttribute{Required: true, MarkdownDescription: "A name or an IP address."},
+			// The framework would miss a required attribute in a host that is not known yet.
+			"address":  textArg("A name or an IP address. Required."),
 			"port":     numberArg("The port of sshd. Default: that of the provider's `ssh` block."),
 			"user":     textArg("The user to log in as. Default: that of the provider's `ssh` block."),
 			"host_key": textArg("The host's public key, as `ssh-ed25519 AAAA...`. Default: as the provider's `host_keys` says."),

@@ -333,6 +333,8 @@ func (o *Operation) nextStep(err error) string {
 		advice = "Hosts that do not serve use up the budget. Mend or remove them, or raise max_unavailable. "
 	}
 	switch {
+	case o.creating && o.Unsaved && !slices.ContainsFunc(o.Record.Hosts, func(s Seen) bool { return s.Status.Managed() }):
+		return advice + "The unit is not saved in the state. Fix the cause and apply again."
 	case o.creating && o.Unsaved:
 		return advice + "The unit is not saved in the state. Fix the cause and apply again, which takes it up where it stopped."
 	case o.creating:

@@ -10,12 +10,18 @@ import (
 )
 
 // Prefix starts the name of every unit that a test puts on a leased host, and
-// of every file or directory that it adds to /etc and /run.
+// of every file or directory that it adds to /etc and /run. A test that needs a
+// second login may add the user t-user.
 const Prefix = "t-"
 
 // scrub removes what tests may have left, also those that were killed.
 const scrub = `
 systemctl stop 't-*'
+if id t-user >/dev/null 2>&1; then
+	loginctl disable-linger t-user
+	systemctl stop "user-$(id -u t-user).slice"
+	userdel --force --remove t-user
+fi
 systemctl reset-failed
 rm -rf /var/lib/rolling /etc/t-* /run/t-* /etc/systemd/system/t-* /etc/systemd/system/*.wants/t-* /etc/containers/systemd/t-*
 systemctl daemon-reload

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/user"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -45,8 +47,8 @@ type heldError struct{ holder string }
 
 func (e *heldError) Error() string { return "it is locked by " + e.holder }
 
-// Holder describes this run to others who find its locks.
-func Holder(what string) string {
+// describeHolder describes this run to others who find its locks.
+func describeHolder(what string) string {
 	who, machine := "someone", "an unknown machine"
 	if current, err := user.Current(); err == nil {
 		who = current.Username
@@ -112,7 +114,7 @@ func (h *Host) stillLocked(ctx context.Context) error {
 	}
 	select {
 	case <-held.stream.Done():
-		if err := h.tryLock(ctx, held.holder); err != nil {
+		if err := h.relock(ctx, held.holder); err != nil {
 			return fmt.Errorf("the host's lock was lost: %w", err)
 		}
 		return h.Read(ctx)
@@ -121,11 +123,24 @@ func (h *Host) stillLocked(ctx context.Context) error {
 	}
 }
 
-// LockAll locks hosts that have been read. If any is taken, it goes through
+// relock waits out our own lock, which the host keeps until it misses the heartbeat.
+func (h *Host) relock(ctx context.Context, holder string) error {
+	const longerThanTheLockScript = 70 * time.Second
+	for deadline := time.Now().Add(longerThanTheLockScript); ; {
+		err := h.tryLock(ctx, holder)
+		if held, ok := errors.AsType[*heldError](err); !ok || held.holder != holder || time.Now().After(deadline) {
+			return err
+		}
+		if err := rolling.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+// lockAll tries all hosts at once. If any is taken, it goes through
 // them in the order of their machine ids, so that two runs cannot deadlock, and
 // waits up to patience. It waits without limit for this process's own locks.
-// The caller unlocks them all, also after an error.
-func LockAll(ctx context.Context, hosts []*Host, holder string, patience time.Duration, waiting func(*Host, error)) (*Host, error) {
+func lockAll(ctx context.Context, hosts []*Host, holder string, patience time.Duration, waiting func(*Host, error)) (*Host, error) {
 	var all errgroup.Group
 	for _, h := range hosts {
 		all.Go(func() error { return h.tryLock(ctx, holder) })
@@ -137,7 +152,7 @@ func LockAll(ctx context.Context, hosts []*Host, holder string, patience time.Du
 		h.Unlock()
 	}
 	deadline := time.Now().Add(patience)
-	for _, h := range slices.SortedFunc(slices.Values(hosts), func(a, b *Host) int { return strings.Compare(a.MachineID(), b.MachineID()) }) {
+	for _, h := range slices.SortedFunc(slices.Values(hosts), func(a, b *Host) int { return strings.Compare(a.Place(), b.Place()) }) {
 		for announced := ""; ; {
 			err := h.tryLock(ctx, holder)
 			held, ok := errors.AsType[*heldError](err)
@@ -161,8 +176,28 @@ func LockAll(ctx context.Context, hosts []*Host, holder string, patience time.Du
 	return nil, nil
 }
 
-// IsLocked reports whether the error is that of a lock which another run holds.
-func IsLocked(err error) bool {
-	_, ok := errors.AsType[*heldError](err)
-	return ok
+// LockFleet locks hosts that have been read, given with their labels, for a
+// rollout of what. The caller unlocks them all, also after an error.
+func LockFleet(ctx context.Context, labels map[*Host]string, what string, patience time.Duration, log *report.Log) error {
+	host, err := lockAll(ctx, slices.Collect(maps.Keys(labels)), describeHolder(what), patience, func(h *Host, why error) {
+		log.Emit(rolling.Blocked, fmt.Sprintf("waiting for %s: %v", labels[h], why))
+	})
+	if _, held := errors.AsType[*heldError](err); held {
+		return &report.Error{Summary: "Another rollout is running", Detail: fmt.Sprintf(
+			"After %s, host %s is not free: %v. Nothing was changed. Apply again once that run has ended; its locks end with it.", patience, labels[host], err)}
+	}
+	if err != nil {
+		return fmt.Errorf("locking %s: %w", labels[host], err)
+	}
+	return nil
+}
+
+// Place is what a lock covers: the machine, and for a user's units that user's home.
+func (h *Host) Place() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.user {
+		return h.machineID + h.home
+	}
+	return h.machineID
 }

@@ -114,17 +114,25 @@ halt() {
 	set +f
 	reset "$1"
 }
+# job VERB UNIT: waits for up to $patience seconds, as a oneshot has no limit of its own.
+job() {
+	timeout "${patience:-0}" systemctl "$scope" --no-ask-password "$1" -- "$2" 8>&- && return
+	[ $? != 124 ] || fail "$2 did not $1 within ${patience}s; raise health.timeout if it needs longer"
+	exit 1
+}
 start() {
 	reset "$1"
-	ctl start -- "$1"
+	job start "$1"
 }
 restart() {
 	# A socket cannot be restarted under its running service.
 	case $1 in *.socket) halt "$1" ;; esac
 	reset "$1"
-	ctl restart -- "$1"
+	job restart "$1"
 }
-reload() { if running "$1"; then ctl reload -- "$1"; else start "$1"; fi; }
+reload() { if running "$1"; then job reload "$1"; else start "$1"; fi; }
+reloadable() { ! running "$1" || [ "$(prop CanReload "$1")" = yes ]; }
+reload_or_restart() { if reloadable "$1"; then reload "$1"; else restart "$1"; fi; }
 # Only reenable drops the links of an earlier [Install] section.
 enable() { for unit; do ctl --quiet --no-reload reenable -- "$unit"; done; }
 disable() { for unit; do ctl --quiet --no-reload disable -- "$unit" 2>/dev/null || :; done; }

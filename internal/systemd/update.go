@@ -107,7 +107,13 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 		}
 		renamed := len(r.Current.Paths) == 0 || r.Current.Paths[0] != next.Paths[0]
 		d.startAs(mode)
-		return s.switchTo(*r, next, next.Copy, mode, mode == Overlap && renamed), nil
+		r = s.switchTo(*r, next, next.Copy, mode, mode == Overlap && renamed)
+		if mode == Reload {
+			for _, unit := range next.Units {
+				s.add("reloadable %s || fail %s", unit, unit+` cannot be reloaded; give it an ExecReload=, or use on_change = "restart"`)
+			}
+		}
+		return r, nil
 	})
 }
 
@@ -127,7 +133,7 @@ func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
 		if mode == Overlap && len(without(previous.Units, r.Current.Units)) < len(previous.Units) && r.Current.Revision != previous.Revision {
 			mode = Restart
 		}
-		d.startAs(mode)
+		d.startBackAs(mode)
 		return s.switchTo(*r, previous, r.Backup, mode, mode == Overlap), nil
 	})
 }
@@ -138,14 +144,33 @@ func (d *Deployment) startAs(mode OnChange) {
 	d.due = mode
 }
 
+// reloadOrRestart is for going back to files that may have no ExecReload=.
+const reloadOrRestart OnChange = "reload_or_restart"
+
+func (d *Deployment) startBackAs(mode OnChange) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case mode != Reload:
+		d.due = mode
+	case d.due == Reload:
+		// The reload never came, so the unit still runs as it did.
+		d.due = None
+	default:
+		d.due = reloadOrRestart
+	}
+}
+
 // Start makes the units take up the files that were last put in place, if any were.
 func (d *Deployment) Start(ctx context.Context) error {
 	d.mu.Lock()
-	verb := map[OnChange]string{Restart: "restart", Reload: "reload", None: "start", Overlap: "start"}[d.due]
+	verb := map[OnChange]string{Restart: "restart", Reload: "reload", reloadOrRestart: "reload_or_restart", None: "start", Overlap: "start"}[d.due]
 	d.due = ""
 	d.mu.Unlock()
-	_, err := d.change(ctx, quickTimeout+d.Timeout, func(s *script, r *record) (*record, error) {
+	units := time.Duration(len(d.current().Units))
+	_, err := d.change(ctx, quickTimeout+units*d.patience(), func(s *script, r *record) (*record, error) {
 		if r != nil && verb != "" && !r.Current.Dormant {
+			s.add("patience=%s", int(d.patience().Seconds()))
 			for _, unit := range r.Current.Units {
 				s.add(verb+" %s", unit)
 			}
@@ -154,6 +179,10 @@ func (d *Deployment) Start(ctx context.Context) error {
 	})
 	return err
 }
+
+// patience is how long one unit may take to start. It has a floor, as the time
+// that the old process takes to stop counts too.
+func (d *Deployment) patience() time.Duration { return max(d.Timeout, 10*time.Second) }
 
 // activate runs a script that changes files, and notes the time for the journal.
 func (d *Deployment) activate(ctx context.Context, build func(*script, *record) (*record, error)) error {
@@ -283,6 +312,7 @@ func (d *Deployment) SetEnabled(ctx context.Context, u Unit) error {
 		r.Current.Disabled, r.Current.Dormant = u.Handling.Disabled, u.Dormant()
 		s.setEnabled(r.Current)
 		s.line("ctl daemon-reload")
+		s.add("patience=%s", int(d.patience().Seconds()))
 		for _, unit := range r.Current.Units {
 			if wakes {
 				s.add("start %s", unit)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 	"terraform.local/rolling/terraform-provider-rolling/test/hostlab"
 )
 
@@ -38,6 +39,34 @@ func TestLabAnUnreachableHost(t *testing.T) {
 		f.wantServing("v2", "", "")
 		f.wantClean(1, 2)
 	})
+}
+
+func TestLabAHostThatComesAndGoes(t *testing.T) {
+	f := oneLab(t, hostlab.Trixie, 2)
+	door, hosts := f.behindDoor(1)
+	door.lead("")
+	f.MustSucceed(f.apply(hosts, set{"unreachable": "skip"}), "were skipped")
+	f.wantStatus("ready", "unreachable")
+	door.lead(f.hosts[1].Address)
+	f.apply(set{"unreachable": nil})
+	f.wantServing("v1")
+
+	// The hook holds the update while the connection breaks.
+	breakIn := func(version, then string) harness.Result {
+		f.edit(set{"content": web(version), "hook.when": "before_stop", "hook.run": `[ "$ROLLING_SLOT" = 0 ] || until rm go; do sleep 0.1; done`})
+		apply := f.startUntil(atStep("1", "hook[0] (before_stop)"))
+		door.lead(then)
+		door.cut()
+		f.WriteFile("go", "")
+		return f.Wait(apply)
+	}
+	f.MustSucceed(breakIn("v2", f.hosts[1].Address))
+	f.wantServing("v2")
+	f.MustFail(breakIn("v3", ""), "1 of 2 hosts ready")
+	f.wantServing("v3", "v2")
+	door.lead(f.hosts[1].Address)
+	f.apply(set{"hook": nil})
+	f.wantServing("v3")
 }
 
 func TestLabHostsAreKnownByMachineID(t *testing.T) {

@@ -68,7 +68,8 @@ func TestLabAFailedOneshotIsUndone(t *testing.T) {
 	f.wantClean(0)
 	f.apply(job("true"))
 	f.fail(job("echo no such column; exit 4"), "no such column", "1 of 1 hosts ready")
-	f.fail(set{"content": "[Service]\nExecStart=/no/such/program\n"}, "systemd-analyze verify refuses", "/no/such/program", "Nothing was stopped")
+	f.fail(job("exec sleep 600").And(set{"health.timeout": "1s"}), "did not restart within 10s", "1 of 1 hosts ready")
+	f.fail(set{"health.timeout": "1m", "content": "[Service]\nExecStart=/no/such/program\n"}, "systemd-analyze verify refuses", "/no/such/program", "Nothing was stopped")
 	f.fail(set{"content": "[Unit]\nConditionPathExists=/no/such/file\n" + service("exec sleep 600")}, "is inactive", "ConditionPathExists")
 	f.MustSucceed(f.apply(set{"content": service("exec sleep 600", "Restrat=always")}), "systemd ignores part of t-web.service", "Restrat")
 }
@@ -132,12 +133,10 @@ func TestLabQuadlet(t *testing.T) {
 func TestLabReloadNoneAndEnabled(t *testing.T) {
 	f := oneLab(t, hostlab.Bookworm, 1)
 	const publish = "/bin/cp /etc/t-web.conf /run/t-web/index.html"
-	f.apply(set{
-		"drop_ins":  dict{"publish.conf": "[Service]\nExecStartPre=" + publish + "\nExecReload=" + publish + "\n"},
-		"file.path": "/etc/t-web.conf", "file.content": "one", "on_change": "reload", "rollout.max_unavailable": 0,
-	})
+	f.apply(set{"file.path": "/etc/t-web.conf", "file.content": "one", "on_change": "reload", "rollout.max_unavailable": 0})
 	before := f.runs()
-	f.apply(set{"file.content": "two"})
+	f.fail(set{"file.content": "two"}, "give it an ExecReload=", "1 of 1 hosts ready")
+	f.apply(set{"drop_ins": dict{"publish.conf": "[Service]\nExecReload=" + publish + "\n"}})
 	f.wantServing("two")
 	f.fail(set{"file.content": "bad", "health.http.body": "two", "health.timeout": "1s"}, "not healthy", "1 of 1 hosts ready")
 	f.wantServing("two")

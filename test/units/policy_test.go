@@ -112,6 +112,20 @@ func TestLabAStalePlanChangesNothing(t *testing.T) {
 	f.wantServing("v2")
 }
 
+func TestLabAServiceAndItsCheckMoveTogether(t *testing.T) {
+	f := oneLab(t, hostlab.Bookworm, 2)
+	f.apply()
+	moved := set{"content": strings.Replace(web("v2"), fmt.Sprint(port), fmt.Sprint(port+1), 1), "health.http.port": port + 1}
+	f.sh(1, "touch /run/t-bad")
+	f.fail(moved.And(set{"drop_ins": dict{"bad.conf": "[Service]\nExecStartPre=/usr/bin/test ! -e /run/t-bad\n"}}), "2 of 2 hosts ready")
+	f.wantServing("", "v1")
+	f.apply(set{"drop_ins": nil})
+	f.wantStatus("ready", "ready")
+	if events := f.local(f.EventsPath()); strings.Contains(events, "member_down") {
+		t.Errorf("a host was judged by the check of another revision: %s", events)
+	}
+}
+
 func TestLabHooksAndCommandChecks(t *testing.T) {
 	f := oneLab(t, hostlab.Trixie, 1)
 	hooks := set{}

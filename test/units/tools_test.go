@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 	"terraform.local/rolling/terraform-provider-rolling/test/hostlab"
@@ -81,6 +82,8 @@ type door struct {
 
 	mu sync.Mutex
 	to string
+	// passing holds the clients that have been let through.
+	passing []net.Conn
 }
 
 func openDoor(t *testing.T, at string, to hostlab.Host) *door {
@@ -107,6 +110,7 @@ func (d *door) pass(t *testing.T, client net.Conn) {
 	defer func() { _ = client.Close() }()
 	d.mu.Lock()
 	to := d.to
+	d.passing = append(d.passing, client)
 	d.mu.Unlock()
 	if to == "" {
 		return
@@ -117,6 +121,8 @@ func (d *door) pass(t *testing.T, client net.Conn) {
 	}
 	go func() {
 		_, _ = io.Copy(server, client)
+		// The host learns of a broken connection later than the client.
+		time.Sleep(time.Second)
 		_ = server.Close()
 	}()
 	_, _ = io.Copy(client, server)
@@ -127,6 +133,15 @@ func (d *door) lead(to string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.to = to
+}
+
+// cut breaks the connections that are open.
+func (d *door) cut() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, client := range d.passing {
+		_ = client.Close()
+	}
 }
 
 // behindDoor puts a door before one of the hosts. Probes from the runner cannot follow it.

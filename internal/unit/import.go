@@ -62,6 +62,18 @@ func parseImportID(text string) (name string, endpoint Endpoint, err error) {
 	return name, endpoint, err
 }
 
+// importID is the reverse of [parseImportID].
+func (e Endpoint) importID(name string) string {
+	at := e.Address
+	if e.Port != 0 {
+		at = net.JoinHostPort(at, strconv.Itoa(e.Port))
+	}
+	if e.User != "" {
+		at = e.User + "@" + at
+	}
+	return name + "/" + at
+}
+
 func importFrom(ctx context.Context, reach Reach, u systemd.Unit, endpoint Endpoint) (Imported, error) {
 	m := &machine{wanted: true, seen: Seen{Key: endpoint.Address, Endpoint: endpoint}}
 	f := &fleet{Reach: reach, spec: Spec{Unit: u}, machines: []*machine{m}}

@@ -45,22 +45,14 @@ func (o *Operation) enter(ctx context.Context) error {
 	if err := f.identify(); err != nil {
 		return err
 	}
-	var hosts []*systemd.Host
 	labels := map[*systemd.Host]string{}
 	for _, m := range f.machines {
 		if m.err == nil {
-			hosts, labels[m.host] = append(hosts, m.host), m.seen.Endpoint.label(m.seen.Key)
+			labels[m.host] = m.seen.Endpoint.label(m.seen.Key)
 		}
 	}
-	host, err := systemd.LockAll(ctx, hosts, systemd.Holder(o.Spec.Unit.Name), f.timeout, func(h *systemd.Host, why error) {
-		o.Emit(rolling.Blocked, fmt.Sprintf("waiting for %s: %v", labels[h], why))
-	})
-	switch {
-	case systemd.IsLocked(err):
-		return &report.Error{Summary: "Another rollout is running", Detail: fmt.Sprintf(
-			"After %s, host %s is not free: %v. Nothing was changed. Apply again once that run has ended; its locks end with it.", f.timeout, labels[host], err)}
-	case err != nil:
-		return fmt.Errorf("locking %s: %w", labels[host], err)
+	if err := systemd.LockFleet(ctx, labels, o.Spec.Unit.Name, f.timeout, &o.Log); err != nil {
+		return err
 	}
 	_ = each(f.machines, func(m *machine) error {
 		m.unit.Creating = o.creating
@@ -121,13 +113,20 @@ func (f *fleet) identify() error {
 // prove that those no longer run. Records whose mark was cleared already go
 // first, while the others still show whose they are.
 func (o *Operation) takeOver(ctx context.Context) error {
-	abandoned := map[string]bool{}
+	abandoned, strays := map[string]bool{}, map[string]string{}
 	for _, m := range o.fleet.machines {
 		if m.err == nil {
 			for _, claim := range m.host.Claims() {
 				abandoned[claim.Owner] = abandoned[claim.Owner] || claim.Creating && claim.Name == o.Spec.Unit.Name
+				if claim.Creating && claim.Name != o.Spec.Unit.Name {
+					strays[claim.Name] = max(strays[claim.Name], m.seen.Endpoint.importID(claim.Name))
+				}
 			}
 		}
+	}
+	for name, importID := range strays {
+		o.Warn("An unfinished create left "+name, fmt.Sprintf("A rolling_unit of that name takes it up. "+
+			"If it has been renamed or is no longer wanted, import it as %s, and then rename or destroy it.", importID))
 	}
 	for _, marked := range []bool{false, true} {
 		err := each(o.fleet.machines, func(m *machine) error {

@@ -135,7 +135,9 @@ func TestLabAKilledFirstCreateIsTakenUp(t *testing.T) {
 		f.holding(func() {
 			f.killAt(func(event map[string]any) bool { return event["type"] == "action_finished" && event["slot"] == "0" })
 		})
-		finished := f.runs()[0]
+		finished, other := f.runs()[0], f.neighbour()
+		other.edit(set{"name": "t-renamed.service"})
+		other.MustFail(other.Apply(), "An unfinished create left t-web.service", "import it as t-web.service/", "belongs to another resource")
 		f.MustApply()
 		f.wantServing("v1")
 		equal(t, "the run of the finished host", f.runs()[0], finished)

@@ -1,0 +1,102 @@
+package unit_test
+
+import (
+	"encoding/json"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
+)
+
+// testdata/format1 has what the first release stored for frozenSpec, whose
+// second revision is held at one host. Users have its like, so it is never
+// edited: a new format gets a new directory.
+func frozenSpec() unit.Spec {
+	return unit.Spec{
+		Unit: systemd.Unit{
+			Name: "t-web.service", Content: "[Service]\nExecStart=/bin/sleep infinity\n", Slices: 2,
+			DropIns: map[string]string{"nice.conf": "[Service]\nNice=3\n"}, Triggers: map[string]string{"release": "2"},
+			Files: []systemd.File{
+				{Path: "/etc/t-blob", Content: []byte{0, 0xff}, Mode: 0o640, Owner: "daemon", Group: "adm"},
+				{Path: "/etc/t-key", Version: "7", Mode: 0o600},
+			},
+			Handling: systemd.Handling{OnChange: systemd.Overlap},
+		},
+		Hosts:          map[string]unit.Endpoint{"a": {Address: "192.0.2.19", Port: 22, User: "ops"}, "b": {Address: "192.0.2.20"}},
+		MemberTriggers: map[string]string{"b": "INC-42"},
+		Policy:         func(int) rolling.Policy { return rolling.Policy{MaxUnavailable: 1, Canary: 1, UpdateLimit: 1} },
+	}
+}
+
+func TestFormat1OfThePrivateState(t *testing.T) {
+	data, err := os.ReadFile("testdata/format1/private.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	record, err := unit.DecodeRecord(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	preview := unit.Change{Prior: frozenSpec(), Spec: frozenSpec(), Record: record}.Preview()
+	want := map[string]unit.Member{
+		"a": {Address: "192.0.2.19", Revision: "414d0d5331f5", Status: "ready"},
+		"b": {Address: "192.0.2.20", Revision: "cad5480dea86", Status: "ready"},
+	}
+	if preview.Work || preview.Held != 1 || !reflect.DeepEqual(preview.Members, want) {
+		t.Errorf("the plan is %q, with the members %+v", preview.Summary, preview.Members)
+	}
+	for revision, template := range record.Templates {
+		if now := template.Unit.Revision(); now != revision {
+			t.Errorf("the template of %s now has the revision %s", revision, now)
+		}
+	}
+	var before, after any
+	if json.Unmarshal(data, &before) != nil || json.Unmarshal(record.Encode(), &after) != nil || !reflect.DeepEqual(before, after) {
+		t.Errorf("reading and writing it gives something else: %s", record.Encode())
+	}
+}
+
+// Another hash would restart every user's units at a provider upgrade (P7).
+func TestRevisionsArePinned(t *testing.T) {
+	for what, c := range map[string]struct {
+		change func(*systemd.Unit)
+		rolls  bool
+	}{
+		"nothing":            {func(*systemd.Unit) {}, false},
+		"handling":           {func(u *systemd.Unit) { u.Handling = systemd.Handling{OnChange: systemd.Reload, Disabled: true} }, false},
+		"write-only content": {func(u *systemd.Unit) { u.Files[1].Secret = []byte("secret") }, false},
+		"its version":        {func(u *systemd.Unit) { u.Files[1].Version = "8" }, true},
+		"name":               {func(u *systemd.Unit) { u.Name = "api.service" }, true},
+		"content":            {func(u *systemd.Unit) { u.Content += "\n" }, true},
+		"drop-ins":           {func(u *systemd.Unit) { u.DropIns = nil }, true},
+		"a file's bytes":     {func(u *systemd.Unit) { u.Files[0].Content[1] = 0xfe }, true},
+		"a file's mode":      {func(u *systemd.Unit) { u.Files[0].Mode = 0 }, true},
+		"a file's owner":     {func(u *systemd.Unit) { u.Files[0].Owner = "" }, true},
+		"slices":             {func(u *systemd.Unit) { u.Slices++ }, true},
+		"scope":              {func(u *systemd.Unit) { u.User = true }, true},
+		"an empty trigger":   {func(u *systemd.Unit) { u.Triggers["more"] = "" }, true},
+	} {
+		u := frozenSpec().Unit
+		if c.change(&u); (u.Revision() != "414d0d5331f5") != c.rolls {
+			t.Errorf("a change of %s gives the revision %s", what, u.Revision())
+		}
+	}
+}
+
+func TestDecodeRecord(t *testing.T) {
+	for name, c := range map[string]struct{ data, refusal string }{
+		"none":                         {"", ""},
+		"a field that was added later": {`{"version": 1, "later": true}`, ""},
+		"a newer format":               {`{"version": 2, "hosts": {}}`, "upgrade the provider"},
+		"cut short":                    {`{"version": 1, "hos`, "damaged"},
+	} {
+		_, err := unit.DecodeRecord([]byte(c.data))
+		if (err != nil) != (c.refusal != "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%s: got %v, want %q", name, err, c.refusal)
+		}
+	}
+}

@@ -50,6 +50,7 @@ linters:
             - "**/internal/group/**"
             - "**/internal/health/**"
             - "**/internal/openstack/**"
+            - "**/internal/release/**"
             - "**/internal/remote/**"
             - "**/internal/systemd/**"
             - "**/internal/unit/**"

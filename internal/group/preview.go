@@ -100,6 +100,9 @@ func (c Change) inPlace() func(rolling.Member, string) rolling.Method {
 			return rolling.Disrupt
 		case m.State != rolling.Ready || c.Record.Failing[m.ID] != "" || m.Health == rolling.Down && m.Revision == revision:
 			return rolling.Replace
+		case templates[m.Revision].Shape.Name == "" && c.Record.fallback(c.Spec.Revision()) == "":
+			// A failed update would have no template to go back to.
+			return rolling.Replace
 		case method == rolling.Disrupt && c.Spec.Policy.MaxUnavailable == 0:
 			return rolling.Replace
 		default:

@@ -54,7 +54,8 @@ func (o *Operation) nextStep(err error) string {
 	case errors.Is(err, remote.ErrHostKey) && o.SSH.Mode() == remote.Strict:
 		steps = append(steps, `A new server is in no known_hosts file. Set host_keys = "console" or "accept_new" in the provider's ssh block.`)
 	case errors.Is(err, remote.ErrUnreachable):
-		steps = append(steps, "Make sure that the security groups admit SSH from this machine, and that it has a way to the members: a floating_ip block or a bastion.")
+		steps = append(steps, "Make sure that the security groups admit SSH from this machine, and that it has a way to the members: a floating_ip block or a bastion. "+
+			"Replace a member that has hung with member_triggers.")
 	case errors.Is(err, rolling.ErrBlocked):
 		steps = append(steps, "Members that do not serve use up the budget. Replace them with member_triggers or health.repair, or raise max_unavailable or max_surge.")
 	case errors.Is(err, rolling.ErrUnhealthy):

@@ -78,6 +78,11 @@ func (j *job) update(from rolling.Member, undo bool) []rolling.Step {
 	handsOver := move.To.Overlap(old) && (serving || !undo)
 	disrupts := move.To.Method(old) != rolling.Seamless
 	beforeStop := onlyIf(move.Changes, j.hooks(hook.BeforeStop, j.target, !serving)...)
+	drains := move.Changes
+	if old == nil {
+		// Only the member knows what it has, and it may still be serving.
+		drains = move.Disrupts
+	}
 	const tries = 3
 	return slices.Concat(
 		[]rolling.Step{
@@ -85,7 +90,7 @@ func (j *job) update(from rolling.Member, undo bool) []rolling.Step {
 			j.step("unmark", j.markUpdating), j.step("record the units", move.Begin),
 		},
 		when(disrupts || !handsOver, beforeStop...),
-		when(disrupts, onlyIf(move.Changes, j.leave()...)...),
+		when(disrupts, onlyIf(drains, j.leave()...)...),
 		[]rolling.Step{j.activate(move)},
 		when(handsOver, rolling.Step{Name: "wait until the new slices are healthy", Await: j.probeItself, Hold: true}),
 		when(handsOver && !disrupts, beforeStop...),

@@ -8,10 +8,12 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 )
 
-func hookBlock() schema.Block {
-	return repeatedBlock("A command to run at a point in each member's life, also when it is removed. It runs at least once, so it must be safe to repeat. "+
+const anyMoment = "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`."
+
+func hookBlock(moments string) schema.Block {
+	return repeatedBlock("A command to run at a point in each member's life. It runs at least once, so it must be safe to repeat. "+
 		"It gets the member's facts as `ROLLING_*` variables.", attributes{
-		"when":    schema.StringAttribute{Required: true, MarkdownDescription: "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`."},
+		"when":    schema.StringAttribute{Required: true, MarkdownDescription: moments},
 		"run":     schema.StringAttribute{Required: true, MarkdownDescription: "The command, for `/bin/sh` (`cmd` on Windows)."},
 		"on":      onArg(),
 		"timeout": textArg("How long it may take. Default: `\"5m\"`."),

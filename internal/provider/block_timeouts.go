@@ -9,18 +9,18 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
-func timeoutsBlock(ctx context.Context) schema.Block {
+func timeoutsBlock(ctx context.Context, destroys bool) schema.Block {
 	const rule = " may take, such as `\"45m\"`. At the limit it stops as it does on an interrupt. Default: no limit, as each member's waits have their own."
 	return timeouts.Block(ctx, timeouts.Opts{
 		Create: true, CreateDescription: "How long the first create" + rule,
 		Read: true, ReadDescription: "How long a refresh" + rule,
 		Update: true, UpdateDescription: "How long a whole rollout" + rule,
-		Delete: true, DeleteDescription: "How long a destroy" + rule,
+		Delete: destroys, DeleteDescription: "How long a destroy" + rule,
 	})
 }
 
 func checkTimeouts(v value) {
-	for _, operation := range []string{"create", "read", "update", "delete"} {
+	for operation := range fieldsOf(v.raw) {
 		v.get(operation).duration(0, shortest)
 	}
 }

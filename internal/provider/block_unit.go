@@ -75,7 +75,7 @@ func readUnit(v value, local sources) (systemd.Unit, unitfile.Match) {
 		},
 	}
 	for name, dropIn := range v.get("drop_ins").entries() {
-		v.get("drop_ins").fail(unitfile.CheckDropInName(name))
+		v.get("drop_ins").fail(systemd.CheckDropInName(name))
 		if file, ok := parseUnitFile(dropIn); ok && file.Has("X-Fleet") {
 			dropIn.errorQuietly("[X-Fleet] is read only in the unit's own content. Move it there.")
 		}

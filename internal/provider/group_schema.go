@@ -50,8 +50,8 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 			"unit":      groupUnitBlock(),
 			"rollout":   groupRolloutBlock(),
 			"health":    groupHealthBlock(),
-			"hook":      hookBlock(),
-			"timeouts":  timeoutsBlock(ctx),
+			"hook":      hookBlock(anyMoment),
+			"timeouts":  timeoutsBlock(ctx, true),
 		},
 	}
 }

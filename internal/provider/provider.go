@@ -53,6 +53,7 @@ func (p *rollingProvider) Resources(context.Context) []func() resource.Resource 
 	return []func() resource.Resource{
 		func() resource.Resource { return &groupResource{} },
 		func() resource.Resource { return &unitResource{} },
+		func() resource.Resource { return &releaseResource{} },
 	}
 }
 
@@ -66,6 +67,7 @@ type connection struct {
 	known     bool
 	config    auth.Config
 	ssh       *remote.Pool
+	units     ledger
 
 	mu      sync.Mutex
 	session *openstack.Cloud

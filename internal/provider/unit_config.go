@@ -21,7 +21,7 @@ func readUnitSpec(v value, local sources) unit.Spec {
 	u, fleet := readUnit(v, local)
 	v.oneOf(false, "hosts", "openstack_hosts")
 	spec := unit.Spec{
-		Unit: u, Hosts: readHosts(v.get("hosts")), Selector: readSelector(v.get("openstack_hosts")),
+		Unit: u, Hosts: readHosts(v.get("hosts"), true), Selector: readSelector(v.get("openstack_hosts")),
 		Matches: []unitfile.Match{fleet, readMatch(v.get("match"))}, MemberTriggers: v.get("member_triggers").texts(),
 		Hooks: readHooks(v.get("hook")), Repair: v.get("health").get("repair").flag(false),
 		SkipUnreachable: v.get("unreachable").choice("fail", "fail", "skip") == "skip",
@@ -59,7 +59,7 @@ func readUnitState(raw tftypes.Value, record unit.Record) (unit.Spec, value) {
 // unknownAddress stands for a host that the plan cannot place. No real address has a space.
 const unknownAddress = "unknown "
 
-func readHosts(v value) map[string]unit.Endpoint {
+func readHosts(v value, withMetadata bool) map[string]unit.Endpoint {
 	entries := v.entries()
 	if len(entries) > unit.MaxHosts {
 		v.errorQuietly("There are %d hosts. Use at most %d.", len(entries), unit.MaxHosts)
@@ -74,7 +74,10 @@ func readHosts(v value) map[string]unit.Endpoint {
 		entry := entries[key]
 		host := unit.Endpoint{
 			Address: strings.TrimSpace(entry.need("address").word()), Port: entry.get("port").port(), User: entry.get("user").word(),
-			HostKey: strings.TrimSpace(entry.get("host_key").text()), Metadata: entry.get("metadata").texts(),
+			HostKey: strings.TrimSpace(entry.get("host_key").text()),
+		}
+		if withMetadata {
+			host.Metadata = entry.get("metadata").texts()
 		}
 		if host.Address != "" {
 			entry.get("address").fail(checkAddress(host.Address))

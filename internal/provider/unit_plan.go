@@ -62,6 +62,9 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		}
 	}
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
+	if r.connection != nil && (preview.Work || !unitKnown || !preview.HostsKnown || !planned["members"].IsFullyKnown()) {
+		r.connection.units.plan(change.Spec.Unit.Name)
+	}
 }
 
 // unitIsKnown leaves out write-only content, which is no part of the revision.

@@ -49,25 +49,30 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"file":     fileBlock(),
 			"rollout":  hostRolloutBlock(),
 			"health":   hostHealthBlock(),
-			"hook":     hookBlock(),
-			"timeouts": timeoutsBlock(ctx),
+			"hook":     hookBlock(anyMoment),
+			"timeouts": timeoutsBlock(ctx, true),
 		},
 	}
 }
 
 func hostsArgument() schema.Attribute {
+	host := loginArguments()
+	host["metadata"] = mapArg("Any values, for `match` and `[X-Fleet]`.")
 	return schema.MapNestedAttribute{
 		Optional: true,
 		MarkdownDescription: "The hosts, under keys of your choice, up to 2,000. A host is known by its machine-id, so a new key or address removes nothing. " +
 			"One of this and `openstack_hosts` is required.",
-		NestedObject: schema.NestedAttributeObject{Attributes: attributes{
-			// The framework would miss a required attribute in a host that is not known yet.
-			"address":  textArg("A name or an IP address. Required."),
-			"port":     numberArg("The port of sshd. Default: that of the provider's `ssh` block."),
-			"user":     textArg("The user to log in as. Default: that of the provider's `ssh` block."),
-			"host_key": textArg("The host's public key, as `ssh-ed25519 AAAA...`. Default: as the provider's `host_keys` says."),
-			"metadata": mapArg("Any values, for `match` and `[X-Fleet]`."),
-		}},
+		NestedObject: schema.NestedAttributeObject{Attributes: host},
+	}
+}
+
+func loginArguments() attributes {
+	return attributes{
+		// The framework would miss a required attribute in a host that is not known yet.
+		"address":  textArg("A name or an IP address. Required."),
+		"port":     numberArg("The port of sshd. Default: that of the provider's `ssh` block."),
+		"user":     textArg("The user to log in as. Default: that of the provider's `ssh` block."),
+		"host_key": textArg("The host's public key, as `ssh-ed25519 AAAA...`. Default: as the provider's `host_keys` says."),
 	}
 }
 

@@ -31,6 +31,8 @@ type Event struct {
 	Member   string    `json:"member,omitempty"`
 	Revision string    `json:"revision,omitempty"`
 	Message  string    `json:"message"`
+	// Cause is why a release was made.
+	Cause string `json:"cause,omitempty"`
 }
 
 // About returns an event that concerns one member.

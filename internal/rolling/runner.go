@@ -60,6 +60,10 @@ func (o Outcome) Describe() string {
 	if o.Verb == "" {
 		return o.Err.Error()
 	}
+	if o.Member.ID == o.Member.Slot {
+		// A fixed machine's slot is only another name for it.
+		return fmt.Sprintf("%s: %v", o.Member.Name, o.Err)
+	}
 	return fmt.Sprintf("%s (slot %s): %v", o.Member.Name, o.Member.Slot, o.Err)
 }
 

@@ -143,6 +143,8 @@ type Status struct {
 	// Toggled is set when the unit was enabled or disabled by hand.
 	Toggled  bool `json:"toggled,omitempty"`
 	Creating bool `json:"creating,omitempty"`
+	// Released names the settings that a rolling_release overrides, apart by spaces.
+	Released string `json:"released,omitempty"`
 }
 
 // Managed reports whether the owner has a record on the host.
@@ -197,12 +199,14 @@ func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
 		s.add(`same %s "$dir"/%s || edited=%s`, path, r.Current.Copy, i)
 	}
 	s.line(`echo "$edited"`)
+	s.released(r.Current)
 	s.show(r.Current.Units)
 	output, err := d.host.run(ctx, s.String(), true, quickTimeout)
 	if err != nil {
 		return status, err
 	}
 	edited, shown, _ := strings.Cut(output, "\n")
+	status.Released, shown, _ = strings.Cut(shown, "\n")
 	if i, err := strconv.Atoi(edited); err == nil && i < len(r.Current.Paths) {
 		status.Edited, status.Detail = true, r.Current.Paths[i]+" was changed by hand"
 	}

@@ -119,6 +119,13 @@ func (m *Move) Changes() bool {
 	return slices.ContainsFunc(m.parts, func(p part) bool { return p.way != stay && p.way != resume })
 }
 
+// Disrupts reports whether that takes the member out of service.
+func (m *Move) Disrupts() bool {
+	return slices.ContainsFunc(m.parts, func(p part) bool {
+		return p.way == remove || (p.way == replace || p.way == restore) && !p.unit.Seamless(p.unit)
+	})
+}
+
 // Begin marks the units that will change as not ready.
 func (m *Move) Begin(ctx context.Context) error {
 	if err := m.each(func(p part) error { return p.Unmark(ctx) }, restore); err != nil {

@@ -85,7 +85,9 @@ keep() {
 put() {
 	new="${1%/*}/.rolling-new"
 	rm -f "$new"
-	if exists "$2$1"; then
+	if [ -f "$2$1" ] && [ ! -L "$2$1" ] && same "$1" "$2"; then
+		: # So a file that could not be replaced does not block the way back.
+	elif exists "$2$1"; then
 		(umask 022 && mkdir -p "${1%/*}/")
 		cp -pP "$2$1" "$new"
 		flush "$new"

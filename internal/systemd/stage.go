@@ -82,6 +82,8 @@ func (s *script) copyIn(f File) {
 	}
 	s.add(`file=%s`, f.Path)
 	s.line(`[ ! -d "$file" ] || fail "$file is a directory"`)
+	s.line(`at=${file%/*}; until exists "${at:-/}"; do at=${at%/*}; done`)
+	s.line(`[ -d "$at/" ] && [ -w "$at/" ] || fail "$file cannot be installed: ${at:-/} is not a directory that can be written"`)
 	s.line(`mkdir -p "$stage${file%/*}"`)
 	// printf is built into the shell, so the content is in no process's arguments.
 	s.add(`printf %%s %s | base64 -d >"$stage$file"`, base64.StdEncoding.EncodeToString(content))
@@ -109,6 +111,13 @@ else
 	rm "$stage/.unit"
 fi`
 
+const findGenerator = `
+for generator in /usr/lib/systemd/system-generators/podman-system-generator /usr/local/lib/systemd/system-generators/podman-system-generator ""; do
+	[ -x "$generator" ] && break
+done
+[ -n "$generator" ] || fail "a Quadlet needs Podman 4.4 or later, and the host has no podman-system-generator"
+[ "$scope" = --user ] && user=-user || user=`
+
 // verify prints what systemd, or Podman's generator, makes of the staged unit, then its exit status.
 func (s *script) verify(u Unit, home string, leaving []string) {
 	s.add(`main=%s`, u.unitPath(home))
@@ -120,12 +129,7 @@ func (s *script) verify(u Unit, home string, leaving []string) {
 	}
 	s.line(`status=0`)
 	if u.fileName().Quadlet() {
-		s.line(`
-for generator in /usr/lib/systemd/system-generators/podman-system-generator /usr/local/lib/systemd/system-generators/podman-system-generator ""; do
-	[ -x "$generator" ] && break
-done
-[ -n "$generator" ] || fail "a Quadlet needs Podman 4.4 or later, and the host has no podman-system-generator"
-[ "$scope" = --user ] && user=-user || user=
+		s.line(findGenerator + `
 QUADLET_UNIT_DIRS=$stage${main%/*}:${main%/*} "$generator" -dryrun $user >"$stage/.out" 2>"$stage/.err" 8>&- || :
 grep '^---.*---$' "$stage/.out" || :
 cat "$stage/.err"
@@ -205,7 +209,7 @@ func (d *Deployment) validate(ctx context.Context, u Unit, stage string) error {
 		if u.User {
 			state = path.Join(d.home(), ".local/state/rolling")
 		}
-		text := strings.NewReplacer(`"%s"`, `"$ROLLING_FILE"`, `'%s'`, `"$ROLLING_FILE"`, `%s`, `"$ROLLING_FILE"`, `%%`, `%`).Replace(command.Unix(validator))
+		text := substitute(validator, "ROLLING_FILE")
 		err := d.host.Shell(ctx, text, []string{"ROLLING_FILE=" + path.Join(state, "units", d.owner, stage) + f.Path}, d.Timeout)
 		if printed, ok := errors.AsType[*rolling.OutputError](err); ok && u.WriteOnly() {
 			printed.Output = "(withheld, as it could show write-only content)"
@@ -215,6 +219,12 @@ func (d *Deployment) validate(ctx context.Context, u Unit, stage string) error {
 		}
 	}
 	return nil
+}
+
+// substitute turns the %s of a user's command into a variable.
+func substitute(text, variable string) string {
+	word := `"$` + variable + `"`
+	return strings.NewReplacer(`"%s"`, word, `'%s'`, word, `%s`, word, `%%`, `%`).Replace(command.Unix(text))
 }
 
 // pull fetches a Quadlet's image, which could otherwise outlast the start's time-out.

@@ -11,7 +11,6 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
-	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
@@ -99,11 +98,7 @@ func (f *fleet) login(ctx context.Context, m *machine) (*systemd.Host, error) {
 	if endpoint.Address == "" {
 		return nil, errNoAddress
 	}
-	target := remote.Target{Address: endpoint.Address, Port: endpoint.Port, User: endpoint.User, Identity: endpoint.ServerID}
-	if endpoint.HostKey != "" {
-		target.HostKeys = []string{endpoint.HostKey}
-	}
-	target, err := systemd.Trust(ctx, f.SSH, target, m.seen.Pinned, f.console(endpoint))
+	target, err := systemd.Trust(ctx, f.SSH, endpoint.Target(), m.seen.Pinned, f.console(endpoint))
 	if err != nil {
 		return nil, err
 	}

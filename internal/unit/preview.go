@@ -109,6 +109,7 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	if len(p.hosts) == 0 && (p.Work || len(c.Spec.Hosts) > 0 || c.Spec.Selector != nil) {
 		notices = append(notices, report.Notice{Summary: "No host matches", Detail: c.Spec.Unit.Name + " will run nowhere. If that is not meant, check the hosts, match and [X-Fleet]."})
 	}
+	notices = append(notices, c.reviewReleased()...)
 	if len(p.hosts) > MaxHosts {
 		errs = append(errs, report.At("openstack_hosts").Errorf("It picks %d servers, and a unit can have %d hosts. Add tags.", len(p.hosts), MaxHosts))
 	}
@@ -124,6 +125,24 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 		errs = append(errs, report.At("rollout", "max_unavailable").Errorf("Renaming the unit stops it on each host, which a budget of 0 forbids. Set max_unavailable = 1 for this change."))
 	}
 	return notices, errors.Join(append(errs, c.reviewFallback(p))...)
+}
+
+// reviewReleased warns of a change that would have no effect, as a release overrides it.
+func (c Change) reviewReleased() []report.Notice {
+	var overridden []string
+	for _, host := range c.Record.Hosts {
+		for name := range strings.FieldsSeq(host.Status.Released) {
+			if c.Prior.Unit.Content != "" && c.Prior.Unit.Setting(name) != c.Spec.Unit.Setting(name) && !slices.Contains(overridden, name) {
+				overridden = append(overridden, name)
+			}
+		}
+	}
+	if len(overridden) == 0 {
+		return nil
+	}
+	return []report.Notice{{Summary: "A release overrides this change", Detail: fmt.Sprintf(
+		"The plan changes %s in %s, but a rolling_release has set that on the hosts, and its value stays. Change the release's target instead.",
+		strings.Join(overridden, " and "), c.Spec.Unit.Name)}}
 }
 
 // reviewFallback matters where the last good revision has write-only files, so

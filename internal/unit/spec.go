@@ -58,6 +58,15 @@ type location struct {
 
 func (e Endpoint) location() location { return location{e.Address, e.User, e.ServerID, e.Port} }
 
+// Target is the login.
+func (e Endpoint) Target() remote.Target {
+	target := remote.Target{Address: e.Address, Port: e.Port, User: e.User, Identity: e.ServerID}
+	if e.HostKey != "" {
+		target.HostKeys = []string{e.HostKey}
+	}
+	return target
+}
+
 func (e Endpoint) label(key string) string { return cmp.Or(e.Name, key) }
 
 // Selective reports whether the hosts' metadata decides which get the unit.

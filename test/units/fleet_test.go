@@ -151,7 +151,9 @@ systemctl list-units --plain --no-legend 't-*'`)
 }
 
 // probe watches the hosts from outside. The function that it returns gives the fewest that served.
-func (f *fleet) probe() func() int {
+func (f *fleet) probe() func() int { return f.probePort(port) }
+
+func (f *fleet) probePort(port int) func() int {
 	stop := harness.Prober{Port: port, Timeout: 10 * time.Second, Interval: 50 * time.Millisecond, List: func(context.Context) ([]harness.Server, error) {
 		var servers []harness.Server
 		for _, host := range f.hosts {

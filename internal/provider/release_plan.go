@@ -1,0 +1,106 @@
+package provider
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/release"
+)
+
+func (r *releaseResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	readRelease(rootValue(req.Config.Raw, &resp.Diagnostics))
+}
+
+// ModifyPlan is the dry run, and reads the hosts. Terraform calls it again at
+// apply, and goes on only if it then gives the same results.
+func (r *releaseResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	diags := &resp.Diagnostics
+	config := rootValue(req.Config.Raw, diags)
+	change := releaseChange(ctx, config, req.State.Raw, req.Private, diags)
+	planned := fields{"id": unknown(tftypes.String), "rollout_summary": unknown(tftypes.String), "pending": unknown(tftypes.Number), "results": unknown(resultsType)}
+	if change.Owner != "" {
+		planned["id"] = textValue(change.Owner)
+	}
+	blocks := config.get("workload").items()
+	for i, w := range change.Spec.Workloads {
+		r.connection.checkBastion(w.Check, blocks[i].get("health"))
+	}
+	resp.Plan.Raw = with(req.Plan.Raw, planned)
+	if diags.HasError() || len(blocks) == 0 || slices.ContainsFunc(blocks, func(block value) bool { return !block.get("name").known() }) {
+		return
+	}
+
+	later := r.readLater(config, change.Spec)
+	results := fields{}
+	for name := range later {
+		results[name] = unknown(resultType)
+	}
+	if !change.Applied || !r.connection.ready() || !config.allKnown("rollout", "on_mismatch") {
+		change.Spec.Workloads = slices.DeleteFunc(change.Spec.Workloads, func(w release.Workload) bool { return later[w.Name] })
+	}
+	preview := r.survey(ctx, config, change, diags)
+	for name, result := range preview.Results {
+		if !later[name] {
+			results[name] = resultValue(result)
+		}
+	}
+	if len(preview.Results) == len(blocks) && !preview.Work && change.Applied && onlyComputedDiffer(req.Plan.Raw, req.State.Raw, planned) {
+		resp.Plan.Raw = req.State.Raw
+		return
+	}
+	planned["results"] = tftypes.NewValue(resultsType, results)
+	if len(later) == 0 {
+		planned["pending"] = numberValue(preview.Held)
+		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)
+	} else {
+		diags.AddWarning("Part of the release has no dry run", strings.Join(slices.Sorted(maps.Keys(later)), ", ")+
+			": a value is not known yet, or this apply changes the unit first. The preconditions are checked at apply, before the release changes anything.")
+	}
+	resp.Plan.Raw = with(req.Plan.Raw, planned)
+}
+
+func onlyComputedDiffer(plan, state tftypes.Value, computed fields) bool {
+	return with(plan, computed).Equal(with(state, computed))
+}
+
+// readLater names the workloads whose results only the apply can know.
+func (r *releaseResource) readLater(config value, spec release.Spec) map[string]bool {
+	later := map[string]bool{}
+	for i, block := range config.get("workload").items() {
+		name := spec.Workloads[i].Name
+		if !r.connection.ready() || !config.allKnown("rollout", "on_mismatch") || !block.allKnown("hosts", "scope", "container") || r.connection.units.due(name) {
+			later[name] = true
+		}
+	}
+	return later
+}
+
+func (r *releaseResource) survey(ctx context.Context, config value, change release.Change, diags *diag.Diagnostics) release.Preview {
+	if len(change.Spec.Workloads) == 0 {
+		return release.Preview{}
+	}
+	ctx, cancel := withTimeout(ctx, config, "read")
+	defer cancel()
+	preview, record, err := change.Survey(ctx, r.connection.ssh)
+	changed := slices.DeleteFunc(record.ChangedSince(change.Record), r.connection.units.changed)
+	switch refusal := preview.Refusal; {
+	case err != nil:
+		addError(diags, "Cannot read the release's hosts", err)
+	case refusal != nil && !change.Applied:
+		diags.AddError(refusal.Summary, refusal.Detail)
+	case len(changed) > 0:
+		addError(diags, "", release.Stale(changed))
+	case refusal != nil:
+		diags.AddWarning(refusal.Summary, refusal.Detail+" As this release has been applied, it is left as it is.")
+	}
+	return preview
+}

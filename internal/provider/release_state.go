@@ -1,0 +1,85 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/release"
+)
+
+var (
+	keysType   = tftypes.List{ElementType: tftypes.String}
+	fromType   = tftypes.Map{ElementType: keysType}
+	moveType   = tftypes.Object{AttributeTypes: map[string]tftypes.Type{"from": fromType, "to": tftypes.String}}
+	movesType  = tftypes.Map{ElementType: moveType}
+	resultType = tftypes.Object{AttributeTypes: map[string]tftypes.Type{"status": tftypes.String, "reason": tftypes.String, "containers": movesType}}
+
+	resultsType = tftypes.Map{ElementType: resultType}
+)
+
+func resultValue(result release.Result) tftypes.Value {
+	moves := fields{}
+	for name, move := range result.Containers {
+		from := fields{}
+		for image, keys := range move.From {
+			values := make([]tftypes.Value, len(keys))
+			for i, key := range keys {
+				values[i] = textValue(key)
+			}
+			from[image] = tftypes.NewValue(keysType, values)
+		}
+		moves[name] = tftypes.NewValue(moveType, fields{"from": tftypes.NewValue(fromType, from), "to": textValue(move.To)})
+	}
+	return tftypes.NewValue(resultType, fields{
+		"status": textValue(result.Status), "reason": textValue(result.Reason), "containers": tftypes.NewValue(movesType, moves),
+	})
+}
+
+func resultsValue(results map[string]release.Result) tftypes.Value {
+	values := fields{}
+	for name, result := range results {
+		values[name] = resultValue(result)
+	}
+	return tftypes.NewValue(resultsType, values)
+}
+
+// knownResults reads those that a plan does not leave open.
+func knownResults(v value) map[string]release.Result {
+	results := map[string]release.Result{}
+	for name, entry := range v.entries() {
+		if !entry.known() {
+			continue
+		}
+		result := release.Result{Status: entry.get("status").text(), Reason: entry.get("reason").text(), Containers: map[string]release.Move{}}
+		for container, move := range entry.get("containers").entries() {
+			from := map[string][]string{}
+			for image, keys := range move.get("from").entries() {
+				from[image] = keys.words()
+			}
+			result.Containers[container] = release.Move{From: from, To: move.get("to").text()}
+		}
+		results[name] = result
+	}
+	return results
+}
+
+// releaseRecordKey is where private state holds the release's record.
+const releaseRecordKey = "release"
+
+// releaseChange reads a configuration, and the state if there is one.
+func releaseChange(ctx context.Context, config value, state tftypes.Value, private privateState, diags *diag.Diagnostics) release.Change {
+	change := release.Change{Spec: readRelease(config)}
+	if state.IsNull() {
+		return change
+	}
+	data, problems := private.GetKey(ctx, releaseRecordKey)
+	diags.Append(problems...)
+	var err error
+	change.Record, err = release.DecodeRecord(data)
+	addError(diags, "Cannot read the release's state", err)
+	prior := rootValue(state, diags)
+	change.Owner, change.Applied = prior.get("id").text(), prior.get("workload").raw.Equal(config.get("workload").raw)
+	return change
+}

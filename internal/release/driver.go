@@ -1,0 +1,255 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+// origin is the revision of a host that is as it was before the release.
+const origin = "origin"
+
+// driver is the [rolling.Driver] of one workload's hosts. As they are locked, it
+// knows them from its own steps.
+type driver struct {
+	op       *Operation
+	workload Workload
+	sites    map[string]*site
+	// returning makes it move the hosts back to their origins.
+	returning bool
+	// suitsOld is set if the health check can judge hosts that lack the targets (P9).
+	suitsOld bool
+}
+
+func (o *Operation) newDriver(ctx context.Context, w Workload, returning bool) *driver {
+	d := &driver{op: o, workload: w, sites: map[string]*site{}, returning: returning}
+	errPassed := errors.New("passed")
+	for _, at := range o.session.of(w.Name) {
+		d.sites[at.key] = at
+	}
+	// A check may ask for the new version by name. If any old host passes it, it does not.
+	d.suitsOld = errors.Is(each(o.session.of(w.Name), func(at *site) error {
+		if !at.reading().runs(w.targets()) && w.Check.Probe(ctx, d.target(at)).Health == rolling.Up {
+			return errPassed
+		}
+		return nil
+	}), errPassed)
+	return d
+}
+
+func (d *driver) member(at *site) rolling.Member {
+	r := at.reading()
+	m := r.member(d.workload.Name, at.key, d.workload.targets())
+	if d.returning && !r.unfinished(d.op.Owner) {
+		m.Revision, m.Expired = origin, false
+	}
+	return m
+}
+
+func (d *driver) Observe(context.Context) ([]rolling.Member, error) {
+	var members []rolling.Member
+	for _, at := range d.sites {
+		members = append(members, d.member(at))
+	}
+	return members, nil
+}
+
+func (d *driver) Name(m rolling.Member) string { return d.member(d.sites[m.ID]).Name }
+
+func (d *driver) target(at *site) command.Target {
+	facts := command.Facts{
+		Unit: d.workload.Name, Slot: at.key, ID: at.host.MachineID(), Name: at.key, Address: at.endpoint.Address,
+		Revision: digest(at.reading().running(d.workload.targets())),
+	}
+	return command.Target{Facts: facts, Shell: at.host.Shell, Bastion: systemd.Bastion(d.op.session.pool)}
+}
+
+func (d *driver) probe(ctx context.Context, at *site, watch func(context.Context) (rolling.Reading, error), checked bool) (rolling.Reading, error) {
+	reading, err := watch(ctx)
+	if err != nil || reading.Health != rolling.Up || !checked {
+		return reading, err
+	}
+	return d.workload.Check.Probe(ctx, d.target(at)), nil
+}
+
+func (d *driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
+	at := d.sites[m.ID]
+	at.mu.Lock()
+	if at.watch == nil {
+		at.watch = at.unit.Watch()
+	}
+	watch := at.watch
+	at.mu.Unlock()
+	reading, err := d.probe(ctx, at, watch, d.suitsOld || at.reading().runs(d.workload.targets()))
+	if err != nil {
+		return rolling.Reading{Health: rolling.Down, Detail: err.Error()}
+	}
+	return reading
+}
+
+func (d *driver) Evidence(ctx context.Context, m rolling.Member) []rolling.Exhibit {
+	return d.sites[m.ID].unit.Journal(ctx)
+}
+
+// job is one action on one host.
+type job struct {
+	*driver
+	at     *site
+	action rolling.Action
+	// to is where the host is going, and verb the journal's word for that.
+	to   systemd.Baseline
+	verb string
+}
+
+func (j *job) step(name string, do func(context.Context) error) rolling.Step {
+	return rolling.Step{Name: name, Do: func(ctx context.Context) error {
+		defer j.at.note(func(r *reading) { r.Record = j.at.unit.Record() })
+		return do(ctx)
+	}}
+}
+
+func (d *driver) Steps(a rolling.Action) []rolling.Step {
+	j := &job{driver: d, at: d.sites[a.Member.ID], action: a}
+	record := j.at.unit.Record()
+	switch {
+	case a.Verb != rolling.Update || a.Undo && !record.Ready && record.Served == nil:
+		return []rolling.Step{j.step(string(a.Verb), func(context.Context) error { return errors.New("the host has nothing earlier to go back to") })}
+	case a.Undo && record.Ready && !j.at.moved:
+		// The update failed before it changed anything.
+		j.to.Checked = d.suitsOld
+		return []rolling.Step{j.await()}
+	case a.Undo:
+		j.to, j.verb = *record.Served, "restoring"
+		if !record.Ready && j.at.untouched {
+			return append([]rolling.Step{j.await()}, j.commit()...)
+		}
+		return j.move()
+	case d.returning:
+		j.to, j.verb = *record.Origin, "rolling back"
+	default:
+		targets := d.workload.targets()
+		j.to, j.verb = systemd.Baseline{Images: targets, DropIn: j.at.unit.DropIn(targets), Checked: true}, "releasing"
+	}
+	return slices.Concat(
+		[]rolling.Step{j.step("check the precondition", j.confirm), j.step("unmark", j.begin)},
+		j.hooks(hook.BeforeStop, a.From.State != rolling.Ready || a.From.Health == rolling.Down),
+		j.move(),
+	)
+}
+
+func (j *job) hooks(when hook.When, lenient bool) []rolling.Step {
+	return hook.Steps(j.op.Spec.Hooks, hook.Call{
+		When: when, Target: func() command.Target { return j.target(j.at) }, Lenient: lenient,
+		Warn: func(message string) { j.op.HookFailed(j.action.Member, message) },
+	})
+}
+
+// confirm reads the host again: its lock keeps other rollouts out, but not people.
+func (j *job) confirm(ctx context.Context) error {
+	targets, before := j.workload.targets(), j.at.reading()
+	if err := j.at.inspect(ctx); err != nil || j.returning || !before.Record.Ready {
+		return err
+	}
+	for _, c := range j.workload.Containers {
+		if now := j.at.reading().images(c); !reflect.DeepEqual(now, before.images(c)) {
+			return fmt.Errorf("%s has been changed to %s since the release began", c.Name, strings.Join(now, ", "))
+		}
+	}
+	j.to.DropIn = j.at.unit.DropIn(targets)
+	return nil
+}
+
+// begin records the ways back before anything changes.
+func (j *job) begin(ctx context.Context) error {
+	r := j.at.reading()
+	record, running := r.Record, r.running(j.to.Images.With(j.workload.targets()))
+	if record.Ready || record.Served == nil || !r.asRecorded() {
+		// A unit that was edited and not restarted has no drop-in yet for what it runs.
+		pins := maps.Clone(running)
+		maps.DeleteFunc(pins, func(variable, image string) bool {
+			return same(image, r.Configured[variable]) || CheckReference(image) != nil
+		})
+		checked := j.action.From.Health == rolling.Up && (j.suitsOld || r.runs(j.workload.targets()))
+		record.Served = &systemd.Baseline{Images: running, DropIn: j.at.unit.DropIn(pins), Checked: checked}
+	}
+	from := *record.Served
+	if r.unfinished(j.op.Owner) {
+		from = *record.Origin
+	}
+	from.Images = running.With(from.Images)
+	record.Origin, record.Owner, record.Cause, record.To = &from, j.op.Owner, j.op.Spec.Cause, running
+	j.at.untouched, record.Ready = r.Record.Ready, false
+	err := j.at.unit.Save(ctx, record, "")
+	j.at.moved = j.at.moved || err == nil
+	return err
+}
+
+func (j *job) move() []rolling.Step {
+	return append([]rolling.Step{
+		j.step("write the drop-in", func(ctx context.Context) error {
+			record := j.at.unit.Record()
+			record.Ready, record.To, j.at.untouched = false, j.to.Images, false
+			return j.at.unit.Switch(ctx, record, j.to.DropIn, j.describe())
+		}),
+		j.step("restart", j.at.unit.Restart),
+		j.await(),
+	}, j.commit()...)
+}
+
+func (j *job) describe() string {
+	words := []string{j.verb, j.workload.Name}
+	for _, variable := range slices.Sorted(maps.Keys(j.to.Images)) {
+		words = append(words, variable+"="+j.to.Images[variable])
+	}
+	if cause := j.op.Spec.Cause.String(); cause != "" {
+		words = append(words, "for:", cause)
+	}
+	return strings.Join(words, " ")
+}
+
+func (j *job) await() rolling.Step {
+	watch := j.at.unit.Watch()
+	return rolling.Step{Name: "wait until healthy", Hold: true, Await: func(ctx context.Context) (rolling.Reading, error) {
+		return j.probe(ctx, j.at, watch, j.to.Checked)
+	}}
+}
+
+func (j *job) commit() []rolling.Step {
+	return slices.Concat(
+		[]rolling.Step{j.step("check the running images", j.verify)},
+		j.hooks(hook.AfterHealthy, false),
+		[]rolling.Step{j.step("mark ready", j.markReady)},
+	)
+}
+
+func (j *job) verify(ctx context.Context) error {
+	if err := j.at.inspect(ctx); err != nil {
+		return err
+	}
+	if r := j.at.reading(); !r.runs(j.to.Images) {
+		return fmt.Errorf("it runs %v, so something overrides the release's drop-in; see `systemctl cat`", slices.Sorted(maps.Values(r.running(j.to.Images))))
+	}
+	return nil
+}
+
+func (j *job) markReady(ctx context.Context) error {
+	record := j.at.unit.Record()
+	record.Ready, record.ReadyAt, record.To = true, time.Now().UTC(), j.to.Images
+	if (j.returning || j.action.Undo) && record.Origin != nil && agree(j.to.Images, record.Origin.Images) {
+		record.Origin = nil
+	}
+	j.at.mu.Lock()
+	j.at.watch = nil
+	j.at.mu.Unlock()
+	return j.at.unit.Save(ctx, record, "")
+}

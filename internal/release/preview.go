@@ -1,0 +1,223 @@
+package release
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Change is a release on its way to its configuration.
+type Change struct {
+	Spec Spec
+	// Owner is the resource's id, or "" for a first create, which has none that outlives a kill.
+	Owner string
+	// Applied is set when an apply has succeeded with these very workloads. What
+	// stands in the way then only warns, as later releases may have moved on.
+	Applied bool
+	Record  Record
+}
+
+// The values of a result's status.
+const (
+	Updated  = "updated"
+	UpToDate = "up_to_date"
+	Skipped  = "skipped"
+	Failed   = "failed"
+)
+
+// Result is what becomes of a workload.
+type Result struct {
+	Status, Reason string
+	Containers     map[string]Move
+}
+
+// Move is what becomes of a container.
+type Move struct {
+	// From holds the keys of the hosts by the image that they run.
+	From map[string][]string
+	To   string
+}
+
+// Preview is what applying a change will do.
+type Preview struct {
+	Results map[string]Result
+	Summary string
+	// Work is set when an apply has something to do on a host.
+	Work bool
+	// Held counts the hosts that update_limit leaves as they are.
+	Held int
+	// Refusal lists all that stands in the way, if anything does.
+	Refusal *report.Error
+
+	legs []leg
+}
+
+// leg is one workload's part of a release.
+type leg struct {
+	Workload
+	want  rolling.Desired
+	scope rolling.Scope
+}
+
+// findings holds host keys by what was found on them.
+type findings map[string][]string
+
+func (f findings) add(text, key string) {
+	if text != "" {
+		f[text] = append(f[text], key)
+	}
+}
+
+func (f findings) lines(prefix string) []string {
+	var lines []string
+	for _, text := range slices.Sorted(maps.Keys(f)) {
+		lines = append(lines, fmt.Sprintf("%son %s: %s", prefix, strings.Join(f[text], ", "), text))
+	}
+	return lines
+}
+
+// preview is pure. Readings are by workload name, then by host key.
+func (c Change) preview(readings map[string]map[string]reading) Preview {
+	p := Preview{Results: map[string]Result{}}
+	var faults, mismatches, summaries []string
+	for _, w := range c.Spec.Workloads {
+		faulty, stale := c.examine(w, readings[w.Name])
+		faults = append(faults, faulty.lines(w.Name+" ")...)
+		if !c.Spec.SkipMismatches {
+			mismatches = append(mismatches, stale.lines(w.Name+" ")...)
+		}
+		result := Result{Status: Skipped, Reason: strings.Join(append(faulty.lines(""), stale.lines("")...), "; "), Containers: moves(w, readings[w.Name])}
+		if len(faulty)+len(stale) == 0 {
+			l, summary := c.leg(w, readings[w.Name])
+			result.Status, result.Reason = l.outcome(result.Containers)
+			if p.legs, p.Held = append(p.legs, l), p.Held+l.scope.Held; result.Status == Updated {
+				summaries = append(summaries, w.Name+": "+summary)
+			}
+		}
+		p.Results[w.Name] = result
+	}
+	if p.Refusal = refusal(faults, mismatches); p.Refusal != nil {
+		for name, result := range p.Results {
+			if result.Status == Updated {
+				p.Results[name] = Result{Status: Skipped, Reason: "another workload cannot be released", Containers: result.Containers}
+			}
+		}
+		p.legs, summaries = nil, nil
+	}
+	c.summarize(&p, summaries, readings)
+	return p
+}
+
+func (c Change) summarize(p *Preview, summaries []string, readings map[string]map[string]reading) {
+	unfinished := 0
+	for _, l := range p.legs {
+		for key, r := range readings[l.Name] {
+			if r.unfinished(c.Owner) && l.scope.Goals[key].Aim == 0 {
+				unfinished++
+			}
+		}
+	}
+	p.Work = len(summaries) > 0 || unfinished > 0 && p.Held == 0
+	switch {
+	case !p.Work:
+		p.Summary = "no host changes"
+	case len(summaries) == 0:
+		p.Summary = "conclude what an earlier apply released"
+	case unfinished > 0 && c.Spec.Rollback:
+		p.Summary = fmt.Sprintf("%s. A rollback would also return %d that an earlier apply moved", strings.Join(summaries, ". Then "), unfinished)
+	default:
+		p.Summary = strings.Join(summaries, ". Then ")
+	}
+}
+
+// examine finds what can never be released, and what fails its precondition.
+func (c Change) examine(w Workload, hosts map[string]reading) (faulty, stale findings) {
+	faulty, stale = findings{}, findings{}
+	for _, key := range slices.Sorted(maps.Keys(hosts)) {
+		r := hosts[key]
+		if r.Err != nil {
+			faulty.add(r.Err.Error(), key)
+			continue
+		}
+		for _, container := range w.Containers {
+			if why := r.unknown(container); why != "" {
+				faulty.add(why, key)
+			} else {
+				stale.add(r.mismatch(container, c.Owner, c.Applied), key)
+			}
+		}
+	}
+	return faulty, stale
+}
+
+func refusal(faults, mismatches []string) *report.Error {
+	// Terraform does not wrap indented lines.
+	detail := "  " + strings.Join(append(faults, mismatches...), "\n  ") + "\n\nNothing was changed. "
+	switch {
+	case len(faults) > 0:
+		return &report.Error{Summary: "Some workloads cannot be released", Detail: detail + "Correct the release, or mend or remove those hosts."}
+	case len(mismatches) > 0:
+		return &report.Error{Summary: "The hosts do not run what the release expects", Detail: detail +
+			`Find out who changed them, and correct current. To release only the workloads that match, set on_mismatch = "skip".`}
+	default:
+		return nil
+	}
+}
+
+func moves(w Workload, hosts map[string]reading) map[string]Move {
+	moves := map[string]Move{}
+	for _, c := range w.Containers {
+		from := findings{}
+		for _, key := range slices.Sorted(maps.Keys(hosts)) {
+			for _, image := range hosts[key].images(c) {
+				from.add(image, key)
+			}
+		}
+		moves[c.Name] = Move{From: from, To: Canonical(c.Target)}
+	}
+	return moves
+}
+
+func inPlace(rolling.Member, string) rolling.Method { return rolling.Disrupt }
+
+func (c Change) leg(w Workload, hosts map[string]reading) (leg, string) {
+	targets := w.targets()
+	l := leg{Workload: w, want: rolling.Desired{Slots: slices.Sorted(maps.Keys(hosts)), Revision: digest(targets), Fixed: true, InPlace: inPlace}}
+	var members []rolling.Member
+	for _, key := range l.want.Slots {
+		m := hosts[key].member(w.Name, key, targets)
+		if m.State == rolling.Broken {
+			// A release is about images. It neither starts a stopped unit that has them, nor passes update_limit for one.
+			m.State = rolling.Ready
+		}
+		members = append(members, m)
+	}
+	l.scope = rolling.Survey(l.want, members, w.Policy)
+	_, summary, _ := strings.Cut(rolling.Summary(l.want, l.scope, members, w.Policy), ": ")
+	return l, summary
+}
+
+func (l leg) outcome(moves map[string]Move) (status, reason string) {
+	switch {
+	case len(l.scope.Goals) > 0:
+	case l.scope.Held > 0:
+		return Skipped, fmt.Sprintf("update_limit holds %d of %d hosts", l.scope.Held, len(l.Hosts))
+	default:
+		return UpToDate, "every host runs the targets"
+	}
+	var parts []string
+	for _, c := range l.Containers {
+		move := moves[c.Name]
+		if from := slices.DeleteFunc(slices.Sorted(maps.Keys(move.From)), func(image string) bool { return image == move.To }); len(from) > 0 {
+			parts = append(parts, fmt.Sprintf("%s: %s -> %s", c.Name, strings.Join(from, ", "), move.To))
+		}
+	}
+	if len(parts) == 0 {
+		return Updated, "some hosts have the targets, but are not proven with them or would lose them at a restart"
+	}
+	return Updated, strings.Join(parts, "; ")
+}

@@ -1,0 +1,73 @@
+package release
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
+)
+
+const recordVersion = 1
+
+// Record is what a release remembers between runs, in Terraform's private state.
+// Every later release of the provider must read its JSON form.
+type Record struct {
+	Version int `json:"version"`
+	// Pinned holds the key that each host showed, by [login].
+	Pinned map[string]string `json:"pinned,omitempty"`
+	// Seen holds what ran at the last refresh, by workload, login and container.
+	Seen map[string]map[string]map[string]string `json:"seen,omitempty"`
+}
+
+func login(e unit.Endpoint) string { return fmt.Sprintf("%s@%s:%d", e.User, e.Address, e.Port) }
+
+// DecodeRecord reads a stored record, or gives an empty one for no data.
+func DecodeRecord(data []byte) (Record, error) {
+	var record Record
+	if len(data) == 0 {
+		return record, nil
+	}
+	var head struct{ Version int }
+	if json.Unmarshal(data, &head) == nil && head.Version > recordVersion {
+		return record, fmt.Errorf("the release's private state has format %d, and this provider reads up to %d; upgrade the provider", head.Version, recordVersion)
+	}
+	if err := json.Unmarshal(data, &record); err != nil {
+		return Record{}, fmt.Errorf("the release's private state is damaged (%w); restore the state, or remove the release from it", err)
+	}
+	return record, nil
+}
+
+// Encode gives the record's stored form.
+func (r Record) Encode() []byte {
+	r.Version = recordVersion
+	data, _ := json.Marshal(r) // plain data
+	return data
+}
+
+// ChangedSince names the workloads that run something else than in an earlier record.
+func (r Record) ChangedSince(earlier Record) []string {
+	changed := map[string]bool{}
+	for name, hosts := range r.Seen {
+		for at, containers := range hosts {
+			for container, image := range containers {
+				if was, seen := earlier.Seen[name][at][container]; seen && was != image {
+					changed[name] = true
+				}
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(changed))
+}
+
+// Stale is the error for workloads that have changed since a plan was made (P6).
+func Stale(names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	return &report.Error{Summary: "The plan is stale", Detail: "What " + strings.Join(names, " and ") +
+		" runs has changed since the hosts were last read. Nothing was changed. Plan again, with a refresh."}
+}

@@ -1,0 +1,183 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
+)
+
+// session is the hosts of a release, for the length of one operation.
+type session struct {
+	pool *remote.Pool
+	// sites are in the order of the workloads, then of the hosts' keys.
+	sites []*site
+}
+
+// site is one workload on one host.
+type site struct {
+	workload Workload
+	key      string
+	endpoint unit.Endpoint
+	// host is shared by the sites of one machine and scope. It is nil after a failed login.
+	host   *systemd.Host
+	unit   *systemd.Workload
+	pinned string
+	// moved is set once this run has begun an update here, and untouched until that writes the drop-in.
+	moved, untouched bool
+
+	mu   sync.Mutex
+	seen reading
+	// watch probes the unit between updates.
+	watch func(context.Context) (rolling.Reading, error)
+}
+
+func (s *site) reading() reading {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.seen
+}
+
+func (s *site) note(change func(*reading)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.seen)
+}
+
+func (s *site) inspect(ctx context.Context) error {
+	survey, err := s.unit.Inspect(ctx)
+	if err == nil {
+		s.note(func(r *reading) { r.Survey, r.Record = survey, s.unit.Record() })
+	}
+	return err
+}
+
+// each works on a bounded number of items at a time, and returns the first error.
+func each[T any](items []T, do func(T) error) error {
+	const most = 64
+	var all errgroup.Group
+	all.SetLimit(most)
+	for _, item := range items {
+		all.Go(func() error { return do(item) })
+	}
+	return all.Wait()
+}
+
+// connect logs in everywhere. A site that fails keeps its error.
+func connect(ctx context.Context, pool *remote.Pool, spec Spec, record Record) *session {
+	s := &session{pool: pool}
+	for _, w := range spec.Workloads {
+		for _, key := range slices.Sorted(maps.Keys(w.Hosts)) {
+			s.sites = append(s.sites, &site{workload: w, key: key, endpoint: w.Hosts[key], pinned: record.Pinned[login(w.Hosts[key])]})
+		}
+	}
+	_ = each(s.sites, func(at *site) error {
+		target, err := systemd.Trust(ctx, pool, at.endpoint.Target(), at.pinned, nil)
+		host := systemd.NewHost(pool.Host(target), at.workload.User)
+		if err == nil {
+			err = host.Read(ctx)
+		}
+		if at.seen.Err = err; err == nil {
+			at.host, at.pinned = host, host.HostKey()
+		}
+		return nil
+	})
+	// A machine has one lock for each scope, under whatever addresses it is listed.
+	machines := map[string]*systemd.Host{}
+	for _, at := range s.reached() {
+		if machines[at.host.Place()] == nil {
+			machines[at.host.Place()] = at.host
+		}
+		at.host = machines[at.host.Place()]
+		at.unit = at.host.Workload(at.workload.Name, at.workload.Policy.Timeout)
+	}
+	return s
+}
+
+func (s *session) reached() []*site {
+	return slices.DeleteFunc(slices.Clone(s.sites), func(at *site) bool { return at.host == nil })
+}
+
+func (s *session) of(workload string) []*site {
+	return slices.DeleteFunc(slices.Clone(s.sites), func(at *site) bool { return at.workload.Name != workload })
+}
+
+// hosts gives each machine once, with a key that it has.
+func (s *session) hosts() map[*systemd.Host]string {
+	hosts := map[*systemd.Host]string{}
+	for _, at := range slices.Backward(s.reached()) {
+		hosts[at.host] = at.key
+	}
+	return hosts
+}
+
+// inspect reads every workload, and finds those that are one under two names.
+func (s *session) inspect(ctx context.Context) {
+	_ = each(s.reached(), func(at *site) error {
+		if at.seen.Err = at.inspect(ctx); at.seen.Err == nil && at.unit.Quadlet() && len(at.workload.Containers) > 1 {
+			at.seen.Err = errors.New("a Quadlet has one container; remove the other container blocks")
+		}
+		return nil
+	})
+	first := map[string]*site{}
+	for _, at := range s.reached() {
+		switch place := at.host.Place() + at.unit.Key(); {
+		case at.seen.Err != nil:
+		case first[place] != nil:
+			at.seen.Err = fmt.Errorf("it is the same unit, on the same machine, as %s on %s", first[place].workload.Name, first[place].key)
+		default:
+			first[place] = at
+		}
+	}
+}
+
+func (s *session) readings() map[string]map[string]reading {
+	readings := map[string]map[string]reading{}
+	for _, at := range s.sites {
+		if readings[at.workload.Name] == nil {
+			readings[at.workload.Name] = map[string]reading{}
+		}
+		readings[at.workload.Name][at.key] = at.reading()
+	}
+	return readings
+}
+
+func (s *session) record() Record {
+	record := Record{Pinned: map[string]string{}, Seen: map[string]map[string]map[string]string{}}
+	for _, at := range s.sites {
+		if at.pinned != "" {
+			record.Pinned[login(at.endpoint)] = at.pinned
+		}
+		r, name := at.reading(), at.workload.Name
+		// What a host in mid-update runs is not known.
+		if r.Err != nil || !r.Record.Ready {
+			continue
+		}
+		if record.Seen[name] == nil {
+			record.Seen[name] = map[string]map[string]string{}
+		}
+		images := map[string]string{}
+		for _, c := range at.workload.Containers {
+			images[c.Name] = strings.Join(r.images(c), " ")
+		}
+		record.Seen[name][login(at.endpoint)] = images
+	}
+	return record
+}
+
+// Survey is the dry run. It reads the hosts, and changes and locks nothing.
+func (c Change) Survey(ctx context.Context, pool *remote.Pool) (Preview, Record, error) {
+	s := connect(ctx, pool, c.Spec, c.Record)
+	s.inspect(ctx)
+	return c.preview(s.readings()), s.record(), context.Cause(ctx)
+}

@@ -34,6 +34,10 @@ func TestLabFilesAndDropIns(t *testing.T) {
 	before := f.runs()
 	f.fail(set{"file[0].content": "bad"}, `validating "/etc/t-web.conf"`, "not 100% good", "Nothing was stopped")
 	f.fail(set{"file[0].content": "good", "drop_ins": dict{"a.conf": "[Service]\nExecStart=/bin/true\n"}}, "more than one ExecStart", "Nothing was stopped")
+	f.fail(set{"drop_ins": nil, "file[0].path": "/etc/t-web/deep/blob/below", "file[1].path": "/etc/t-blob"}, "/etc/t-web/deep/blob is not a directory that can be written", "Nothing was stopped")
+	f.sh(0, "mkdir /run/t-ro; mount -t tmpfs -o ro tmpfs /run/t-ro")
+	t.Cleanup(func() { f.sh(0, "umount /run/t-ro") })
+	f.fail(set{"file[0].path": "/run/t-ro/new/web.conf", "file[1].path": "/etc/t-web/deep/blob"}, "/run/t-ro is not a directory that can be written", "Nothing was stopped")
 	f.wantRestarted(before)
 
 	f.WriteFile("blob", "small")

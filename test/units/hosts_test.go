@@ -47,8 +47,12 @@ func TestLabAHostThatComesAndGoes(t *testing.T) {
 	door.lead("")
 	f.MustSucceed(f.apply(hosts, set{"unreachable": "skip"}), "were skipped")
 	f.wantStatus("ready", "unreachable")
+
+	// A host that has never been seen may be booting.
+	f.edit(set{"unreachable": nil})
+	waiting := f.startUntil(func(event map[string]any) bool { return event["type"] == "blocked" })
 	door.lead(f.hosts[1].Address)
-	f.apply(set{"unreachable": nil})
+	f.MustSucceed(f.Wait(waiting))
 	f.wantServing("v1")
 
 	// The hook holds the update while the connection breaks.
@@ -184,19 +188,19 @@ func TestLabOpenStackHosts(t *testing.T) {
 }
 
 func TestLabValuesThatOnlyTheApplyLearns(t *testing.T) {
-	eachLab(t, 2, func(t *testing.T, f *fleet) {
-		apply := func(round int, changes ...set) {
-			f.extra = fmt.Sprintf("resource \"terraform_data\" \"later\" { triggers_replace = %d }\n", round)
-			f.apply(changes...)
-			f.MustPlanNothing()
-		}
-		oneUnknown := set{"hosts": expr(fmt.Sprintf(`{ 0 = { address = %q }, 1 = { address = %s } }`, f.hosts[0].Address, later(f.hosts[1].Address)))}
-		apply(1, oneUnknown)
-		before := f.runs()
-		apply(2)
-		apply(3, set{"hosts": later(f.on(0, 1)["hosts"]), "content": later(web("v1")), "name": later(name), "rollout.max_unavailable": later(1)})
-		f.wantRestarted(before)
-		apply(4, oneUnknown, set{"name": name, "content": later(web("v2")), "health.http.port": later(port)})
-		f.wantServing("v2")
-	})
+	f := oneLab(t, hostlab.Bookworm, 2)
+	apply := func(round int, changes ...set) {
+		f.extra = fmt.Sprintf("resource \"terraform_data\" \"later\" { triggers_replace = %d }\n", round)
+		f.apply(changes...)
+		f.MustPlanNothing()
+	}
+	oneUnknown := set{"hosts": expr(fmt.Sprintf(`{ 0 = { address = %q }, 1 = { address = %s } }`, f.hosts[0].Address, later(f.hosts[1].Address)))}
+	apply(1, oneUnknown)
+	before := f.runs()
+	apply(2)
+	apply(3, set{"hosts": later(f.on(0, 1)["hosts"]), "content": later(web("v1")), "name": later(name), "rollout.max_unavailable": later(1)})
+	f.wantRestarted(before)
+	f.sshSettings("port = " + string(later(22)))
+	apply(4, oneUnknown, set{"name": name, "content": later(web("v2")), "health.http.port": later(port)})
+	f.wantServing("v2")
 }

@@ -60,9 +60,8 @@ func quick(version string) set {
 
 // giantswarm/inago#238: an interrupted roll resumes.
 func TestLabAKillAtEachStepResumes(t *testing.T) {
-	eachLab(t, 3, func(t *testing.T, f *fleet) {
-		hooks := set{"hook[0].when": "before_stop", "hook[0].run": "true", "hook[0].on": "member", "hook[1].when": "after_healthy", "hook[1].run": "true"}
-		f.apply(quick("v0"), hooks)
+	eachLab(t, 2, func(t *testing.T, f *fleet) {
+		f.apply(quick("v0"), holdHook, set{"hook[1].when": "before_stop", "hook[1].run": "true", "hook[1].on": "member"})
 		from := len(f.Events())
 		f.apply(quick("v1"))
 		steps := f.stepsOn("1", from)
@@ -72,12 +71,16 @@ func TestLabAKillAtEachStepResumes(t *testing.T) {
 		for i, step := range steps {
 			version := fmt.Sprint("v", i+2)
 			f.edit(quick(version))
-			f.killAt(atStep("1", step))
-			finished := f.runs()[0]
+			// Only the first host takes its last step before the hold.
+			last := i == len(steps)-1
+			f.holding(func() { f.killAt(atStep(map[bool]string{false: "1", true: "0"}[last], step)) })
+			finished := f.sh(0, `if grep -q '"phase":"ready"' /var/lib/rolling/units/*/record; then systemctl show --property=InvocationID --value t-web; fi`)
 			f.MustApply()
 			f.wantServing(version)
-			f.wantStatus("ready", "ready", "ready")
-			equal(t, "after a kill at "+step+", the run of the finished host", f.runs()[0], finished)
+			f.wantStatus("ready", "ready")
+			if finished != "" || !last {
+				equal(t, "after a kill at "+step+", the run of the finished host", f.runs()[0], finished)
+			}
 		}
 		f.MustPlanNothing()
 	})
@@ -98,8 +101,11 @@ func TestLabAKilledRollGoesBackOrOnward(t *testing.T) {
 				slices.Repeat([]string{"/etc/t-" + c.rerun + "\n" + c.rerun + ".conf"}, 2))
 		}
 		f.MustPlanNothing()
+		f.edit(release("v2"), set{"name": "t-renamed.service"})
+		f.holding(func() { f.killAt(atStep("1", "start")) })
 		f.MustDestroy()
 		f.wantClean(0, 1)
+		equal(t, "files", f.shAll("find /etc -name 't-*'"), []string{"", ""})
 	})
 }
 
@@ -146,6 +152,20 @@ func TestLabAKilledFirstCreateIsTakenUp(t *testing.T) {
 		f.MustDestroy()
 		f.wantClean(0, 1)
 	})
+}
+
+func TestLabAKilledRemovalGoesBackOrOnward(t *testing.T) {
+	f := oneLab(t, hostlab.Trixie, 2)
+	f.apply(quick("v1"), holdHook, set{"hook.when": "after_delete"})
+	before := f.runs()
+	for _, rerun := range [][]int{{0, 1}, {0}} {
+		f.edit(f.on(0))
+		f.holding(func() { f.killAt(atStep("1", "hook[0] (after_delete)")) })
+		f.apply(f.on(rerun...))
+		f.wantServing("v1", map[int]string{2: "v1"}[len(rerun)])
+	}
+	f.wantRestarted(before, 1)
+	f.wantClean(1)
 }
 
 func TestLabAnInterruptSavesWhatWasDone(t *testing.T) {

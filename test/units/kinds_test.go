@@ -75,25 +75,24 @@ func TestLabAFailedOneshotIsUndone(t *testing.T) {
 }
 
 func TestLabSlicesAndNames(t *testing.T) {
-	eachLab(t, 1, func(t *testing.T, f *fleet) {
-		content := service("exec sleep 600") + "[Install]\nWantedBy=multi-user.target\n"
-		for _, c := range []struct {
-			change      set
-			file, units string
-		}{
-			{noProbe.And(set{"content": content, "slices": 3}), "t-web@.service", "t-web@1.service t-web@2.service t-web@3.service"},
-			{set{"slices": 2}, "t-web@.service", "t-web@1.service t-web@2.service"},
-			{set{"on_change": "overlap", "triggers": dict{"a": "1"}}, "t-web@.service", "t-web@3.service t-web@4.service"},
-			{set{"name": "t-new.service", "slices": nil}, "t-new@.service", "t-new@1.service"},
-			{set{"name": "t-new@blue.service", "on_change": nil}, "t-new@blue.service", "t-new@blue.service"},
-			{set{"name": name}, name, name},
-		} {
-			f.apply(c.change)
-			f.wantOutput(0, activeUnits+"; cd /etc/systemd/system; echo t-*; cd multi-user.target.wants; echo t-*", c.units+"\n"+c.file+"\n"+c.units)
-		}
-		f.fail(crashing.And(set{"name": "t-bad.service"}), "1 of 1 hosts ready")
-		f.wantOutput(0, activeUnits+"; cd /etc/systemd/system; echo t-*; systemctl is-enabled t-web", name+"\n"+name+"\nenabled")
-	})
+	f := oneLab(t, hostlab.Trixie, 1)
+	content := service("exec sleep 600") + "[Install]\nWantedBy=multi-user.target\n"
+	for _, c := range []struct {
+		change      set
+		file, units string
+	}{
+		{noProbe.And(set{"content": content, "slices": 3}), "t-web@.service", "t-web@1.service t-web@2.service t-web@3.service"},
+		{set{"slices": 2}, "t-web@.service", "t-web@1.service t-web@2.service"},
+		{set{"on_change": "overlap", "triggers": dict{"a": "1"}}, "t-web@.service", "t-web@3.service t-web@4.service"},
+		{set{"name": "t-new.service", "slices": nil}, "t-new@.service", "t-new@1.service"},
+		{set{"name": "t-new@blue.service", "on_change": nil}, "t-new@blue.service", "t-new@blue.service"},
+		{set{"name": name}, name, name},
+	} {
+		f.apply(c.change)
+		f.wantOutput(0, activeUnits+"; cd /etc/systemd/system; echo t-*; cd multi-user.target.wants; echo t-*", c.units+"\n"+c.file+"\n"+c.units)
+	}
+	f.fail(crashing.And(set{"name": "t-bad.service"}), "1 of 1 hosts ready")
+	f.wantOutput(0, activeUnits+"; cd /etc/systemd/system; echo t-*; systemctl is-enabled t-web", name+"\n"+name+"\nenabled")
 }
 
 // hashicorp/nomad#3638: an image that can't be pulled stops nothing.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/test/harness"
+	"terraform.local/rolling/terraform-provider-rolling/test/hostlab"
 )
 
 // backends answers with its port on 9001 and 9002, and takes its time over /slow.
@@ -97,4 +98,24 @@ func TestLabOverlapKeepsTheOldSliceAfterAPortClash(t *testing.T) {
 		f.fail(set{"content": service("exec sleep 600"), "health.min_healthy_time": "200ms"}, "check the new slices alone", "connection refused", "1 of 1 hosts ready")
 		f.wantServing("v1")
 	})
+}
+
+func TestLabOverlapRollsBackWhileItServes(t *testing.T) {
+	f := oneLab(t, hostlab.Trixie, 2)
+	release := func(version string) set {
+		return sharing(version).And(set{"file.content": nil, "file.content_wo": sharing(version)["file.content"], "file.content_wo_version": version})
+	}
+	bad := set{"drop_ins": dict{"bad.conf": "[Service]\nExecStartPre=/usr/bin/test ! -e /run/t-bad\n"}}
+	f.sh(1, "touch /run/t-bad")
+	rollBack := func(version, unit string) {
+		f.fail(release("bad").And(bad), "2 of 2 hosts ready (2 on "+f.State().Revision)
+		f.wantServing(version)
+		equal(t, "units", f.shAll(activeUnits+"; find /etc/systemd -name bad.conf"), []string{unit, unit})
+	}
+	f.apply(release("v1"), set{"on_change": nil, "rollout.on_failure": "rollback"})
+	fewest := f.probe()
+	rollBack("v1", name)
+	f.apply(release("v2"), set{"drop_ins": nil})
+	rollBack("v2", "t-web@1.service")
+	equal(t, "fewest serving", fewest(), 2)
 }

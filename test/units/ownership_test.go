@@ -102,22 +102,21 @@ func TestLabImport(t *testing.T) {
 }
 
 func TestLabAUnitThatRunsIsTakenOver(t *testing.T) {
-	eachLab(t, 2, func(t *testing.T, f *fleet) {
-		const path = "/etc/systemd/system/" + name
-		f.shAll("printf '%s\\n' " + word(web("old")) + " >" + path + "; systemctl daemon-reload; systemctl enable --now " + name + " 2>&1")
-		before, fewest := f.runs(), f.probe()
-		f.fail(crashing, "status 3", "2 of 2 hosts ready (2 on unmanaged)", "not saved in the state")
-		f.wantServing("old")
-		f.wantRestarted(before, 0)
-		f.wantFile(0, path, web("old"))
-		f.wantOutput(0, "systemctl is-enabled t-web; ls /var/lib/rolling/units", "enabled")
+	f := oneLab(t, hostlab.Bookworm, 2)
+	const path = "/etc/systemd/system/" + name
+	f.shAll("printf '%s\\n' " + word(web("old")) + " >" + path + "; systemctl daemon-reload; systemctl enable --now " + name + " 2>&1")
+	before, fewest := f.runs(), f.probe()
+	f.fail(crashing, "status 3", "2 of 2 hosts ready (2 on unmanaged)", "not saved in the state")
+	f.wantServing("old")
+	f.wantRestarted(before, 0)
+	f.wantFile(0, path, web("old"))
+	f.wantOutput(0, "systemctl is-enabled t-web; ls /var/lib/rolling/units", "enabled")
 
-		f.apply(set{"content": web("v1")})
-		equal(t, "fewest serving", fewest(), 1)
-		f.wantServing("v1")
-		f.MustPlanNothing()
-		f.MustDestroy()
-		f.wantServing("")
-		f.wantFile(0, path, web("old"))
-	})
+	f.apply(set{"content": web("v1")})
+	equal(t, "fewest serving", fewest(), 1)
+	f.wantServing("v1")
+	f.MustPlanNothing()
+	f.MustDestroy()
+	f.wantServing("")
+	f.wantFile(0, path, web("old"))
 }

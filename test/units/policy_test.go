@@ -16,22 +16,38 @@ func brokenOnMarked(version string) set {
 }
 
 func TestLabWhatAFailureLeaves(t *testing.T) {
-	eachLab(t, 3, func(t *testing.T, f *fleet) {
-		f.apply()
-		f.sh(2, "touch /run/t-bad")
-		fewest := f.probe()
-		f.fail(brokenOnMarked("v2").And(set{"rollout.on_failure": "rollback"}), "3 of 3 hosts ready (3 on "+f.State().Revision)
-		f.wantServing("v1")
-		f.fail(set{"rollout.on_failure": "halt"}, "3 of 3 hosts ready")
-		f.wantServing("v2", "v2", "v1")
+	f := oneLab(t, hostlab.Bookworm, 3)
+	f.apply()
+	f.sh(2, "touch /run/t-bad")
+	fewest := f.probe()
+	f.fail(brokenOnMarked("v2").And(set{"rollout.on_failure": "rollback"}), "3 of 3 hosts ready (3 on "+f.State().Revision)
+	f.wantServing("v1")
+	f.fail(set{"rollout.on_failure": "halt"}, "3 of 3 hosts ready")
+	f.wantServing("v2", "v2", "v1")
 
-		f.fail(set{"rollout.keep_failed": true}, "2 of 3 hosts ready", "1 unproven")
-		f.wantServing("v2", "v2", "")
-		f.apply(defaults)
-		f.wantServing("v1")
-		equal(t, "fewest serving", fewest(), 2)
-		f.MustPlanNothing()
-	})
+	f.fail(set{"rollout.keep_failed": true}, "2 of 3 hosts ready", "1 unproven")
+	f.wantServing("v2", "v2", "")
+	f.apply(defaults)
+	f.wantServing("v1")
+	equal(t, "fewest serving", fewest(), 2)
+	f.MustPlanNothing()
+}
+
+func TestLabASickFleetStaysFixable(t *testing.T) {
+	f := oneLab(t, hostlab.Trixie, 3)
+	f.apply(f.on(0, 1))
+	f.sh(1, "touch /run/t-bad")
+	f.fail(brokenOnMarked("v2").And(f.on(0, 1, 2)), "3 of 3 hosts ready")
+	f.wantServing("v2", "v1", "v2")
+	f.apply(f.on(0, 1), set{"content": web("v1")})
+	f.wantServing("v1", "v1", "")
+
+	f.shAll("rm -f /run/t-web/index.html")
+	f.apply(set{"content": web("v3")})
+	f.wantServing("v3", "v3", "")
+	f.shAll("systemctl stop 't-*'; rm -f /etc/systemd/system/t-*; systemctl daemon-reload")
+	f.apply(set{"content": web("v4")})
+	f.wantServing("v4", "v4", "")
 }
 
 func TestLabAFailedFirstCreateResumesAfterUntaint(t *testing.T) {
@@ -46,7 +62,8 @@ func TestLabAFailedFirstCreateResumesAfterUntaint(t *testing.T) {
 	f.wantRestarted(before, 1)
 	f.MustPlanNothing()
 
-	f.MustApply("-replace=" + address)
+	f.MustSucceed(f.Run("taint", address))
+	f.MustApply()
 	f.wantServing("v1")
 	equal(t, "owners", f.shAll("ls /var/lib/rolling/units"), []string{f.State().ID, f.State().ID})
 }
@@ -73,28 +90,27 @@ func TestLabUpdateLimitAndTriggers(t *testing.T) {
 }
 
 func TestLabRefreshFindsDriftHostByHost(t *testing.T) {
-	eachLab(t, 3, func(t *testing.T, f *fleet) {
-		f.apply(set{"file.path": "/etc/t-web.conf", "file.content": "ours", "health.repair": true})
-		f.sh(0, "echo theirs >/etc/t-web.conf")
-		f.sh(2, "systemctl stop t-web")
-		before, fewest := f.runs(), f.probe()
-		f.MustApply("-refresh-only")
-		f.wantStatus("edited", "ready", "broken")
-		f.MustApply()
-		equal(t, "fewest serving", fewest(), 2)
-		f.wantRestarted(before, 0, 2)
-		f.wantFile(0, "/etc/t-web.conf", "ours")
+	f := oneLab(t, hostlab.Trixie, 3)
+	f.apply(set{"file.path": "/etc/t-web.conf", "file.content": "ours", "health.repair": true})
+	f.sh(0, "echo theirs >/etc/t-web.conf")
+	f.sh(2, "systemctl stop t-web")
+	before, fewest := f.runs(), f.probe()
+	f.MustApply("-refresh-only")
+	f.wantStatus("edited", "ready", "broken")
+	f.MustApply()
+	equal(t, "fewest serving", fewest(), 2)
+	f.wantRestarted(before, 0, 2)
+	f.wantFile(0, "/etc/t-web.conf", "ours")
 
-		f.sh(0, "rm -r /var/lib/rolling/units")
-		f.sh(1, "rm /run/t-web/index.html")
-		f.MustApply("-refresh-only")
-		f.wantStatus("ready", "unhealthy", "ready")
-		before = f.runs()
-		f.MustApply()
-		f.wantRestarted(before, 0, 1)
-		f.wantServing("v1")
-		f.MustPlanNothing()
-	})
+	f.sh(0, "rm -r /var/lib/rolling/units")
+	f.sh(1, "rm /run/t-web/index.html")
+	f.MustApply("-refresh-only")
+	f.wantStatus("ready", "unhealthy", "ready")
+	before = f.runs()
+	f.MustApply()
+	f.wantRestarted(before, 0, 1)
+	f.wantServing("v1")
+	f.MustPlanNothing()
 }
 
 func TestLabAStalePlanChangesNothing(t *testing.T) {

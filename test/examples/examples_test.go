@@ -119,7 +119,7 @@ func TestTheOthersAreValid(t *testing.T) {
 		t.Run(example, func(t *testing.T) {
 			tf := open(t, example)
 			// The fragments for the reference pages leave out the provider's source.
-			if example != "examples/provider" {
+			if _, err := os.Stat(filepath.Join(tf.Dir, "source.tf")); err != nil && example != "examples/provider" {
 				tf.WriteFile("source.tf", fmt.Sprintf("terraform {\n  required_providers {\n    rolling = { source = %q }\n  }\n}\n", harness.Address()))
 			}
 			tf.MustSucceed(tf.Run("validate"))

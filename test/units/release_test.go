@@ -3,6 +3,7 @@
 package units
 
 import (
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -248,4 +249,23 @@ func TestLabReleaseOfAQuadlet(t *testing.T) {
 	f.MustPlanNothing()
 	// The generated service's name does as well.
 	s.MustSucceed(s.apply(set{"workload[0].name": ui}), ui+"=up_to_date")
+}
+
+func TestLabReleasePipelineExample(t *testing.T) {
+	s := newShop(oneLab(t, hostlab.Bookworm, 1))
+	s.Copy("examples/release", ".")
+	s.WriteFile("provider.tf", s.provider)
+	s.WriteFile("june.tfvars.json", strings.NewReplacer(
+		`"a": "192.0.2.11", "b": "192.0.2.12"`, `"a": "`+s.hosts[0].Address+`"`, "auth.container", auth, "ui.service", ui,
+		"registry.example/shop", "example.test/org", ":abc", ":a", "ui:1.0", "ui:1",
+	).Replace(s.local("june.tfvars.json")))
+	for _, job := range [][]string{{"plan", "june.tfvars.json"}, {"apply"}} {
+		s.wantRunning("p1 1", "a")
+		cmd := exec.CommandContext(t.Context(), "sh", append([]string{"pipeline.sh"}, job...)...)
+		cmd.Dir, cmd.Env = s.Dir, append(s.Environ(), "TERRAFORM="+s.CLI.Path, "TF_VAR_min_healthy_time=0s")
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", job, err, output)
+		}
+	}
+	s.wantRunning("p1 1.1", "def")
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -27,8 +28,8 @@ type Operation struct {
 	driver *openstack.Driver
 }
 
-// creating holds the ids of the creates that are running in this process, so
-// that none mistakes another for abandoned.
+// creating holds the ids of the creates that are running in this process, and
+// of those that they take over, so that no other takes them for abandoned.
 var creating sync.Map
 
 // Create builds the group, from what a killed create left where it can.
@@ -61,8 +62,7 @@ func (o *Operation) Create(ctx context.Context) error {
 
 // gather takes in the servers that exist already: abandoned ones, and those to adopt.
 func (o *Operation) gather(ctx context.Context, p Preview) error {
-	alive := func(owner string) bool { _, running := creating.Load(owner); return running }
-	abandoned, err := o.driver.FindAbandoned(ctx, p.Revision, alive, slices.Collect(maps.Values(p.adopting)))
+	abandoned, err := o.driver.FindAbandoned(ctx, p.Revision, &creating, slices.Collect(maps.Values(p.adopting)))
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (o *Operation) Update(ctx context.Context) error {
 		preview.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: preview.Revision}
 	}
 	filling := slices.DeleteFunc(Slots(o.Spec.Size), func(slot string) bool { return preview.scope.Goals[slot].Aim != rolling.Fill })
-	if err := o.driver.CheckFree(ctx, filling); err != nil {
+	if err := errors.Join(o.driver.CheckFree(ctx, filling), o.driver.CheckSizes(ctx, o.Spec.Shape, filling)); err != nil {
 		return err
 	}
 	if err = o.driver.Adopt(ctx, adoption, preview.Revision); err == nil {
@@ -157,7 +157,7 @@ func (o *Operation) Destroy(ctx context.Context) error {
 		}
 	}
 	o.Record = o.Record.observed(o.driver.Recall())
-	return o.report(err, "Destroy again to finish.")
+	return o.report(err, hook.AfterDestroy(err))
 }
 
 // mayHaveVolumes also covers a data_volume block that was removed, or whose apply failed.
@@ -208,6 +208,9 @@ func (o *Operation) conclude(ctx context.Context, p Preview, template openstack.
 	if err != nil {
 		o.recordFailure(ctx, p, template, err)
 		return o.report(err, o.nextStep(err))
+	}
+	if o.Record.checkDiffers(o.Spec) {
+		o.Record.Failing = nil
 	}
 	o.Record = o.Record.withTemplate(template)
 	o.Record.Settings = &o.driver.Settings

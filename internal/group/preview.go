@@ -121,11 +121,29 @@ func (c Change) keepsServer(p Preview, slot string) bool {
 // successor is what is known of a slot's next member. Knowing a stable slot's
 // addresses keeps Terraform from replacing whatever is built from them.
 func (c Change) successor(p Preview, slot string, current Member) Planned {
-	next := Planned{Replaced: true}
-	shape, goal := c.Spec.Shape, p.scope.Goals[slot]
-	if goal.Revision != p.Revision {
-		shape = c.Record.Templates[goal.Revision].Shape
+	if goal := p.scope.Goals[slot]; goal.Revision != p.Revision {
+		return c.heir(c.Record.Templates[goal.Revision].Shape, slot, current)
 	}
+	return c.heir(c.Spec.Shape, slot, current)
+}
+
+// Lasting is what is known of the slots where it is not yet known who goes. The
+// spec's name, networks and floating IPs must be known.
+func (c Change) Lasting() map[string]Planned {
+	members, now := map[string]Planned{}, c.Record.Members(c.Spec)
+	for _, slot := range Slots(c.Spec.Size) {
+		members[slot] = c.heir(c.Spec.Shape, slot, now[slot])
+		// Under update_limit, a slot may get the last good revision.
+		if lastGood, stored := c.Record.Templates[c.Record.LastGood]; stored && c.heir(lastGood.Shape, slot, now[slot]) != members[slot] {
+			members[slot] = Planned{Replaced: true}
+		}
+	}
+	return members
+}
+
+// heir is what a member of the shape takes over from the current one.
+func (c Change) heir(shape openstack.Shape, slot string, current Member) Planned {
+	next := Planned{Replaced: true}
 	old, known := c.Record.Templates[current.Revision]
 	if !current.lasting || !known || !shape.Stable || shape.AccessNetwork() != old.Shape.AccessNetwork() {
 		return next

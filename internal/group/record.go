@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -99,7 +100,7 @@ func (r Record) observed(snapshot openstack.Snapshot) Record {
 		revisions[o.Revision], ready[o.ID] = true, o.State == rolling.Ready
 		if o.Bequest != nil {
 			inherited[o.Slot] = o.Bequest
-		} else if o.State == rolling.Ready {
+		} else if o.State == rolling.Ready && !o.Adopted {
 			delete(inherited, o.Slot)
 		}
 	}
@@ -131,11 +132,18 @@ func (r Record) settings(spec Spec) openstack.Settings {
 	return settings
 }
 
+func (r Record) checkDiffers(spec Spec) bool {
+	stored, ok := r.Templates[spec.Revision()]
+	return ok && revision.Digest("", stored.Check, 16) != revision.Digest("", spec.Check, 16)
+}
+
 // judge compares the members with the spec.
 func (r Record) judge(spec Spec) []rolling.Member {
 	members := openstack.Judge(r.Snapshot.Members, r.settings(spec), spec.Identities)
+	// The probes went by the stored check, which says nothing of a corrected one.
+	wanted, corrected := spec.Revision(), r.checkDiffers(spec)
 	for i, m := range members {
-		if detail := r.Failing[m.ID]; detail != "" && (spec.Repair || slices.Contains(r.Suspects, m.ID)) {
+		if detail := r.Failing[m.ID]; detail != "" && (spec.Repair && (!corrected || m.Revision != wanted) || slices.Contains(r.Suspects, m.ID)) {
 			members[i].Health, members[i].Detail = rolling.Down, detail
 		}
 	}

@@ -14,7 +14,7 @@ import (
 func mismatchError(name, id string) error {
 	return &report.Error{
 		Summary: "An interrupted create left members of another revision",
-		Detail: fmt.Sprintf("A create of the group %q was killed, or is running elsewhere, with a different configuration. Nothing was changed. "+
+		Detail: fmt.Sprintf("A create of the group %q was killed, or is running elsewhere, with a different configuration. No server was made or deleted. "+
 			"To roll its members to this one, import the group at this resource's address and apply:\n\n  terraform import ADDRESS %s", name, id),
 	}
 }

@@ -26,6 +26,10 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 		errs = append(errs, report.At("openstack", "load_balancer").Errorf("This change replaces members and moves them to another pool. "+
 			"The old pool would run empty while its listener may still use it. Change the pool in an apply of its own, or keep both blocks until the rollout is done."))
 	}
+	if c.Prior.Shape.Name != "" && len(c.Prior.Shape.Networks) == 0 {
+		notice, err := c.reviewImport()
+		notices, errs = append(notices, notice), append(errs, err)
+	}
 	if c.Spec.Check.Empty() && len(c.Spec.Units) == 0 {
 		notices = append(notices, report.Notice{Summary: "This rollout has no health check",
 			Detail: "A server counts as healthy once Nova calls it ACTIVE, which proves little: a broken release would replace every member. " +
@@ -36,6 +40,19 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 		notices, errs = append(notices, notice...), append(errs, err)
 	}
 	return notices, errors.Join(errs...)
+}
+
+// reviewImport is for a first apply after an import that would roll the group.
+// Terraform does not show what ignore_changes keeps out of the configuration.
+func (c Change) reviewImport() (report.Notice, error) {
+	const ignored = "An import leaves every argument empty, and ignore_changes keeps it so. Remove ignore_changes for this first apply."
+	notice := report.Notice{Summary: "The imported members were built from another configuration", Detail: "They will be replaced. If that is not meant: " + ignored}
+	scripted := slices.ContainsFunc(c.Record.Snapshot.Members, func(o openstack.Observed) bool { return o.Scripted })
+	if scripted && len(c.Spec.Shape.UserData) == 0 && !c.Spec.Shape.WriteOnly() {
+		return notice, report.At("user_data").Errorf("The imported members have a bootstrap script, and their replacements would have none. %s "+
+			"To drop the script, apply once with it first.", ignored)
+	}
+	return notice, nil
 }
 
 // noWayBack says what follows when the last good revision cannot be built.

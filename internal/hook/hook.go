@@ -3,6 +3,7 @@ package hook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -46,6 +47,20 @@ type Call struct {
 	Warn func(message string)
 }
 
+// failure tells a hook's error from those of other steps.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// AfterDestroy is the way on after a destroy that failed with the error.
+func AfterDestroy(err error) string {
+	if _, ok := errors.AsType[failure](err); ok {
+		return "A destroy runs the hooks that the state holds. Mend what the hook needs and destroy again. " +
+			"To correct or remove the hook itself, apply that change first, after `terraform untaint` if the resource is tainted."
+	}
+	return "Destroy again to finish."
+}
+
 // Steps returns a step for each hook that the call concerns, in order.
 func Steps(hooks []Hook, call Call) []rolling.Step {
 	var steps []rolling.Step
@@ -59,6 +74,9 @@ func Steps(hooks []Hook, call Call) []rolling.Step {
 			if err != nil && ctx.Err() == nil && (h.Continue || call.Lenient || call.Sick != nil && call.Sick()) {
 				call.Warn(fmt.Sprintf("%s: %v; carrying on", name, err))
 				return nil
+			}
+			if err != nil && ctx.Err() == nil {
+				return failure{err}
 			}
 			return err
 		}})

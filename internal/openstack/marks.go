@@ -40,6 +40,7 @@ const (
 	keyLabels   = Prefix + "labels"
 	keyAdopted  = Prefix + "adopted"
 	keyVolume   = Prefix + "volume"
+	keyScript   = Prefix + "script"
 	keyHostKey  = Prefix + "host_key"
 
 	stateStarting = "starting"

@@ -31,6 +31,8 @@ type Observed struct {
 	Lasting bool `json:"lasting,omitempty"`
 	// Adopted is set for a server that we did not build.
 	Adopted bool `json:"adopted,omitempty"`
+	// Scripted is set when its revision has user data.
+	Scripted bool `json:"scripted,omitempty"`
 	// Bequest holds an adopted server's addresses by network id, where they are a
 	// stable slot's. Nova deletes the ports that it made together with their server.
 	Bequest map[string]string `json:"-"`
@@ -109,6 +111,7 @@ func (p parts) observeServer(o *Observed) {
 	// Nova and Neutron must agree, as either can briefly be wrong alone.
 	o.Damaged = len(p.ports) < ports && s.fixedAddresses() < ports || s.Metadata[keyFloating] != "" && o.FloatingIP == ""
 	o.Adopted, o.Supplied = s.Metadata[keyAdopted] != "", s.Metadata[keyFloating] == supplied
+	o.Scripted = s.Metadata[keyScript] != ""
 	o.Lasting = p.accessPort() != nil && p.accessPort().Mark.stable && !o.Adopted
 	for _, port := range p.ports {
 		if o.Adopted && port.Mark.stable && o.Bequest[port.NetworkID] == "" {

@@ -34,6 +34,9 @@ func (j *job) marks(ports int) map[string]string {
 	if value, given := j.Identities.Triggers[j.member.Slot]; given {
 		marks[keyTrigger] = triggerMark(value, given)
 	}
+	if len(j.userData()) > 0 {
+		marks[keyScript] = "1"
+	}
 	if f := j.template.Shape.FloatingIP; f != nil {
 		marks[keyFloating] = "1"
 		if f.Supplied {

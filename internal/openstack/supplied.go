@@ -4,9 +4,27 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
+
+// CheckSizes makes sure that the slots' own volumes can serve the shape. After
+// an import no earlier configuration says so, and the old server goes first.
+func (d *Driver) CheckSizes(ctx context.Context, shape Shape, slots []string) error {
+	if len(slots) == 0 || !slices.ContainsFunc(shape.DataVolumes, func(v DataVolume) bool { return !v.Supplied }) {
+		return nil
+	}
+	volumes, err := d.cloud.volumes(ctx, map[string]string{keyOwner: d.Owner})
+	for _, v := range volumes {
+		index, _ := strconv.Atoi(v.Metadata[keyVolume])
+		if slot := v.Metadata[keySlot]; slices.Contains(slots, slot) && index >= 0 && index < len(shape.DataVolumes) && v.Size < shape.DataVolumes[index].Size {
+			return report.At("openstack", "data_volume", index, "size").Errorf(
+				"The volume %s of slot %s has %d GB. Nothing was changed. Give that size, or extend the volumes first.", v.ID, slot, v.Size)
+		}
+	}
+	return err
+}
 
 // CheckFree makes sure that the addresses and volumes that the user gives these
 // slots are theirs or nobody's. The old server goes first, so finding out later

@@ -1,11 +1,13 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -39,9 +41,10 @@ type Abandoned struct {
 	servers []server
 }
 
-// FindAbandoned looks for the group's name. Owners for which alive is true are
-// still at work, and the exempt servers are about to be adopted in any case.
-func (d *Driver) FindAbandoned(ctx context.Context, revision string, alive func(owner string) bool, exempt []string) (Abandoned, error) {
+// FindAbandoned looks for one killed create of the group's name, preferring one
+// of the revision. Busy holds the ids that this process is at work on, and gets
+// those to take over. The exempt servers are about to be adopted in any case.
+func (d *Driver) FindAbandoned(ctx context.Context, revision string, busy *sync.Map, exempt []string) (Abandoned, error) {
 	ports, err := list[port](ctx, d.cloud, neutron(http.MethodGet, "ports").where("project_id", d.cloud.session.ProjectID()), "ports")
 	if err != nil {
 		return Abandoned{}, err
@@ -50,29 +53,61 @@ func (d *Driver) FindAbandoned(ctx context.Context, revision string, alive func(
 	if err != nil {
 		return Abandoned{}, err
 	}
-	var found Abandoned
-	owners, others := map[string]bool{}, map[string]bool{}
-	for _, p := range ports {
-		if p.Mark.creating != nameDigest(d.Group.Name) || p.Mark.format != marksFormat || alive(p.Mark.owner) {
-			continue
-		}
-		if p.Mark.revision != revision && !slices.Contains(exempt, p.DeviceID) {
-			found.Mismatch = p.Mark.owner
-		}
-		for _, owner := range append(p.Mark.from, p.Mark.owner) {
-			owners[owner] = true
-		}
-	}
-	found.ports = slices.DeleteFunc(ports, func(p port) bool { return !owners[p.Mark.owner] })
+	creates := killedCreates(ports, nameDigest(d.Group.Name), func(p port) bool { return p.Mark.revision == revision || slices.Contains(exempt, p.DeviceID) })
+	found := chooseAbandoned(creates, busy)
+	found.ports = slices.DeleteFunc(ports, func(p port) bool { return !slices.Contains(found.owners, p.Mark.owner) })
+	others := map[string]bool{}
 	for _, s := range servers {
-		if owners[s.owner()] {
+		if slices.Contains(found.owners, s.owner()) {
 			found.servers = append(found.servers, s)
 		} else {
 			others[s.owner()] = true
 		}
 	}
-	found.owners, found.Others = slices.Sorted(maps.Keys(owners)), slices.Sorted(maps.Keys(others))
+	found.Others = slices.Sorted(maps.Keys(others))
 	return found, nil
+}
+
+// killedCreates gives each unfinished create of a name. The ids of a takeover that was killed belong to one.
+func killedCreates(ports []port, name string, fits func(port) bool) []Abandoned {
+	var creates []Abandoned
+	for _, p := range ports {
+		if p.Mark.creating != name || p.Mark.format != marksFormat {
+			continue
+		}
+		create := Abandoned{owners: append([]string{p.Mark.owner}, p.Mark.from...)}
+		if !fits(p) {
+			create.Mismatch = p.Mark.owner
+		}
+		creates = slices.DeleteFunc(creates, func(other Abandoned) bool {
+			linked := slices.ContainsFunc(other.owners, func(owner string) bool { return slices.Contains(create.owners, owner) })
+			if linked {
+				create.owners, create.Mismatch = append(create.owners, other.owners...), cmp.Or(create.Mismatch, other.Mismatch)
+			}
+			return linked
+		})
+		slices.Sort(create.owners)
+		create.owners = slices.Compact(create.owners)
+		creates = append(creates, create)
+	}
+	return creates
+}
+
+// chooseAbandoned leaves a create of another revision free for the resource that it may belong to, unless that must be moved.
+func chooseAbandoned(creates []Abandoned, busy *sync.Map) Abandoned {
+	slices.SortStableFunc(creates, func(a, b Abandoned) int { return cmp.Compare(len(a.Mismatch), len(b.Mismatch)) })
+	for _, create := range creates {
+		if slices.ContainsFunc(create.owners, func(owner string) bool { _, taken := busy.Load(owner); return taken }) {
+			continue
+		}
+		if create.Mismatch != "" && !create.Split() {
+			return create
+		}
+		if _, taken := busy.LoadOrStore(create.owners[0], true); !taken {
+			return create
+		}
+	}
+	return Abandoned{}
 }
 
 // Empty reports whether there is nothing to take over.

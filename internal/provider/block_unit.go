@@ -61,6 +61,8 @@ const (
 	skipSources sources = iota
 	// checkSources is for validation, when the files need not exist yet.
 	checkSources
+	// planSources is for a plan, from which ignore_changes can hide write-only values.
+	planSources
 	loadSources
 )
 
@@ -184,13 +186,13 @@ func readFiles(v value, u *systemd.Unit, local sources) {
 }
 
 func readFile(v value, local sources) systemd.File {
-	v.oneOf(false, "content", "source", "content_wo")
+	v.oneOf(local == planSources, "content", "source", "content_wo")
 	content, source, writeOnly, version := v.get("content"), v.get("source"), v.get("content_wo"), v.get("content_wo_version")
 	f := systemd.File{Path: readPath(v.get("path")), Version: version.word(), Owner: readAccount(v.get("owner")), Group: readAccount(v.get("group"))}
 	switch {
 	case writeOnly.present() && version.absent():
 		writeOnly.errorQuietly("It needs content_wo_version, whose change is what rolls the unit. Add content_wo_version = 1.")
-	case writeOnly.absent() && version.present():
+	case writeOnly.absent() && version.present() && local != planSources:
 		version.errorf("It stands for content_wo, which is not set. Set that, or use triggers.")
 	}
 	f.Mode = readMode(v.get("mode"), !version.absent())

@@ -21,7 +21,7 @@ func readGroup(v value, local sources) group.Spec {
 	spec.Shape.Name = readName(v.get("name"))
 	spec.Shape.Triggers = v.get("triggers").texts()
 	spec.Shape.Stable = v.get("stable_identity").flag(false)
-	readUserData(v, &spec)
+	readUserData(v, &spec, local)
 	readOpenStack(v, &spec)
 	spec.Units = readGroupUnits(v.get("unit"), local)
 	spec.Identities.Triggers = readBySlot(v, "member_triggers", spec.Size)
@@ -87,7 +87,7 @@ func readName(v value) string {
 	return name
 }
 
-func readUserData(v value, spec *group.Spec) {
+func readUserData(v value, spec *group.Spec, local sources) {
 	v.oneOf(true, "user_data", "user_data_base64", "user_data_wo")
 	plain, encoded, writeOnly, version := v.get("user_data"), v.get("user_data_base64"), v.get("user_data_wo"), v.get("user_data_wo_version")
 	spec.Shape.UserData = checkUserData(plain, []byte(plain.text()))
@@ -103,7 +103,7 @@ func readUserData(v value, spec *group.Spec) {
 	switch {
 	case writeOnly.present() && version.absent():
 		writeOnly.errorQuietly("It needs user_data_wo_version, whose change is what rolls the group. Add user_data_wo_version = 1.")
-	case writeOnly.absent() && version.present():
+	case writeOnly.absent() && version.present() && local != planSources:
 		version.errorf("It stands for user_data_wo, which is not set. Set that, or use triggers.")
 	}
 }

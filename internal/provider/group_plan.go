@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"slices"
+	"strconv"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -24,7 +25,8 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		return
 	}
 	config := rootValue(req.Config.Raw, diags)
-	change := group.Change{Spec: readGroup(config, loadSources)}
+	change := group.Change{Spec: readGroup(config, planSources)}
+	checkReplacement(ctx, req, resp, config)
 	planned := fields{"id": unknown(tftypes.String)}
 	if !req.State.Raw.IsNull() {
 		change.Record = loadRecord(ctx, req.Private, diags)
@@ -41,7 +43,7 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	planned["members"], planned["rollout_summary"] = plannedMembersValue(preview.Members), textValue(preview.Summary)
 	switch uncertainty(config) {
 	case whoGoes:
-		planned["revision"], planned["pending"], planned["members"] = unknown(tftypes.String), unknown(tftypes.Number), unknownMembers(config, change.Spec.Size)
+		planned["revision"], planned["pending"], planned["members"] = unknown(tftypes.String), unknown(tftypes.Number), unknownMembers(config, change)
 		planned["rollout_summary"] = unknown(tftypes.String)
 		r.checkKnownNames(ctx, change, diags)
 	case whatChanges:
@@ -94,16 +96,15 @@ func uncertainty(config value) doubt {
 	return certain
 }
 
-// unknownMembers keeps the keys known, so that for_each works.
-func unknownMembers(config value, size int) tftypes.Value {
+// unknownMembers keeps the keys known, so that for_each works, and the addresses of stable slots.
+func unknownMembers(config value, change group.Change) tftypes.Value {
 	if !config.get("size").known() {
 		return unknown(membersType)
 	}
-	members := map[string]group.Planned{}
-	for _, slot := range group.Slots(size) {
-		members[slot] = group.Planned{Replaced: true}
+	if !config.allKnown("name", "stable_identity") || !config.get("openstack").allKnown("network", "floating_ip") {
+		change.Record = group.Record{}
 	}
-	return plannedMembersValue(members)
+	return plannedMembersValue(change.Lasting())
 }
 
 func (r *groupResource) review(ctx context.Context, change group.Change, preview group.Preview, diags *diag.Diagnostics) {
@@ -145,5 +146,27 @@ func (r *groupResource) checkKnownNames(ctx context.Context, change group.Change
 func refuseIfProtected(state tftypes.Value, diags *diag.Diagnostics) {
 	if spec, v := readState(state, group.Record{}); v.get("deletion_protection").flag(false) {
 		diags.AddError("The group is protected", "The group "+spec.Shape.Name+" has deletion_protection = true. To destroy it, first apply deletion_protection = false.")
+	}
+}
+
+// protectedKey is where private state says whether the group is protected. To
+// plan a replacement, Terraform plans an update, and then a create with the
+// update's private state. Nothing else tells the two kinds of create apart.
+const protectedKey = "protected"
+
+// checkReplacement refuses what would otherwise fail only once a whole fleet had been built or destroyed.
+func checkReplacement(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, config value) {
+	diags := &resp.Diagnostics
+	if !req.State.Raw.IsNull() {
+		protected := rootValue(req.State.Raw, diags).get("deletion_protection").flag(false)
+		diags.Append(resp.Private.SetKey(ctx, protectedKey, []byte(strconv.FormatBool(protected)))...)
+		return
+	}
+	protected, problems := req.Private.GetKey(ctx, protectedKey)
+	switch diags.Append(problems...); {
+	case string(protected) == "true":
+		diags.AddError("The group is protected", "It has deletion_protection = true, and a replacement destroys it. To get new servers, change triggers instead.")
+	case protected != nil && len(config.get("adopt").entries()) > 0:
+		config.get("adopt").errorf("A replacement destroys the adopted servers, so the new group could not adopt them. Remove adopt, or change triggers to get new servers.")
 	}
 }

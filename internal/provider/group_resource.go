@@ -110,7 +110,7 @@ func (r *groupResource) Update(ctx context.Context, req resource.UpdateRequest, 
 		resp.State.Raw = appliedState(req.Plan.Raw, op, change.Preview().Summary)
 	} else {
 		// With the prior configuration and the real members, both a retry and a revert plan right (P3).
-		resp.State.Raw = observedState(req.State.Raw, prior, op.Record)
+		resp.State.Raw = observedState(withSafeguards(state, config), prior, op.Record)
 	}
 	resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, op.Record.Encode())...)
 }

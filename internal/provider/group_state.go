@@ -56,6 +56,26 @@ func observedState(base tftypes.Value, spec group.Spec, record group.Record) tft
 	return with(base, fields{"members": membersValue(record.Members(spec)), "pending": numberValue(pending)})
 }
 
+// withSafeguards is the prior state with whatever a failed change did to keep a destroy from deleting.
+func withSafeguards(state, config value) tftypes.Value {
+	changes := fields{}
+	if protection := config.get("deletion_protection"); protection.flag(false) {
+		changes["deletion_protection"] = protection.raw
+	}
+	block, wanted := state.get("openstack"), config.get("openstack").get("data_volume").items()
+	var volumes []tftypes.Value
+	for i, volume := range block.get("data_volume").items() {
+		if i < len(wanted) && volume.get("delete_on_destroy").flag(false) {
+			volume.raw = with(volume.raw, fields{"delete_on_destroy": wanted[i].get("delete_on_destroy").raw})
+		}
+		volumes = append(volumes, volume.raw)
+	}
+	if len(volumes) > 0 {
+		changes["openstack"] = with(block.raw, fields{"data_volume": tftypes.NewValue(block.get("data_volume").raw.Type(), volumes)})
+	}
+	return with(state.raw, changes)
+}
+
 // recordKey is where private state holds the group's record.
 const recordKey = "group"
 

@@ -24,7 +24,7 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	}
 	diags := &resp.Diagnostics
 	config := rootValue(req.Config.Raw, diags)
-	change := unit.Change{Spec: readUnitSpec(config, loadSources)}
+	change := unit.Change{Spec: readUnitSpec(config, planSources)}
 	planned := fields{
 		"id": unknown(tftypes.String), "revision": unknown(tftypes.String), "rollout_summary": unknown(tftypes.String),
 		"pending": unknown(tftypes.Number), "members": unknown(hostsType),

@@ -229,7 +229,7 @@ func (s *Sandbox) removeServer(srv *server, linger time.Duration) {
 	srv.touch()
 	srv.goneAt = srv.updated.Add(linger)
 	s.powerOff(srv)
-	s.releasePorts(srv)
+	s.after(s.unbindTime, func() { s.releasePorts(srv) })
 	s.releaseDisks(srv)
 	if srv.group != nil {
 		srv.group.members = without(srv.group.members, srv)

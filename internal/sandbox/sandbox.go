@@ -54,6 +54,7 @@ type Sandbox struct {
 	servers        map[string]*server
 	deletedServers map[string]*server
 	serverGroups   map[string]*serverGroup
+	unbindTime     time.Duration
 	guests         map[netip.AddrPort]*server
 
 	networks       map[string]*network

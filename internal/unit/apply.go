@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -118,7 +119,7 @@ func (o *Operation) Destroy(ctx context.Context) error {
 	o.Emit(rolling.RunStarted, "destroying")
 	err = o.takeOff(ctx)
 	o.Record.Hosts = o.fleet.hosts()
-	return o.report(err, "Destroy again to finish.")
+	return o.report(err, hook.AfterDestroy(err))
 }
 
 // currentHosts are the planned ones, less servers that have gone since. Those

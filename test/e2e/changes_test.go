@@ -285,6 +285,8 @@ func TestDeletionProtection(t *testing.T) {
 	f.edit()
 	f.MustFail(f.Destroy(), "deletion_protection")
 	f.MustFail(f.Apply("-replace="+address), "deletion_protection")
+	f.edit(set{"lifecycle.create_before_destroy": true})
+	f.MustFail(f.Apply("-replace="+address), "deletion_protection")
 	f.Write("")
 	f.MustFail(f.Apply(), "deletion_protection")
 	f.wantUntouched()

@@ -55,8 +55,9 @@ func TestStableSlotsKeepTheirIdentity(t *testing.T) {
 		equal(t, "volume", []any{v.Size, v.Type}, []any{10, "ssd"})
 	}
 
-	f.cloud.SetLatencies(sandbox.Latencies{DeleteTime: 300 * time.Millisecond})
+	f.cloud.SetLatencies(sandbox.Latencies{DeleteTime: 100 * time.Millisecond, UnbindTime: time.Second})
 	f.apply(set{image: "app-v2"})
+	f.cloud.SetLatencies(sandbox.Latencies{})
 	f.wantAll("app-v2")
 	f.wantWithin(2, 3)
 	equal(t, "after a roll", f.identities(), want)

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gophercloud/gophercloud/v2/openstack"
-	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
-
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
 	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 )
@@ -179,20 +176,4 @@ func TestNamesakesInOneApply(t *testing.T) {
 	equal(t, "servers", len(f.cloud.Servers()), 8)
 	f.apply(set{"count": 1})
 	f.wantAll("app-v1")
-}
-
-func TestAdoptedServerKeepsItsAddressesInAStableSlot(t *testing.T) {
-	t.Parallel()
-	f := newFleet(t, sandbox.Options{})
-	old, ip := f.boot("old", "app-v1"), f.cloud.AddFloatingIP()
-	port := f.cloud.Ports()[0]
-	f.ok(floatingips.Update(t.Context(), f.client(openstack.NewNetworkV2), f.cloud.FloatingIPs()[0].ID, floatingips.UpdateOpts{PortID: &port.ID}).Err)
-	f.apply(set{"size": 1, "adopt": dict{"0": old}, "stable_identity": true, "openstack.floating_ip.addresses": []string{ip}})
-	f.wantBuilt(0)
-	f.apply(set{"adopt": nil, image: "app-v2"})
-	f.wantAll("app-v2")
-	id := f.identities()[0]
-	equal(t, "addresses", append(id.Addresses, id.FloatingIP), append(port.Addresses, ip))
-	f.destroy()
-	f.wantNothingLeft(1, 0)
 }

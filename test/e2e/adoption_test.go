@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/gophercloud/gophercloud/v2/openstack"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+)
+
+func TestAdoptedServerKeepsItsAddressesInAStableSlot(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, sandbox.Options{})
+	old, ip := f.boot("old", "app-v1"), f.cloud.AddFloatingIP()
+	port := f.cloud.Ports()[0]
+	f.ok(floatingips.Update(t.Context(), f.client(openstack.NewNetworkV2), f.cloud.FloatingIPs()[0].ID, floatingips.UpdateOpts{PortID: &port.ID}).Err)
+	f.apply(set{"size": 1, "adopt": dict{"0": old}, "stable_identity": true, "openstack.floating_ip.addresses": []string{ip}})
+	f.wantBuilt(0)
+	f.MustFail(f.Plan("-replace="+address), "A replacement destroys the adopted servers")
+	f.apply(set{"adopt": nil})
+
+	// Its port goes with it, so only the state knows the address.
+	f.cloud.DeleteServer(old)
+	f.apply(set{image: "app-v2"})
+	f.wantAll("app-v2")
+	id := f.identities()[0]
+	equal(t, "addresses", append(id.Addresses, id.FloatingIP), append(port.Addresses, ip))
+	f.destroy()
+	f.wantNothingLeft(1, 0)
+}
+
+func TestAdoptedServersAddressIsTaken(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, sandbox.Options{})
+	old := f.boot("old", "app-v1")
+	f.apply(set{"size": 1, "adopt": dict{"0": old}, "stable_identity": true})
+	ip := f.State().Members["0"].Address
+	f.cloud.DeleteServer(old)
+	f.ok(ports.Create(t.Context(), f.client(openstack.NewNetworkV2), ports.CreateOpts{NetworkID: f.cloud.NetworkID("private"), FixedIPs: []ports.IP{{IPAddress: ip}}}).Err)
+	f.MustSucceed(f.apply(), "A slot has lost its address", ip)
+	f.MustPlanNothing()
+}
+
+func TestImportIsGuarded(t *testing.T) {
+	t.Parallel()
+	lost := running(t, set{"size": 1, "user_data": "one", "stable_identity": true, volume + ".size": 1})
+	f := lost.neighbour()
+	f.edit()
+	f.MustSucceed(f.Import(address, lost.State().ID))
+	f.refuse(set{"lifecycle.ignore_changes": expr("[user_data]")}, "their replacements would have none", "ignore_changes")
+	f.edit(set{volume + ".size": 5})
+	f.MustFail(f.Apply(), "data_volume[0].size", "has 1 GB")
+	f.wantUntouched()
+}
+
+func TestKilledCreatesOfNamesakesStayApart(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, sandbox.Options{})
+	// Two are alike, and the third has another revision.
+	f.edit(set{"count": 3, "size": 1, "user_data": expr("count.index < 2")})
+	built := make(chan string, 1)
+	f.onBuild(func(n int, s sandbox.Server) {
+		if f.cloud.SetSick(s.ID, true); n == 3 {
+			built <- s.ID
+		}
+	})
+	apply := f.Start("apply", "-auto-approve")
+	f.during(apply, built)
+	f.ok(apply.SignalGroup(syscall.SIGKILL))
+	<-apply.Gone()
+	for _, s := range f.cloud.Servers() {
+		f.cloud.SetSick(s.ID, false)
+	}
+
+	f.apply()
+	f.wantBuilt(0)
+	equal(t, "deletes", f.requests(deletesServer), nil)
+	equal(t, "groups", len(f.Groups()), 3)
+	f.MustPlanNothing()
+}

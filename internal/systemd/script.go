@@ -35,7 +35,7 @@ func (s *script) each(format string, list []string) {
 	}
 }
 
-func (s *script) line(text string) { s.WriteString(text + "\n") }
+func (s *script) line(text string) { _, _ = s.WriteString(text + "\n") }
 
 // StateDirectory holds the records of system units.
 const StateDirectory = "/var/lib/rolling"

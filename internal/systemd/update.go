@@ -145,7 +145,7 @@ func (d *Deployment) startAs(mode OnChange) {
 }
 
 // reloadOrRestart is for going back to files that may have no ExecReload=.
-const reloadOrRestart OnChange = "reload_or_restart"
+const reloadOrRestart = "reload_or_restart"
 
 func (d *Deployment) startBackAs(mode OnChange) {
 	d.mu.Lock()

@@ -26,7 +26,7 @@ func TestLabFilesAndDropIns(t *testing.T) {
 		"file[0].path": "/etc/t-web.conf", "file[0].content": "good", "file[0].validate": "grep good %s || { echo not 100%% good; exit 1; }",
 		"file[1].path": "/etc/t-web/deep/blob", "file[1].source": "blob", "file[1].mode": "2750", "file[1].owner": "daemon", "file[1].group": "4243",
 	})
-	f.wantFile(0, "/etc/t-web/deep/blob", binary)
+	f.wantFile("/etc/t-web/deep/blob", binary)
 	f.wantOutput(0, "stat -c '%a %U %g' /etc/t-web.conf /etc/t-web/deep /etc/t-web/deep/blob; systemctl show --property=Nice t-web; "+dropIns,
 		"644 root 0\n755 root 0\n2750 daemon 4243\nNice=3\na.conf b.conf theirs.conf")
 	f.MustPlanNothing()
@@ -107,7 +107,7 @@ func TestLabWriteOnlyContentIsKeptNowhere(t *testing.T) {
 		f.Setenv("TF_VAR_key=" + secret + "-3")
 		places["refusal"] = f.fail(set{"file[0].content_wo_version": 3, "file[0].validate": "cat %s; false"}, "withheld").Output
 		places["failure"] = f.fail(set{"file[0].validate": nil, "content": service("cat " + path + "; exit 3")}, "systemd's lines only", "1 of 1 hosts ready").Output
-		f.wantFile(0, path, secret+"-2")
+		f.wantFile(path, secret+"-2")
 		places["state after a failure"], places["log"], places["events"] = f.local(f.StatePath()), f.local(log), f.local(f.EventsPath())
 		places["host's record"] = f.sh(0, "cat /var/lib/rolling/units/*/record")
 		for place, text := range places {

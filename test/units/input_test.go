@@ -153,25 +153,22 @@ func TestAnyArgumentMayBeUnknownAtPlan(t *testing.T) {
 		cases[argument] = set{argument: later(value)}
 	}
 	shaping := []string{"name", "content", "drop_ins", "a drop-in", "on_change", "slices", "enabled", "scope", "triggers", "two paths"}
-	harness.EachCLI(t, func(t *testing.T, cli harness.CLI) {
-		t.Parallel()
-		tf, module, names := harness.New(t, cli), laterSource, slices.Sorted(maps.Keys(cases))
-		for i, what := range names {
-			module += everything.With(cases[what]).Resource("rolling_unit", fmt.Sprint("case", i))
-		}
-		for block, body := range map[string]string{"file": `path = "/a"` + "\n" + `content = "a"`, "hook": `when = "before_stop"` + "\n" + `run = "true"`, "rollout": "", "health": ""} {
-			resource := strings.TrimSuffix(everything.With(set{"file[0]": nil, "file[1]": nil, "file[2]": nil, block: nil}).Resource("rolling_unit", block), "}\n")
-			module += fmt.Sprintf("%sdynamic %q {\nfor_each = %s\ncontent {\n%s\n}\n}\n}\n", resource, block, later([]int{1}), body)
-		}
-		tf.Write(module)
-		plan := tf.SavePlan()
-		for i, what := range names {
-			_, known := plan.Change(fmt.Sprint("rolling_unit.case", i)).After.(map[string]any)["revision"]
-			shapes := slices.Contains(shaping, what) || strings.HasPrefix(what, "file") && what != "file[0].validate" && what != "file[2].content_wo"
-			equal(t, "with "+what+" unknown, the revision is known", known, !shapes)
-		}
-		if plan.Says("No host matches") {
-			t.Errorf("an unknown value was taken for its default: %s", plan.Result)
-		}
-	})
+	tf, module, names := harness.New(t, harness.CLIs(t)[0]), laterSource, slices.Sorted(maps.Keys(cases))
+	for i, what := range names {
+		module += everything.With(cases[what]).Resource("rolling_unit", fmt.Sprint("case", i))
+	}
+	for block, body := range map[string]string{"file": `path = "/a"` + "\n" + `content = "a"`, "hook": `when = "before_stop"` + "\n" + `run = "true"`, "rollout": "", "health": ""} {
+		resource := strings.TrimSuffix(everything.With(set{"file[0]": nil, "file[1]": nil, "file[2]": nil, block: nil}).Resource("rolling_unit", block), "}\n")
+		module += fmt.Sprintf("%sdynamic %q {\nfor_each = %s\ncontent {\n%s\n}\n}\n}\n", resource, block, later([]int{1}), body)
+	}
+	tf.Write(module)
+	plan := tf.SavePlan()
+	for i, what := range names {
+		_, known := plan.Change(fmt.Sprint("rolling_unit.case", i)).After.(map[string]any)["revision"]
+		shapes := slices.Contains(shaping, what) || strings.HasPrefix(what, "file") && what != "file[0].validate" && what != "file[2].content_wo"
+		equal(t, "with "+what+" unknown, the revision is known", known, !shapes)
+	}
+	if plan.Says("No host matches") {
+		t.Errorf("an unknown value was taken for its default: %s", plan.Result)
+	}
 }

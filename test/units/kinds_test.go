@@ -18,7 +18,7 @@ func (f *fleet) beside(label string, arguments set) string {
 }
 
 func TestLabTimersSocketsAndOneshots(t *testing.T) {
-	eachLab(t, 1, func(t *testing.T, f *fleet) {
+	eachLab(t, 1, func(_ *testing.T, f *fleet) {
 		installed := set{"on_change": "none", "enabled": false}
 		units := func(version string) set {
 			f.extra = f.beside("server", installed.And(set{
@@ -97,7 +97,7 @@ func TestLabSlicesAndNames(t *testing.T) {
 
 // hashicorp/nomad#3638: an image that can't be pulled stops nothing.
 func TestLabAnImageThatCannotBePulledStopsNothing(t *testing.T) {
-	eachLab(t, 1, func(t *testing.T, f *fleet) {
+	eachLab(t, 1, func(_ *testing.T, f *fleet) {
 		f.apply()
 		before := f.runs()
 		why := map[string]string{hostlab.Bookworm: "a Quadlet needs Podman", hostlab.Trixie: "pulling 127.0.0.1:1/x"}[f.lab.Suite]
@@ -142,7 +142,7 @@ func TestLabReloadNoneAndEnabled(t *testing.T) {
 
 	f.apply(set{"file.content": "three", "on_change": "none", "health.timeout": "1m"})
 	f.wantServing("two")
-	f.wantFile(0, "/etc/t-web.conf", "three")
+	f.wantFile("/etc/t-web.conf", "three")
 
 	f.apply(set{"on_change": "reload", "enabled": false})
 	f.wantOutput(0, "systemctl is-enabled t-web || :", "disabled")
@@ -156,7 +156,7 @@ func TestLabReloadNoneAndEnabled(t *testing.T) {
 }
 
 func TestLabAUsersUnit(t *testing.T) {
-	eachLab(t, 1, func(t *testing.T, f *fleet) {
+	eachLab(t, 1, func(_ *testing.T, f *fleet) {
 		f.sh(0, "useradd --password '*' --create-home t-user; install -D -o t-user /etc/ssh/authorized_keys."+f.lab.User+" /home/t-user/.ssh/authorized_keys")
 		serve := func(version string) set {
 			return set{"content": service(fmt.Sprintf("cd %%t; echo %s >index.html; exec busybox httpd -f -p %d", version, port)) + "[Install]\nWantedBy=default.target\n"}

@@ -20,9 +20,10 @@ func word(text string) string {
 	return `"$(echo ` + base64.StdEncoding.EncodeToString([]byte(text)) + ` | base64 -d)"`
 }
 
-func (f *fleet) wantFile(host int, path, content string) {
+// wantFile checks a file on the first host.
+func (f *fleet) wantFile(path, content string) {
 	f.t.Helper()
-	got, _ := base64.StdEncoding.DecodeString(f.sh(host, "base64 -w0 <"+word(path)))
+	got, _ := base64.StdEncoding.DecodeString(f.sh(0, "base64 -w0 <"+word(path)))
 	equal(f.t, path, string(got), content)
 }
 
@@ -47,11 +48,11 @@ func TestLabAwkwardTextArrivesAsTyped(t *testing.T) {
 			"hook[0].when": "after_healthy", "hook[0].run": facts + "facts",
 			"hook[1].when": "after_healthy", "hook[1].run": facts + "/run/t-facts", "hook[1].on": "member",
 		})
-		f.wantFile(0, "/etc/systemd/system/"+unit, content)
-		f.wantFile(0, "/etc/systemd/system/"+unit+".d/"+dropIn, "[Service]\r\nEnvironment=B=é\r\n")
-		f.wantFile(0, path, text)
-		f.wantFile(0, "/run/t-validated", text)
-		f.wantFile(0, "/run/t-facts", unit+"|"+key+"|"+key+"|")
+		f.wantFile("/etc/systemd/system/"+unit, content)
+		f.wantFile("/etc/systemd/system/"+unit+".d/"+dropIn, "[Service]\r\nEnvironment=B=é\r\n")
+		f.wantFile(path, text)
+		f.wantFile("/run/t-validated", text)
+		f.wantFile("/run/t-facts", unit+"|"+key+"|"+key+"|")
 		equal(t, "local facts", f.local("facts"), unit+"|"+key+"|"+key+"|")
 		f.wantOutput(0, "stat -c '%u %g' "+word(path), "4242 4243")
 		f.wantOutput(0, `tr '\0' '\n' </proc/$(systemctl show --property=MainPID --value `+word(unit)+`)/environ | grep '^[AB]='`, "A=é 100% $HOME\nB=é")
@@ -59,7 +60,7 @@ func TestLabAwkwardTextArrivesAsTyped(t *testing.T) {
 
 		// The way back goes through the host's copies of the same names.
 		f.fail(set{"content": service("echo unwell; exit 3"), "file.content": "other"}, "unwell", "1 of 1 hosts ready")
-		f.wantFile(0, path, text)
+		f.wantFile(path, text)
 		f.fail(set{"content": content, "file.owner": "$(touch${IFS}t-ran)"}, "invalid user", "Nothing was stopped or changed")
 		f.MustDestroy()
 		f.wantClean(0)
@@ -109,8 +110,10 @@ func TestLabAUnitThatRunsIsTakenOver(t *testing.T) {
 	f.fail(crashing, "status 3", "2 of 2 hosts ready (2 on unmanaged)", "not saved in the state")
 	f.wantServing("old")
 	f.wantRestarted(before, 0)
-	f.wantFile(0, path, web("old"))
-	f.wantOutput(0, "systemctl is-enabled t-web; ls /var/lib/rolling/units", "enabled")
+	f.wantFile(path, web("old"))
+	for host := range f.hosts {
+		f.wantOutput(host, "systemctl is-enabled t-web; ls /var/lib/rolling/units", "enabled")
+	}
 
 	f.apply(set{"content": web("v1")})
 	equal(t, "fewest serving", fewest(), 1)
@@ -118,5 +121,5 @@ func TestLabAUnitThatRunsIsTakenOver(t *testing.T) {
 	f.MustPlanNothing()
 	f.MustDestroy()
 	f.wantServing("")
-	f.wantFile(0, path, web("old"))
+	f.wantFile(path, web("old"))
 }

@@ -100,7 +100,7 @@ func TestLabRefreshFindsDriftHostByHost(t *testing.T) {
 	f.MustApply()
 	equal(t, "fewest serving", fewest(), 2)
 	f.wantRestarted(before, 0, 2)
-	f.wantFile(0, "/etc/t-web.conf", "ours")
+	f.wantFile("/etc/t-web.conf", "ours")
 
 	f.sh(0, "rm -r /var/lib/rolling/units")
 	f.sh(1, "rm /run/t-web/index.html")

@@ -1,6 +1,7 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -125,7 +126,20 @@ func (j *job) fault(s *server) error {
 	}
 }
 
+// awaitBoot also waits for the reason of a failure, which Nova records after the status.
 func (j *job) awaitBoot(ctx context.Context) error {
+	const faultTime = 10 * time.Second
+	err := j.awaitBuild(ctx)
+	if s := j.parts().server; err != nil && s != nil && s.Status == statusError && s.Fault.Message == "" {
+		_ = j.fleet.await(ctx, s.ID, faultTime, func(s *server) (bool, error) {
+			err = cmp.Or(j.fault(s), err)
+			return s == nil || s.Fault.Message != "", nil
+		})
+	}
+	return err
+}
+
+func (j *job) awaitBuild(ctx context.Context) error {
 	s := j.parts().server
 	if err := j.fault(s); err != nil || s.running() {
 		return err

@@ -39,6 +39,7 @@ func (r *releaseResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		return
 	}
 
+	warnOfDroppedWorkloads(rootValue(req.State.Raw, diags), blocks)
 	later := r.readLater(config, change.Spec)
 	results := fields{}
 	for name := range later {
@@ -68,6 +69,17 @@ func (r *releaseResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
 }
 
+// warnOfDroppedWorkloads looks for those that only a failed apply had: a revert cannot reach them.
+func warnOfDroppedWorkloads(state value, blocks []value) {
+	blocks = slices.Concat(blocks, state.get("workload").items())
+	for name, result := range state.get("results").entries() {
+		status := result.get("status").text()
+		if (status == release.Updated || status == release.Failed) && !slices.ContainsFunc(blocks, func(block value) bool { return block.get("name").text() == name }) {
+			state.diags.AddWarning(name+" stays as the failed apply left it", "It is no longer part of the release. To take it back, name it again, with its earlier images as the targets.")
+		}
+	}
+}
+
 func onlyComputedDiffer(plan, state tftypes.Value, computed fields) bool {
 	return with(plan, computed).Equal(with(state, computed))
 }
@@ -76,9 +88,9 @@ func onlyComputedDiffer(plan, state tftypes.Value, computed fields) bool {
 func (r *releaseResource) readLater(config value, spec release.Spec) map[string]bool {
 	later := map[string]bool{}
 	for i, block := range config.get("workload").items() {
-		name := spec.Workloads[i].Name
-		if !r.connection.ready() || !config.allKnown("rollout", "on_mismatch") || !block.allKnown("hosts", "scope", "container") || r.connection.units.due(name) {
-			later[name] = true
+		w := spec.Workloads[i]
+		if !r.connection.ready() || !config.allKnown("rollout", "on_mismatch") || !block.allKnown("hosts", "scope", "container") || r.connection.units.has(w, due) {
+			later[w.Name] = true
 		}
 	}
 	return later
@@ -91,11 +103,13 @@ func (r *releaseResource) survey(ctx context.Context, config value, change relea
 	ctx, cancel := withTimeout(ctx, config, "read")
 	defer cancel()
 	preview, record, err := change.Survey(ctx, r.connection.ssh)
-	changed := slices.DeleteFunc(record.ChangedSince(change.Record), r.connection.units.changed)
+	changed := slices.DeleteFunc(record.ChangedSince(change.Record), func(name string) bool {
+		return slices.ContainsFunc(change.Spec.Workloads, func(w release.Workload) bool { return w.Name == name && r.connection.units.has(w, applied) })
+	})
 	switch refusal := preview.Refusal; {
 	case err != nil:
 		addError(diags, "Cannot read the release's hosts", err)
-	case refusal != nil && !change.Applied:
+	case refusal != nil && !preview.Concluded:
 		diags.AddError(refusal.Summary, refusal.Detail)
 	case len(changed) > 0:
 		addError(diags, "", release.Stale(changed))

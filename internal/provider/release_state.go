@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"math"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
@@ -81,5 +82,6 @@ func releaseChange(ctx context.Context, config value, state tftypes.Value, priva
 	addError(diags, "Cannot read the release's state", err)
 	prior := rootValue(state, diags)
 	change.Owner, change.Applied = prior.get("id").text(), prior.get("workload").raw.Equal(config.get("workload").raw)
+	change.Staged = prior.get("pending").integer(0, 0, math.MaxInt32) > 0
 	return change
 }

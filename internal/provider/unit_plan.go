@@ -63,7 +63,7 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	}
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
 	if r.connection != nil && (preview.Work || !unitKnown || !preview.HostsKnown || !planned["members"].IsFullyKnown()) {
-		r.connection.units.plan(change.Spec.Unit.Name)
+		r.connection.units.note(rootValue(resp.Plan.Raw, diags), due)
 	}
 }
 

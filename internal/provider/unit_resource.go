@@ -38,7 +38,7 @@ func (r *unitResource) operate(ctx context.Context, op *unit.Operation, root val
 		return false
 	}
 	op.Reach = r.reach()
-	defer r.connection.units.apply(op.Spec.Unit.Name)
+	defer r.connection.units.note(root, applied)
 	return operation{verb: verb, noun: "unit", name: op.Spec.Unit.Name, id: op.ID, root: root, log: &op.Log}.run(ctx, method, diags)
 }
 

@@ -47,7 +47,7 @@ func (o *Operation) Apply(ctx context.Context) error {
 	}
 	defer func() { o.Record = o.session.record() }()
 	preview := o.preview(o.session.readings())
-	if preview.Refusal != nil && !o.Applied {
+	if preview.Refusal != nil && !preview.Concluded {
 		return preview.Refusal
 	}
 	if err := Stale(o.departures(preview)); err != nil {
@@ -136,7 +136,7 @@ func (o *Operation) prepare(ctx context.Context, l leg) error {
 			return nil
 		}
 		r := at.reading()
-		member := r.member(l.Name, at.key, l.targets())
+		member := r.member(l.Workload, at.key, o.Owner)
 		err := at.unit.Verify(ctx, l.targets())
 		for _, c := range l.Containers {
 			if err == nil && !r.runs(systemd.Images{c.variable(): c.Target}) && (l.Pull != "" || r.Runtime != "") {
@@ -169,7 +169,8 @@ func (o *Operation) rollBack(ctx context.Context, cause error) (string, error) {
 			continue
 		}
 		policy, want := l.Policy, l.want
-		policy.Rollback, policy.Canary, policy.Pause, policy.Lockstep, want.Revision = false, 0, 0, false, origin
+		policy.Rollback, policy.Canary, policy.Pause, policy.Lockstep, policy.MaxFailures = false, 0, 0, false, 0
+		want.Revision = origin
 		runner := rolling.Runner{Driver: o.newDriver(ctx, l.Workload, true), Want: want, Scope: rolling.Scope{Goals: goals}, Policy: policy, Events: o.Events}
 		if err := runner.Run(ctx); err != nil {
 			o.setResult(l.Name, Failed, "it could not be rolled back")

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func (o *Operation) newDriver(ctx context.Context, w Workload, returning bool) *
 
 func (d *driver) member(at *site) rolling.Member {
 	r := at.reading()
-	m := r.member(d.workload.Name, at.key, d.workload.targets())
+	m := r.member(d.workload, at.key, d.op.Owner)
 	if d.returning && !r.unfinished(d.op.Owner) {
 		m.Revision, m.Expired = origin, false
 	}
@@ -121,8 +122,9 @@ func (j *job) step(name string, do func(context.Context) error) rolling.Step {
 func (d *driver) Steps(a rolling.Action) []rolling.Step {
 	j := &job{driver: d, at: d.sites[a.Member.ID], action: a}
 	record := j.at.unit.Record()
+	j.at.origin = cmp.Or(record.Origin, j.at.origin)
 	switch {
-	case a.Verb != rolling.Update || a.Undo && !record.Ready && record.Served == nil:
+	case a.Verb != rolling.Update || a.Undo && !record.Ready && record.Served == nil || d.returning && j.at.origin == nil:
 		return []rolling.Step{j.step(string(a.Verb), func(context.Context) error { return errors.New("the host has nothing earlier to go back to") })}
 	case a.Undo && record.Ready && !j.at.moved:
 		// The update failed before it changed anything.
@@ -135,9 +137,9 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 		}
 		return j.move()
 	case d.returning:
-		j.to, j.verb = *record.Origin, "rolling back"
+		j.to, j.verb = *j.at.origin, "rolling back"
 	default:
-		targets := d.workload.targets()
+		targets := j.at.reading().wanted(d.workload.targets(), d.op.Owner)
 		j.to, j.verb = systemd.Baseline{Images: targets, DropIn: j.at.unit.DropIn(targets), Checked: true}, "releasing"
 	}
 	return slices.Concat(
@@ -156,7 +158,7 @@ func (j *job) hooks(when hook.When, lenient bool) []rolling.Step {
 
 // confirm reads the host again: its lock keeps other rollouts out, but not people.
 func (j *job) confirm(ctx context.Context) error {
-	targets, before := j.workload.targets(), j.at.reading()
+	before := j.at.reading()
 	if err := j.at.inspect(ctx); err != nil || j.returning || !before.Record.Ready {
 		return err
 	}
@@ -165,7 +167,7 @@ func (j *job) confirm(ctx context.Context) error {
 			return fmt.Errorf("%s has been changed to %s since the release began", c.Name, strings.Join(now, ", "))
 		}
 	}
-	j.to.DropIn = j.at.unit.DropIn(targets)
+	j.to.DropIn = j.at.unit.DropIn(j.to.Images)
 	return nil
 }
 
@@ -190,7 +192,7 @@ func (j *job) begin(ctx context.Context) error {
 	record.Origin, record.Owner, record.Cause, record.To = &from, j.op.Owner, j.op.Spec.Cause, running
 	j.at.untouched, record.Ready = r.Record.Ready, false
 	err := j.at.unit.Save(ctx, record, "")
-	j.at.moved = j.at.moved || err == nil
+	j.at.moved, j.at.origin = j.at.moved || err == nil, &from
 	return err
 }
 
@@ -198,7 +200,7 @@ func (j *job) move() []rolling.Step {
 	return append([]rolling.Step{
 		j.step("write the drop-in", func(ctx context.Context) error {
 			record := j.at.unit.Record()
-			record.Ready, record.To, j.at.untouched = false, j.to.Images, false
+			record.Ready, record.To, record.Origin, j.at.untouched = false, j.to.Images, cmp.Or(record.Origin, j.at.origin), false
 			return j.at.unit.Switch(ctx, record, j.to.DropIn, j.describe())
 		}),
 		j.step("restart", j.at.unit.Restart),

@@ -15,10 +15,9 @@ type Change struct {
 	Spec Spec
 	// Owner is the resource's id, or "" for a first create, which has none that outlives a kill.
 	Owner string
-	// Applied is set when an apply has succeeded with these very workloads. What
-	// stands in the way then only warns, as later releases may have moved on.
-	Applied bool
-	Record  Record
+	// Applied is set when an apply has succeeded with these very workloads, and Staged when that held some hosts back.
+	Applied, Staged bool
+	Record          Record
 }
 
 // The values of a result's status.
@@ -52,6 +51,8 @@ type Preview struct {
 	Held int
 	// Refusal lists all that stands in the way, if anything does.
 	Refusal *report.Error
+	// Concluded is set for a release that was done once. A refusal then only warns, as later releases may have moved on.
+	Concluded bool
 
 	legs []leg
 }
@@ -82,7 +83,12 @@ func (f findings) lines(prefix string) []string {
 
 // preview is pure. Readings are by workload name, then by host key.
 func (c Change) preview(readings map[string]map[string]reading) Preview {
-	p := Preview{Results: map[string]Result{}}
+	p := Preview{Results: map[string]Result{}, Concluded: c.Applied && !c.Staged}
+	for _, hosts := range readings {
+		for _, r := range hosts {
+			p.Concluded = p.Concluded && !r.unfinished(c.Owner)
+		}
+	}
 	var faults, mismatches, summaries []string
 	for _, w := range c.Spec.Workloads {
 		faulty, stale := c.examine(w, readings[w.Name])
@@ -189,7 +195,7 @@ func (c Change) leg(w Workload, hosts map[string]reading) (leg, string) {
 	l := leg{Workload: w, want: rolling.Desired{Slots: slices.Sorted(maps.Keys(hosts)), Revision: digest(targets), Fixed: true, InPlace: inPlace}}
 	var members []rolling.Member
 	for _, key := range l.want.Slots {
-		m := hosts[key].member(w.Name, key, targets)
+		m := hosts[key].member(w, key, c.Owner)
 		if m.State == rolling.Broken {
 			// A release is about images. It neither starts a stopped unit that has them, nor passes update_limit for one.
 			m.State = rolling.Ready
@@ -217,7 +223,7 @@ func (l leg) outcome(moves map[string]Move) (status, reason string) {
 		}
 	}
 	if len(parts) == 0 {
-		return Updated, "some hosts have the targets, but are not proven with them or would lose them at a restart"
+		return Updated, "some hosts have the targets, but are not proven with them, would lose them at a restart, or keep other images from a failed apply"
 	}
 	return Updated, strings.Join(parts, "; ")
 }

@@ -36,14 +36,27 @@ func (r reading) images(c Container) []string {
 
 // asRecorded reports whether the unit still runs what its record has put there.
 func (r reading) asRecorded() bool {
-	for variable, to := range r.Record.To {
+	known := []systemd.Images{r.Record.To}
+	if !r.Record.Ready && r.Record.Served != nil {
+		known = append(append(known, r.Record.Served.Images), r.Record.Tried...)
+	}
+	for variable := range r.Record.To {
 		for _, running := range r.Running {
-			if !same(running[variable], to) && (r.Record.Ready || r.Record.Served == nil || !same(running[variable], r.Record.Served.Images[variable])) {
+			if !slices.ContainsFunc(known, func(images systemd.Images) bool { return same(running[variable], images[variable]) }) {
 				return false
 			}
 		}
 	}
 	return true
+}
+
+// wanted adds to the targets the way back for containers that a failed apply
+// moved, and that the release no longer names.
+func (r reading) wanted(targets systemd.Images, owner string) systemd.Images {
+	if !r.unfinished(owner) || r.Quadlet {
+		return targets
+	}
+	return r.Record.Origin.Images.With(targets)
 }
 
 // unfinished reports that this release has moved the host, and has not concluded.
@@ -109,14 +122,15 @@ func (r reading) running(wanted systemd.Images) systemd.Images {
 	return images
 }
 
-// member is the host as the engine sees it, on the way to the wanted images.
-func (r reading) member(workload, key string, wanted systemd.Images) rolling.Member {
+// member is the host as the engine sees it, on the way to the targets.
+func (r reading) member(w Workload, key, owner string) rolling.Member {
+	wanted := w.targets()
 	m := rolling.Member{
-		ID: key, Slot: key, Name: workload + " on " + key, Revision: digest(r.running(wanted)),
+		ID: key, Slot: key, Name: w.Name + " on " + key, Revision: digest(r.running(wanted)),
 		State: rolling.Ready, ReadyAt: r.Record.ReadyAt, Detail: r.Down,
 	}
-	// One copy has the images, and another does not or would lose them.
-	m.Expired = m.Revision == digest(wanted) && !r.runs(wanted)
+	// The first copy has the targets, but there is more to do.
+	m.Expired = m.Revision == digest(wanted) && !r.runs(r.wanted(wanted, owner))
 	switch {
 	case !r.Record.Ready:
 		m.State = rolling.Unproven

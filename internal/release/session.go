@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,8 @@ type site struct {
 	pinned string
 	// moved is set once this run has begun an update here, and untouched until that writes the drop-in.
 	moved, untouched bool
+	// origin outlives the record's, for a host that fails after it has been rolled back.
+	origin *systemd.Baseline
 
 	mu   sync.Mutex
 	seen reading
@@ -92,16 +95,35 @@ func connect(ctx context.Context, pool *remote.Pool, spec Spec, record Record) *
 		}
 		return nil
 	})
-	// A machine has one lock for each scope, under whatever addresses it is listed.
-	machines := map[string]*systemd.Host{}
-	for _, at := range s.reached() {
-		if machines[at.host.Place()] == nil {
-			machines[at.host.Place()] = at.host
-		}
-		at.host = machines[at.host.Place()]
-		at.unit = at.host.Workload(at.workload.Name, at.workload.Policy.Timeout)
-	}
+	s.share(ctx)
 	return s
+}
+
+// share gives a machine one lock for each scope, under whatever addresses it is listed.
+func (s *session) share(ctx context.Context) {
+	first := map[string]*site{}
+	for _, at := range s.reached() {
+		other := first[at.host.Place()]
+		if other == nil {
+			first[at.host.Place()], other = at, at
+		}
+		if login(other.endpoint) != login(at.endpoint) {
+			if at.seen.Err = checkTwins(ctx, at, other); at.seen.Err != nil {
+				at.host = nil
+				continue
+			}
+		}
+		at.host, at.unit = other.host, other.host.Workload(at.workload.Name, at.workload.Policy.Timeout)
+	}
+}
+
+func checkTwins(ctx context.Context, at, other *site) error {
+	boot, err := at.host.BootID(ctx)
+	otherBoot, otherErr := other.host.BootID(ctx)
+	if err = cmp.Or(err, otherErr); err == nil && boot != otherBoot {
+		return fmt.Errorf("it is another machine than %s, with the same /etc/machine-id; give it its own with systemd-machine-id-setup", other.endpoint.Address)
+	}
+	return err
 }
 
 func (s *session) reached() []*site {

@@ -194,7 +194,9 @@ func (s *Sandbox) releasePorts(srv *server) {
 func (s *Sandbox) failBuild(srv *server, code int, format string, args ...any) {
 	srv.status, srv.task, srv.host = statusError, "", noHost
 	srv.touch()
-	srv.fault = doc{"code": code, "created": zulu(srv.updated), "message": fmt.Sprintf(format, args...)}
+	s.after(s.faultTime, func() {
+		srv.fault = doc{"code": code, "created": zulu(srv.updated), "message": fmt.Sprintf(format, args...)}
+	})
 	s.releasePorts(srv)
 	srv.detachDisks()
 }

@@ -54,6 +54,7 @@ type Sandbox struct {
 	servers        map[string]*server
 	deletedServers map[string]*server
 	serverGroups   map[string]*serverGroup
+	faultTime      time.Duration
 	unbindTime     time.Duration
 	guests         map[netip.AddrPort]*server
 

@@ -60,3 +60,8 @@ func (h *Host) awaitBoot(ctx context.Context, patience time.Duration) error {
 	_, err := h.run(ctx, s.String(), true, patience+quickTimeout)
 	return err
 }
+
+// BootID tells a machine from its clones, and from its earlier boots.
+func (h *Host) BootID(ctx context.Context) (string, error) {
+	return h.run(ctx, "cat /proc/sys/kernel/random/boot_id", false, quickTimeout)
+}

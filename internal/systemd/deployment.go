@@ -143,7 +143,7 @@ type Status struct {
 	// Toggled is set when the unit was enabled or disabled by hand.
 	Toggled  bool `json:"toggled,omitempty"`
 	Creating bool `json:"creating,omitempty"`
-	// Released names the settings that a rolling_release overrides, apart by spaces.
+	// Released holds what a rolling_release has set, as NAME=VALUE with spaces between.
 	Released string `json:"released,omitempty"`
 }
 

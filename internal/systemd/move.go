@@ -34,6 +34,8 @@ type way int
 
 const (
 	stay way = iota
+	// revive is for a unit that has the right files and has stopped, as when one that it needs failed.
+	revive
 	// resume is for an update that began and changed no file.
 	resume
 	replace
@@ -79,6 +81,8 @@ func (m *Move) choose(p part, wanted bool) way {
 		return remove
 	case status.Revision == revision && status.State == rolling.Ready:
 		return stay
+	case status.Revision == revision && status.State == rolling.Broken:
+		return revive
 	case status.Revision == revision && p.Untouched():
 		return resume
 	case status.Previous == revision && (m.Undo || p.unit.lacksSecrets()):
@@ -93,9 +97,6 @@ func (u Unit) lacksSecrets() bool {
 }
 
 func (m *Move) stage(ctx context.Context, p part) error {
-	if p.unit.lacksSecrets() {
-		return fmt.Errorf("the write-only files of revision %s are not stored", p.unit.Revision())
-	}
 	warnings, err := p.Stage(ctx, p.unit, m.To...)
 	if len(warnings) > 0 {
 		m.Warn(Ignored(p.unit, warnings))
@@ -116,7 +117,7 @@ func (m *Move) each(do func(part) error, ways ...way) error {
 
 // Changes reports whether any file will change.
 func (m *Move) Changes() bool {
-	return slices.ContainsFunc(m.parts, func(p part) bool { return p.way != stay && p.way != resume })
+	return slices.ContainsFunc(m.parts, func(p part) bool { return p.way == replace || p.way == restore || p.way == remove })
 }
 
 // Disrupts reports whether that takes the member out of service.
@@ -156,7 +157,7 @@ func (m *Move) Activate(ctx context.Context) error {
 				return nil
 			}
 			return m.start(ctx, p)
-		}, stay, resume, restore, replace)
+		}, stay, revive, resume, restore, replace)
 		if err != nil {
 			return err
 		}
@@ -172,7 +173,7 @@ func (m *Move) start(ctx context.Context, p part) error {
 			return err
 		}
 	}
-	if p.way == stay && slices.ContainsFunc(m.parts, func(other part) bool {
+	if p.way == revive || p.way == stay && slices.ContainsFunc(m.parts, func(other part) bool {
 		return other.way != stay && other.unit.socket() && other.unit.fileName().Prefix == p.unit.fileName().Prefix
 	}) {
 		p.startAs(None)

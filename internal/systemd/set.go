@@ -166,8 +166,9 @@ func (s *Set) Watch() func(context.Context) (rolling.Reading, error) {
 // Journal quotes the units that this run has started.
 func (s *Set) Journal(ctx context.Context) []rolling.Exhibit {
 	var exhibits []rolling.Exhibit
+	secret := slices.ContainsFunc(s.places(), func(at place) bool { return s.deployment(at).current().Secret })
 	for _, at := range s.places() {
-		exhibits = append(exhibits, s.deployment(at).Journal(ctx)...)
+		exhibits = append(exhibits, s.deployment(at).journal(ctx, secret)...)
 	}
 	return exhibits
 }

@@ -29,6 +29,8 @@ type Shift struct {
 	ReadyAt time.Time `json:"ready_at,omitzero"`
 	Cause   Cause     `json:"cause,omitzero"`
 	To      Images    `json:"to"`
+	// Tried holds the earlier values of To since it was last ready, any of which may still run.
+	Tried []Images `json:"tried,omitempty"`
 	// Served is what last served. Origin is what did before the release began,
 	// and is set until the whole release has succeeded or been undone.
 	Served *Baseline `json:"served,omitempty"`
@@ -140,6 +142,11 @@ func (w *Workload) change(ctx context.Context, record Shift, rest func(*script))
 	if err := w.base.host.stillLocked(ctx); err != nil {
 		return "", err
 	}
+	if last := w.Record(); record.Ready {
+		record.Tried = nil
+	} else if !last.Ready && !slices.ContainsFunc(record.Tried, func(tried Images) bool { return maps.Equal(tried, last.To) }) {
+		record.Tried = append(slices.Clone(record.Tried), last.To)
+	}
 	record.Version, record.Name = shiftVersion, w.name.String()
 	text, _ := json.Marshal(record) // plain data
 	s := w.script()
@@ -198,6 +205,7 @@ func (w *Workload) Restart(ctx context.Context) error {
 		return nil
 	}
 	_, err := w.change(ctx, w.Record(), func(s *script) {
+		s.add("patience=%s", int(w.base.patience().Seconds()))
 		for _, unit := range w.base.current().Units {
 			s.add("restart %s", unit)
 		}
@@ -235,7 +243,7 @@ func (w *Workload) Verify(ctx context.Context, images Images) error {
 // released prints one line with the settings in the install's release drop-in.
 func (s *script) released(i install) {
 	if len(i.Paths) > 0 {
-		s.add(`sed -nE 's/^(Environment=)?([A-Za-z0-9_]+)=.*/\2/p' %s 2>/dev/null | tr '\n' ' '`, path.Join(i.Paths[0]+".d", releaseDropIn))
+		s.add(`sed -nE 's/^(Environment=)?([A-Za-z0-9_]+=.*)/\2/p' %s 2>/dev/null | tr '\n' ' '`, path.Join(i.Paths[0]+".d", releaseDropIn))
 	}
 	s.line("echo")
 }
@@ -252,6 +260,9 @@ func (u Unit) Setting(name string) string {
 	}
 	return value
 }
+
+// KeepsDropIns reports whether the drop-ins of another revision still apply to the unit.
+func (u Unit) KeepsDropIns(from Unit) bool { return u.unitPath("~") == from.unitPath("~") }
 
 // CheckDropInName refuses the name that releases use.
 func CheckDropInName(name string) error {

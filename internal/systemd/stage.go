@@ -30,6 +30,9 @@ func (d *Deployment) Stage(ctx context.Context, u Unit, siblings ...Unit) (warni
 	if err := d.CheckFree(u); err != nil {
 		return nil, err
 	}
+	if u.lacksSecrets() {
+		return nil, fmt.Errorf("the write-only files of revision %s are not stored", u.Revision())
+	}
 	d.mu.Lock()
 	d.littered = true
 	d.mu.Unlock()
@@ -172,7 +175,7 @@ func judgeVerification(u Unit, output string, coming []string) (warnings []strin
 		lines = slices.DeleteFunc(lines, func(line string) bool {
 			return !strings.Contains(line, name.String()) || strings.Contains(line, "Loading source")
 		})
-		return nil, &rolling.OutputError{Err: fmt.Errorf("Podman's generator refuses %s", name), Output: strings.Join(lines, "\n")} //nolint:staticcheck // A name.
+		return nil, &rolling.OutputError{Err: fmt.Errorf("Podman's generator refuses %s", name), Output: strings.Join(u.quotable(lines), "\n")} //nolint:staticcheck // A name.
 	}
 	var complaints []string
 	excused, fatal := false, false
@@ -192,9 +195,23 @@ func judgeVerification(u Unit, output string, coming []string) (warnings []strin
 		complaints = append(complaints, line)
 	}
 	if failed && (fatal || !excused) {
-		return nil, &rolling.OutputError{Err: fmt.Errorf("systemd-analyze verify refuses %s", name), Output: lastPart(strings.Join(complaints, "\n"))}
+		return nil, &rolling.OutputError{Err: fmt.Errorf("systemd-analyze verify refuses %s", name), Output: lastPart(strings.Join(u.quotable(complaints), "\n"))}
 	}
-	return warnings, nil
+	return u.quotable(warnings), nil
+}
+
+var placePattern = regexp.MustCompile(`^/\S+:\d+:`)
+
+// quotable keeps only the places of findings if systemd or Podman parses a write-only file, as they quote what they dislike (P10).
+func (u Unit) quotable(findings []string) []string {
+	if !slices.ContainsFunc(u.Files, func(f File) bool { return f.Version != "" && strings.Contains(f.Path, "/systemd/") }) {
+		return findings
+	}
+	var places []string
+	for _, finding := range findings {
+		places = append(places, strings.TrimSpace(placePattern.FindString(finding)+" (withheld, as it could show write-only content)"))
+	}
+	return slices.Compact(places)
 }
 
 // validate runs the user's commands on the staged copies. The path reaches each

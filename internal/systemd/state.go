@@ -144,7 +144,18 @@ func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) {
 }
 
 // Journal quotes what the current units have logged since the update began.
-func (d *Deployment) Journal(ctx context.Context) []rolling.Exhibit {
+func (d *Deployment) Journal(ctx context.Context) []rolling.Exhibit { return d.journal(ctx, false) }
+
+// lifeMessages are systemd's reports that a unit is starting, has started, has
+// stopped, has failed to start, has lost a process, has failed, and will restart.
+// Its other lines can quote a setting or an EnvironmentFile=.
+var lifeMessages = []string{
+	"7d4958e842da4a758f6c1cdc7b36dcc5", "39f53479d3a045ac8e11786248231fbf", "9d1aaa27d60140bd96365438aad20286", "be02cf6855d2428ba40df7e9d022f03d",
+	"98e322203f7a4ed290d09fe03c09fe15", "d9b373ed55a64feb8242e02dbe79a49c", "5eb03494b6584870a536b337290809b3",
+}
+
+// journal is told of a secret that the units may read in another unit's files.
+func (d *Deployment) journal(ctx context.Context, secret bool) []rolling.Exhibit {
 	const timeout = 20 * time.Second
 	d.mu.Lock()
 	current, since := d.attempt, d.since
@@ -153,6 +164,11 @@ func (d *Deployment) Journal(ctx context.Context) []rolling.Exhibit {
 		return nil
 	}
 	var filters []string
+	if current.Secret = current.Secret || secret; current.Secret {
+		for _, id := range lifeMessages {
+			filters = append(filters, "MESSAGE_ID="+id)
+		}
+	}
 	for _, unit := range current.Units {
 		switch {
 		case current.Secret:

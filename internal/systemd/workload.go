@@ -37,7 +37,7 @@ type Workload struct {
 	quadlet string
 	// text is the drop-in's content.
 	text string
-	// starts is false for a unit that something else starts, such as a timer.
+	// starts is false for a oneshot, and for a stopped unit that something else starts.
 	starts bool
 	record *Shift
 }
@@ -52,6 +52,8 @@ type Survey struct {
 	Shadowed map[string]string
 	// Runtime is the program that can pull its images, or "" if that is not known.
 	Runtime string
+	// Quadlet is set if all its variables stand for one container.
+	Quadlet bool
 	// Down says why the unit does not serve, if it does not.
 	Down string
 }
@@ -147,7 +149,11 @@ func (w *Workload) Inspect(ctx context.Context) (Survey, error) {
 	if err := w.locate(current, source); err != nil {
 		return survey, err
 	}
-	w.starts = !current.Dormant && !states[0].job()
+	w.starts = !states[0].job() && (!current.Dormant || states[0].active())
+	if survey.Quadlet = w.Quadlet(); states[0].job() {
+		// A run that is under way is left to finish, so only the next one counts.
+		survey.Running = []Images{survey.Configured}
+	}
 	for _, state := range states {
 		if w.starts && (state.dead() || state.crashing()) {
 			survey.Down = state.String()

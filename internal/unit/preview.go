@@ -109,7 +109,8 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	if len(p.hosts) == 0 && (p.Work || len(c.Spec.Hosts) > 0 || c.Spec.Selector != nil) {
 		notices = append(notices, report.Notice{Summary: "No host matches", Detail: c.Spec.Unit.Name + " will run nowhere. If that is not meant, check the hosts, match and [X-Fleet]."})
 	}
-	notices = append(notices, c.reviewReleased()...)
+	released, err := c.reviewReleased()
+	notices, errs = append(notices, released...), append(errs, err)
 	if len(p.hosts) > MaxHosts {
 		errs = append(errs, report.At("openstack_hosts").Errorf("It picks %d servers, and a unit can have %d hosts. Add tags.", len(p.hosts), MaxHosts))
 	}
@@ -127,22 +128,36 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	return notices, errors.Join(append(errs, c.reviewFallback(p))...)
 }
 
-// reviewReleased warns of a change that would have no effect, as a release overrides it.
-func (c Change) reviewReleased() []report.Notice {
-	var overridden []string
+// reviewReleased warns of a change that a release overrides, and refuses one
+// that would quietly undo a release, whose drop-in goes by the unit file's name.
+func (c Change) reviewReleased() ([]report.Notice, error) {
+	from, to := c.Prior.Unit, c.Spec.Unit
+	if from.Content == "" {
+		return nil, nil
+	}
+	overridden, lost := map[string]bool{}, map[string]bool{}
 	for _, host := range c.Record.Hosts {
-		for name := range strings.FieldsSeq(host.Status.Released) {
-			if c.Prior.Unit.Content != "" && c.Prior.Unit.Setting(name) != c.Spec.Unit.Setting(name) && !slices.Contains(overridden, name) {
-				overridden = append(overridden, name)
+		for setting := range strings.FieldsSeq(host.Status.Released) {
+			switch name, image, _ := strings.Cut(setting, "="); {
+			case to.Setting(name) == image:
+			case !to.KeepsDropIns(from) && to.Setting(name) != "":
+				lost[setting] = true
+			case from.Setting(name) != to.Setting(name):
+				overridden[name] = true
 			}
 		}
 	}
-	if len(overridden) == 0 {
-		return nil
+	list := func(set map[string]bool) string { return strings.Join(slices.Sorted(maps.Keys(set)), " and ") }
+	switch {
+	case len(lost) > 0:
+		return nil, report.At("content").Errorf("A rolling_release has set %s on the hosts. This change gives the unit's file another name, "+
+			"so the hosts would go back to the unit's own images. Set those values in the unit too.", list(lost))
+	case len(overridden) > 0:
+		return []report.Notice{{Summary: "A release overrides this change", Detail: fmt.Sprintf(
+			"The plan changes %s in %s, but a rolling_release has set that on the hosts, and its value stays. Change the release's target instead.",
+			list(overridden), to.Name)}}, nil
 	}
-	return []report.Notice{{Summary: "A release overrides this change", Detail: fmt.Sprintf(
-		"The plan changes %s in %s, but a rolling_release has set that on the hosts, and its value stays. Change the release's target instead.",
-		strings.Join(overridden, " and "), c.Spec.Unit.Name)}}
+	return nil, nil
 }
 
 // reviewFallback matters where the last good revision has write-only files, so

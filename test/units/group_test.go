@@ -207,11 +207,13 @@ func TestLabGroupOverlapNeedsNoBudget(t *testing.T) {
 	t.Parallel()
 	g := newGroup(newFleet(t, "bookworm", 2), "accept_new")
 	slice := func(version string) string { return service("echo " + version + " >/run/t-%i; exec sleep 600") }
-	g.apply(set{content: slice("v1"), "unit[0].on_change": "overlap", "health.http": nil})
+	g.apply(set{content: slice("v1"), "unit[0].on_change": "overlap", "health.http": nil,
+		"hook.when": "before_stop", "hook.on": "member", "hook.run": "systemctl is-active t-web@1 t-web@2 | xargs >/run/t-both"})
 	servers := g.ids()
 	const running = "systemctl list-units --plain --no-legend 't-web@*' | cut -d' ' -f1"
 	g.apply(set{content: slice("v2")})
 	equal(t, "slices", g.inEach(running+"; cat /run/t-2"), slices.Repeat([]string{"t-web@2.service\nv2"}, 2))
+	equal(t, "slices before the old one stopped", g.inEach("cat /run/t-both"), []string{"active active", "active active"})
 	runs := g.inEach("systemctl show --property=InvocationID t-web@2.service")
 	g.edit(set{content: service("exit 1")})
 	g.MustFail(g.Apply(), "2 of 2 members ready")
@@ -250,4 +252,18 @@ func TestLabGroupRefusesAnUnknownHostKey(t *testing.T) {
 	g.MustFail(g.Apply(), "untrusted host key", `host_keys = "console"`)
 	equal(t, "servers", g.cloud.Servers(), nil)
 	g.wantClean(0)
+}
+
+func TestLabGroupUndoRevivesAUnitThatNeededTheFailedOne(t *testing.T) {
+	g := newGroup(oneLab(t, "bookworm", 1), "accept_new")
+	g.apply(set{
+		"size": 1, "rollout.max_unavailable": 1, content: web("v1") + "[Unit]\nBindsTo=t-side.service\nAfter=t-side.service\n",
+		"unit[0].file.path": "/etc/t-secret", "unit[0].file.content_wo": "hunter2", "unit[0].file.content_wo_version": 1,
+		"unit[1].name": "t-side.service", "unit[1].content": service("exec sleep 600"),
+	})
+	g.edit(set{"unit[1].content": service("cat /etc/t-secret; exit 3")})
+	if result := g.MustFail(g.Apply(), "status=3", "1 of 1 members ready"); result.Says("hunter2") {
+		t.Errorf("the secret is shown: %s", result)
+	}
+	equal(t, "states", g.inEach("systemctl is-active t-web t-side | xargs"), []string{"active active"})
 }

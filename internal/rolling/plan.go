@@ -289,7 +289,7 @@ func (p *pass) scaleIn(minServing, minStanding int) {
 					continue
 				}
 				if sick && p.standingCount > minStanding || !sick && p.canSpare(m, minServing) {
-					p.takeDown(s, m, "its slot is beyond the size")
+					p.takeDown(s, m, "its slot is no longer wanted")
 				}
 			}
 		}

@@ -41,7 +41,7 @@ func (b balancer) newPool() pool {
 	return pool{b, b.p.create(octavia+"/pools", "pool", object{"loadbalancer_id": b.id, "protocol": "HTTP", "lb_algorithm": "ROUND_ROBIN"}).id()}
 }
 
-func (l pool) block(port int) string { return l.blockWith(port, "") }
+func (l pool) block() string { return l.blockWith(8080, "") }
 
 func (l pool) blockWith(port int, arguments string) string {
 	return fmt.Sprintf("load_balancer {\npool_id = %q\nprotocol_port = %d\ndrain_time = \"1s\"\n%s\n}\n", l.id, port, arguments)
@@ -67,7 +67,7 @@ func TestLabLoadBalancer(t *testing.T) {
 	p, tf := start(t)
 	lb := p.newBalancer()
 	first, second := lb.newPool(), lb.newPool()
-	web := group{name: "web", size: 2, release: "v1", openstack: first.block(8080)}
+	web := group{name: "web", size: 2, release: "v1", openstack: first.block()}
 	api := group{name: "api", size: 1, release: "v1", openstack: first.blockWith(9090, fmt.Sprintf("subnet_id = %q\nmonitor_port = 8080", p.net.subnet))}
 	apply := func() (webAt, apiAt []string) {
 		tf.Write(web.hcl() + api.hcl())
@@ -92,7 +92,7 @@ func TestLabLoadBalancer(t *testing.T) {
 	first.mustHave(9090, apiAt...)
 
 	servers := p.serverIDs()
-	web.openstack = second.block(8080)
+	web.openstack = second.block()
 	api.openstack = first.blockWith(9090, fmt.Sprintf("subnet_id = %q", p.net.subnet))
 	requests := matching(p.api.during(func() { apply() }), `^(POST|DELETE) .*/members`)
 	equal(t, "servers after the change of pool", p.serverIDs(), servers)
@@ -132,7 +132,7 @@ func TestLabPoolChangedByOthers(t *testing.T) {
 	p.create(pool.membersURL(), "member", object{"address": address, "protocol_port": 8080, "weight": 0})
 	pool.settle()
 	web := group{
-		size: 1, release: "v1", extra: "stable_identity = true", openstack: pool.block(8080),
+		size: 1, release: "v1", extra: "stable_identity = true", openstack: pool.block(),
 		networks: fmt.Sprintf("network {\nname = \"net\"\nfixed_ips = [%q]\n}", address),
 	}
 
@@ -149,7 +149,7 @@ func TestLabPoolChangedByOthers(t *testing.T) {
 	tf.Write(web.with("v2").hcl())
 	requests := p.api.during(func() {
 		tf.MustSucceed(p.api.applyWith(tf, `^POST .*/servers/[^/]+/metadata$`, 1, func(*harness.Process, *http.Request) {
-			p.remove(pool.membersURL() + "/" + pool.members()[0].id())
+			p.remove(pool.membersURL() + "/" + pool.members()[0].id()) //nolint:contextcheck // The test's context, not the request's.
 		}))
 	})
 	if len(matching(requests, `^PUT .*/members/`)) == 0 {

@@ -210,9 +210,9 @@ func (r *relay) applyWith(tf *harness.Fixture, pattern string, nth int, meanwhil
 }
 
 // signalApply signals an apply's whole process group, as a CI runner does.
-func (r *relay) signalApply(tf *harness.Fixture, signal syscall.Signal, pattern string, nth int) harness.Result {
+func (r *relay) signalApply(tf *harness.Fixture, signal syscall.Signal, pattern string, nth int) {
 	r.t.Helper()
-	return tf.MustFail(r.applyWith(tf, pattern, nth, func(process *harness.Process, _ *http.Request) {
+	tf.MustFail(r.applyWith(tf, pattern, nth, func(process *harness.Process, _ *http.Request) {
 		succeeds(r.t, process.SignalGroup(signal))
 	}))
 }

@@ -133,7 +133,7 @@ func TestSickMemberThatThePlanLeavesBlocksTheBudget(t *testing.T) {
 
 func TestStalePlanChangesNothing(t *testing.T) {
 	t.Parallel()
-	eachCLI(t, func(t *testing.T, f *fleet) {
+	eachCLI(t, func(_ *testing.T, f *fleet) {
 		f.apply()
 		f.edit(set{image: "app-v2"})
 		plan := f.SavePlan()

@@ -132,7 +132,7 @@ func TestOnlyTheVersionOfWriteOnlyUserDataRolls(t *testing.T) {
 
 func TestCredentialsAreNotEchoed(t *testing.T) {
 	t.Parallel()
-	const password, token = "wrong-horse-battery", "bearer-of-bad-news"
+	const password, token = "wrong-horse-battery", "bearer-of-bad-news" //nolint:gosec // Made up, and refused.
 	f := newFleet(t, sandbox.Options{})
 	log := filepath.Join(f.Home, "trace.log")
 	f.Setenv("TF_LOG_PROVIDER=trace", "TF_LOG_PATH="+log, "OS_PASSWORD="+password)

@@ -24,7 +24,7 @@ func (f *fleet) conceal(arguments set) set {
 
 func TestEveryArgumentUnknown(t *testing.T) {
 	t.Parallel()
-	eachCLI(t, func(t *testing.T, f *fleet) {
+	eachCLI(t, func(_ *testing.T, f *fleet) {
 		arguments := defaults.With(inPool(sandbox.WebPoolID), set{
 			"user_data": "one", "triggers": dict{"a": "b"}, "member_triggers": dict{"0": "a"}, "stable_identity": true, "adopt": dict{},
 			"deletion_protection": false, "openstack.key_pair": "demo", "openstack.availability_zones": []string{"az1"}, "openstack.config_drive": true,

@@ -43,7 +43,7 @@ func service(script string, settings ...string) string {
 
 var defaults = set{
 	"name": name, "content": web("v1"),
-	"health.http.port": port, "health.interval": "100ms", "health.min_healthy_time": "200ms", "health.timeout": "1m",
+	"health.http.port": port, "health.interval": "500ms", "health.min_healthy_time": "200ms", "health.timeout": "1m",
 }
 
 // equal counts a nil slice or map as an empty one.

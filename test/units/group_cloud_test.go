@@ -67,7 +67,7 @@ func (m *metal) reconcile(ctx context.Context, running *sync.WaitGroup) {
 		if !slices.ContainsFunc(servers, func(s sandbox.Server) bool { return s.ID == id }) {
 			b.powerOff()
 			delete(m.booted, id)
-			running.Go(func() { m.wipe(b.host) })
+			running.Go(func() { m.wipe(b.host) }) //nolint:contextcheck // It must finish after ctx has ended.
 		}
 	}
 	for _, s := range servers {

@@ -68,7 +68,7 @@ func configureShop(f *fleet) *shop {
 		block := fmt.Sprintf("workload[%d].", i)
 		f.config = f.config.With(set{
 			block + "name": name, block + "hosts": hosts, block + "health.http.port": port + i,
-			block + "health.interval": "100ms", block + "health.min_healthy_time": "200ms", block + "health.timeout": "1m",
+			block + "health.interval": "500ms", block + "health.min_healthy_time": "200ms", block + "health.timeout": "1m",
 		})
 	}
 	return &shop{f}

@@ -138,7 +138,7 @@ func TestLabReleaseRollsBackAfterAKill(t *testing.T) {
 }
 
 func TestLabReleaseBesideAUnit(t *testing.T) {
-	eachLab(t, 2, func(t *testing.T, f *fleet) {
+	eachLab(t, 2, func(_ *testing.T, f *fleet) {
 		unit := f.config.With(set{"name": ui, "content": uiUnit})
 		s := configureShop(f)
 		s.config = s.config.With(set{"workload[1]": nil, "workload[0].name": expr("rolling_unit.web.name")})

@@ -61,7 +61,7 @@ func TestLabTakeoverOfKilledCreate(t *testing.T) {
 	p, tf := start(t)
 	p.addRouter()
 	pool := p.newBalancer().newPool()
-	db := group{size: 2, release: "v1", extra: "stable_identity = true", openstack: pool.block(8080) + `
+	db := group{size: 2, release: "v1", extra: "stable_identity = true", openstack: pool.block() + `
 		floating_ip { pool = "public" }
 		data_volume {
 		  size              = 1
@@ -99,7 +99,7 @@ func TestLabLostReplies(t *testing.T) {
 			setBody(reply, "<html>Gateway Time-out</html>")
 		})
 	}
-	state := p.converge(tf, group{size: 1, release: "v1", extra: "stable_identity = true", openstack: pool.block(8080) + `
+	state := p.converge(tf, group{size: 1, release: "v1", extra: "stable_identity = true", openstack: pool.block() + `
 		floating_ip { pool = "public" }
 		data_volume {
 		  size              = 1

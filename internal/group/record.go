@@ -3,13 +3,13 @@ package group
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 )
 
 const recordVersion = 1
@@ -41,15 +41,9 @@ func DecodeRecord(data []byte) (Record, error) {
 	if len(data) == 0 {
 		return Record{}, nil
 	}
-	var head struct{ Version int }
-	if json.Unmarshal(data, &head) == nil && head.Version > recordVersion {
-		return Record{}, fmt.Errorf("the group's private state has format %d, and this provider reads up to %d; upgrade the provider", head.Version, recordVersion)
-	}
-	var record Record
-	if err := json.Unmarshal(data, &record); err != nil {
-		return Record{}, fmt.Errorf("the group's private state is damaged (%w); restore the state, or remove the group from it and import it", err)
-	}
-	return record, nil
+	return stored.Decode[Record](stored.Format{
+		What: "the group's private state", Remedy: "restore the state, or remove the group from it and import it", Newest: recordVersion,
+	}, data)
 }
 
 // Encode gives the record's stored form.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
 )
 
@@ -27,18 +28,12 @@ func login(e unit.Endpoint) string { return fmt.Sprintf("%s@%s:%d", e.User, e.Ad
 
 // DecodeRecord reads a stored record, or gives an empty one for no data.
 func DecodeRecord(data []byte) (Record, error) {
-	var record Record
 	if len(data) == 0 {
-		return record, nil
+		return Record{}, nil
 	}
-	var head struct{ Version int }
-	if json.Unmarshal(data, &head) == nil && head.Version > recordVersion {
-		return record, fmt.Errorf("the release's private state has format %d, and this provider reads up to %d; upgrade the provider", head.Version, recordVersion)
-	}
-	if err := json.Unmarshal(data, &record); err != nil {
-		return Record{}, fmt.Errorf("the release's private state is damaged (%w); restore the state, or remove the release from it", err)
-	}
-	return record, nil
+	return stored.Decode[Record](stored.Format{
+		What: "the release's private state", Remedy: "restore the state, or remove the release from it", Newest: recordVersion,
+	}, data)
 }
 
 // Encode gives the record's stored form.

@@ -2,11 +2,11 @@ package systemd
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 )
 
 const recordVersion = 1
@@ -64,15 +64,9 @@ type install struct {
 }
 
 func decodeRecord(owner, text string) (*record, error) {
-	var head struct{ Version int }
-	if json.Unmarshal([]byte(text), &head) == nil && head.Version > recordVersion {
-		return nil, fmt.Errorf("the record of %s has format %d, and this provider reads up to %d; upgrade the provider", owner, head.Version, recordVersion)
-	}
-	var r record
-	if err := json.Unmarshal([]byte(text), &r); err != nil || r.Version == 0 {
-		return nil, fmt.Errorf("the record of %s is damaged; delete its directory, and the unit is treated as unmanaged", owner)
-	}
-	return &r, nil
+	return stored.Decode[*record](stored.Format{
+		What: "the record of " + owner, Remedy: "delete its directory, and the unit is treated as unmanaged", Newest: recordVersion,
+	}, []byte(text))
 }
 
 func (r record) encode() string {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
 )
 
@@ -90,15 +91,9 @@ func decodeShift(text string) (*Shift, error) {
 	if text == "" {
 		return nil, nil
 	}
-	var head struct{ Version int }
-	if json.Unmarshal([]byte(text), &head) == nil && head.Version > shiftVersion {
-		return nil, fmt.Errorf("its release record has format %d, and this provider reads up to %d; upgrade the provider", head.Version, shiftVersion)
-	}
-	var shift Shift
-	if err := json.Unmarshal([]byte(text), &shift); err != nil || shift.Version == 0 {
-		return nil, fmt.Errorf("its release record is damaged; delete it from %s/releases", StateDirectory)
-	}
-	return &shift, nil
+	return stored.Decode[*Shift](stored.Format{
+		What: "its release record", Remedy: "delete it from " + StateDirectory + "/releases", Newest: shiftVersion,
+	}, []byte(text))
 }
 
 // Record is the zero Shift if no release has touched the workload.

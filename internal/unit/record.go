@@ -2,7 +2,6 @@ package unit
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 
@@ -10,6 +9,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
@@ -54,18 +54,12 @@ type Seen struct {
 
 // DecodeRecord reads a stored record, or gives an empty one for no data.
 func DecodeRecord(data []byte) (Record, error) {
-	var record Record
 	if len(data) == 0 {
-		return record, nil
+		return Record{}, nil
 	}
-	var head struct{ Version int }
-	if json.Unmarshal(data, &head) == nil && head.Version > recordVersion {
-		return record, fmt.Errorf("the unit's private state has format %d, and this provider reads up to %d; upgrade the provider", head.Version, recordVersion)
-	}
-	if err := json.Unmarshal(data, &record); err != nil {
-		return Record{}, fmt.Errorf("the unit's private state is damaged (%w); restore the state, or remove the unit from it and import it", err)
-	}
-	return record, nil
+	return stored.Decode[Record](stored.Format{
+		What: "the unit's private state", Remedy: "restore the state, or remove the unit from it and import it", Newest: recordVersion,
+	}, data)
 }
 
 // Encode gives the record's stored form.

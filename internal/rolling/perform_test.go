@@ -55,7 +55,7 @@ func TestTriesBoundTheFailedProbes(t *testing.T) {
 					}
 					return
 				}
-				if want := "host0 (slot 0): check: " + c.failure; !errors.Is(err, rolling.ErrUnhealthy) || err.Error() != want {
+				if want := "host0: check: " + c.failure; !errors.Is(err, rolling.ErrUnhealthy) || err.Error() != want {
 					t.Fatalf("got %v, want %s", err, want)
 				}
 				if printed := rolling.Printed(err); len(printed) != 1 || printed[0].Text != "no listener" {

@@ -160,7 +160,7 @@ func TestLabHooksAndCommandChecks(t *testing.T) {
 	before := f.runs()
 	f.sh(0, "touch /run/t-veto")
 	f.fail(set{"content": web("v2")}, "hook[0] (before_stop)", "still busy")
-	f.MustFail(f.Destroy(), "still busy", "Destroy again")
+	f.MustFail(f.Destroy(), "still busy", "destroy again", "apply that change first")
 	f.wantRestarted(before)
 	f.sh(0, "rm /run/t-veto")
 	f.MustSucceed(f.Apply(), "A hook failed")

@@ -126,14 +126,18 @@ func (j *job) fault(s *server) error {
 	}
 }
 
-// awaitBoot also waits for the reason of a failure, which Nova records after the status.
+// awaitBoot asks for a failed server by id: a listing has no fault for one that
+// Nova never scheduled, as that is in another cell's database.
 func (j *job) awaitBoot(ctx context.Context) error {
-	const faultTime = 10 * time.Second
+	const faultTime = 5 * time.Second
 	err := j.awaitBuild(ctx)
 	if s := j.parts().server; err != nil && s != nil && s.Status == statusError && s.Fault.Message == "" {
-		_ = j.fleet.await(ctx, s.ID, faultTime, func(s *server) (bool, error) {
-			err = cmp.Or(j.fault(s), err)
-			return s == nil || s.Fault.Message != "", nil
+		_ = poll(ctx, faultTime, func(ctx context.Context) (bool, error) {
+			shown, unseen := j.cloud.server(ctx, s.ID)
+			if shown != nil {
+				err = cmp.Or(j.fault(shown), err)
+			}
+			return shown == nil || shown.Fault.Message != "", unseen
 		})
 	}
 	return err

@@ -127,7 +127,7 @@ func (s *Sandbox) SetQuota(quota Quota) {
 func (s *Sandbox) SetLatencies(l Latencies) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unbindTime, s.faultTime = l.UnbindTime, l.FaultTime
+	s.unbindTime = l.UnbindTime
 	s.opts.BuildTime, s.opts.StartTime, s.opts.DeleteTime = l.BuildTime, l.StartTime, l.DeleteTime
 	s.opts.APILatency, s.opts.LoadBalancerBusy = l.APILatency, l.LoadBalancerBusy
 }

@@ -28,6 +28,8 @@ type server struct {
 	object
 	status, task string
 	fault        doc
+	// unscheduled is set if it failed before it had a host. Listings then lack its fault.
+	unscheduled bool
 	// image is nil for a server that boots from a volume.
 	image       *image
 	imageName   string
@@ -192,11 +194,10 @@ func (s *Sandbox) releasePorts(srv *server) {
 }
 
 func (s *Sandbox) failBuild(srv *server, code int, format string, args ...any) {
+	srv.unscheduled = srv.host == noHost
 	srv.status, srv.task, srv.host = statusError, "", noHost
 	srv.touch()
-	s.after(s.faultTime, func() {
-		srv.fault = doc{"code": code, "created": zulu(srv.updated), "message": fmt.Sprintf(format, args...)}
-	})
+	srv.fault = doc{"code": code, "created": zulu(srv.updated), "message": fmt.Sprintf(format, args...)}
 	s.releasePorts(srv)
 	srv.detachDisks()
 }

@@ -90,7 +90,7 @@ func serverView(c *call, srv *server) doc {
 	if srv.configDrive {
 		view["config_drive"] = "True"
 	}
-	if srv.fault != nil {
+	if srv.fault != nil && (!srv.unscheduled || c.PathValue("id") != "") {
 		view["fault"] = srv.fault
 	}
 	var groups []*securityGroup

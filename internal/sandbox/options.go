@@ -59,9 +59,8 @@ type Quota struct {
 // Latencies are the Options that SetLatencies can change on a running sandbox.
 type Latencies struct {
 	BuildTime, StartTime, DeleteTime, APILatency, LoadBalancerBusy time.Duration
-	// These have no option. UnbindTime is how long ports stay bound to a server
-	// that is gone, and FaultTime how long one is in ERROR before it has a fault.
-	UnbindTime, FaultTime time.Duration
+	// UnbindTime is how long ports stay bound to a server that is gone. It has no option.
+	UnbindTime time.Duration
 }
 
 const maxPort = 65535

@@ -54,7 +54,6 @@ type Sandbox struct {
 	servers        map[string]*server
 	deletedServers map[string]*server
 	serverGroups   map[string]*serverGroup
-	faultTime      time.Duration
 	unbindTime     time.Duration
 	guests         map[netip.AddrPort]*server
 

@@ -203,6 +203,8 @@ func serverListingFacts(t *testing.T, c *cloud) {
 	}
 	first, second := boot("-1", "ACTIVE"), boot("-10", "ERROR")
 	equal(t, "the fault", second.Fault.Message, "No valid host was found. There are not enough hosts available.")
+	listing := all(t, servers.List(c.nova, servers.ListOpts{Tags: name + "-10"}), servers.ExtractServers)
+	equal(t, "the fault in a listing", listing[0].Fault.Message, "")
 	equal(t, "group members", len(must(servergroups.Get(ctx, c.nova, group.ID).Extract())(t).Members), 2)
 
 	both := []string{second.ID, first.ID}

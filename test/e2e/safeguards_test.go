@@ -2,9 +2,6 @@ package e2e
 
 import (
 	"testing"
-	"time"
-
-	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
 )
 
 func TestAFailedApplyKeepsItsSafeguards(t *testing.T) {
@@ -62,12 +59,4 @@ func TestStableAddressesStayKnownBesideAnUnknownScript(t *testing.T) {
 	f.MustApply(plan.Path)
 	f.wantBuilt(1)
 	equal(t, "the address", f.member(0).Addresses, []string{ip})
-}
-
-func TestAFaultThatComesAfterTheStatusIsQuoted(t *testing.T) {
-	t.Parallel()
-	f := newFleet(t, sandbox.Options{})
-	f.cloud.SetLatencies(sandbox.Latencies{FaultTime: time.Second})
-	f.edit(set{"size": 3, "openstack.scheduler_hints.group": f.cloud.AddAntiAffinityGroup()})
-	f.MustFail(f.Apply(), "No valid host")
 }

@@ -41,7 +41,7 @@ test: provider ## Run every test that needs no lab; TESTARGS passes flags
 	$(WITH_CLIS) $(GO_TEST) $(RACE) ./internal/...
 	$(WITH_CLIS) $(GO_TEST) $$(go list ./... | grep -v "^$$(go list -m)/internal/")
 
-testacc: provider ## Start the OpenStack and hosts labs and test against them, with both CLIs; needs root
+testacc: provider ## Start the labs and test against them, with both CLIs; needs root
 	$(HARNESS) scripts/testacc $(TESTARGS)
 
 sweep: provider ## Run every case of the fault sweep, of which make test runs a sample

@@ -55,20 +55,24 @@ func (c *Cluster) cordon(ctx context.Context, node Node, owner string) error {
 		if string(object.UID) != node.UID {
 			return false, errReplaced
 		}
-		if slices.Contains(held.Owners, owner) {
-			return !object.Spec.Unschedulable, nil
+		changed := !object.Spec.Unschedulable
+		object.Spec.Unschedulable = true
+		if !slices.Contains(held.Owners, owner) {
+			held.Owners, changed = append(held.Owners, owner), true
 		}
-		held.Owners = append(held.Owners, owner)
-		return true, nil
+		return changed, nil
 	})
 }
 
 // Uncordon ends one owner's hold on a Node. The Node opens when the last owner
 // lets go, unless someone else has cordoned it. A missing Node is no error.
 func (c *Cluster) Uncordon(ctx context.Context, node Node, owner string) error {
-	err := c.editCordon(ctx, node.Name, func(_ *corev1.Node, held *cordon) (bool, error) {
+	err := c.editCordon(ctx, node.Name, func(object *corev1.Node, held *cordon) (bool, error) {
 		before := len(held.Owners)
 		held.Owners = slices.DeleteFunc(held.Owners, func(other string) bool { return other == owner })
+		if len(held.Owners) == 0 {
+			object.Spec.Unschedulable = held.Foreign
+		}
 		return len(held.Owners) < before, nil
 	})
 	if apierrors.IsNotFound(err) {
@@ -93,7 +97,7 @@ func (c *Cluster) editCordon(ctx context.Context, name string, edit func(*corev1
 		if changed, err := edit(object, &held); !changed {
 			return err
 		}
-		patch, err := held.patch(object.ResourceVersion)
+		patch, err := held.patch(object)
 		if err != nil {
 			return err
 		}
@@ -108,7 +112,7 @@ func (c *Cluster) editCordon(ctx context.Context, name string, edit func(*corev1
 }
 
 // patch sets the annotation and the cordon together, on one version of the Node.
-func (held cordon) patch(version string) ([]byte, error) {
+func (held cordon) patch(object *corev1.Node) ([]byte, error) {
 	var annotation *string
 	if len(held.Owners) > 0 {
 		text, err := json.Marshal(held)
@@ -118,8 +122,8 @@ func (held cordon) patch(version string) ([]byte, error) {
 		annotation = new(string(text))
 	}
 	return json.Marshal(map[string]any{
-		"metadata": map[string]any{"resourceVersion": version, "annotations": map[string]any{cordonAnnotation: annotation}},
-		"spec":     map[string]any{"unschedulable": len(held.Owners) > 0 || held.Foreign},
+		"metadata": map[string]any{"resourceVersion": object.ResourceVersion, "annotations": map[string]any{cordonAnnotation: annotation}},
+		"spec":     map[string]any{"unschedulable": object.Spec.Unschedulable},
 	})
 }
 

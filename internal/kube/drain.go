@@ -58,7 +58,7 @@ func (c *Cluster) Drain(ctx context.Context, node Node, owner string, o DrainOpt
 		limited, cancel = context.WithTimeout(ctx, o.Timeout)
 		defer cancel()
 	}
-	d := &drainer{Cluster: c, node: node, options: o, progress: progress, refusals: map[types.UID]string{}}
+	d := c.newDrainer(node, o, progress)
 	err := d.run(limited, owner)
 	switch {
 	case err == nil:
@@ -87,6 +87,10 @@ type drainer struct {
 	left     []corev1.Pod
 	refusals map[types.UID]string
 	said     string
+}
+
+func (c *Cluster) newDrainer(node Node, o DrainOptions, progress func(string)) *drainer {
+	return &drainer{Cluster: c, node: node, options: o, progress: progress, refusals: map[types.UID]string{}}
 }
 
 func (d *drainer) run(ctx context.Context, owner string) error {

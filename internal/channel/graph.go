@@ -1,0 +1,227 @@
+package channel
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/endpoint"
+)
+
+// The largest graph that is read. The manual states these.
+const (
+	maxBytes    = 4 << 20
+	maxReleases = 5_000
+	maxEdges    = 100_000
+)
+
+const keyPrefix = "org.fedoraproject.coreos."
+
+var errTooLarge = fmt.Errorf("the graph is over the limit of %d MiB", maxBytes>>20)
+
+type wireGraph struct {
+	Nodes []wireNode `json:"nodes"`
+	// Edges are pairs of positions in Nodes. As pointers, a null cannot pass for position 0.
+	Edges [][]*int `json:"edges"`
+}
+
+type wireNode struct {
+	Version  string            `json:"version"`
+	Payload  string            `json:"payload"`
+	Metadata map[string]string `json:"metadata"`
+}
+
+// node is a release, with its edges.
+type node struct {
+	Release
+	version string
+	// offered is the share of the fleet that a phased rollout has reached, and otherwise 1.
+	offered float64
+	to      []*node
+	from    map[*node]bool
+}
+
+// resolve reads a graph as it stands for a client of this wariness at this time.
+func resolve(data []byte, wariness float64, now time.Time) (Channel, error) {
+	nodes, err := parseGraph(data, now)
+	if err != nil {
+		return Channel{}, err
+	}
+	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.AgeIndex, b.AgeIndex) })
+	// The server has applied wariness already, but a mirror that serves a file has not.
+	for _, n := range nodes {
+		n.to = slices.DeleteFunc(n.to, func(to *node) bool {
+			barred := n.DeadEnd != "" || to.DeadEnd != "" || to.AgeIndex <= n.AgeIndex || wariness > to.offered
+			if barred {
+				delete(to.from, n)
+			}
+			return barred
+		})
+	}
+	// A release that is being held back stays in the graph, with no edge into it.
+	var head *node
+	for _, n := range nodes {
+		if len(n.from) > 0 {
+			head = n
+		}
+	}
+	paths := reduce(nodes, head)
+	if err := paths.Check(); err != nil {
+		return Channel{}, fmt.Errorf("the graph is not valid: %w", err)
+	}
+	if head == nil {
+		return Channel{}, errors.New("the graph offers no upgrade to any release; if one is being rolled out, wait or lower wariness")
+	}
+	return Channel{Version: head.version, Payload: head.Payload, Paths: paths}, nil
+}
+
+// reduce takes the nodes oldest first, with edges that all lead to newer ones.
+func reduce(nodes []*node, head *node) Paths {
+	paths := Paths{Releases: make(map[string]Release, len(nodes))}
+	arrives := map[*node]bool{head: true}
+	for i, n := range slices.Backward(nodes) {
+		// Zincati takes the newest successor. So do we, unless it would strand the host and another would not.
+		slices.SortFunc(n.to, func(a, b *node) int { return cmp.Compare(b.AgeIndex, a.AgeIndex) })
+		if best := slices.IndexFunc(n.to, func(to *node) bool { return arrives[to] }); best >= 0 {
+			n.Next, arrives[n] = n.to[best].version, true
+		} else if len(n.to) > 0 {
+			n.Next = n.to[0].version
+		}
+		for _, older := range slices.Backward(nodes[:i]) {
+			if older.DeadEnd != "" {
+				continue
+			}
+			if !n.from[older] {
+				break
+			}
+			n.DirectFrom = older.version
+		}
+		paths.Releases[n.version] = n.Release
+	}
+	return paths
+}
+
+func parseGraph(data []byte, now time.Time) ([]*node, error) {
+	if len(data) > maxBytes {
+		return nil, errTooLarge
+	}
+	var wire wireGraph
+	switch err := json.Unmarshal(data, &wire); {
+	case err != nil:
+		return nil, fmt.Errorf("the reply is not a Cincinnati graph (%s); check url", endpoint.Line(err.Error()))
+	case len(wire.Nodes) == 0:
+		return nil, errors.New("the reply has no releases; check url, stream, basearch and oci")
+	case len(wire.Nodes) > maxReleases:
+		return nil, fmt.Errorf("the graph has %d releases, over the limit of %d", len(wire.Nodes), maxReleases)
+	case len(wire.Edges) > maxEdges:
+		return nil, fmt.Errorf("the graph has %d edges, over the limit of %d", len(wire.Edges), maxEdges)
+	}
+	nodes, seen := make([]*node, len(wire.Nodes)), map[string]bool{}
+	for i, raw := range wire.Nodes {
+		var err error
+		if nodes[i], err = raw.parse(now); err != nil {
+			return nil, fmt.Errorf("the graph's release %q %w", endpoint.Line(raw.Version), err)
+		}
+		if seen[raw.Version] {
+			return nil, fmt.Errorf("the graph lists release %q twice", endpoint.Line(raw.Version))
+		}
+		seen[raw.Version] = true
+	}
+	for i, edge := range wire.Edges {
+		if len(edge) != 2 || slices.Contains(edge, nil) {
+			return nil, fmt.Errorf("the graph's edge %d is not a pair of numbers", i)
+		}
+		from, to := *edge[0], *edge[1]
+		if min(from, to) < 0 || max(from, to) >= len(nodes) {
+			return nil, fmt.Errorf("the graph's edge [%d, %d] is out of range: its releases are numbered 0 to %d", from, to, len(nodes)-1)
+		}
+		if !nodes[to].from[nodes[from]] {
+			nodes[to].from[nodes[from]] = true
+			nodes[from].to = append(nodes[from].to, nodes[to])
+		}
+	}
+	if n := onCycle(nodes); n != nil {
+		return nil, fmt.Errorf("the graph has a cycle through release %q", endpoint.Line(n.version))
+	}
+	return nodes, nil
+}
+
+// onCycle returns a node that can be reached from itself, or nil.
+func onCycle(nodes []*node) *node {
+	entered, left := map[*node]bool{}, map[*node]bool{}
+	var visit func([]*node) *node
+	visit = func(nodes []*node) *node {
+		for _, n := range nodes {
+			if left[n] {
+				continue
+			}
+			if entered[n] {
+				return n
+			}
+			entered[n] = true
+			if found := visit(n.to); found != nil {
+				return found
+			}
+			left[n] = true
+		}
+		return nil
+	}
+	return visit(nodes)
+}
+
+func (w wireNode) get(key string) string { return w.Metadata[keyPrefix+key] }
+
+// parse words its errors to follow the release's name.
+func (w wireNode) parse(now time.Time) (*node, error) {
+	age, err := strconv.ParseUint(w.get("releases.age_index"), 10, 31)
+	if err != nil {
+		return nil, errors.New("has no valid age_index; only graphs with the metadata of Fedora CoreOS are understood")
+	}
+	scheme := "checksum"
+	if isImage(w.Payload) {
+		scheme = "oci"
+	}
+	if w.get("scheme") != scheme {
+		return nil, fmt.Errorf("has the scheme %q, which its payload does not fit", endpoint.Line(w.get("scheme")))
+	}
+	n := &node{Release: Release{Payload: w.Payload, AgeIndex: int(age)}, version: w.Version, offered: 1, from: map[*node]bool{}}
+	if w.get("updates.deadend") == "true" {
+		n.DeadEnd = cmp.Or(endpoint.Line(w.get("updates.deadend_reason")), "no reason given")
+	}
+	if w.get("updates.rollout") == "true" {
+		n.offered, err = w.throttle(now)
+	}
+	return n, err
+}
+
+// throttle is 0 before a rollout starts. It then rises evenly from the start
+// value to 1 over the duration, or without one, stays at the start value.
+func (w wireNode) throttle(now time.Time) (float64, error) {
+	var start, value, minutes float64
+	for _, field := range []struct {
+		key  string
+		into *float64
+	}{{"start_epoch", &start}, {"start_value", &value}, {"duration_minutes", &minutes}} {
+		number, err := strconv.ParseFloat(cmp.Or(w.get("updates."+field.key), "0"), 64)
+		if err != nil || number < 0 || math.IsNaN(number) || math.IsInf(number, 0) {
+			return 0, fmt.Errorf("has a rollout with no valid %s", field.key)
+		}
+		*field.into = number
+	}
+	elapsed := (float64(now.Unix()) - start) / 60
+	switch {
+	case elapsed < 0:
+		return 0, nil
+	case w.get("updates.duration_minutes") == "":
+		return value, nil
+	case elapsed >= minutes:
+		return 1, nil
+	default:
+		return value + (1-value)*elapsed/minutes, nil
+	}
+}

@@ -40,6 +40,8 @@ type Action struct {
 	// Inherited marks the proving of a member that an earlier run left. Its
 	// failure says little about the release, so it is replaced, not counted.
 	Inherited bool
+	// InWindow marks an action that was let through by an open window.
+	InWindow bool
 }
 
 // provesHealth reports whether the member is healthy once the action succeeds.
@@ -54,6 +56,8 @@ type Outcome struct {
 	Err error
 	// Evidence is what may explain a failure.
 	Evidence []Exhibit
+	// CalledOff is set when it ended before it had changed its member, through no fault of that.
+	CalledOff bool
 }
 
 // Exhibit is a quotation for an error, such as the end of a member's log.
@@ -79,15 +83,20 @@ type history struct {
 	servedBefore map[string]string
 	// adjustedAt holds when each risky adjustment was proven.
 	adjustedAt []time.Time
+	// spared members are those whose latest action was called off.
+	spared map[string]bool
 }
 
 func readHistory(outcomes []Outcome, maxFailures int) history {
 	h := history{
 		last: map[string]Outcome{}, proof: map[string]Action{}, rejected: map[string]bool{},
-		unbuildable: map[[2]string]bool{}, servedBefore: map[string]string{},
+		unbuildable: map[[2]string]bool{}, servedBefore: map[string]string{}, spared: map[string]bool{},
 	}
 	failures := 0
 	for i, o := range outcomes {
+		if h.spared[o.Member.ID] = o.CalledOff; o.CalledOff {
+			continue
+		}
 		h.last[o.Member.ID] = o
 		if o.Err == nil && o.Verb == Adjust && o.provesHealth() {
 			h.adjustedAt = append(h.adjustedAt, o.At)

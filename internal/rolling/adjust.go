@@ -27,7 +27,7 @@ func (p *pass) adjust() {
 			risky = append(risky, m)
 		}
 	}
-	if len(risky) == 0 {
+	if len(risky) == 0 || p.needsWindow() {
 		return
 	}
 	for _, m := range risky[:min(len(risky), max(0, p.adjustPlaces()))] {

@@ -30,7 +30,7 @@ func (p *pass) begin() {
 			p.fill(s)
 		}
 	}
-	if p.abandoned || len(sick)+len(healthy) == 0 || !p.batchMayStart() {
+	if p.abandoned || len(sick)+len(healthy) == 0 || p.needsWindow() || !p.batchMayStart() {
 		return
 	}
 	if p.lostSlots() > p.Policy.MaxUnavailable {

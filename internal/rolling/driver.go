@@ -18,7 +18,7 @@ type Driver interface {
 	Evidence(ctx context.Context, m Member) []Exhibit
 }
 
-// Step is one part of an action. It has either Do or Await.
+// Step is one part of an action. It has either Do or Await, unless it only yields.
 type Step struct {
 	Name string
 	Do   func(ctx context.Context) error
@@ -28,6 +28,11 @@ type Step struct {
 	Hold bool
 	// Tries, unless 0, is how many probes may fail before the step does.
 	Tries int
+	// Yield lets the action be called off before, during or at the end of Do.
+	Yield Yield
+	// Retract takes back the action so far, when a step that yields fails or is
+	// called off. Its context may have ended.
+	Retract func(ctx context.Context)
 }
 
 // Reading is the result of one probe.

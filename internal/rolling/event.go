@@ -7,19 +7,20 @@ type EventType string
 
 // The types of event.
 const (
-	RunStarted     EventType = "run_started"
-	RunFinished    EventType = "run_finished"
-	RunFailed      EventType = "run_failed"
-	ActionStarted  EventType = "action_started"
-	ActionFinished EventType = "action_finished"
-	ActionFailed   EventType = "action_failed"
-	StepStarted    EventType = "step_started"
-	MemberDown     EventType = "member_down"
-	MemberUp       EventType = "member_up"
-	Paused         EventType = "paused"
-	Blocked        EventType = "blocked"
-	Stopping       EventType = "stopping"
-	Warning        EventType = "warning"
+	RunStarted      EventType = "run_started"
+	RunFinished     EventType = "run_finished"
+	RunFailed       EventType = "run_failed"
+	ActionStarted   EventType = "action_started"
+	ActionFinished  EventType = "action_finished"
+	ActionFailed    EventType = "action_failed"
+	ActionCalledOff EventType = "action_called_off"
+	StepStarted     EventType = "step_started"
+	MemberDown      EventType = "member_down"
+	MemberUp        EventType = "member_up"
+	Paused          EventType = "paused"
+	Blocked         EventType = "blocked"
+	Stopping        EventType = "stopping"
+	Warning         EventType = "warning"
 )
 
 // Event is one line of progress. It holds no secret and no member's log.

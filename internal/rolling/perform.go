@@ -11,21 +11,29 @@ import (
 var ErrUnhealthy = errors.New("not healthy")
 
 // perform runs an action's steps in order, up to the first that fails.
-func (r *Runner) perform(ctx context.Context, a Action) Outcome {
+func (r *Runner) perform(ctx context.Context, a Action, l *leash) Outcome {
 	started := time.Now()
 	// The health waits share the timeout. The steps between them, which may queue, do not use it up.
 	left := r.Policy.Timeout
 	for _, step := range r.Driver.Steps(a) {
-		err := context.Cause(ctx)
-		if err == nil {
+		var err error
+		switch {
+		case step.Yield != 0:
+			err = r.tentatively(ctx, a, step, l)
+		case ctx.Err() != nil:
+			err = context.Cause(ctx)
+		case step.Await == nil:
 			r.emit(a.event(StepStarted, step.Name))
-			if step.Await == nil {
-				err = step.Do(ctx)
-			} else {
-				deadline := time.Now().Add(left)
-				err = r.await(ctx, step, deadline)
-				left = time.Until(deadline)
-			}
+			err = step.Do(ctx)
+		default:
+			r.emit(a.event(StepStarted, step.Name))
+			deadline := time.Now().Add(left)
+			err = r.await(ctx, step, deadline)
+			left = time.Until(deadline)
+		}
+		if calledOff(err) {
+			r.emit(a.event(ActionCalledOff, "left as it is: "+err.Error()))
+			return Outcome{Action: a, At: time.Now(), CalledOff: true}
 		}
 		if err != nil {
 			return r.failure(ctx, a, fmt.Errorf("%s: %w", step.Name, err))

@@ -27,6 +27,10 @@ type Decision struct {
 	// Blockers are set when work remains that nothing in flight will unblock.
 	// They name the members that are in the way.
 	Blockers []string
+	// ClosedUntil is set while work waits for a window.
+	ClosedUntil time.Time
+	// CallOffs holds, by member id, the actions in flight that would not be started now.
+	CallOffs map[string]*CallOff
 }
 
 // pass is one evaluation of the input. Its counts move as actions are chosen.
@@ -38,6 +42,7 @@ type pass struct {
 	slots  []*slot // the wanted ones, in order
 	extras []*slot // those to vacate, highest first
 	busy   map[string]Verb
+	closed bool // no window is open
 
 	size          int // the slots that are to be filled
 	priorSize     int // the wanted slots that this run does not add
@@ -52,6 +57,7 @@ type pass struct {
 // slots get a new member beside the old, and a third is emptied first.
 func Plan(in Input) Decision {
 	p := newPass(in)
+	p.reconsider()
 	for _, s := range slices.Concat(p.slots, p.extras) {
 		p.clearOut(s)
 	}
@@ -64,7 +70,7 @@ func Plan(in Input) Decision {
 	if p.idle() {
 		p.scaleIn(p.floor(), p.size-p.probeAllowance())
 	}
-	if p.idle() {
+	if p.idle() && (p.ClosedUntil.IsZero() || p.doubtful()) {
 		p.Blockers = p.blockers()
 	}
 	return p.Decision
@@ -72,6 +78,7 @@ func Plan(in Input) Decision {
 
 func newPass(in Input) *pass {
 	p := &pass{Input: in, history: readHistory(in.Outcomes, in.Policy.MaxFailures), busy: map[string]Verb{}}
+	p.closed = !in.Policy.Windows.Open(in.Now)
 	for _, m := range in.Members {
 		if p.stopped() && p.unharmed(m) {
 			delete(p.rejected, m.ID)
@@ -148,7 +155,7 @@ func (p *pass) canSpare(m Member, floor int) bool {
 }
 
 func (p *pass) emit(a Action) {
-	a.Undo = p.stopped()
+	a.Undo, a.InWindow = p.stopped(), !p.stopped() && !p.closed
 	p.Actions = append(p.Actions, a)
 	if a.Verb != Create {
 		p.busy[a.Member.ID] = a.Verb
@@ -161,7 +168,7 @@ func (p *pass) takeDown(s *slot, m Member, reason string) {
 	// A refusal, such as a hook's, stands. Only clean-up gets a second try.
 	refused := p.stopped() && last.Verb.takesDown() && last.Err != nil &&
 		(last.Undo || m.State == Ready || m.State == Unproven)
-	if p.busy[m.ID] != "" || refused || last.Verb == Park {
+	if p.busy[m.ID] != "" || refused || last.Verb == Park || p.stopped() && p.spared[m.ID] {
 		return
 	}
 	verb := Remove
@@ -254,7 +261,7 @@ func (p *pass) uninstall(s *slot) {
 // advance brings a slot down to one ready member.
 func (p *pass) advance(s *slot) {
 	if p.needsMember(s) && len(p.standingIn(s)) > 1 {
-		if m := p.leastUseful(s); m.Health == Down || p.canSpare(m, p.floor()) {
+		if m := p.leastUseful(s); !p.needsWindow() && (m.Health == Down || p.canSpare(m, p.floor())) {
 			p.takeDown(s, m, "its slot is doubled")
 		}
 	}
@@ -270,7 +277,9 @@ func (p *pass) advance(s *slot) {
 		return
 	}
 	for _, m := range p.standingIn(s) {
-		if m.ID != keeper.ID && (m.Health == Down || p.canSpare(m, p.floor())) {
+		// A replacement that this run began is in flight until the old member has gone.
+		inFlight := p.proof[keeper.ID].Verb == Create && !p.spared[m.ID]
+		if m.ID != keeper.ID && (inFlight || !p.needsWindow()) && (m.Health == Down || p.canSpare(m, p.floor())) {
 			p.takeDown(s, m, keeper.Name+" has replaced it")
 		}
 	}
@@ -285,7 +294,7 @@ func (p *pass) scaleIn(minServing, minStanding int) {
 	for _, sick := range []bool{true, false} {
 		for _, s := range p.extras {
 			for _, m := range p.standingIn(s) {
-				if s.goal.Aim != Vacate || sick != (m.Health == Down) {
+				if s.goal.Aim != Vacate || sick != (m.Health == Down) || p.needsWindow() {
 					continue
 				}
 				if sick && p.standingCount > minStanding || !sick && p.canSpare(m, minServing) {

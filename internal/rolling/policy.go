@@ -23,6 +23,9 @@ type Policy struct {
 	// Exclusive slots hand an identity from one member to the next, so they
 	// must be wholly empty before they are filled again.
 	Exclusive bool
+	// Windows are when ready members may be disrupted. Undoing needs none.
+	Windows    Windows
+	WhenClosed WhenClosed
 
 	Interval   time.Duration
 	MinHealthy time.Duration

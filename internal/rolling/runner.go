@@ -76,6 +76,7 @@ type run struct {
 
 	members  []Member
 	inFlight []Action
+	leashes  map[string]*leash // of the actions in flight, by member id
 	outcomes []Outcome
 
 	blindSince   time.Time // since when Observe has been failing
@@ -89,7 +90,7 @@ type run struct {
 // is half done for the next run.
 func (r *Runner) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	run := &run{Runner: r, monitor: newMonitor(r), finished: make(chan Outcome), started: time.Now()}
+	run := &run{Runner: r, monitor: newMonitor(r), finished: make(chan Outcome), leashes: map[string]*leash{}, started: time.Now()}
 	interrupted := run.loop(ctx)
 	cancel()
 	for range run.inFlight {
@@ -135,9 +136,10 @@ func (r *run) loop(ctx context.Context) error {
 func (r *run) collect(ctx context.Context, outcome Outcome) {
 	for {
 		r.inFlight = slices.DeleteFunc(r.inFlight, func(a Action) bool { return a.Member.ID == outcome.Member.ID })
+		delete(r.leashes, outcome.Member.ID)
 		if ctx.Err() == nil {
 			r.outcomes = append(r.outcomes, outcome)
-			if outcome.Err == nil && outcome.provesHealth() {
+			if outcome.Err == nil && !outcome.CalledOff && outcome.provesHealth() {
 				r.monitor.forget(outcome.Member.ID)
 				r.monitor.watch(ctx, outcome.Member, true)
 			}
@@ -162,6 +164,9 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 		Members: r.members, InFlight: r.inFlight, Outcomes: r.outcomes, Now: time.Now(),
 	})
 	r.announceStop()
+	for id, l := range r.leashes {
+		l.pull(decision.CallOffs[id])
+	}
 	for _, a := range decision.Actions {
 		r.start(ctx, a)
 	}
@@ -173,7 +178,11 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 		}
 	}
 	r.noteBlockers(decision.Blockers)
-	return wait, len(r.inFlight) == 0 && decision.PauseUntil.IsZero() && len(decision.Blockers) == 0, nil
+	done = len(r.inFlight) == 0 && decision.PauseUntil.IsZero() && len(decision.Blockers) == 0
+	if done && !decision.ClosedUntil.IsZero() {
+		return 0, false, r.awaitWindow(ctx, decision.ClosedUntil)
+	}
+	return wait, done, nil
 }
 
 // observe reports whether every member and its health is known. Nothing is decided blind.
@@ -269,9 +278,10 @@ func (r *run) start(ctx context.Context, a Action) {
 	if a.Verb.takesDown() || a.Verb == Update {
 		r.monitor.forget(a.Member.ID)
 	}
-	r.inFlight = append(r.inFlight, a)
+	l := &leash{}
+	r.inFlight, r.leashes[a.Member.ID] = append(r.inFlight, a), l
 	r.emit(a.event(ActionStarted, string(a.Verb)+": "+a.Reason))
-	go func() { r.finished <- r.perform(ctx, a) }()
+	go func() { r.finished <- r.perform(ctx, a, l) }()
 }
 
 // noteBlockers fails the run once it has been blocked for a whole timeout (P1).

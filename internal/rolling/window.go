@@ -1,0 +1,141 @@
+package rolling
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	// Runners such as minimal containers and Windows have no zone files.
+	_ "time/tzdata"
+)
+
+// LongestWindow is a whole week, which is always open.
+const LongestWindow = 7 * 24 * time.Hour
+
+// Window is a weekly span in which members may be disrupted. It goes by the
+// wall clock: on a day when that jumps, the span is longer, shorter or skipped.
+type Window struct {
+	// Days are those on which it opens.
+	Days []time.Weekday
+	// Start is the time since midnight.
+	Start  time.Duration
+	Length time.Duration
+	Zone   *time.Location
+}
+
+// Windows are open when any of them is. With none, that is always.
+type Windows []Window
+
+// WhenClosed is what a run does once all its remaining work needs a window.
+type WhenClosed string
+
+// Both Fail and Defer end the run with a [*Closed]. The zero value is Fail.
+const (
+	Fail  WhenClosed = "fail"
+	Wait  WhenClosed = "wait"
+	Defer WhenClosed = "defer"
+)
+
+// Closed is the end of a run whose remaining work needs a window.
+type Closed struct{ Until time.Time }
+
+func (c *Closed) Error() string {
+	return "no maintenance window is open, and the next opens on " + c.Until.Format("Monday 2006-01-02 at 15:04 MST")
+}
+
+// Open reports whether members may be disrupted at t.
+func (ws Windows) Open(t time.Time) bool {
+	for _, w := range ws {
+		if w.open(t) {
+			return true
+		}
+	}
+	return len(ws) == 0
+}
+
+// since is how long ago, by the wall clock, the window last opened on the day.
+func (w Window) since(day time.Weekday, t time.Time) time.Duration {
+	t = t.In(w.Zone)
+	hour, minute, second := t.Clock()
+	clock := time.Duration(((int(t.Weekday()-day)*24+hour)*60+minute)*60+second)*time.Second + time.Duration(t.Nanosecond())
+	return (clock - w.Start + LongestWindow) % LongestWindow
+}
+
+func (w Window) open(t time.Time) bool {
+	for _, day := range w.Days {
+		if w.since(day, t) < w.Length {
+			return true
+		}
+	}
+	return false
+}
+
+// Next is the first moment from t on at which a window is open, in that window's zone.
+func (ws Windows) Next(t time.Time) time.Time {
+	next := t
+	for i, w := range ws {
+		if opens := w.next(t); i == 0 || opens.Before(next) {
+			next = opens
+		}
+	}
+	return next
+}
+
+// next goes to the nearest start, or to a jump of the clock if that comes first, until it is inside.
+func (w Window) next(t time.Time) time.Time {
+	t = t.In(w.Zone)
+	for !w.open(t) {
+		gap := LongestWindow
+		for _, day := range w.Days {
+			gap = min(gap, LongestWindow-w.since(day, t))
+		}
+		_, jump := t.ZoneBounds()
+		if !jump.After(t) || t.Add(gap).Before(jump) {
+			jump = t.Add(gap)
+		}
+		t = jump
+	}
+	return t
+}
+
+// ParseDay reads an English day in any letter case, whole or cut to two letters or more.
+func ParseDay(text string) (time.Weekday, error) {
+	word := strings.ToLower(strings.TrimSpace(text))
+	for day := range time.Weekday(7) {
+		if len(word) >= 2 && strings.HasPrefix(strings.ToLower(day.String()), word) {
+			return day, nil
+		}
+	}
+	return 0, fmt.Errorf(`%q is not a day of the week; write each day by itself, as "sat" or "Saturday"`, text)
+}
+
+// ParseClock reads a time of day, such as "9:00", "23:30:00" or "9:30 pm", as the time since midnight.
+func ParseClock(text string) (time.Duration, error) {
+	word := strings.ToLower(strings.Join(strings.Fields(text), ""))
+	for _, layout := range []string{"15:04", "15:04:05", "3:04pm", "3pm"} {
+		if t, err := time.Parse(layout, word); err == nil {
+			return t.Sub(time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)), nil
+		}
+	}
+	return 0, fmt.Errorf(`%q is not a time of day; write it as "9:00" or "23:30", from "0:00" to "23:59"`, text)
+}
+
+// ParseZone reads the name of a zone in the IANA database, in the usual letter case or all in one.
+func ParseZone(text string) (*time.Location, error) {
+	name := strings.TrimSpace(text)
+	if strings.EqualFold(name, "local") || strings.EqualFold(name, "localtime") {
+		return nil, fmt.Errorf(`%q would differ from one runner to the next; name the zone, as "Europe/Berlin" or "UTC"`, text)
+	}
+	titled := []byte(strings.ToLower(name))
+	for i := range titled {
+		if (i == 0 || strings.ContainsRune("/_-", rune(titled[i-1]))) && titled[i] >= 'a' && titled[i] <= 'z' {
+			titled[i] -= 'a' - 'A'
+		}
+	}
+	for _, spelling := range []string{name, string(titled), strings.ToUpper(name)} {
+		if zone, err := time.LoadLocation(spelling); err == nil && name != "" {
+			return zone, nil
+		}
+	}
+	return nil, fmt.Errorf(`%q is not a time zone; use a name from the IANA database, as "Europe/Berlin" or "UTC"`, text)
+}

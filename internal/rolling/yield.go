@@ -1,0 +1,142 @@
+package rolling
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// Yield says what can still call an action off at one of its steps. Such steps
+// come before the member is changed, and can take so long that the reasons for
+// the action no longer hold.
+type Yield int
+
+const (
+	// ToStop steps end when the rollout has stopped.
+	ToStop Yield = iota + 1
+	// ToAny steps also end when the window has closed or the budget has gone.
+	ToAny
+)
+
+// CallOff is the reason why an action would not be started now.
+type CallOff struct {
+	Reason string
+	// Reaches is the least that a step must yield to for this to end it.
+	Reaches Yield
+}
+
+func (c *CallOff) Error() string { return c.Reason }
+
+var windowClosed = &CallOff{Reason: "the window has closed", Reaches: ToAny}
+
+// needsWindow reports whether a ready member must be left alone for now, and notes that work waits.
+func (p *pass) needsWindow() bool {
+	if p.stopped() || !p.closed {
+		return false
+	}
+	if p.ClosedUntil.IsZero() {
+		p.ClosedUntil = p.Policy.Windows.Next(p.Now)
+	}
+	return true
+}
+
+// reconsider names the actions in flight that should go no further, if they have not changed their member yet.
+func (p *pass) reconsider() {
+	p.CallOffs = map[string]*CallOff{}
+	for _, a := range p.InFlight {
+		was, floor := a.Member, p.floor()
+		if a.Verb == Update {
+			was, floor = a.From, min(floor, p.size-1)
+		}
+		switch {
+		case a.Undo || was.State != Ready || a.Verb != Update && a.Verb != Remove:
+		case p.stopped():
+			p.CallOffs[was.ID] = &CallOff{Reason: "the rollout has stopped", Reaches: ToStop}
+		case a.InWindow && p.closed:
+			p.CallOffs[was.ID] = windowClosed
+		case was.serving() && p.servingCount < floor:
+			p.CallOffs[was.ID] = &CallOff{Reason: "other members have gone down", Reaches: ToAny}
+		}
+	}
+}
+
+// leash lets the runner end an action's yielding steps.
+type leash struct {
+	mu      sync.Mutex
+	callOff *CallOff
+	// yield and cancel are those of the step that runs.
+	yield  Yield
+	cancel context.CancelCauseFunc
+}
+
+// pull takes the planner's latest word, which may be nil.
+func (l *leash) pull(callOff *CallOff) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.callOff = callOff; callOff != nil && l.yield >= callOff.Reaches {
+		l.cancel(callOff)
+	}
+}
+
+func (l *leash) attach(yield Yield, cancel context.CancelCauseFunc) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.yield, l.cancel = yield, cancel; l.callOff != nil && yield >= l.callOff.Reaches {
+		cancel(l.callOff)
+	}
+}
+
+// tentatively runs a step that yields, and takes it back unless the action may go on.
+func (r *Runner) tentatively(ctx context.Context, a Action, step Step, l *leash) error {
+	leashed, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	l.attach(step.Yield, cancel)
+	err := context.Cause(leashed)
+	if err == nil && step.Do != nil {
+		r.emit(a.event(StepStarted, step.Name))
+		err = step.Do(leashed)
+	}
+	l.attach(0, nil)
+	// The planner may be a moment behind the clock.
+	if err == nil && step.Yield == ToAny && a.InWindow && !r.Policy.Windows.Open(time.Now()) {
+		cancel(windowClosed)
+	}
+	if cause := context.Cause(leashed); cause != nil {
+		err = cause
+	}
+	if err != nil && step.Retract != nil {
+		step.Retract(ctx)
+	}
+	return err
+}
+
+func calledOff(err error) bool {
+	_, ok := errors.AsType[*CallOff](err)
+	return ok
+}
+
+// awaitWindow rests until a window opens, or ends the run, as the policy says.
+func (r *run) awaitWindow(ctx context.Context, opens time.Time) error {
+	closed := &Closed{Until: opens}
+	if r.Policy.WhenClosed != Wait {
+		return closed
+	}
+	r.emit(Event{Type: Paused, Message: "waiting: " + closed.Error()})
+	for _, m := range r.members {
+		r.monitor.forget(m.ID)
+	}
+	// Short naps follow the wall clock through a suspend.
+	for opens = opens.Round(0); time.Now().Before(opens); {
+		if err := Sleep(ctx, min(time.Until(opens), time.Minute)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Deferred returns the closed window that ended a run, if the policy takes that for success.
+func (p Policy) Deferred(err error) (*Closed, bool) {
+	closed, ok := errors.AsType[*Closed](err)
+	return closed, ok && p.WhenClosed == Defer
+}

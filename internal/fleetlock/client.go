@@ -57,6 +57,9 @@ func CheckURL(url string) error {
 // String names the server and the group, without credentials.
 func (c *Client) String() string { return fmt.Sprintf("%s (group %s)", c.server, c.group) }
 
+// Place is the server's base URL, without credentials, and the group.
+func (c *Client) Place() (url, group string) { return c.server.String(), c.group }
+
 // Lock makes one attempt to take a slot for id, or to confirm the one that it has.
 // After an error that is not Busy, the server may have granted the slot all the same.
 func (c *Client) Lock(ctx context.Context, id string) error {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
@@ -26,6 +27,8 @@ type Operation struct {
 	Unsaved bool
 
 	driver *openstack.Driver
+	// deferred is set when work is left for a window.
+	deferred bool
 }
 
 // creating holds the ids of the creates that are running in this process, and
@@ -36,7 +39,8 @@ var creating sync.Map
 func (o *Operation) Create(ctx context.Context) error {
 	creating.Store(o.ID, true)
 	defer creating.Delete(o.ID)
-	o.Unsaved = true
+	// A group that is not there yet has nothing to disrupt.
+	o.Unsaved, o.Spec.Policy.Windows = true, nil
 	preview := o.Preview()
 	template, err := o.prepare(ctx, preview)
 	if err != nil {
@@ -140,6 +144,7 @@ func (o *Operation) Update(ctx context.Context) error {
 // Destroy removes every object that carries the id. It needs no record.
 func (o *Operation) Destroy(ctx context.Context) error {
 	o.newDriver(o.Spec, o.Record)
+	o.driver.Size, o.driver.Destroying, o.Spec.Policy.Windows = 0, true, nil
 	// With no pool wanted, Tidy leaves no entry behind.
 	o.driver.Before, o.driver.Settings = o.Spec.Settings, openstack.Settings{}
 	if err := o.read(ctx); err != nil {
@@ -195,12 +200,32 @@ func (o *Operation) read(ctx context.Context) error {
 }
 
 func (o *Operation) roll(ctx context.Context, p Preview) error {
+	if err := o.openGates(ctx); err != nil {
+		return err
+	}
+	defer o.driver.Gates.Close()
 	o.Emit(rolling.RunStarted, p.Summary)
 	runner := rolling.Runner{Driver: o.driver, Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events}
-	if err := runner.Run(ctx); err != nil {
+	err := runner.Run(ctx)
+	if o.deferred = o.Defers(o.Spec.Policy, err); o.deferred {
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	return o.driver.Tidy(ctx, p.want.Slots)
+}
+
+// openGates only warns in a destroy, which must work when the cluster or the lock server has gone first (P8).
+func (o *Operation) openGates(ctx context.Context) (err error) {
+	if o.driver.Gates, err = gate.NewKeeper(o.Spec.Gates, o.Kubernetes, o.Spec.Policy.Interval, &o.Log); err == nil {
+		err = o.driver.RecoverHolds(ctx, o.Prior.Size)
+	}
+	if err != nil && o.driver.Destroying && ctx.Err() == nil {
+		o.Warn("Nodes or locks may be left", err.Error())
+		return nil
+	}
+	return err
 }
 
 // conclude brings the record up to date.
@@ -213,6 +238,10 @@ func (o *Operation) conclude(ctx context.Context, p Preview, template openstack.
 		o.Record.Failing = nil
 	}
 	o.Record = o.Record.withTemplate(template)
+	if o.deferred {
+		o.Record = o.Record.observed(o.driver.Recall())
+		return o.report(nil, "")
+	}
 	o.Record.Settings = &o.driver.Settings
 	if o.Spec.Size > 0 && p.Held == 0 {
 		o.Record.LastGood = p.Revision

@@ -93,6 +93,10 @@ func (c Change) inPlace() func(rolling.Member, string) rolling.Method {
 	}
 	return func(m rolling.Member, revision string) rolling.Method {
 		method := openstack.Method(templates, m.Revision, revision)
+		if method == rolling.Seamless && c.Spec.Gates.Kubernetes != nil {
+			// Its node is drained, however gently the units change.
+			method = rolling.Disrupt
+		}
 		switch {
 		case method == rolling.Replace || m.Expired:
 			return rolling.Replace

@@ -15,7 +15,7 @@ import (
 // newDriver goes by the spec for what is wanted, and by the record for what was.
 func newDriver(reach Reach, id string, spec Spec, record Record) *openstack.Driver {
 	group := openstack.Group{
-		Owner: id, Name: spec.Shape.Name, Templates: record.Templates, WriteOnlyUserData: spec.WriteOnlyUserData,
+		Owner: id, Name: spec.Shape.Name, Size: spec.Size, Templates: record.Templates, WriteOnlyUserData: spec.WriteOnlyUserData,
 		Settings: spec.Settings, Before: spec.Settings, Identities: spec.Identities, Hooks: spec.Hooks, SSH: reach.SSH,
 		Inherited: record.Inherited, Known: record.Snapshot.Members, StopBeforeDestroy: spec.StopBeforeDestroy,
 		Interval: spec.Policy.Interval, BootTimeout: spec.Policy.Timeout,

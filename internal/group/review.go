@@ -83,10 +83,14 @@ func (c Change) reviewAdoption(p Preview) error {
 // reviewHold refuses to leave members on a pool or network that the
 // configuration no longer names, as Terraform may delete that next.
 func (c Change) reviewHold(p Preview) error {
-	if p.Held == 0 {
+	if p.Held == 0 && (!p.Work || c.Spec.Policy.WhenClosed != rolling.Defer) {
 		return nil
 	}
 	refuse := func(what string) error {
+		if p.Held == 0 {
+			return report.At("rollout", "when_closed").Errorf("A closed window could hold members back from a change of %s, and the old one may be deleted next. "+
+				`Make that change with when_closed = "fail" or "wait".`, what)
+		}
 		return report.At("rollout", "update_limit").Errorf("update_limit would hold %d members back from a change of %s, and the old one may be deleted next. "+
 			`Make that change with update_limit = "100%%", apart from the staged one.`, p.Held, what)
 	}

@@ -6,6 +6,7 @@ package group
 import (
 	"strconv"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
@@ -30,6 +31,7 @@ type Spec struct {
 	// Adopt holds server ids, by slot.
 	Adopt  map[string]string
 	Hooks  []hook.Hook
+	Gates  gate.Config
 	Policy rolling.Policy
 	// Repair makes a refresh probe the members.
 	Repair            bool
@@ -50,6 +52,8 @@ func (s Spec) template() openstack.Template {
 type Reach struct {
 	Cloud *openstack.Cloud
 	SSH   *remote.Pool
+	// Kubernetes is asked only for a group with that gate.
+	Kubernetes func() (gate.Cluster, error)
 }
 
 // Slots lists the keys of a group of the given size.

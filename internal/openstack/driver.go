@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -17,6 +18,7 @@ import (
 type Group struct {
 	Owner string
 	Name  string
+	Size  int
 	// Templates holds the revisions that are known, by revision.
 	Templates map[string]Template
 	// TemplatesBefore are those of the last apply, whose checks an undo goes by.
@@ -47,6 +49,10 @@ type Driver struct {
 	Warn func(m rolling.Member, message string)
 	// Notice receives warnings for the operator.
 	Notice func(summary, detail string)
+	// Gates may be nil.
+	Gates *gate.Keeper
+	// Destroying lets no gate hold a member back.
+	Destroying bool
 
 	cloud *Cloud
 	fleet *inventory
@@ -135,6 +141,8 @@ type job struct {
 	joinedAt time.Time
 	// watch probes the units once this job has started them.
 	watch func(context.Context) (rolling.Reading, error)
+	// proving is set when the job brings its member up.
+	proving bool
 }
 
 func (d *Driver) job(m rolling.Member, undo bool) *job {
@@ -221,6 +229,7 @@ func (j *job) hooks(point hook.When, target func() command.Target, lenient bool)
 // Steps implements [rolling.Driver].
 func (d *Driver) Steps(a rolling.Action) []rolling.Step {
 	j := d.job(a.Member, a.Undo)
+	j.proving = a.Verb != rolling.Adjust
 	boot := j.step("wait for the server", j.awaitBoot)
 	settle := j.step("update settings", j.applySettings)
 	switch a.Verb {
@@ -248,7 +257,7 @@ func (d *Driver) Steps(a rolling.Action) []rolling.Step {
 			[]rolling.Step{j.step("mark the settings proven", j.markProven)},
 		)
 	case rolling.Park:
-		return append([]rolling.Step{j.step("mark failed", j.marker(stateFailed))}, j.leave()...)
+		return slices.Concat([]rolling.Step{j.step("mark failed", j.marker(stateFailed))}, j.Gates.Enter(j.gated(j.facts), gate.Doomed), j.leave())
 	default:
 		return j.takeDown()
 	}
@@ -289,15 +298,19 @@ func (j *job) takeDown() []rolling.Step {
 	if p.server != nil && !served {
 		provenZone = ""
 	}
+	gated, stance := j.gated(func() command.Facts { return facts }), j.stance(j.member.State, served)
 	return slices.Concat(
+		when(alive && !p.double, j.Gates.Enter(gated, stance)...),
 		when(j.member.State == rolling.Ready && j.member.Health == rolling.Unknown && len(j.Hooks) > 0, j.step("probe", j.learnHealth)),
 		when(alive && state == stateReady, j.step("unmark", j.marker(stateLeaving))),
 		when(j.member.State != rolling.Deleting && !p.double, j.hooks(hook.BeforeStop, remembered, !alive || !served || state == stateUpdating)...),
 		j.leave(),
 		when(j.StopBeforeDestroy && alive, j.step("stop the server", j.stopServer)),
 		when(p.server != nil, j.step("delete the server", j.deleteServer)),
-		// The ports go last. Until then they are the record that this hook is due.
+		// The ports go last. Until then they are the record that these steps are due.
+		when(!p.double, j.Gates.Dismiss(gated, stance)...),
 		when(!p.double, j.hooks(hook.AfterDelete, remembered, !served && facts.ID == "" || state == stateStarting)...),
+		onlyIf(j.slotIsSettled, j.Gates.Leave(gated)...),
 		[]rolling.Step{j.step("release its addresses", func(ctx context.Context) error { return j.releaseAddresses(ctx, provenZone) })},
 	)
 }

@@ -42,6 +42,7 @@ const (
 	keyVolume   = Prefix + "volume"
 	keyScript   = Prefix + "script"
 	keyHostKey  = Prefix + "host_key"
+	keyHeld     = Prefix + "held"
 
 	stateStarting = "starting"
 	stateReady    = "ready"

@@ -42,6 +42,8 @@ type Observed struct {
 	Damaged bool `json:"damaged,omitempty"`
 	// Unlisted is set when it has lost a tag that it is listed by.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Held is set when it may have a lock or a cordon.
+	Held bool `json:"held,omitempty"`
 
 	Trigger  string            `json:"trigger,omitempty"`
 	Proven   string            `json:"proven,omitempty"`
@@ -111,7 +113,7 @@ func (p parts) observeServer(o *Observed) {
 	// Nova and Neutron must agree, as either can briefly be wrong alone.
 	o.Damaged = len(p.ports) < ports && s.fixedAddresses() < ports || s.Metadata[keyFloating] != "" && o.FloatingIP == ""
 	o.Adopted, o.Supplied = s.Metadata[keyAdopted] != "", s.Metadata[keyFloating] == supplied
-	o.Scripted = s.Metadata[keyScript] != ""
+	o.Scripted, o.Held = s.Metadata[keyScript] != "", s.Metadata[keyHeld] != ""
 	o.Lasting = p.accessPort() != nil && p.accessPort().Mark.stable && !o.Adopted
 	for _, port := range p.ports {
 		if o.Adopted && port.Mark.stable && o.Bequest[port.NetworkID] == "" {
@@ -202,6 +204,6 @@ func (o Observed) hasLabels(settings Settings) bool {
 // Untidy reports whether there is clean-up to do beyond the members' own.
 func (s Snapshot) Untidy(settings Settings) bool {
 	return s.Loose > 0 || slices.ContainsFunc(s.Members, func(o Observed) bool {
-		return slices.ContainsFunc(o.Pools, func(has Pool) bool { return !slices.ContainsFunc(settings.Pools, has.SameAs) })
+		return o.Held && o.State == rolling.Ready || slices.ContainsFunc(o.Pools, func(has Pool) bool { return !slices.ContainsFunc(settings.Pools, has.SameAs) })
 	})
 }

@@ -43,7 +43,7 @@ func (j *job) probeItself(ctx context.Context) (rolling.Reading, error) {
 	if reading, err := j.probeUnits(ctx); err != nil || reading.Health != rolling.Up {
 		return reading, err
 	}
-	return j.template.Check.Probe(ctx, j.target()), nil
+	return j.Gates.Probe(ctx, j.gated(j.facts), j.template.Check.Probe(ctx, j.target()), j.proving), nil
 }
 
 func (j *job) probeWithPools(ctx context.Context) (rolling.Reading, error) {

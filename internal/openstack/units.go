@@ -85,10 +85,10 @@ func (j *job) update(from rolling.Member, undo bool) []rolling.Step {
 	}
 	const tries = 3
 	return slices.Concat(
-		[]rolling.Step{
-			j.step("log in", func(ctx context.Context) error { return j.greet(ctx, scopes, false) }), j.stage(move),
-			j.step("unmark", j.markUpdating), j.step("record the units", move.Begin),
-		},
+		[]rolling.Step{j.step("log in", func(ctx context.Context) error { return j.greet(ctx, scopes, false) }), j.stage(move)},
+		// An undo of a failed update finds the member inside the gates.
+		when(!undo || from.State == rolling.Ready, j.Gates.Enter(j.gated(j.facts), j.stance(from.State, true))...),
+		[]rolling.Step{j.step("unmark", j.markUpdating), j.step("record the units", move.Begin)},
 		when(disrupts || !handsOver, beforeStop...),
 		when(disrupts, onlyIf(drains, j.leave()...)...),
 		[]rolling.Step{j.activate(move)},
@@ -103,9 +103,12 @@ func (j *job) update(from rolling.Member, undo bool) []rolling.Step {
 }
 
 func (j *job) commit(move *systemd.Move, hasUnits bool) []rolling.Step {
+	gated := j.gated(j.facts)
 	return slices.Concat(
+		j.Gates.Rejoin(gated),
 		j.hooks(hook.AfterHealthy, j.target, false),
 		when(hasUnits, j.step("mark the units ready", move.Commit)),
+		when(!j.Creating, j.Gates.Leave(gated)...),
 		[]rolling.Step{j.step("mark ready", j.markReady)},
 	)
 }

@@ -3,8 +3,10 @@ package provider
 import (
 	"maps"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -39,6 +41,8 @@ func paceArguments() attributes {
 		"pause":    textArg("How long to wait after the canary, and between lockstep batches. Default: `\"0s\"`."),
 		"update_limit": textArg("Hold the rollout, with an empty plan, once this many members have the new revision: a count, or a percentage, rounded up. " +
 			"Raise it to promote. Default: `\"100%\"`."),
+		"when_closed": textArg("What to do once the remaining work needs a `window` and none is open: `\"fail\"`, `\"wait\"` for the next, " +
+			"or `\"defer\"`, which warns, succeeds and leaves the work pending. Default: `\"fail\"`."),
 		"max_failures": numberArg("How many failed attempts are retried before the rollout stops. Default: `0`."),
 		"on_failure": textArg("`\"halt\"` undoes the failed member and keeps the good new ones. " +
 			"`\"rollback\"` returns every member to the last good revision. Default: `\"halt\"`."),
@@ -64,6 +68,24 @@ func readHostRollout(v value, size int) rolling.Policy {
 		policy.MaxUnavailable = max(1, unavailable.RoundedDown(size))
 	}
 	return policy
+}
+
+// readHostPolicy reads a resource's health, rollout and window blocks. The policy
+// depends on the number of hosts, which may not be known yet.
+func readHostPolicy(root value) (health.Check, func(size int) rolling.Policy) {
+	var shared rolling.Policy
+	check := readHealth(root.get("health"), &shared)
+	readWindows(root, &shared)
+	rollout := root.get("rollout")
+	readHostRollout(rollout, 0)
+	checkPause(rollout)
+	rollout.diags = &diag.Diagnostics{}
+	return check, func(size int) rolling.Policy {
+		policy := readHostRollout(rollout, size)
+		policy.Interval, policy.MinHealthy, policy.Timeout = shared.Interval, shared.MinHealthy, shared.Timeout
+		policy.Windows, policy.WhenClosed = shared.Windows, shared.WhenClosed
+		return policy
+	}
 }
 
 func checkPause(v value) {

@@ -34,6 +34,7 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		planned["id"] = fieldsOf(req.State.Raw)["id"]
 	}
 	r.connection.checkBastion(change.Spec.Check, config.get("health"))
+	r.connection.checkKubernetes(config)
 	if diags.HasError() {
 		return
 	}
@@ -41,6 +42,9 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	preview := change.Preview()
 	planned["revision"], planned["pending"] = textValue(preview.Revision), numberValue(preview.Held)
 	planned["members"], planned["rollout_summary"] = plannedMembersValue(preview.Members), textValue(preview.Summary)
+	if mayDefer(config) && (preview.Work || uncertainty(config) != certain) {
+		planned["pending"] = unknown(tftypes.Number)
+	}
 	switch uncertainty(config) {
 	case whoGoes:
 		planned["revision"], planned["pending"], planned["members"] = unknown(tftypes.String), unknown(tftypes.Number), unknownMembers(config, change)
@@ -68,7 +72,7 @@ const (
 // uncertainty leaves members known wherever it can: an unknown member makes
 // Terraform replace the resources that are built from it.
 func uncertainty(config value) doubt {
-	harmless := []string{"user_data_wo", "hook", "timeouts", "deletion_protection", "openstack", "health", "unit"}
+	harmless := []string{"user_data_wo", "hook", "timeouts", "deletion_protection", "openstack", "health", "unit", "window", "fleet_lock", "kubernetes"}
 	for name := range fieldsOf(config.raw) {
 		if !slices.Contains(harmless, name) && !config.get(name).known() {
 			return whoGoes
@@ -78,7 +82,7 @@ func uncertainty(config value) doubt {
 		return whoGoes
 	}
 	block := config.get("openstack")
-	if !block.present() || !config.get("health").get("repair").known() || !block.get("load_balancer").raw.IsKnown() {
+	if !block.present() || !config.get("kubernetes").raw.IsKnown() || !config.get("health").get("repair").known() || !block.get("load_balancer").raw.IsKnown() {
 		return whoGoes
 	}
 	inPlace := []string{"tags", "metadata", "security_groups", "load_balancer", "stop_before_destroy"}

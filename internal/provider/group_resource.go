@@ -39,7 +39,7 @@ func (r *groupResource) operate(ctx context.Context, op *group.Operation, root v
 		if err != nil {
 			return &report.Error{Summary: cannotConnect, Detail: err.Error()}
 		}
-		op.Reach = group.Reach{Cloud: cloud, SSH: r.connection.ssh}
+		op.Reach = group.Reach{Cloud: cloud, SSH: r.connection.ssh, Kubernetes: r.connection.cluster}
 		return method(ctx)
 	}, diags)
 }
@@ -48,6 +48,7 @@ func (r *groupResource) operate(ctx context.Context, op *group.Operation, root v
 func appliedState(plan tftypes.Value, op *group.Operation, summary string) tftypes.Value {
 	return settle(plan, with(plan, fields{
 		"id": textValue(op.ID), "rollout_summary": textValue(summary), "members": membersValue(op.Record.Members(op.Spec)),
+		"pending": numberValue(group.Change{Prior: op.Spec, Spec: op.Spec, Record: op.Record}.Preview().Pending),
 	}))
 }
 

@@ -37,7 +37,7 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 			"revision":        computedText("A hash of what a member is: everything whose change rolls the group. With `unit` blocks, a `+` and a hash of those follow."),
 			"rollout_summary": computedText("One line on what the planned apply will do, or the last one did."),
 			"pending": schema.Int64Attribute{
-				Computed: true, MarkdownDescription: "How many slots are not yet as configured. After an apply that succeeded, these are the ones that `update_limit` holds.",
+				Computed: true, MarkdownDescription: "How many slots are not yet as configured. After an apply that succeeded, these are the ones that `update_limit` holds or that were deferred.",
 			},
 			"members": schema.MapNestedAttribute{
 				Computed: true, NestedObject: schema.NestedAttributeObject{Attributes: member},
@@ -45,14 +45,14 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 					"Resources that use it are updated only after the whole rollout.",
 			},
 		},
-		Blocks: blocks{
+		Blocks: withGates(blocks{
 			"openstack": openstackBlock(),
 			"unit":      groupUnitBlock(),
 			"rollout":   groupRolloutBlock(),
 			"health":    groupHealthBlock(),
 			"hook":      hookBlock(anyMoment),
 			"timeouts":  timeoutsBlock(ctx, true),
-		},
+		}, ownServers),
 	}
 }
 

@@ -11,8 +11,11 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/kube"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
@@ -32,7 +35,7 @@ func (p *rollingProvider) Metadata(_ context.Context, _ provider.MetadataRequest
 func (p *rollingProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Replaces servers and updates systemd units a few at a time, and proves each healthy before it touches the next.",
-		Blocks:              map[string]schema.Block{"openstack": openstackProviderBlock(), "ssh": sshProviderBlock()},
+		Blocks:              map[string]schema.Block{"openstack": openstackProviderBlock(), "ssh": sshProviderBlock(), "kubernetes": kubernetesProviderBlock()},
 	}
 }
 
@@ -40,11 +43,14 @@ func (p *rollingProvider) Configure(ctx context.Context, req provider.ConfigureR
 	c := &connection{userAgent: "terraform-provider-rolling/" + p.version, known: req.Config.Raw.IsFullyKnown()}
 	if c.known {
 		var model struct {
-			OpenStack *openstackProviderModel `tfsdk:"openstack"`
-			SSH       *sshProviderModel       `tfsdk:"ssh"`
+			OpenStack  *openstackProviderModel `tfsdk:"openstack"`
+			SSH        *sshProviderModel       `tfsdk:"ssh"`
+			Kubernetes types.Object            `tfsdk:"kubernetes"`
 		}
 		resp.Diagnostics.Append(req.Config.Get(ctx, &model)...)
 		c.config, c.ssh = model.OpenStack.config(), remote.NewPool(model.SSH.config())
+		cluster := readKubernetes(rootValue(req.Config.Raw, &resp.Diagnostics).get("kubernetes"))
+		c.kubernetes = sync.OnceValues(func() (*kube.Cluster, error) { return kube.Connect(cluster) })
 	}
 	resp.ResourceData, resp.DataSourceData = c, c
 }
@@ -63,11 +69,12 @@ func (p *rollingProvider) DataSources(context.Context) []func() datasource.DataS
 
 // connection logs in when first needed, as a plan may not know the credentials yet.
 type connection struct {
-	userAgent string
-	known     bool
-	config    auth.Config
-	ssh       *remote.Pool
-	units     ledger
+	userAgent  string
+	known      bool
+	config     auth.Config
+	ssh        *remote.Pool
+	kubernetes func() (*kube.Cluster, error)
+	units      ledger
 
 	mu      sync.Mutex
 	session *openstack.Cloud
@@ -80,6 +87,21 @@ var errUnknownProvider = errors.New("the provider block depends on values that a
 func (c *connection) checkBastion(check health.Check, block value) {
 	if c.ready() && check.NeedsBastion() && !c.ssh.HasBastion() {
 		block.errorQuietly("via_bastion needs a bastion block in the provider's ssh block. Add one, or remove via_bastion.")
+	}
+}
+
+func (c *connection) cluster() (gate.Cluster, error) {
+	if !c.ready() {
+		return nil, errUnknownProvider
+	}
+	return c.kubernetes()
+}
+
+// checkKubernetes finds at plan time that a resource's kubernetes block has no cluster. It makes no request.
+func (c *connection) checkKubernetes(root value) {
+	if block := root.get("kubernetes"); c.ready() && block.present() {
+		_, err := c.cluster()
+		block.failQuietly(err)
 	}
 }
 

@@ -14,7 +14,9 @@ func readRelease(v value) release.Spec {
 	const most = 100
 	rollout, workloads := v.get("rollout"), v.get("workload")
 	policy := readHostRollout(rollout, 0)
+	readWindows(v, &policy)
 	spec := release.Spec{
+		Gates:          readGates(v, lastingHosts),
 		SkipMismatches: v.get("on_mismatch").choice("fail", "fail", "skip") == "skip", Rollback: policy.Rollback, Hooks: readHooks(v.get("hook")),
 		Cause: systemd.Cause{Message: readCause(v.get("cause").get("message")), User: readCause(v.get("cause").get("user"))},
 	}
@@ -41,6 +43,7 @@ func readRelease(v value) release.Spec {
 	taken := map[string]bool{}
 	for _, block := range workloads.items() {
 		w, service := readWorkload(block, rollout)
+		w.Policy.Windows, w.Policy.WhenClosed = policy.Windows, policy.WhenClosed
 		if taken[service] && service != "" {
 			block.get("name").errorf("An earlier workload block is for %s too. Put their hosts and containers in one block.", service)
 		}

@@ -34,6 +34,7 @@ func (r *releaseResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	for i, w := range change.Spec.Workloads {
 		r.connection.checkBastion(w.Check, blocks[i].get("health"))
 	}
+	r.connection.checkKubernetes(config)
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
 	if diags.HasError() || len(blocks) == 0 || slices.ContainsFunc(blocks, func(block value) bool { return !block.get("name").known() }) {
 		return
@@ -53,6 +54,9 @@ func (r *releaseResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		if !later[name] {
 			results[name] = resultValue(result)
 		}
+		if !later[name] && result.Status == release.Updated && mayDefer(config) {
+			results[name] = with(results[name], fields{"status": unknown(tftypes.String), "reason": unknown(tftypes.String)})
+		}
 	}
 	if len(preview.Results) == len(blocks) && !preview.Work && change.Applied && onlyComputedDiffer(req.Plan.Raw, req.State.Raw, planned) {
 		resp.Plan.Raw = req.State.Raw
@@ -60,7 +64,9 @@ func (r *releaseResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	}
 	planned["results"] = tftypes.NewValue(resultsType, results)
 	if len(later) == 0 {
-		planned["pending"] = numberValue(preview.Held)
+		if !preview.Work || !mayDefer(config) {
+			planned["pending"] = numberValue(preview.Held)
+		}
 		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)
 	} else {
 		diags.AddWarning("Part of the release has no dry run", strings.Join(slices.Sorted(maps.Keys(later)), ", ")+

@@ -35,7 +35,7 @@ func (r *releaseResource) apply(ctx context.Context, op *release.Operation, plan
 	if diags.HasError() {
 		return tftypes.Value{}, false
 	}
-	op.SSH, op.Planned = r.connection.ssh, knownResults(plan.get("results"))
+	op.SSH, op.Kubernetes, op.Planned = r.connection.ssh, r.connection.cluster, knownResults(plan.get("results"))
 	if !(operation{verb: verb, noun: "release", name: "release", id: op.ID, root: plan, log: &op.Log}).run(ctx, op.Apply, diags) {
 		return tftypes.Value{}, false
 	}

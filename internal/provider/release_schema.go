@@ -18,10 +18,10 @@ func (r *releaseResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 
 			"id":              computedText("The mark on the release's records on the hosts."),
 			"rollout_summary": computedText("What the planned apply will do, or the last one did."),
-			"pending":         schema.Int64Attribute{Computed: true, MarkdownDescription: "How many hosts `update_limit` holds, counted once for each workload."},
+			"pending":         schema.Int64Attribute{Computed: true, MarkdownDescription: "How many hosts `update_limit` holds or were deferred, counted once for each workload."},
 			"results":         resultsAttribute(),
 		},
-		Blocks: blocks{
+		Blocks: withGates(blocks{
 			"workload": workloadBlock(),
 			"cause": singleBlock("Why the release is made. It goes into each changed host's record and journal, and into the events. A change touches no host.", attributes{
 				"message": textArg("Up to 1,000 characters."),
@@ -30,7 +30,7 @@ func (r *releaseResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 			"rollout":  releaseRolloutBlock(),
 			"hook":     hookBlock("`\"after_healthy\"` or `\"before_stop\"`."),
 			"timeouts": timeoutsBlock(ctx, false),
-		},
+		}, lastingHosts),
 	}
 }
 

@@ -50,7 +50,7 @@ func resultsValue(results map[string]release.Result) tftypes.Value {
 func knownResults(v value) map[string]release.Result {
 	results := map[string]release.Result{}
 	for name, entry := range v.entries() {
-		if !entry.known() {
+		if !entry.get("containers").known() {
 			continue
 		}
 		result := release.Result{Status: entry.get("status").text(), Reason: entry.get("reason").text(), Containers: map[string]release.Move{}}

@@ -10,7 +10,6 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
 	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
@@ -24,23 +23,17 @@ func readUnitSpec(v value, local sources) unit.Spec {
 		Unit: u, Hosts: readHosts(v.get("hosts"), true), Selector: readSelector(v.get("openstack_hosts")),
 		Matches: []unitfile.Match{fleet, readMatch(v.get("match"))}, MemberTriggers: v.get("member_triggers").texts(),
 		Hooks: readHooks(v.get("hook")), Repair: v.get("health").get("repair").flag(false),
+		Gates:           readGates(v, changingHosts),
 		SkipUnreachable: v.get("unreachable").choice("fail", "fail", "skip") == "skip",
 	}
-	var timings rolling.Policy
-	spec.Check = readHealth(v.get("health"), &timings)
-	rollout := v.get("rollout")
-	readHostRollout(rollout, 0)
-	checkPause(rollout)
-	rollout.diags = &diag.Diagnostics{}
-	spec.Policy = func(size int) rolling.Policy {
-		policy := readHostRollout(rollout, size)
-		policy.Interval, policy.MinHealthy, policy.Timeout = timings.Interval, timings.MinHealthy, timings.Timeout
-		return policy
-	}
+	spec.Check, spec.Policy = readHostPolicy(v)
 	checkTimeouts(v.get("timeouts"))
 
 	if budget := v.get("rollout").get("max_unavailable"); spec.Policy(0).MaxUnavailable == 0 && u.Handling.OnChange == systemd.Restart && v.get("on_change").known() {
 		budget.errorf(`A restart takes a host out of service, so with 0 no host could ever be updated. Use 1 or more, or on_change = "overlap" or "reload".`)
+	}
+	if spec.Policy(0).MaxUnavailable == 0 && v.get("kubernetes").present() {
+		v.get("rollout").get("max_unavailable").errorf("A drain takes a host out of service, so with 0 no host could ever be updated. Use 1 or more, or remove the kubernetes block.")
 	}
 	if health := v.get("health"); spec.Repair && health.known() && !spec.Check.Probes() {
 		health.get("repair").errorf("There is nothing to probe. Add http, tcp or command, or remove this. Stopped and edited units are repaired without it.")

@@ -35,6 +35,7 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		planned["id"] = fieldsOf(req.State.Raw)["id"]
 	}
 	r.connection.checkBastion(change.Spec.Check, config.get("health"))
+	r.connection.checkKubernetes(config)
 	if diags.HasError() {
 		return
 	}
@@ -55,7 +56,7 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 			notices, err := change.Review(preview)
 			addNotices(diags, notices)
 			addError(diags, "Cannot plan the unit", err)
-			if !change.Spec.SkipUnreachable || !preview.Work {
+			if !change.Spec.SkipUnreachable && !mayDefer(config) || !preview.Work {
 				planned["pending"] = numberValue(preview.Held)
 			}
 			planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)

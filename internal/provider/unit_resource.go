@@ -29,7 +29,7 @@ func (r *unitResource) Configure(_ context.Context, req resource.ConfigureReques
 }
 
 func (r *unitResource) reach() unit.Reach {
-	return unit.Reach{SSH: r.connection.ssh, Cloud: r.connection.cloud}
+	return unit.Reach{SSH: r.connection.ssh, Cloud: r.connection.cloud, Kubernetes: r.connection.cluster}
 }
 
 func (r *unitResource) operate(ctx context.Context, op *unit.Operation, root value, verb string, method func(context.Context) error, diags *diag.Diagnostics) bool {

@@ -29,7 +29,7 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 		"revision":        computedText("A hash of the unit, its drop-ins, its files and its triggers."),
 		"rollout_summary": computedText("One line on what the planned apply will do, or the last one did."),
 		"pending": schema.Int64Attribute{
-			Computed: true, MarkdownDescription: "How many hosts are not yet as configured. After an apply that succeeded, these are the ones that `update_limit` holds or that were skipped.",
+			Computed: true, MarkdownDescription: "How many hosts are not yet as configured. After an apply that succeeded, these are the ones that `update_limit` holds or that were skipped or deferred.",
 		},
 		"members": schema.MapNestedAttribute{
 			Computed: true, NestedObject: schema.NestedAttributeObject{Attributes: member},
@@ -40,7 +40,7 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A systemd unit on a set of hosts, changed over SSH a few hosts at a time, each proven healthy before the next is touched.",
 		Attributes:          arguments,
-		Blocks: blocks{
+		Blocks: withGates(blocks{
 			"openstack_hosts": singleBlock("The hosts, as the servers that have some tags. They are listed at every refresh, and their metadata serves `match`.", attributes{
 				"tags":        setArg("The tags that a server must all have. Required."),
 				"network":     textArg("The name of the network whose address to use. Default: the first by name."),
@@ -51,7 +51,7 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"health":   hostHealthBlock(),
 			"hook":     hookBlock(anyMoment),
 			"timeouts": timeoutsBlock(ctx, true),
-		},
+		}, changingHosts),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -21,13 +22,16 @@ import (
 type Operation struct {
 	Change
 	SSH *remote.Pool
-	ID  string
-	// Planned holds the results that the plan knew.
+	// Kubernetes is asked only for a release with that gate.
+	Kubernetes func() (gate.Cluster, error)
+	ID         string
+	// Planned holds the results that the plan knew. One with no status has only its containers known.
 	Planned map[string]Result
 	Preview Preview
 	report.Log
 
 	session *session
+	gates   *gate.Keeper
 }
 
 // Apply checks every precondition and pulls every image, and only then rolls the workloads in order.
@@ -56,6 +60,10 @@ func (o *Operation) Apply(ctx context.Context) error {
 	if o.Preview = preview; !preview.Work {
 		return o.settle(ctx)
 	}
+	if err := o.openGates(ctx); err != nil {
+		return err
+	}
+	defer o.gates.Close()
 	o.Emit(rolling.RunStarted, preview.Summary)
 	next, err := o.release(ctx)
 	return o.Conclude(err, "release", o.census(), next)
@@ -80,7 +88,13 @@ func (o *Operation) enter(ctx context.Context, hosts map[*systemd.Host]string) e
 
 // departures names the workloads whose results are not those of the plan.
 func (o *Operation) departures(p Preview) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(o.Planned)), func(name string) bool { return reflect.DeepEqual(o.Planned[name], p.Results[name]) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(o.Planned)), func(name string) bool {
+		planned, found := o.Planned[name], p.Results[name]
+		if planned.Status == "" && found.Status == Updated {
+			planned.Status, planned.Reason = found.Status, found.Reason
+		}
+		return reflect.DeepEqual(planned, found)
+	})
 }
 
 // release returns the operator's next step with its error.
@@ -104,6 +118,9 @@ func (o *Operation) release(ctx context.Context) (string, error) {
 		if err == nil {
 			continue
 		}
+		if closed, ok := errors.AsType[*rolling.Closed](err); ok {
+			return o.postpone(ctx, legs[i:], closed, err)
+		}
 		first, _, _ := strings.Cut(err.Error(), "\n")
 		o.markFailed(legs, i, first, legs[i:])
 		if !o.Spec.Rollback || ctx.Err() != nil {
@@ -113,6 +130,25 @@ func (o *Operation) release(ctx context.Context) (string, error) {
 	}
 	err := o.settle(ctx)
 	return "Every workload has been released. Apply again to record that.", err
+}
+
+// postpone leaves the rest for a window. Nothing has failed, so nothing is rolled back.
+func (o *Operation) postpone(ctx context.Context, rest []leg, closed *rolling.Closed, err error) (string, error) {
+	for _, l := range rest {
+		left := 0
+		for _, at := range o.session.of(l.Name) {
+			if r := at.reading(); l.scope.Goals[at.key].Aim == rolling.Fill && !at.moved || !r.Record.Ready {
+				left++
+			}
+		}
+		if o.Preview.Held += left; left > 0 {
+			o.setResult(l.Name, Skipped, fmt.Sprintf("%d of %d hosts wait, as %v", left, len(l.Hosts), closed))
+		}
+	}
+	if !o.Defers(rest[0].Policy, err) {
+		return report.Onward(err), err
+	}
+	return "Apply again in a window.", o.settle(ctx)
 }
 
 // markFailed records that a leg has failed, and that some others were not released.
@@ -170,7 +206,7 @@ func (o *Operation) rollBack(ctx context.Context, cause error) (string, error) {
 		}
 		policy, want := l.Policy, l.want
 		policy.Rollback, policy.Canary, policy.Pause, policy.Lockstep, policy.MaxFailures = false, 0, 0, false, 0
-		want.Revision = origin
+		want.Revision, policy.Windows = origin, nil
 		runner := rolling.Runner{Driver: o.newDriver(ctx, l.Workload, true), Want: want, Scope: rolling.Scope{Goals: goals}, Policy: policy, Events: o.Events}
 		if err := runner.Run(ctx); err != nil {
 			o.setResult(l.Name, Failed, "it could not be rolled back")

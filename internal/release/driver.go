@@ -77,10 +77,13 @@ func (d *driver) target(at *site) command.Target {
 
 func (d *driver) probe(ctx context.Context, at *site, watch func(context.Context) (rolling.Reading, error), checked bool) (rolling.Reading, error) {
 	reading, err := watch(ctx)
-	if err != nil || reading.Health != rolling.Up || !checked {
+	if err != nil || reading.Health != rolling.Up {
 		return reading, err
 	}
-	return d.workload.Check.Probe(ctx, d.target(at)), nil
+	if checked {
+		reading = d.workload.Check.Probe(ctx, d.target(at))
+	}
+	return d.op.gates.Probe(ctx, d.op.gated(at), reading, true), nil
 }
 
 func (d *driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
@@ -135,6 +138,9 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 		if !record.Ready && j.at.untouched {
 			return append([]rolling.Step{j.await()}, j.commit()...)
 		}
+		if a.From.State == rolling.Ready {
+			return append(j.enter(), j.move()...)
+		}
 		return j.move()
 	case d.returning:
 		j.to, j.verb = *j.at.origin, "rolling back"
@@ -142,8 +148,14 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 		targets := j.at.reading().wanted(d.workload.targets(), d.op.Owner)
 		j.to, j.verb = systemd.Baseline{Images: targets, DropIn: j.at.unit.DropIn(targets), Checked: true}, "releasing"
 	}
+	// The gates may take hours, and whoever holds them meanwhile may change the host.
+	confirm := j.step("check the precondition", j.confirm)
+	if gates := j.enter(); len(gates) > 0 {
+		confirm.Yield, confirm.Retract = gates[len(gates)-1].Yield, gates[len(gates)-1].Retract
+	}
 	return slices.Concat(
-		[]rolling.Step{j.step("check the precondition", j.confirm), j.step("unmark", j.begin)},
+		j.enter(),
+		[]rolling.Step{confirm, j.step("unmark", j.begin)},
 		j.hooks(hook.BeforeStop, a.From.State != rolling.Ready || a.From.Health == rolling.Down),
 		j.move(),
 	)
@@ -229,7 +241,9 @@ func (j *job) await() rolling.Step {
 func (j *job) commit() []rolling.Step {
 	return slices.Concat(
 		[]rolling.Step{j.step("check the running images", j.verify)},
+		j.op.gates.Rejoin(j.op.gated(j.at)),
 		j.hooks(hook.AfterHealthy, false),
+		j.op.gates.Leave(j.op.gated(j.at)),
 		[]rolling.Step{j.step("mark ready", j.markReady)},
 	)
 }

@@ -119,15 +119,16 @@ func (c Change) preview(readings map[string]map[string]reading) Preview {
 }
 
 func (c Change) summarize(p *Preview, summaries []string, readings map[string]map[string]reading) {
-	unfinished := 0
+	unfinished, held := 0, false
 	for _, l := range p.legs {
 		for key, r := range readings[l.Name] {
+			held = held || r.Record.Held.Taken()
 			if r.unfinished(c.Owner) && l.scope.Goals[key].Aim == 0 {
 				unfinished++
 			}
 		}
 	}
-	p.Work = len(summaries) > 0 || unfinished > 0 && p.Held == 0
+	p.Work = len(summaries) > 0 || held || unfinished > 0 && p.Held == 0
 	switch {
 	case !p.Work:
 		p.Summary = "no host changes"

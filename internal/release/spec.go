@@ -14,6 +14,7 @@ import (
 
 	"github.com/distribution/reference"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -28,6 +29,7 @@ type Spec struct {
 	Rollback       bool
 	Cause          systemd.Cause
 	Hooks          []hook.Hook
+	Gates          gate.Config
 }
 
 // Workload is one unit of a release.

@@ -96,6 +96,8 @@ func (l *Log) Conclude(err error, fleet, census, next string) error {
 		summary = "The rollout timed out"
 	case errors.Is(err, context.Canceled):
 		summary = "The rollout was interrupted"
+	case closed(err):
+		summary = "The rollout needs a maintenance window"
 	}
 	paragraphs := append(causes(err), "The "+fleet+" now has "+census+".", next)
 	return &Error{Summary: summary, Detail: progress.Printable(strings.Join(paragraphs, "\n\n"))}
@@ -103,10 +105,28 @@ func (l *Log) Conclude(err error, fleet, census, next string) error {
 
 // Onward is the way to go on after an update that failed.
 func Onward(err error) string {
+	if closed(err) {
+		return `Apply again then. To have an apply wait for the window, or succeed and leave the work pending, set when_closed = "wait" or "defer" in the rollout block.`
+	}
 	if errors.Is(err, context.Canceled) || errors.Is(err, ErrTimeout) {
 		return "Apply again to finish, or revert the configuration and apply to go back."
 	}
 	return "Fix the cause and apply again, or revert the configuration and apply to go back."
+}
+
+func closed(err error) bool {
+	_, ok := errors.AsType[*rolling.Closed](err)
+	return ok
+}
+
+// Defers reports whether a closed window ended the run, and the policy takes that for success. It then warns.
+func (l *Log) Defers(policy rolling.Policy, err error) bool {
+	closed, deferred := policy.Deferred(err)
+	if deferred {
+		l.Emit(rolling.Warning, "deferring the rest: "+closed.Error())
+		l.Warn("Work is deferred to a maintenance window", "Some members are left as they are, as "+closed.Error()+". They stay pending; apply again then.")
+	}
+	return deferred
 }
 
 // Tainted is the way to go on after a first create that failed and was saved.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -145,6 +146,8 @@ type Status struct {
 	Creating bool `json:"creating,omitempty"`
 	// Released holds what a rolling_release has set, as NAME=VALUE with spaces between.
 	Released string `json:"released,omitempty"`
+	// Held is set while the host may have a lock or a cordon.
+	Held gate.Hold `json:"held,omitzero"`
 }
 
 // Managed reports whether the owner has a record on the host.
@@ -161,7 +164,7 @@ func (d *Deployment) Recall() Status {
 	}
 	status := Status{
 		State: rolling.Unproven, Name: r.Current.Name, Revision: r.Current.Revision, ReadyAt: r.ReadyAt, Trigger: r.Trigger,
-		Disabled: r.Current.Disabled, Dormant: r.Current.Dormant, Creating: r.Creating,
+		Disabled: r.Current.Disabled, Dormant: r.Current.Dormant, Creating: r.Creating, Held: r.Held,
 	}
 	if r.Phase == phaseReady {
 		status.State = rolling.Ready
@@ -293,6 +296,19 @@ func (d *Deployment) EndCreate(ctx context.Context) error {
 	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
 		if r != nil && r.Creating {
 			r.Creating = false
+			s.add("save %s", r.encode())
+		}
+		return r, nil
+	})
+	return err
+}
+
+// SetHeld stores the hold, or removes it. A unit with no record gets none: only a
+// first create meets one, and the next create arrives at the same holder.
+func (d *Deployment) SetHeld(ctx context.Context, hold gate.Hold) error {
+	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
+		if r != nil && r.Held != hold {
+			r.Held = hold
 			s.add("save %s", r.encode())
 		}
 		return r, nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 )
@@ -37,6 +38,7 @@ type record struct {
 	Phase    phase     `json:"phase"`
 	ReadyAt  time.Time `json:"ready_at,omitzero"`
 	Trigger  string    `json:"trigger,omitempty"`
+	Held     gate.Hold `json:"held,omitzero"`
 
 	Current install `json:"current"`
 	// Previous is what last served, and Backup the directory with its files as they then were.

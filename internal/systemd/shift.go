@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
@@ -36,6 +37,8 @@ type Shift struct {
 	// and is set until the whole release has succeeded or been undone.
 	Served *Baseline `json:"served,omitempty"`
 	Origin *Baseline `json:"origin,omitempty"`
+	// Held is set while the host may have a lock or a cordon.
+	Held gate.Hold `json:"held,omitzero"`
 }
 
 // Cause is why a release was made, and by whom.

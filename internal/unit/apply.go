@@ -29,6 +29,8 @@ type Operation struct {
 
 	fleet    *fleet
 	creating bool
+	// deferred is set when work is left for a window.
+	deferred bool
 }
 
 // Create puts the unit on its hosts, and takes over what a killed create left.
@@ -84,7 +86,9 @@ func (o *Operation) Update(ctx context.Context) error {
 		preview = o.Preview()
 	}
 	if err = o.roll(ctx, preview); err == nil {
-		err = o.takeOff(ctx)
+		if !o.deferred {
+			err = o.takeOff(ctx)
+		}
 		o.endCreate(ctx)
 	}
 	return o.conclude(preview, err)
@@ -115,6 +119,10 @@ func (o *Operation) Destroy(ctx context.Context) error {
 	if unread := describeUnread(refusing); unread != "" {
 		return &report.Error{Summary: "Cannot take the unit off every host", Detail: unread +
 			"\n\nNothing was changed. Mend the login, or apply unreachable = \"skip\" to leave the unit on those hosts."}
+	}
+	o.fleet.destroying = true
+	if err := o.openGates(ctx, nil); err != nil {
+		o.Warn("Cordons or locks may be left", err.Error())
 	}
 	o.Emit(rolling.RunStarted, "destroying")
 	err = o.takeOff(ctx)
@@ -198,6 +206,9 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 			p.want.Slots = slices.DeleteFunc(p.want.Slots, func(key string) bool { return key == m.seen.Key })
 		}
 	}
+	if err := o.openGates(ctx, goals); err != nil {
+		return err
+	}
 	d := newDriver(o.fleet, o.Change, &o.Log, wanted)
 	if err := d.stageAll(ctx, wanted, goals); err != nil {
 		return err
@@ -208,6 +219,9 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 		for _, key := range failure.Suspects {
 			d.byKey[key].seen.Failing, d.byKey[key].seen.Suspect = "unhealthy after a failed apply", true
 		}
+	}
+	if o.deferred = o.Defers(p.policy, err); o.deferred {
+		return nil
 	}
 	return err
 }
@@ -251,7 +265,10 @@ func (o *Operation) takeOff(ctx context.Context) error {
 	}
 	runner := rolling.Runner{Driver: newDriver(o.fleet, o.Change, &o.Log, leaving), Scope: scope, Policy: o.Spec.Policy(0), Events: o.Events}
 	runner.Policy.Rollback, runner.Policy.KeepFailed = false, false
-	if err := runner.Run(ctx); err != nil {
+	if o.fleet.destroying {
+		runner.Policy.Windows = nil
+	}
+	if err := runner.Run(ctx); err != nil && !o.Defers(runner.Policy, err) {
 		return err
 	}
 	if len(lost) > 0 {
@@ -291,7 +308,7 @@ func (o *Operation) conclude(p Preview, err error) error {
 	}
 	if err == nil {
 		for i, host := range o.Record.Hosts {
-			if p.scope.Goals[host.Key].Aim == rolling.Fill && host.Unreachable == "" {
+			if p.scope.Goals[host.Key].Aim == rolling.Fill && host.Unreachable == "" && !o.deferred {
 				o.Record.Hosts[i].Failing, o.Record.Hosts[i].Suspect = "", false
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -105,11 +106,18 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 	case rolling.Update:
 		return j.update()
 	case rolling.Remove:
+		gated, stance := j.gated(j.machine, a.Member.Health), gate.Untouched
+		if d.destroying {
+			stance = gate.Doomed
+		}
 		return slices.Concat(
+			j.enter(a.Member),
 			[]rolling.Step{j.step("unmark", func(ctx context.Context) error { return j.unit.Begin(ctx, j.spec.Unit) })},
 			j.hooks(hook.BeforeStop, a.Member),
 			[]rolling.Step{j.step("stop the unit and remove its files", j.unit.Uninstall)},
+			j.gates.Dismiss(gated, stance),
 			j.hooks(hook.AfterDelete, a.Member),
+			j.gates.Leave(gated),
 			[]rolling.Step{j.step("remove the record", j.unit.Forget)},
 		)
 	default:
@@ -163,7 +171,7 @@ func (j job) install(revision string) []rolling.Step {
 		trigger = new(triggerMark(value))
 	}
 	handsOver := u.Handling.OnChange == systemd.Overlap && (from.State == rolling.Ready || from.State == rolling.Unproven)
-	return slices.Concat([]rolling.Step{stage, begin}, j.activate(install, j.hooks(hook.BeforeStop, from), handsOver), j.commit(trigger))
+	return slices.Concat([]rolling.Step{stage}, j.enter(from), []rolling.Step{begin}, j.activate(install, j.hooks(hook.BeforeStop, from), handsOver), j.commit(trigger))
 }
 
 func (j job) restore(serving bool) []rolling.Step {
@@ -174,6 +182,7 @@ func (j job) restore(serving bool) []rolling.Step {
 		return slices.Concat(j.activate(restore, nil, false), j.commit(nil))
 	}
 	return slices.Concat(
+		j.enter(j.action.From),
 		[]rolling.Step{j.step("unmark", j.unit.Unmark)},
 		j.activate(restore, j.hooks(hook.BeforeStop, j.action.From), mode == systemd.Overlap),
 		j.commit(nil),
@@ -205,9 +214,12 @@ func (j job) await(name string, hold bool, tries int) rolling.Step {
 }
 
 func (j job) commit(trigger *string) []rolling.Step {
-	return append(
+	gated := j.gated(j.machine, rolling.Up)
+	return slices.Concat(
+		j.gates.Rejoin(gated),
 		j.hooks(hook.AfterHealthy, j.action.Member),
-		j.step("mark ready", func(ctx context.Context) error { return j.unit.Commit(ctx, trigger) }),
+		j.gates.Leave(gated),
+		[]rolling.Step{j.step("mark ready", func(ctx context.Context) error { return j.unit.Commit(ctx, trigger) })},
 	)
 }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
@@ -38,6 +39,10 @@ type fleet struct {
 	spec     Spec
 	timeout  time.Duration
 	machines []*machine
+	// gates is nil except in an apply.
+	gates *gate.Keeper
+	// destroying lets no gate hold a host back.
+	destroying bool
 }
 
 // newFleet takes the wanted hosts, and the others that the record knows to have the unit.
@@ -165,7 +170,8 @@ func (m *machine) snapshot() Seen {
 func (m *machine) recall(before systemd.Status) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if now := m.unit.Recall(); now != before {
+	now := m.unit.Recall()
+	if before.Held, m.seen.Status.Held = now.Held, now.Held; now != before {
 		m.seen.Status, m.seen.Failing, m.seen.Suspect, m.watch = now, "", false, nil
 	}
 }
@@ -194,5 +200,5 @@ func (f *fleet) probe(ctx context.Context, m *machine, watch func(context.Contex
 		return reading, err
 	}
 	check, revision := checkOf(m, templates)
-	return check.Probe(ctx, f.target(m, revision)), nil
+	return f.gates.Probe(ctx, f.gated(m, rolling.Unknown), check.Probe(ctx, f.target(m, revision)), true), nil
 }

@@ -71,7 +71,9 @@ func (c Change) Preview() Preview {
 	if leaving > 0 {
 		p.Summary = strings.Replace(p.Summary, "no member changes", "no change on the other hosts", 1) + fmt.Sprintf("; take it off %d", leaving)
 	}
-	p.Work = len(p.scope.Goals)+leaving > 0 || slices.ContainsFunc(c.Record.Hosts, func(s Seen) bool { return s.Status.Creating && s.Unreachable == "" })
+	p.Work = len(p.scope.Goals)+leaving > 0 || slices.ContainsFunc(c.Record.Hosts, func(s Seen) bool {
+		return (s.Status.Creating || s.Status.Held.Taken()) && s.Unreachable == ""
+	})
 	return p
 }
 
@@ -91,7 +93,7 @@ func (c Change) method(m rolling.Member, _ string) rolling.Method {
 	if template, stored := c.Record.Templates[m.Revision]; stored {
 		from = template.Unit
 	}
-	if c.Spec.Unit.Seamless(from) {
+	if c.Spec.Unit.Seamless(from) && c.Spec.Gates.Kubernetes == nil {
 		return rolling.Seamless
 	}
 	return rolling.Disrupt

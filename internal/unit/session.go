@@ -149,6 +149,7 @@ func (o *Operation) release(ctx context.Context) {
 	if o.fleet == nil {
 		return
 	}
+	o.fleet.gates.Close()
 	ctx, cancel := report.CleanUp(ctx)
 	defer cancel()
 	_ = each(o.fleet.machines, func(m *machine) error {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"slices"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
@@ -33,6 +34,7 @@ type Spec struct {
 
 	Check health.Check
 	Hooks []hook.Hook
+	Gates gate.Config
 	// Policy gives the policy for a number of hosts, which percentages depend on.
 	Policy          func(size int) rolling.Policy
 	Repair          bool
@@ -90,6 +92,8 @@ type Reach struct {
 	SSH *remote.Pool
 	// Cloud is asked only for a unit with openstack_hosts.
 	Cloud func(context.Context) (*openstack.Cloud, error)
+	// Kubernetes is asked only for a resource with that gate.
+	Kubernetes func() (gate.Cluster, error)
 }
 
 // servers lists what the selector picks, by server id, as names can repeat.

@@ -1,0 +1,296 @@
+// Package gate holds the steps by which a member asks others before it is
+// disrupted, and reports back once it is healthy: a FleetLock slot, and the
+// drain of its Kubernetes node. Any driver can include them.
+//
+// A slot and a cordon outlive a killed run, and FleetLock cannot be asked who
+// holds it. So the member gets a [Hold] first, which a refresh finds.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Config is a resource's gates. Either may be nil.
+type Config struct {
+	Lock       *Lock
+	Kubernetes *Kubernetes
+}
+
+// Hold is the mark on a member that may hold a slot or a cordon. Its JSON form is stored.
+type Hold struct {
+	// ID is the holder's name, at the lock and on the node.
+	ID     string    `json:"id"`
+	Since  time.Time `json:"since"`
+	Lock   bool      `json:"lock,omitempty"`
+	Cordon bool      `json:"cordon,omitempty"`
+}
+
+// Taken reports whether there is a mark.
+func (h Hold) Taken() bool { return h.ID != "" }
+
+// Member is a member, as the gates need to know it.
+type Member struct {
+	rolling.Member
+	// Holder is the name under which it takes a new hold. A rerun must arrive at the same.
+	Holder string
+	// Machine is asked when it is needed, as a new member has no address yet.
+	Machine func() Machine
+	Held    func() Hold
+	// Mark stores a hold on the member, or with the zero Hold removes it.
+	Mark func(context.Context, Hold) error
+}
+
+func (m Member) holder() string {
+	if held := m.Held(); held.Taken() {
+		return held.ID
+	}
+	return m.Holder
+}
+
+// Keeper opens and closes the gates for one operation. A nil Keeper has none.
+type Keeper struct {
+	Config
+	cluster  Cluster
+	interval time.Duration
+	log      *report.Log
+
+	mu sync.Mutex
+	// holders are the members that are known to have a slot or a cordon, by holder.
+	holders map[string]holder
+	// releasedAt is when one of them last let go.
+	releasedAt time.Time
+	// matched is set once any member has been found among the nodes.
+	matched bool
+	// goneBoots holds the last boot ids of the nodes whose servers were deleted, by node name.
+	goneBoots map[string]string
+}
+
+type holder struct {
+	name string
+	Hold
+}
+
+// NewKeeper makes no request. Connect is called only for a Kubernetes gate.
+func NewKeeper(config Config, connect func() (Cluster, error), interval time.Duration, log *report.Log) (*Keeper, error) {
+	k := &Keeper{Config: config, interval: interval, log: log, holders: map[string]holder{}, goneBoots: map[string]string{}}
+	if config.Kubernetes == nil {
+		return k, nil
+	}
+	if connect == nil {
+		return nil, errors.New("there is no connection to Kubernetes")
+	}
+	var err error
+	if k.cluster, err = connect(); err != nil {
+		return nil, &report.Error{Summary: "Cannot connect to Kubernetes", Detail: err.Error()}
+	}
+	return k, nil
+}
+
+// Any reports whether there is a gate.
+func (k *Keeper) Any() bool { return k != nil && (k.Lock != nil || k.Kubernetes != nil) }
+
+// HostHolder names a host's holds for one kind of work, such as a unit.
+func (k *Keeper) HostHolder(what, label, machineID string) string {
+	if k != nil && k.Lock != nil && k.Lock.AsZincati {
+		if id, err := fleetlock.ZincatiID(machineID); err == nil {
+			return id
+		}
+	}
+	// A machine-id is meant to stay on its machine.
+	return "rolling:" + what + ":" + label + ":" + revision.Digest("holder/1", machineID, 8)
+}
+
+// Stance is how far a member is from being disrupted.
+type Stance int
+
+const (
+	// Untouched members are ready. Until they pass the gates, the action can be called off.
+	Untouched Stance = iota
+	// Begun members are in mid-change, and may still serve. They keep what they hold if a gate fails.
+	Begun
+	// Doomed members go whatever the gates say (P8). They take no lock, and a failed drain only warns.
+	Doomed
+)
+
+// Enter lists the steps before a member's first disruptive one.
+func (k *Keeper) Enter(m Member, stance Stance) []rolling.Step {
+	steps := []rolling.Step{{Yield: rolling.ToAny}}
+	if k.Any() && stance != Doomed {
+		steps = append(steps, rolling.Step{Name: "mark as held", Yield: rolling.ToAny, Do: func(ctx context.Context) error { return k.mark(ctx, m) }})
+		if k.Lock != nil {
+			steps = append(steps, rolling.Step{Name: "take the fleet lock", Yield: rolling.ToAny, Do: func(ctx context.Context) error { return k.lock(ctx, m) }})
+		}
+	}
+	if k.Any() && k.Kubernetes != nil {
+		steps = append(steps, rolling.Step{Name: "drain the node", Yield: rolling.ToStop, Do: func(ctx context.Context) error { return k.drain(ctx, m, stance) }})
+	}
+	for i := range steps {
+		if stance != Untouched {
+			steps[i].Yield = 0
+		} else if k.Any() {
+			steps[i].Retract = func(ctx context.Context) { k.retract(ctx, m) }
+		}
+	}
+	if stance != Untouched {
+		return steps[1:]
+	}
+	return steps
+}
+
+func (k *Keeper) mark(ctx context.Context, m Member) error {
+	hold := m.Held()
+	if !hold.Taken() {
+		hold = Hold{ID: m.Holder, Since: time.Now().UTC().Truncate(time.Second)}
+	}
+	hold.Lock, hold.Cordon = hold.Lock || k.Lock != nil, hold.Cordon || k.Kubernetes != nil
+	// The host would carry out a write that we gave up on, after the one that takes it back.
+	ctx, cancel := report.CleanUp(ctx)
+	defer cancel()
+	return m.Mark(ctx, hold)
+}
+
+func (k *Keeper) note(m Member, hold Hold) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	before := k.holders[hold.ID]
+	if before.Taken() {
+		hold.Since = before.Since
+	}
+	hold.Lock, hold.Cordon = hold.Lock || before.Lock, hold.Cordon || before.Cordon
+	k.holders[hold.ID] = holder{m.Name, hold}
+}
+
+// retract gives back what a member that stays as it was has taken.
+func (k *Keeper) retract(ctx context.Context, m Member) {
+	ctx, cancel := report.CleanUp(ctx)
+	defer cancel()
+	if err := k.letGo(ctx, m); err != nil {
+		k.warn(m, "A member could not let go of its lock or cordon", err.Error()+". The next apply tries again.")
+	}
+}
+
+func (k *Keeper) letGo(ctx context.Context, m Member) error {
+	if err := k.uncordon(ctx, m); err != nil {
+		return err
+	}
+	return k.free(ctx, m)
+}
+
+// Rejoin lists the steps for a member that has been proven healthy.
+func (k *Keeper) Rejoin(m Member) []rolling.Step {
+	if !k.Any() || k.Kubernetes == nil {
+		return nil
+	}
+	return []rolling.Step{{Name: "uncordon the node", Do: func(ctx context.Context) error { return k.uncordon(ctx, m) }}}
+}
+
+// Leave lists the last steps before a member is marked ready, or forgotten. A
+// lock that cannot be freed is no reason to undo a healthy member, so that only warns.
+func (k *Keeper) Leave(m Member) []rolling.Step {
+	if k == nil || !k.Any() && !m.Held().Taken() {
+		return nil
+	}
+	return []rolling.Step{{Name: "let go", Do: func(ctx context.Context) error {
+		err := k.free(ctx, m)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		next := "The next apply tries again."
+		if hold := m.Held(); !hold.Taken() && m.Mark(ctx, Hold{ID: m.Holder, Since: time.Now().UTC(), Lock: true}) != nil {
+			next = k.remedy(m.Holder)
+		}
+		k.warn(m, "A member could not let go of its lock", err.Error()+". "+next)
+		return nil
+	}}}
+}
+
+// free unlocks, and then removes the mark.
+func (k *Keeper) free(ctx context.Context, m Member) error {
+	hold, id := m.Held(), m.holder()
+	if k.Lock != nil {
+		if err := k.Unlock(ctx, id); err != nil {
+			return err
+		}
+	} else if hold.Lock {
+		k.warn(m, "A lock may be left", "it may hold a FleetLock slot under the id "+id+", and the fleet_lock block is gone. Release that on the server.")
+	}
+	if hold.Cordon && k.Kubernetes == nil {
+		k.warn(m, "A node may be left cordoned", "an earlier apply may have cordoned its node, and the kubernetes block is gone. Run kubectl uncordon.")
+	}
+	k.mu.Lock()
+	if _, held := k.holders[id]; held {
+		k.releasedAt = time.Now()
+	}
+	delete(k.holders, id)
+	k.mu.Unlock()
+	if !hold.Taken() {
+		return nil
+	}
+	return m.Mark(ctx, Hold{})
+}
+
+// Recover comes before a run. Ready members let go of what an interrupted run
+// took for them, as the engine counts them as serving. The others keep it.
+func (k *Keeper) Recover(ctx context.Context, members []Member) error {
+	var all errgroup.Group
+	for _, m := range members {
+		switch hold := m.Held(); {
+		case k == nil || !hold.Taken():
+		case m.State != rolling.Ready:
+			k.note(m, hold)
+		default:
+			all.Go(func() error {
+				if err := k.letGo(ctx, m); err != nil {
+					return fmt.Errorf("%s: letting go of what an earlier apply held: %w", m.Name, err)
+				}
+				return nil
+			})
+		}
+	}
+	return all.Wait()
+}
+
+// Close comes after a run, and warns of what members still hold.
+func (k *Keeper) Close() {
+	if k == nil {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(k.holders)) {
+		h := k.holders[id]
+		var kept []string
+		if h.Lock {
+			kept = append(kept, "keeps its lock")
+		}
+		if h.Cordon {
+			kept = append(kept, "stays cordoned")
+		}
+		detail := "That lasts until an apply finds it healthy, or removes it."
+		if h.Lock && k.Lock != nil {
+			detail += " So others who share the lock wait too. " + k.remedy(id)
+		}
+		if len(kept) > 0 {
+			k.log.Warn(h.name+" "+strings.Join(kept, " and "), detail)
+		}
+	}
+}
+
+func (k *Keeper) warn(m Member, summary, detail string) {
+	k.log.Events(rolling.About(m.Member, rolling.Warning, detail))
+	k.log.Warn(summary, m.Name+": "+detail)
+}

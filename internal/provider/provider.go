@@ -64,7 +64,7 @@ func (p *rollingProvider) Resources(context.Context) []func() resource.Resource 
 }
 
 func (p *rollingProvider) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{func() datasource.DataSource { return &groupDataSource{} }}
+	return []func() datasource.DataSource{func() datasource.DataSource { return &groupDataSource{} }, newChannelDataSource}
 }
 
 // connection logs in when first needed, as a plan may not know the credentials yet.

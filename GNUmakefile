@@ -5,12 +5,15 @@ VERSION := 0.1.0
 BINARY     := terraform-provider-rolling
 PROVIDER   := $(CURDIR)/bin/$(BINARY)
 PLUGIN_DIR  = $(HOME)/.terraform.d/plugins/$(ADDRESS)/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)
-GO_BUILD    = go build -ldflags '-X main.version=$(VERSION) -X main.address=$(ADDRESS)'
+# With no symbol table, linking takes half as long. Stack traces keep their names.
+GO_BUILD    = go build -ldflags '-s -w -X main.version=$(VERSION) -X main.address=$(ADDRESS)'
 
 # go test's cache can't see the sources of the provider binary that tests run.
 GO_TEST = go test -count=1 $(TESTARGS)
 # The race detector needs a C compiler.
 RACE = $(shell go build -race runtime/cgo >/dev/null 2>&1 && echo -race)
+# The packages that get it. For kube and provider it would compile the Kubernetes libraries a second time.
+RACED = $(filter-out %/internal/kube %/internal/provider,$(shell go list ./internal/...))
 
 # Prefixes a command that uses test/harness. ROLLING_TEST_CLIS overrides the search.
 HARNESS = ROLLING_TEST_PROVIDER="$(PROVIDER)" ROLLING_TEST_ADDRESS=$(ADDRESS)
@@ -38,8 +41,8 @@ demo: provider ## Roll a simulated fleet under traffic, with the real CLI
 	@$(WITH_CLIS) go run ./test/demo
 
 test: provider ## Run every test that needs no lab; TESTARGS passes flags
-	$(WITH_CLIS) $(GO_TEST) $(RACE) ./internal/...
-	$(WITH_CLIS) $(GO_TEST) $$(go list ./... | grep -v "^$$(go list -m)/internal/")
+	$(WITH_CLIS) $(GO_TEST) $(RACE) $(RACED)
+	$(WITH_CLIS) $(GO_TEST) $(filter-out $(RACED),$(shell go list ./...))
 
 testacc: provider ## Start the labs and test against them, with both CLIs; needs root
 	$(HARNESS) scripts/testacc $(TESTARGS)

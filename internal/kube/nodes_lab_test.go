@@ -5,6 +5,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -115,4 +116,20 @@ func TestLabFindFollowsAReplacementAndAReboot(t *testing.T) {
 	if node, err := f.cluster.Find(t.Context(), replacement); !errors.Is(err, ErrNoNode) {
 		t.Errorf("once deleted, got %+v, %v", node, err)
 	}
+}
+
+func TestLabFindByMachineIDAndAddress(t *testing.T) {
+	f := newFixture(t)
+	id := uuid.New()
+	machineID, address := fmt.Sprintf("%x", id[:]), fmt.Sprintf("fd00::%x:%x", id[0:2], id[2:4])
+	address = netip.MustParseAddr(address).String()
+	f.AddNode(kubelab.Node{Name: f.Name("a"), MachineID: machineID, Addresses: []string{address}})
+	for _, m := range []Machine{{MachineID: machineID}, {Addresses: []string{address}}} {
+		if node := f.find(m); node.Name != f.Name("a") {
+			t.Errorf("%+v got %+v", m, node)
+		}
+	}
+	f.AddNode(kubelab.Node{Name: f.Name("b"), Addresses: []string{address}})
+	_, err := f.cluster.Find(t.Context(), Machine{Addresses: []string{address}})
+	wantError(t, err, f.Name("a")+", "+f.Name("b"), "set node_name")
 }

@@ -17,7 +17,7 @@ import (
 func reply(w http.ResponseWriter, status int, body string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	fmt.Fprint(w, body)
+	_, _ = io.Copy(w, strings.NewReader(body))
 }
 
 // soon is a context that ends long before a connection's usual patience does.

@@ -9,7 +9,8 @@ PLUGIN_DIR  = $(HOME)/.terraform.d/plugins/$(ADDRESS)/$(VERSION)/$(shell go env 
 GO_BUILD    = go build -ldflags '-s -w -X main.version=$(VERSION) -X main.address=$(ADDRESS)'
 
 # go test's cache can't see the sources of the provider binary that tests run.
-GO_TEST = go test -count=1 $(TESTARGS)
+# make lint vets everything; go test would analyse each dependency once more.
+GO_TEST = go test -count=1 -vet=off $(TESTARGS)
 # The race detector needs a C compiler.
 RACE = $(shell go build -race runtime/cgo >/dev/null 2>&1 && echo -race)
 # The packages that get it. For kube and provider it would compile the Kubernetes libraries a second time.

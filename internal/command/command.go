@@ -18,6 +18,8 @@ import (
 // no value is ever parsed by a shell.
 type Facts struct {
 	Group, Unit, Slot, ID, Name, Address, FloatingIP, Zone, Revision string
+	// Version is what an upgrade takes the host to.
+	Version string
 }
 
 // Target is a member, with the ways to reach it.
@@ -59,6 +61,7 @@ func (f Facts) Environment() []string {
 		"ROLLING_FLOATING_IP=" + f.FloatingIP,
 		"ROLLING_ZONE=" + f.Zone,
 		"ROLLING_REVISION=" + f.Revision,
+		"ROLLING_VERSION=" + f.Version,
 	}
 }
 

@@ -16,9 +16,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
+	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -138,17 +137,27 @@ func (k *Keeper) Enter(m Member, stance Stance) []rolling.Step {
 	if k.Any() && k.Kubernetes != nil {
 		steps = append(steps, rolling.Step{Name: "drain the node", Yield: rolling.ToStop, Do: func(ctx context.Context) error { return k.drain(ctx, m, stance) }})
 	}
-	for i := range steps {
-		if stance != Untouched {
-			steps[i].Yield = 0
-		} else if k.Any() {
-			steps[i].Retract = func(ctx context.Context) { k.retract(ctx, m) }
-		}
-	}
 	if stance != Untouched {
+		for i := range steps {
+			steps[i].Yield = 0
+		}
 		return steps[1:]
 	}
+	for i, step := range steps {
+		steps[i].Retract = k.Tentative(m, step).Retract
+	}
 	return steps
+}
+
+// Tentative makes a step that follows Enter, and changes nothing, give back what an untouched member has taken if it fails.
+func (k *Keeper) Tentative(m Member, step rolling.Step) rolling.Step {
+	if step.Yield = rolling.ToAny; k.Any() {
+		step.Retract = func(ctx context.Context) { k.retract(ctx, m) }
+	}
+	if k.Any() && k.Kubernetes != nil {
+		step.Yield = rolling.ToStop
+	}
+	return step
 }
 
 func (k *Keeper) mark(ctx context.Context, m Member) error {
@@ -243,25 +252,36 @@ func (k *Keeper) free(ctx context.Context, m Member) error {
 	return m.Mark(ctx, Hold{})
 }
 
-// Recover comes before a run. Ready members let go of what an interrupted run
-// took for them, as the engine counts them as serving. The others keep it.
-func (k *Keeper) Recover(ctx context.Context, members []Member) error {
-	var all errgroup.Group
-	for _, m := range members {
+// Open comes before a run, and makes sure that the hosts which are due are nodes.
+// Ready members then let go of what an interrupted run took for them, as the
+// engine counts them as serving. The others keep it.
+func (k *Keeper) Open(ctx context.Context, all, due []Member) error {
+	if err := k.checkNodes(ctx, due); err != nil {
+		return &report.Error{Summary: "Cannot find every host in Kubernetes", Detail: err.Error() + ". Nothing was changed."}
+	}
+	return parallel.Each(all, func(m Member) error {
 		switch hold := m.Held(); {
-		case k == nil || !hold.Taken():
+		case !hold.Taken():
 		case m.State != rolling.Ready:
 			k.note(m, hold)
 		default:
-			all.Go(func() error {
-				if err := k.letGo(ctx, m); err != nil {
-					return fmt.Errorf("%s: letting go of what an earlier apply held: %w", m.Name, err)
-				}
-				return nil
-			})
+			if err := k.letGo(ctx, m); err != nil {
+				return fmt.Errorf("%s: letting go of what an earlier apply held: %w", m.Name, err)
+			}
 		}
+		return nil
+	})
+}
+
+// Abandon frees the lock of a host that the configuration no longer has. Nobody vouches for its node, so that stays cordoned.
+func (k *Keeper) Abandon(ctx context.Context, name string, hold Hold) error {
+	if hold.Cordon {
+		k.log.Warn("A node may be left cordoned", name+" was removed in mid-change. If its node is to stay, run kubectl uncordon.")
 	}
-	return all.Wait()
+	hold.Cordon = false
+	return k.free(ctx, Member{
+		Member: rolling.Member{Name: name}, Held: func() Hold { return hold }, Mark: func(context.Context, Hold) error { return nil },
+	})
 }
 
 // Close comes after a run, and warns of what members still hold.

@@ -11,8 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -112,30 +111,22 @@ func (k *Keeper) noNode(m Member) error {
 	return fmt.Errorf("%w has its id, name or address; check the cluster that the provider is set to, or set kubernetes.node_name", ErrNoNode)
 }
 
-// CheckNodes refuses members that are no nodes, as a mistake in the matching would let them go undrained.
-func (k *Keeper) CheckNodes(ctx context.Context, members []Member) error {
-	if !k.Any() || k.Kubernetes == nil {
+// checkNodes refuses members that are no nodes, as a mistake in the matching would let them go undrained.
+func (k *Keeper) checkNodes(ctx context.Context, members []Member) error {
+	if k.Kubernetes == nil {
 		return nil
 	}
-	const most = 64
-	var (
-		all   errgroup.Group
-		taken sync.Map
-	)
-	all.SetLimit(most)
-	for _, m := range members {
-		all.Go(func() error {
-			node, err := k.node(ctx, m)
-			if node == nil {
-				return fmt.Errorf("%s: %w", m.Name, cmp.Or(err, k.noNode(m)))
-			}
-			if other, twice := taken.LoadOrStore(node.Name, m.Name); twice {
-				return fmt.Errorf("%s and %s both match the node %s; set kubernetes.node_name to tell them apart", other, m.Name, node.Name)
-			}
-			return nil
-		})
-	}
-	return all.Wait()
+	var slots sync.Map
+	return parallel.Each(members, func(m Member) error {
+		node, err := k.node(ctx, m)
+		if node == nil {
+			return fmt.Errorf("%s: %w", m.Name, cmp.Or(err, k.noNode(m)))
+		}
+		if other, taken := slots.LoadOrStore(node.Name, m.Slot); taken && other != m.Slot {
+			return fmt.Errorf("%s and %s both match the node %s; set kubernetes.node_name to tell them apart", other, m.Slot, node.Name)
+		}
+		return nil
+	})
 }
 
 // Probe adds the node's word to a member's own. A member that is being proven must have a node.

@@ -75,5 +75,5 @@ func (d *Driver) RecoverHolds(ctx context.Context, priorSize int) error {
 			}
 		}
 	}
-	return d.Gates.Recover(ctx, members)
+	return d.Gates.Open(ctx, members, nil)
 }

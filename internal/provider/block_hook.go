@@ -10,6 +10,8 @@ import (
 
 const anyMoment = "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`."
 
+const updateMoments = "`\"after_healthy\"` or `\"before_stop\"`."
+
 func hookBlock(moments string) schema.Block {
 	return repeatedBlock("A command to run at a point in each member's life. It runs at least once, so it must be safe to repeat. "+
 		"It gets the member's facts as `ROLLING_*` variables.", attributes{
@@ -32,6 +34,17 @@ func readHooks(v value) []hook.Hook {
 			Timeout:  block.get("timeout").duration(5*time.Minute, shortest),
 			Continue: block.get("on_failure").choice("fail", "fail", "continue") == "continue",
 		})
+	}
+	return hooks
+}
+
+// readUpdateHooks is for a resource that deletes nothing.
+func readUpdateHooks(v value, resource string) []hook.Hook {
+	hooks := readHooks(v)
+	for i, block := range v.items() {
+		if hooks[i].When == hook.AfterDelete {
+			block.get("when").errorf(`%s deletes nothing, so this would never run. Use "before_stop" or "after_healthy".`, resource)
+		}
 	}
 	return hooks
 }

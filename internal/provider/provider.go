@@ -60,6 +60,7 @@ func (p *rollingProvider) Resources(context.Context) []func() resource.Resource 
 		func() resource.Resource { return &groupResource{} },
 		func() resource.Resource { return &unitResource{} },
 		func() resource.Resource { return &releaseResource{} },
+		func() resource.Resource { return &upgradeResource{} },
 	}
 }
 

@@ -3,7 +3,6 @@ package provider
 import (
 	"unicode/utf8"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/release"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
@@ -17,7 +16,7 @@ func readRelease(v value) release.Spec {
 	readWindows(v, &policy)
 	spec := release.Spec{
 		Gates:          readGates(v, lastingHosts),
-		SkipMismatches: v.get("on_mismatch").choice("fail", "fail", "skip") == "skip", Rollback: policy.Rollback, Hooks: readHooks(v.get("hook")),
+		SkipMismatches: v.get("on_mismatch").choice("fail", "fail", "skip") == "skip", Rollback: policy.Rollback, Hooks: readUpdateHooks(v.get("hook"), "A release"),
 		Cause: systemd.Cause{Message: readCause(v.get("cause").get("message")), User: readCause(v.get("cause").get("user"))},
 	}
 	checkPause(rollout)
@@ -27,11 +26,6 @@ func readRelease(v value) release.Spec {
 	}
 	if policy.Rollback && policy.KeepFailed {
 		rollout.get("keep_failed").errorf("A kept host would stay on the new images, while a rollback takes away the workloads that it needs. Drop one of the two.")
-	}
-	for i, block := range v.get("hook").items() {
-		if spec.Hooks[i].When == hook.AfterDelete {
-			block.get("when").errorf(`A release deletes nothing, so this would never run. Use "before_stop" or "after_healthy".`)
-		}
 	}
 	switch n := len(workloads.items()); {
 	case workloads.empty():

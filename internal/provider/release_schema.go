@@ -28,7 +28,7 @@ func (r *releaseResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 				"user":    textArg("Who asked for it."),
 			}, nil),
 			"rollout":  releaseRolloutBlock(),
-			"hook":     hookBlock("`\"after_healthy\"` or `\"before_stop\"`."),
+			"hook":     hookBlock(updateMoments),
 			"timeouts": timeoutsBlock(ctx, false),
 		}, lastingHosts),
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
+	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -44,7 +45,7 @@ func (o *Operation) Apply(ctx context.Context) error {
 	o.session = connect(ctx, o.SSH, o.Spec, o.Record)
 	hosts := o.session.hosts()
 	defer func() {
-		_ = each(slices.Collect(maps.Keys(hosts)), func(h *systemd.Host) error { h.Unlock(); return nil })
+		_ = parallel.Each(slices.Collect(maps.Keys(hosts)), func(h *systemd.Host) error { h.Unlock(); return nil })
 	}()
 	if err := o.enter(ctx, hosts); err != nil {
 		return err
@@ -79,7 +80,7 @@ func (o *Operation) enter(ctx context.Context, hosts map[*systemd.Host]string) e
 	if err := systemd.LockFleet(ctx, hosts, "a release of "+strings.Join(names, ", "), patience, &o.Log); err != nil {
 		return err
 	}
-	if err := each(slices.Collect(maps.Keys(hosts)), func(h *systemd.Host) error { return h.Read(ctx) }); err != nil {
+	if err := parallel.Each(slices.Collect(maps.Keys(hosts)), func(h *systemd.Host) error { return h.Read(ctx) }); err != nil {
 		return err
 	}
 	o.session.inspect(ctx)
@@ -167,7 +168,7 @@ func (o *Operation) setResult(name, status, reason string) {
 
 // prepare verifies the drop-in and pulls the images on each host that is due.
 func (o *Operation) prepare(ctx context.Context, l leg) error {
-	return each(o.session.of(l.Name), func(at *site) error {
+	return parallel.Each(o.session.of(l.Name), func(at *site) error {
 		if l.scope.Goals[at.key].Aim != rolling.Fill {
 			return nil
 		}
@@ -237,7 +238,7 @@ func whileUndoing(cause, err error) error {
 // Either way the records get the resource's id.
 func (o *Operation) settle(ctx context.Context) error {
 	for _, l := range o.Preview.legs {
-		err := each(o.session.of(l.Name), func(at *site) error {
+		err := parallel.Each(o.session.of(l.Name), func(at *site) error {
 			record := at.reading().Record
 			if !at.reading().unfinished(o.Owner) || o.Preview.Held > 0 && record.Owner == o.ID {
 				return nil

@@ -13,6 +13,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
@@ -39,7 +40,7 @@ func (o *Operation) newDriver(ctx context.Context, w Workload, returning bool) *
 		d.sites[at.key] = at
 	}
 	// A check may ask for the new version by name. If any old host passes it, it does not.
-	d.suitsOld = errors.Is(each(o.session.of(w.Name), func(at *site) error {
+	d.suitsOld = errors.Is(parallel.Each(o.session.of(w.Name), func(at *site) error {
 		if !at.reading().runs(w.targets()) && w.Check.Probe(ctx, d.target(at)).Health == rolling.Up {
 			return errPassed
 		}
@@ -150,8 +151,8 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 	}
 	// The gates may take hours, and whoever holds them meanwhile may change the host.
 	confirm := j.step("check the precondition", j.confirm)
-	if gates := j.enter(); len(gates) > 0 {
-		confirm.Yield, confirm.Retract = gates[len(gates)-1].Yield, gates[len(gates)-1].Retract
+	if a.From.State == rolling.Ready {
+		confirm = d.op.gates.Tentative(d.op.gated(j.at), confirm)
 	}
 	return slices.Concat(
 		j.enter(),

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
-	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -40,22 +39,21 @@ func (o *Operation) openGates(ctx context.Context) (err error) {
 	if o.gates, err = gate.NewKeeper(o.Spec.Gates, o.Kubernetes, o.Spec.Workloads[0].Policy.Interval, &o.Log); err != nil {
 		return err
 	}
-	var all []gate.Member
 	for _, l := range o.Preview.legs {
-		var due []gate.Member
+		var all, due []gate.Member
 		for _, at := range o.session.of(l.Name) {
-			gated := o.gated(at)
-			if gated.State == rolling.Broken && l.scope.Goals[at.key].Aim == 0 {
+			gated, goal := o.gated(at), l.scope.Goals[at.key]
+			if gated.State == rolling.Broken && goal.Aim == 0 {
 				// No run will start it, and so none would let go.
 				gated.State = rolling.Ready
 			}
-			if all = append(all, gated); gated.State == rolling.Ready && l.scope.Goals[at.key].Aim == rolling.Fill {
+			if all = append(all, gated); gated.State == rolling.Ready && goal.Aim == rolling.Fill {
 				due = append(due, gated)
 			}
 		}
-		if err := o.gates.CheckNodes(ctx, due); err != nil {
-			return &report.Error{Summary: "Cannot find every host in Kubernetes", Detail: err.Error() + ". Nothing was changed."}
+		if err := o.gates.Open(ctx, all, due); err != nil {
+			return err
 		}
 	}
-	return o.gates.Recover(ctx, all)
+	return nil
 }

@@ -64,23 +64,6 @@ type leg struct {
 	scope rolling.Scope
 }
 
-// findings holds host keys by what was found on them.
-type findings map[string][]string
-
-func (f findings) add(text, key string) {
-	if text != "" {
-		f[text] = append(f[text], key)
-	}
-}
-
-func (f findings) lines(prefix string) []string {
-	var lines []string
-	for _, text := range slices.Sorted(maps.Keys(f)) {
-		lines = append(lines, fmt.Sprintf("%son %s: %s", prefix, strings.Join(f[text], ", "), text))
-	}
-	return lines
-}
-
 // preview is pure. Readings are by workload name, then by host key.
 func (c Change) preview(readings map[string]map[string]reading) Preview {
 	p := Preview{Results: map[string]Result{}, Concluded: c.Applied && !c.Staged}
@@ -92,11 +75,11 @@ func (c Change) preview(readings map[string]map[string]reading) Preview {
 	var faults, mismatches, summaries []string
 	for _, w := range c.Spec.Workloads {
 		faulty, stale := c.examine(w, readings[w.Name])
-		faults = append(faults, faulty.lines(w.Name+" ")...)
+		faults = append(faults, faulty.Lines(w.Name+" ")...)
 		if !c.Spec.SkipMismatches {
-			mismatches = append(mismatches, stale.lines(w.Name+" ")...)
+			mismatches = append(mismatches, stale.Lines(w.Name+" ")...)
 		}
-		result := Result{Status: Skipped, Reason: strings.Join(append(faulty.lines(""), stale.lines("")...), "; "), Containers: moves(w, readings[w.Name])}
+		result := Result{Status: Skipped, Reason: strings.Join(append(faulty.Lines(""), stale.Lines("")...), "; "), Containers: moves(w, readings[w.Name])}
 		if len(faulty)+len(stale) == 0 {
 			l, summary := c.leg(w, readings[w.Name])
 			result.Status, result.Reason = l.outcome(result.Containers)
@@ -142,19 +125,19 @@ func (c Change) summarize(p *Preview, summaries []string, readings map[string]ma
 }
 
 // examine finds what can never be released, and what fails its precondition.
-func (c Change) examine(w Workload, hosts map[string]reading) (faulty, stale findings) {
-	faulty, stale = findings{}, findings{}
+func (c Change) examine(w Workload, hosts map[string]reading) (faulty, stale report.Findings) {
+	faulty, stale = report.Findings{}, report.Findings{}
 	for _, key := range slices.Sorted(maps.Keys(hosts)) {
 		r := hosts[key]
 		if r.Err != nil {
-			faulty.add(r.Err.Error(), key)
+			faulty.Add(r.Err.Error(), key)
 			continue
 		}
 		for _, container := range w.Containers {
 			if why := r.unknown(container); why != "" {
-				faulty.add(why, key)
+				faulty.Add(why, key)
 			} else {
-				stale.add(r.mismatch(container, c.Owner, c.Applied), key)
+				stale.Add(r.mismatch(container, c.Owner, c.Applied), key)
 			}
 		}
 	}
@@ -178,10 +161,10 @@ func refusal(faults, mismatches []string) *report.Error {
 func moves(w Workload, hosts map[string]reading) map[string]Move {
 	moves := map[string]Move{}
 	for _, c := range w.Containers {
-		from := findings{}
+		from := report.Findings{}
 		for _, key := range slices.Sorted(maps.Keys(hosts)) {
 			for _, image := range hosts[key].images(c) {
-				from.add(image, key)
+				from.Add(image, key)
 			}
 		}
 		moves[c.Name] = Move{From: from, To: Canonical(c.Target)}

@@ -10,8 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
+	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
@@ -65,17 +64,6 @@ func (s *site) inspect(ctx context.Context) error {
 	return err
 }
 
-// each works on a bounded number of items at a time, and returns the first error.
-func each[T any](items []T, do func(T) error) error {
-	const most = 64
-	var all errgroup.Group
-	all.SetLimit(most)
-	for _, item := range items {
-		all.Go(func() error { return do(item) })
-	}
-	return all.Wait()
-}
-
 // connect logs in everywhere. A site that fails keeps its error.
 func connect(ctx context.Context, pool *remote.Pool, spec Spec, record Record) *session {
 	s := &session{pool: pool}
@@ -84,7 +72,7 @@ func connect(ctx context.Context, pool *remote.Pool, spec Spec, record Record) *
 			s.sites = append(s.sites, &site{workload: w, key: key, endpoint: w.Hosts[key], pinned: record.Pinned[login(w.Hosts[key])]})
 		}
 	}
-	_ = each(s.sites, func(at *site) error {
+	_ = parallel.Each(s.sites, func(at *site) error {
 		target, err := systemd.Trust(ctx, pool, at.endpoint.Target(), at.pinned, nil)
 		host := systemd.NewHost(pool.Host(target), at.workload.User)
 		if err == nil {
@@ -145,7 +133,7 @@ func (s *session) hosts() map[*systemd.Host]string {
 
 // inspect reads every workload, and finds those that are one under two names.
 func (s *session) inspect(ctx context.Context) {
-	_ = each(s.reached(), func(at *site) error {
+	_ = parallel.Each(s.reached(), func(at *site) error {
 		if at.seen.Err = at.inspect(ctx); at.seen.Err == nil && at.unit.Quadlet() && len(at.workload.Containers) > 1 {
 			at.seen.Err = errors.New("a Quadlet has one container; remove the other container blocks")
 		}

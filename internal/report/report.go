@@ -43,6 +43,34 @@ func (e *Error) Error() string { return e.Summary + ": " + e.Detail }
 // Notice is a warning for the operator.
 type Notice struct{ Summary, Detail string }
 
+// Findings holds host keys by what was found on them.
+type Findings map[string][]string
+
+// Add ignores "".
+func (f Findings) Add(text, key string) {
+	if text != "" {
+		f[text] = append(f[text], key)
+	}
+}
+
+// Lines gives a line for each finding, with its hosts.
+func (f Findings) Lines(prefix string) []string {
+	var lines []string
+	for _, text := range slices.Sorted(maps.Keys(f)) {
+		lines = append(lines, fmt.Sprintf("%son %s: %s", prefix, strings.Join(f[text], ", "), text))
+	}
+	return lines
+}
+
+// Quote gives a paragraph for each exhibit, to follow a sentence.
+func Quote(exhibits []rolling.Exhibit) (text string) {
+	for _, exhibit := range exhibits {
+		// Terraform does not wrap indented lines.
+		text += "\n\n" + exhibit.Title + ":\n  " + strings.ReplaceAll(progress.Printable(exhibit.Text), "\n", "\n  ")
+	}
+	return text
+}
+
 // ErrTimeout is the cause with which an operation's context ends at its time limit.
 var ErrTimeout = errors.New("the limit in the timeouts block was reached")
 
@@ -179,15 +207,12 @@ func causes(err error) []string {
 		if outcome.Undo {
 			prefix = "While undoing: "
 		}
-		paragraphs = append(paragraphs, prefix+outcome.Describe())
+		paragraph := prefix + outcome.Describe()
 		// The members of one release tend to fail alike.
 		if !quoted || outcome.Undo {
-			for _, exhibit := range outcome.Evidence {
-				// Terraform does not wrap indented lines.
-				paragraphs = append(paragraphs, exhibit.Title+":\n  "+strings.ReplaceAll(exhibit.Text, "\n", "\n  "))
-				quoted = true
-			}
+			paragraph, quoted = paragraph+Quote(outcome.Evidence), quoted || len(outcome.Evidence) > 0
 		}
+		paragraphs = append(paragraphs, paragraph)
 	}
 	if more := len(failure.Outcomes) - most; more > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf("There were %d more failures.", more))

@@ -26,6 +26,8 @@ type Step struct {
 	Await func(ctx context.Context) (Reading, error)
 	// Hold makes Await pass without a break for the policy's MinHealthy.
 	Hold bool
+	// Afresh gives Await the whole timeout, whatever earlier waits have used.
+	Afresh bool
 	// Tries, unless 0, is how many probes may fail before the step does.
 	Tries int
 	// Yield lets the action be called off before, during or at the end of Do.

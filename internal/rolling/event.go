@@ -15,6 +15,7 @@ const (
 	ActionFailed    EventType = "action_failed"
 	ActionCalledOff EventType = "action_called_off"
 	StepStarted     EventType = "step_started"
+	Rebooting       EventType = "rebooting"
 	MemberDown      EventType = "member_down"
 	MemberUp        EventType = "member_up"
 	Paused          EventType = "paused"

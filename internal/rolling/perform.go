@@ -27,6 +27,9 @@ func (r *Runner) perform(ctx context.Context, a Action, l *leash) Outcome {
 			err = step.Do(ctx)
 		default:
 			r.emit(a.event(StepStarted, step.Name))
+			if step.Afresh {
+				left = r.Policy.Timeout
+			}
 			deadline := time.Now().Add(left)
 			err = r.await(ctx, step, deadline)
 			left = time.Until(deadline)

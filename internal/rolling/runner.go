@@ -260,7 +260,9 @@ func (r *run) announceStop() {
 	}
 	r.stopping = true
 	message := "halting: undoing the failed member"
-	if r.Policy.Rollback && r.Want.LastGood != "" {
+	if r.Want.Irreversible {
+		message = "halting: no further member is begun"
+	} else if r.Policy.Rollback && r.Want.LastGood != "" {
 		message = "rolling back to " + r.Want.LastGood
 	} else if r.Policy.Rollback && r.Want.InPlace != nil {
 		message = "rolling back to what each member ran before"

@@ -133,7 +133,7 @@ func (p *pass) keptInPlace(m Member) bool {
 // wayBack is the target of a fixed machine once the rollout has stopped. Each gets one try.
 func (p *pass) wayBack(s *slot) string {
 	last := p.last[s.name]
-	if len(s.members) == 0 || last.Undo && last.Verb != Adjust || p.Want.New[s.name] || p.keeps(s.members[0]) {
+	if p.Want.Irreversible || len(s.members) == 0 || last.Undo && last.Verb != Adjust || p.Want.New[s.name] || p.keeps(s.members[0]) {
 		return ""
 	}
 	switch m, lastGood := s.members[0], p.Want.LastGood; {

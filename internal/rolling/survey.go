@@ -19,6 +19,8 @@ type Desired struct {
 	// Fixed is set when the slots are machines that we neither make nor destroy.
 	// A member then has its slot's name as its id, and can be updated to [Previous].
 	Fixed bool
+	// Irreversible is set when a fixed machine has no way back. A failure then leaves it as it is.
+	Irreversible bool
 }
 
 // Previous stands for whatever a fixed machine ran before its latest update.

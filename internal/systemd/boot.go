@@ -17,6 +17,8 @@ type Greeting struct {
 	Patience time.Duration
 	// Fresh says that the machine has just been made, so its users may not exist yet.
 	Fresh bool
+	// SkipBoot does not wait for the boot to finish.
+	SkipBoot bool
 	// Waiting, if set, is told why the first attempt failed.
 	Waiting func(error)
 }
@@ -31,6 +33,8 @@ func (g Greeting) Await(ctx context.Context) error {
 		host, err := g.Login(ctx)
 		pause := afterSilence
 		switch {
+		case err == nil && g.SkipBoot:
+			return nil
 		case err == nil:
 			return host.awaitBoot(ctx, time.Until(deadline))
 		case errors.Is(err, remote.ErrUnreachable) || errors.Is(err, ErrNoConsoleKeys):

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -22,6 +23,8 @@ const quickTimeout = 3 * time.Minute
 type Host struct {
 	conn *remote.Host
 	user bool
+	// upgrading lets the lock pass the marker of an upgrade under way.
+	upgrading bool
 
 	mu        sync.Mutex
 	machineID string
@@ -57,8 +60,11 @@ func (h *Host) prelude() string {
 // run returns the script's output. A failure is a [*rolling.OutputError] if the script ran.
 func (h *Host) run(ctx context.Context, text string, root bool, timeout time.Duration) (string, error) {
 	result, err := h.conn.Run(ctx, remote.Script{Text: h.prelude() + text, Root: root && !h.user, Timeout: timeout})
-	if err != nil || result.Status == 0 {
-		return result.Stdout, err
+	if err != nil {
+		return result.Stdout, noReply{err}
+	}
+	if result.Status == 0 {
+		return result.Stdout, nil
 	}
 	// Our own scripts print names and systemd's verdicts, never a file's content.
 	lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
@@ -68,10 +74,21 @@ func (h *Host) run(ctx context.Context, text string, root bool, timeout time.Dur
 	return result.Stdout, fmt.Errorf("a command on the host exited with %d", result.Status)
 }
 
+// noReply marks a script whose end was not seen.
+type noReply struct{ error }
+
+func (e noReply) Unwrap() error { return e.error }
+
 var machineIDPattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
 // ErrOtherMachine means that the address now leads to another machine.
 var ErrOtherMachine = errors.New("its machine-id has changed")
+
+// SameMachine is the error for two hosts with one machine-id.
+func SameMachine(a, b string) error {
+	return report.At("hosts").Errorf("The hosts %s and %s have the same /etc/machine-id. If they are one machine, remove one. "+
+		"If one is a clone, give it an id of its own with systemd-machine-id-setup.", min(a, b), max(a, b))
+}
 
 // Read learns the machine's id and its records.
 func (h *Host) Read(ctx context.Context) error {

@@ -21,12 +21,17 @@ import (
 const heartbeat = 5 * time.Second
 
 // lockScript holds the lock for as long as lines keep coming, so that the lock
-// dies with its holder, even a frozen one.
+// dies with its holder, even a frozen one. A reboot ends it too, so an upgrade
+// leaves a marker, with the time at which that expires.
 const lockScript = `
 mkdir -p "$state"
 exec 9>>"$state/lock"
 if ! flock -n 9; then
 	printf 'held %s\n' "$(cat "$state/holder" 2>/dev/null)"
+	exit 0
+fi
+if [ "$upgrading" = false ] && [ -f "$state/upgrade/marker" ] && read -r until who <"$state/upgrade/marker" && [ "$(date +%s)" -lt "$until" ]; then
+	printf 'held %s\n' "$who"
 	exit 0
 fi
 printf '%s\n' "$holder" >"$state/holder"
@@ -61,7 +66,7 @@ func describeHolder(what string) string {
 
 func (h *Host) tryLock(ctx context.Context, holder string) error {
 	var s script
-	s.add("holder=%s", holder)
+	s.add("holder=%s upgrading=%s", holder, h.upgrading)
 	limited, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	stream, err := h.conn.Start(limited, remote.Script{Text: h.prelude() + s.String() + lockScript, Root: !h.user})
@@ -161,10 +166,11 @@ func lockAll(ctx context.Context, hosts []*Host, holder string, patience time.Du
 			}
 			if ok && strings.HasSuffix(held.holder, "["+process+"]") {
 				deadline = time.Now().Add(patience)
-			} else if !ok || time.Now().After(deadline) {
+			} else if !ok && !errors.Is(err, remote.ErrUnreachable) || time.Now().After(deadline) {
+				// A host that answered a moment ago, and no longer does, may be in an upgrade's reboot.
 				return h, err
 			}
-			if held.holder != announced && held.holder != holder {
+			if ok && held.holder != announced && held.holder != holder {
 				announced = held.holder
 				waiting(h, err)
 			}

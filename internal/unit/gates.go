@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
-	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -59,8 +58,5 @@ func (o *Operation) openGates(ctx context.Context, goals map[string]rolling.Goal
 			due = append(due, gated)
 		}
 	}
-	if err := f.gates.CheckNodes(ctx, due); err != nil {
-		return &report.Error{Summary: "Cannot find every host in Kubernetes", Detail: err.Error() + ". Nothing was changed."}
-	}
-	return f.gates.Recover(ctx, all)
+	return f.gates.Open(ctx, all, due)
 }

@@ -80,9 +80,7 @@ func (f *fleet) identify() error {
 		case m.err != nil:
 			unreached[m.seen.Key] = m
 		case byID[m.host.MachineID()] != nil:
-			keys := []string{byID[m.host.MachineID()].seen.Key, m.seen.Key}
-			return report.At("hosts").Errorf("The hosts %s and %s have the same /etc/machine-id. If they are one machine, remove one. "+
-				"If one is a clone, give it an id of its own with systemd-machine-id-setup.", slices.Min(keys), slices.Max(keys))
+			return systemd.SameMachine(byID[m.host.MachineID()].seen.Key, m.seen.Key)
 		default:
 			byID[m.host.MachineID()] = m
 		}

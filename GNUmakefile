@@ -11,8 +11,8 @@ GO_BUILD    = go build -ldflags '-s -w -X main.version=$(VERSION) -X main.addres
 # go test's cache can't see the sources of the provider binary that tests run.
 # make lint vets everything; go test would analyse each dependency once more.
 GO_TEST = go test -count=1 -vet=off $(TESTARGS)
-# The race detector needs a C compiler.
-RACE = $(shell go build -race runtime/cgo >/dev/null 2>&1 && echo -race)
+# The race detector needs cgo, and so a C compiler.
+RACE = $(shell CGO_ENABLED=1 go build -race runtime/cgo >/dev/null 2>&1 && echo yes)
 # The packages that get it. For kube and provider it would compile the Kubernetes libraries a second time.
 RACED = $(filter-out %/internal/kube %/internal/provider,$(shell go list ./internal/...))
 
@@ -22,11 +22,13 @@ WITH_CLIS = clis=$${ROLLING_TEST_CLIS:-$$(scripts/tool clis)} && ROLLING_TEST_CL
 
 # Keeps the CLIs from calling home.
 export CHECKPOINT_DISABLE := 1
+# Releases have no cgo. With the same setting, all targets share one build cache.
+export CGO_ENABLED := 0
 
-.PHONY: help build provider install demo test testacc sweep lint generate
+.PHONY: help build provider install package release demo test testacc testinstall sweep lint generate verify
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: provider ## Build the provider and rollingctl into bin/
 	$(GO_BUILD) -o bin/ ./cmd/...
@@ -38,15 +40,24 @@ install: ## Install the provider for terraform and tofu, under ~/.terraform.d/pl
 	$(GO_BUILD) -o "$(PLUGIN_DIR)/$(BINARY)_v$(VERSION)" .
 	@echo 'Installed $(ADDRESS) $(VERSION). Where an earlier build was used, delete .terraform.lock.hcl before init.'
 
+package: ## Build this platform's zips into dist/; unsigned, unless SIGN names a GPG key
+	ADDRESS=$(ADDRESS) VERSION=$(VERSION) scripts/package local $(SIGN)
+
+release: ## Build, sign and publish the tag vVERSION on GitHub, as the release workflow does
+	ADDRESS=$(ADDRESS) VERSION=$(VERSION) scripts/package release
+
 demo: provider ## Roll a simulated fleet under traffic, with the real CLI
 	@$(WITH_CLIS) go run ./test/demo
 
 test: provider ## Run every test that needs no lab; TESTARGS passes flags
-	$(WITH_CLIS) $(GO_TEST) $(RACE) $(RACED)
+	$(WITH_CLIS) $(if $(RACE),CGO_ENABLED=1 $(GO_TEST) -race,$(GO_TEST)) $(RACED)
 	$(WITH_CLIS) $(GO_TEST) $(filter-out $(RACED),$(shell go list ./...))
 
 testacc: provider ## Start the labs and test against them, with both CLIs; needs root
 	$(HARNESS) scripts/testacc $(TESTARGS)
+
+testinstall: provider ## Install from the zip and from a clone of HEAD, and roll a group; needs gpg
+	$(WITH_CLIS) ROLLING_TEST_VERSION=$(VERSION) $(GO_TEST) -tags install ./test/install
 
 sweep: provider ## Run every case of the fault sweep, of which make test runs a sample
 	$(WITH_CLIS) ROLLING_SWEEP=all $(GO_TEST) -v -timeout 12h ./test/sweep
@@ -56,3 +67,6 @@ lint: ## Check the Go code, the shell scripts and the examples' formatting
 
 generate: provider ## Generate docs/ from the schemas, templates/ and examples/
 	scripts/generate-docs "$(PROVIDER)"
+
+verify: provider ## Fail if docs/ is stale or a go.mod is untidy
+	scripts/verify "$(PROVIDER)"

@@ -7,9 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
-// Group is a rolling_group or a rolling_unit as the state records it.
+// Group is a rolling_group, a rolling_unit or a rolling_host_upgrade as the state records it.
 type Group struct {
 	ID             string            `json:"id"`
 	Revision       string            `json:"revision"`
@@ -31,6 +32,7 @@ type Member struct {
 	FloatingIP string `json:"floating_ip"`
 	Zone       string `json:"zone"`
 	Revision   string `json:"revision"`
+	Version    string `json:"version"`
 	Status     string `json:"status"`
 }
 
@@ -87,7 +89,7 @@ func decodeGroups(data []byte) (map[string]Group, error) {
 	}
 	groups := map[string]Group{}
 	for _, resource := range state.Resources {
-		if resource.Mode != "managed" || resource.Type != "rolling_group" && resource.Type != "rolling_unit" {
+		if resource.Mode != "managed" || !slices.Contains([]string{"rolling_group", "rolling_unit", "rolling_host_upgrade"}, resource.Type) {
 			continue
 		}
 		for _, instance := range resource.Instances {

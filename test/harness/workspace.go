@@ -82,6 +82,8 @@ func (w *Workspace) cleanEnv() []string {
 		// Making certificates is over half the cost of a short command, and
 		// the plugin's socket is in a private directory.
 		"TF_DISABLE_PLUGIN_TLS=1",
+		// A short command otherwise spends a fifth of its time collecting garbage.
+		"GOGC=400",
 	}
 }
 

@@ -152,11 +152,16 @@ func (l *Lab) sshArguments(host Host, rest ...string) []string {
 	return append(append(arguments, host.Address), rest...)
 }
 
+// HangUp ends the connection that scripts share, which a reboot would leave hanging.
+func (l *Lab) HangUp(host Host) {
+	// This fails if there is none.
+	_, _ = run(scriptTimeout, "", "ssh", l.sshArguments(host, "-O", "exit")...)
+}
+
 // Stop powers a host off, until Start or the end of the test.
 func (l *Lab) Stop(t testing.TB, host Host) {
 	t.Helper()
-	// This fails if there is no shared connection to end.
-	_, _ = run(scriptTimeout, "", "ssh", l.sshArguments(host, "-O", "exit")...)
+	l.HangUp(host)
 	t.Cleanup(func() { l.Start(t, host) })
 	if _, err := control(l.Suite, "stop", host.Name); err != nil {
 		t.Fatal(err)

@@ -11,12 +11,12 @@ import (
 
 // Prefix starts the name of every unit that a test puts on a leased host, and
 // of every file or directory that it adds to /etc and /run. A test that needs a
-// second login may add the user t-user.
+// second login may add the user t-user, and one of upgrades the few files that scrub names.
 const Prefix = "t-"
 
 // scrub removes what tests may have left, also those that were killed.
 const scrub = `
-systemctl stop 't-*'
+systemctl stop 't-*' 'rolling-*'
 if id t-user >/dev/null 2>&1; then
 	loginctl disable-linger t-user
 	systemctl stop "user-$(id -u t-user).slice"
@@ -24,6 +24,7 @@ if id t-user >/dev/null 2>&1; then
 fi
 systemctl reset-failed
 rm -rf /var/lib/rolling /etc/t-* /run/t-* /etc/systemd/system/t-* /etc/systemd/system/*.wants/t-* /etc/containers/systemd/t-*
+rm -rf /var/lib/fake-ostree /usr/local/bin/rpm-ostree /run/reboot-required /run/systemd/system/reboot.target
 systemctl daemon-reload
 `
 

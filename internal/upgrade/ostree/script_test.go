@@ -32,7 +32,7 @@ func newHost(t *testing.T) host {
 // fakeHost runs release 1 under the lab's stand-in for rpm-ostree.
 func fakeHost(t *testing.T, oci bool) host {
 	h := newHost(t)
-	fake, err := filepath.Abs("../../../test/upgrades/testdata/rpm-ostree")
+	fake, err := filepath.Abs("../../../test/units/testdata/rpm-ostree")
 	wantError(t, err, "")
 	wantError(t, os.Symlink(fake, filepath.Join(h.dir, "rpm-ostree")), "")
 	h.write("booted", "1 "+identityOf("1", oci))

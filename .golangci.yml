@@ -47,16 +47,29 @@ linters:
         drivers:
           list-mode: lax
           files:
+            - "**/internal/channel/**"
+            - "**/internal/fleetlock/**"
+            - "**/internal/gate/**"
             - "**/internal/group/**"
             - "**/internal/health/**"
+            - "**/internal/kube/**"
             - "**/internal/openstack/**"
             - "**/internal/release/**"
             - "**/internal/remote/**"
             - "**/internal/systemd/**"
             - "**/internal/unit/**"
+            - "**/internal/upgrade/**"
           deny:
             - pkg: terraform.local/rolling/terraform-provider-rolling/internal/provider
               desc: the provider imports the drivers, never the reverse
+        kubernetes:
+          list-mode: lax
+          files: ["**/internal/**", "!**/internal/kube/**", "!**/internal/provider/**"]
+          deny:
+            - pkg: k8s.io
+              desc: these libraries take minutes to compile, so drivers reach them through internal/gate
+            - pkg: terraform.local/rolling/terraform-provider-rolling/internal/kube
+              desc: drivers reach Kubernetes through internal/gate
         sandbox:
           list-mode: lax
           files:

@@ -30,7 +30,7 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 		notice, err := c.reviewImport()
 		notices, errs = append(notices, notice), append(errs, err)
 	}
-	if c.Spec.Check.Empty() && len(c.Spec.Units) == 0 {
+	if c.Spec.Check.Empty() && len(c.Spec.Units) == 0 && c.Spec.Gates.Kubernetes == nil {
 		notices = append(notices, report.Notice{Summary: "This rollout has no health check",
 			Detail: "A server counts as healthy once Nova calls it ACTIVE, which proves little: a broken release would replace every member. " +
 				"Add http, tcp, command or console to the health block."})

@@ -161,14 +161,18 @@ func (u *Upgrade) SetPhase(ctx context.Context, phase UpgradePhase) error {
 // line is followed here, as the file may be where nothing can be executed.
 func program(text string) (argv []string, content string) {
 	content = command.Unix(text)
-	if first, _, _ := strings.Cut(strings.TrimLeft(content, " \t\n"), "\n"); strings.HasPrefix(first, "#!") {
-		if interpreter, argument, _ := strings.Cut(strings.TrimSpace(first[2:]), " "); strings.TrimSpace(argument) != "" {
-			return []string{interpreter, strings.TrimSpace(argument)}, content
-		} else if interpreter != "" {
-			return []string{interpreter}, content
-		}
+	first, _, _ := strings.Cut(strings.TrimSpace(content), "\n")
+	line, named := strings.CutPrefix(first, "#!")
+	words := strings.Fields(line)
+	switch {
+	case !named || len(words) == 0:
+		return []string{"sh", "-e"}, content
+	case len(words) == 1:
+		return words, content
+	default:
+		// Like the kernel, this passes the rest of the line as one argument.
+		return []string{words[0], strings.Join(words[1:], " ")}, content
 	}
-	return []string{"sh", "-e"}, content
 }
 
 // Output runs a script as root while the client waits, and returns the end of what it printed on standard output.

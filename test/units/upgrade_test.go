@@ -3,6 +3,7 @@
 package units
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -248,4 +249,34 @@ func TestLabAnUpgradeDrainsAndWaitsForTheKubelet(t *testing.T) {
 	equal(t, "cordoned at the end", cluster.Cordoned(node), false)
 	equal(t, "holders at the end", lock.Holders(), nil)
 	e.wantRuns("2")
+}
+
+// repository has version 2 of a package whose version 1 is installed, and which asks for a reboot.
+const repository = `mkdir -p /etc/t-repo && cd /etc/t-repo
+for version in 1 2; do
+	mkdir -p $version/DEBIAN
+	printf 'Package: t-probe\nVersion: %s\nArchitecture: all\nMaintainer: none\nDescription: none\n' $version >$version/DEBIAN/control
+done
+printf '#!/bin/sh\ntouch /run/reboot-required\n' >2/DEBIAN/postinst; chmod 755 2/DEBIAN/postinst
+dpkg-deb --build 1 1.deb && dpkg-deb --build 2 2.deb && dpkg --install 1.deb
+{ cat 2/DEBIAN/control; echo "Filename: ./2.deb"; echo "Size: $(stat -c %s 2.deb)"; echo "SHA256: $(sha256sum <2.deb | cut -c1-64)"; } >Packages
+echo 'deb [trusted=yes] file:/etc/t-repo ./' >/etc/apt/sources.list`
+
+func TestLabTheAptExample(t *testing.T) {
+	e := newEstate(oneLab(t, hostlab.Bookworm, 1))
+	t.Cleanup(func() { e.sh(0, ": >/etc/apt/sources.list; dpkg --purge t-probe; rm -f /etc/patch-level") })
+	e.sh(0, repository)
+	e.Copy("examples/upgrades/debian", ".")
+	e.WriteFile("provider.tf", e.provider)
+	e.Setenv(fmt.Sprint("TF_VAR_port=", port), fmt.Sprintf("TF_VAR_hosts={a=%q}", e.hosts[0].Address))
+	before := e.boots()
+	e.lab.HangUp(e.hosts[0])
+	e.MustApply("-var=patch_level=2026-12")
+	e.wantOutput(0, "dpkg-query --show t-probe", "t-probe\t2")
+	e.wantRebooted(before, 0)
+	e.MustPlanNothing("-var=patch_level=2026-12")
+
+	before = e.boots()
+	e.MustApply("-var=patch_level=2027-01")
+	e.wantRebooted(before)
 }

@@ -83,7 +83,7 @@ type history struct {
 	servedBefore map[string]string
 	// adjustedAt holds when each risky adjustment was proven.
 	adjustedAt []time.Time
-	// spared members are those whose latest action was called off.
+	// spared members are those whose latest action was called off, unless that was undoing.
 	spared map[string]bool
 }
 
@@ -94,7 +94,7 @@ func readHistory(outcomes []Outcome, maxFailures int) history {
 	}
 	failures := 0
 	for i, o := range outcomes {
-		if h.spared[o.Member.ID] = o.CalledOff; o.CalledOff {
+		if h.spared[o.Member.ID] = o.CalledOff && !o.Undo; o.CalledOff {
 			continue
 		}
 		h.last[o.Member.ID] = o

@@ -168,7 +168,9 @@ func (p *pass) takeDown(s *slot, m Member, reason string) {
 	// A refusal, such as a hook's, stands. Only clean-up gets a second try.
 	refused := p.stopped() && last.Verb.takesDown() && last.Err != nil &&
 		(last.Undo || m.State == Ready || m.State == Unproven)
-	if p.busy[m.ID] != "" || refused || last.Verb == Park || p.stopped() && p.spared[m.ID] {
+	// What the stop has called off is not begun again, unless the slot is to go back.
+	spared := p.stopped() && p.spared[m.ID] && (!p.Policy.Rollback || s.target == s.goal.Revision)
+	if p.busy[m.ID] != "" || refused || last.Verb == Park || spared {
 		return
 	}
 	verb := Remove

@@ -156,6 +156,12 @@ func (r *run) collect(ctx context.Context, outcome Outcome) {
 func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err error) {
 	wait = min(r.Policy.Interval, time.Second)
 	if known, err := r.observe(ctx); !known {
+		if !r.blindSince.IsZero() {
+			// The budget may have gone, so no wait for a lock may end in a disruption.
+			for _, l := range r.leashes {
+				l.pull(outOfSight)
+			}
+		}
 		return wait, false, err
 	}
 	r.judgeProven(ctx)

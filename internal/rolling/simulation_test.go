@@ -26,6 +26,8 @@ type config struct {
 	seamless bool
 	// imported is set when the last good revision is not stored.
 	imported bool
+	// irreversible is set when hosts have no way back.
+	irreversible bool
 }
 
 func policy(surge, unavailable int) rolling.Policy {
@@ -84,6 +86,7 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 	runner := rolling.Runner{Driver: w, Want: w.want, Scope: w.scope, Policy: c.policy, Events: func(e rolling.Event) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		w.gates.hear(e)
 		if e.Type != rolling.StepStarted {
 			w.log = append(w.log, fmt.Sprintf("%5.1fs %-8s %s", e.Time.Sub(started).Seconds(), e.Member, e.Message))
 		}
@@ -93,6 +96,13 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 	}
 	err := runner.Run(ctx)
 	if err == nil && w.kind == hosts {
+		if w.gates != nil {
+			// Hosts are answered for until their own run ends, and gates can make the next one long.
+			w.checkTouched()
+			for _, m := range w.machines {
+				m.touched = false
+			}
+		}
 		err = w.takeOff(ctx, runner)
 	}
 	if time.Since(started) >= 24*time.Hour {
@@ -104,12 +114,16 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 	return err
 }
 
-func (w *world) checkSuccess(c config) {
+func (w *world) checkTouched() {
 	for _, m := range w.machines {
 		if m.touched && !m.seemsServing() {
 			w.breach("P3", "success, but %s@%s is not serving", m.slot, m.revision)
 		}
 	}
+}
+
+func (w *world) checkSuccess(c config) {
+	w.checkTouched()
 	c.repair = false
 	_, left := w.survey(c)
 	if len(left.Goals) > 0 && w.mishaps == 0 {

@@ -38,6 +38,7 @@ type story struct {
 	doomed string
 	// refused holds the steps that fail with no effect, each as "slot revision step".
 	refused []string
+	gates   func() *gates
 }
 
 func tuned(p rolling.Policy, tune func(*rolling.Policy)) rolling.Policy {
@@ -128,6 +129,10 @@ func (s story) tell(t *testing.T) string {
 	if s.before != nil {
 		s.before(w)
 	}
+	if s.gates != nil {
+		w.gates, w.leaving = s.gates(), map[string]bool{}
+		s.policy.Windows = daily(w.gates.spans)
+	}
 	c := config{size: s.size, revision: s.revision, policy: s.policy}
 	if s.tune != nil {
 		s.tune(&c)
@@ -173,13 +178,14 @@ func (s story) tell(t *testing.T) string {
 
 // causeThenEffect orders the events of one instant, which come from several goroutines.
 func causeThenEffect(a, b rolling.Event) int {
-	order := []rolling.EventType{rolling.MemberDown, rolling.ActionFinished, rolling.ActionFailed, rolling.Stopping, rolling.ActionStarted, rolling.Paused, rolling.Blocked}
+	order := []rolling.EventType{rolling.MemberDown, rolling.ActionFinished, rolling.ActionFailed, rolling.Stopping, rolling.ActionCalledOff, rolling.ActionStarted, rolling.Paused, rolling.Blocked}
 	return cmp.Or(a.Time.Compare(b.Time), slices.Index(order, a.Type)-slices.Index(order, b.Type), strings.Compare(a.Member, b.Member))
 }
 
 func TestTranscripts(t *testing.T) {
 	all := maps.Clone(stories)
 	maps.Copy(all, updateStories)
+	maps.Copy(all, gateStories)
 	for name, s := range all {
 		t.Run(name, func(t *testing.T) {
 			var got string

@@ -2,6 +2,7 @@ package rolling
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -126,16 +127,37 @@ func ParseZone(text string) (*time.Location, error) {
 	if strings.EqualFold(name, "local") || strings.EqualFold(name, "localtime") {
 		return nil, fmt.Errorf(`%q would differ from one runner to the next; name the zone, as "Europe/Berlin" or "UTC"`, text)
 	}
-	titled := []byte(strings.ToLower(name))
-	for i := range titled {
-		if (i == 0 || strings.ContainsRune("/_-", rune(titled[i-1]))) && titled[i] >= 'a' && titled[i] <= 'z' {
-			titled[i] -= 'a' - 'A'
-		}
-	}
-	for _, spelling := range []string{name, string(titled), strings.ToUpper(name)} {
+	for _, spelling := range append(spellings(name), strings.ToUpper(name)) {
 		if zone, err := time.LoadLocation(spelling); err == nil && name != "" {
 			return zone, nil
 		}
 	}
 	return nil, fmt.Errorf(`%q is not a time zone; use a name from the IANA database, as "Europe/Berlin" or "UTC"`, text)
+}
+
+var zoneWord = regexp.MustCompile(`[a-z]+[^a-z]*`)
+
+// spellings lists a name as it is, and as the database may have it: with each
+// word capitalized, though a short one may be in one case, as in US/Eastern and Isle_of_Man.
+func spellings(name string) []string {
+	const mostWords, short = 6, 3
+	all := []string{""}
+	words := zoneWord.FindAllString(strings.ToLower(name), -1)
+	if len(words) > mostWords || strings.Join(words, "") != strings.ToLower(name) {
+		return []string{name}
+	}
+	for _, word := range words {
+		forms := []string{strings.ToUpper(word[:1]) + word[1:]}
+		if len(strings.TrimRightFunc(word, func(r rune) bool { return r < 'a' })) <= short {
+			forms = append(forms, strings.ToUpper(word), word)
+		}
+		var longer []string
+		for _, start := range all {
+			for _, form := range forms {
+				longer = append(longer, start+form)
+			}
+		}
+		all = longer
+	}
+	return append([]string{name}, all...)
 }

@@ -96,6 +96,11 @@ type trial struct {
 	undoing bool
 	// seamlessAt is when the latest seamless update unmarked its member.
 	seamlessAt time.Time
+
+	// gates may be nil.
+	gates *gates
+	// leaving holds the members whose removal has been started, in a run with gates.
+	leaving map[string]bool
 }
 
 func newWorld(seed uint64) *world {
@@ -180,6 +185,10 @@ func (w *world) Steps(a rolling.Action) []rolling.Step {
 	defer w.mu.Unlock()
 	w.undoing = w.undoing || a.Undo
 	w.checkAction(a)
+	return w.gated(a, w.steps(a))
+}
+
+func (w *world) steps(a rolling.Action) []rolling.Step {
 	hold := rolling.Step{Name: "hold", Hold: true, Await: func(ctx context.Context) (rolling.Reading, error) {
 		return w.Probe(ctx, a.Member), nil
 	}}

@@ -37,7 +37,7 @@ func (w *world) inPlace(want rolling.Desired, c config) rolling.Desired {
 	switch w.kind {
 	case servers:
 	case hosts:
-		want.Fixed, want.New = true, map[string]bool{}
+		want.Fixed, want.Irreversible, want.New = true, c.irreversible, map[string]bool{}
 		for _, slot := range want.Slots {
 			if m := w.machines[slot]; m == nil || m.readyAt.IsZero() && m.previous == "" {
 				want.New[slot] = true

@@ -28,7 +28,10 @@ type CallOff struct {
 
 func (c *CallOff) Error() string { return c.Reason }
 
-var windowClosed = &CallOff{Reason: "the window has closed", Reaches: ToAny}
+var (
+	windowClosed = &CallOff{Reason: "the window has closed", Reaches: ToAny}
+	outOfSight   = &CallOff{Reason: "the other members cannot be seen", Reaches: ToAny}
+)
 
 // needsWindow reports whether a ready member must be left alone for now, and notes that work waits.
 func (p *pass) needsWindow() bool {
@@ -49,9 +52,13 @@ func (p *pass) reconsider() {
 		if a.Verb == Update {
 			was, floor = a.From, min(floor, p.size-1)
 		}
+		if a.Undo {
+			// The least that any undoing goes by.
+			floor = min(floor, p.priorSize-p.Policy.MaxUnavailable)
+		}
 		switch {
-		case a.Undo || was.State != Ready || a.Verb != Update && a.Verb != Remove:
-		case p.stopped():
+		case was.State != Ready || a.Verb != Update && a.Verb != Remove:
+		case p.stopped() && !a.Undo:
 			p.CallOffs[was.ID] = &CallOff{Reason: "the rollout has stopped", Reaches: ToStop}
 		case a.InWindow && p.closed:
 			p.CallOffs[was.ID] = windowClosed
@@ -70,7 +77,7 @@ type leash struct {
 	cancel context.CancelCauseFunc
 }
 
-// pull takes the planner's latest word, which may be nil.
+// pull takes the latest word on the action, which may be nil.
 func (l *leash) pull(callOff *CallOff) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -135,8 +142,10 @@ func (r *run) awaitWindow(ctx context.Context, opens time.Time) error {
 	return nil
 }
 
-// Deferred returns the closed window that ended a run, if the policy takes that for success.
+// Deferred returns the closed window that ended a run, if the policy takes
+// that for success. It never does while a member that the run touched is unhealthy (P3).
 func (p Policy) Deferred(err error) (*Closed, bool) {
 	closed, ok := errors.AsType[*Closed](err)
-	return closed, ok && p.WhenClosed == Defer
+	failure, _ := errors.AsType[*Failure](err)
+	return closed, ok && p.WhenClosed == Defer && (failure == nil || len(failure.Suspects) == 0)
 }

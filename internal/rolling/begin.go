@@ -24,6 +24,8 @@ func (p *pass) begin() {
 			healthy = append(healthy, s)
 		}
 	}
+	// Room goes to the slot that gave it up. Another's old member may be waiting for the lock that this one holds until it is filled.
+	slices.SortStableFunc(empty, func(a, b *slot) int { return min(1, a.roomTaken()) - min(1, b.roomTaken()) })
 	gate := p.canaryGate()
 	for _, s := range slices.Concat(reused, empty) {
 		if gate.admits(s) {

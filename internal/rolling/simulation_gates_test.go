@@ -128,3 +128,16 @@ func TestSimulationCatchesABrokenWindow(t *testing.T) {
 		}
 	}
 }
+
+func TestRoomGoesToTheSlotThatGaveItUp(t *testing.T) {
+	waiting := rolling.Member{ID: "a", Slot: "0", Revision: "v1", State: rolling.Ready, Health: rolling.Up}
+	fill := rolling.Goal{Aim: rolling.Fill, Revision: "v2"}
+	actions := rolling.Plan(rolling.Input{
+		Want:   rolling.Desired{Slots: []string{"0", "1"}, Revision: "v2"},
+		Scope:  rolling.Scope{Goals: map[string]rolling.Goal{"0": fill, "1": fill}},
+		Policy: policy(0, 2), Members: []rolling.Member{waiting}, InFlight: []rolling.Action{{Verb: rolling.Remove, Member: waiting}},
+	}).Actions
+	if len(actions) != 1 || actions[0].Verb != rolling.Create || actions[0].Member.Slot != "1" {
+		t.Errorf("got %+v, want a member for slot 1", actions)
+	}
+}

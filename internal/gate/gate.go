@@ -7,6 +7,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type Hold struct {
 	Since  time.Time `json:"since"`
 	Lock   bool      `json:"lock,omitempty"`
 	Cordon bool      `json:"cordon,omitempty"`
+	// Place is a digest of the lock's server and group.
+	Place string `json:"place,omitempty"`
 }
 
 // Taken reports whether there is a mark.
@@ -70,6 +73,8 @@ type Keeper struct {
 	mu sync.Mutex
 	// holders are the members that are known to have a slot or a cordon, by holder.
 	holders map[string]holder
+	// asked holds the ids under which this operation has asked for a slot.
+	asked map[string]bool
 	// releasedAt is when one of them last let go.
 	releasedAt time.Time
 	// matched is set once any member has been found among the nodes.
@@ -85,7 +90,7 @@ type holder struct {
 
 // NewKeeper makes no request. Connect is called only for a Kubernetes gate.
 func NewKeeper(config Config, connect func() (Cluster, error), interval time.Duration, log *report.Log) (*Keeper, error) {
-	k := &Keeper{Config: config, interval: interval, log: log, holders: map[string]holder{}, goneBoots: map[string]string{}}
+	k := &Keeper{Config: config, interval: interval, log: log, holders: map[string]holder{}, asked: map[string]bool{}, goneBoots: map[string]string{}}
 	if config.Kubernetes == nil {
 		return k, nil
 	}
@@ -165,7 +170,10 @@ func (k *Keeper) mark(ctx context.Context, m Member) error {
 	if !hold.Taken() {
 		hold = Hold{ID: m.Holder, Since: time.Now().UTC().Truncate(time.Second)}
 	}
-	hold.Lock, hold.Cordon = hold.Lock || k.Lock != nil, hold.Cordon || k.Kubernetes != nil
+	if hold.Cordon = hold.Cordon || k.Kubernetes != nil; k.Lock != nil {
+		k.warnOfOtherLock(m, hold)
+		hold.Lock, hold.Place = true, k.Lock.place()
+	}
 	// The host would carry out a write that we gave up on, after the one that takes it back.
 	ctx, cancel := report.CleanUp(ctx)
 	defer cancel()
@@ -207,7 +215,7 @@ func (k *Keeper) Rejoin(m Member) []rolling.Step {
 	return []rolling.Step{{Name: "uncordon the node", Do: func(ctx context.Context) error { return k.uncordon(ctx, m) }}}
 }
 
-// Leave lists the last steps before a member is marked ready, or forgotten. A
+// Leave lists the last steps before a member is marked ready. A
 // lock that cannot be freed is no reason to undo a healthy member, so that only warns.
 func (k *Keeper) Leave(m Member) []rolling.Step {
 	if k == nil || !k.Any() && !m.Held().Taken() {
@@ -227,25 +235,60 @@ func (k *Keeper) Leave(m Member) []rolling.Step {
 	}}}
 }
 
-// free unlocks, and then removes the mark.
-func (k *Keeper) free(ctx context.Context, m Member) error {
-	hold, id := m.Held(), m.holder()
-	if k.Lock != nil {
-		if err := k.Unlock(ctx, id); err != nil {
+// Depart is Leave for a member that is about to be forgotten, and its mark with it.
+// It remembers the present hold, as a deleted server takes its mark along.
+func (k *Keeper) Depart(m Member) []rolling.Step {
+	before, held := m.Held(), m.Held
+	m.Held = func() Hold { return cmp.Or(held(), before) }
+	m.Mark = func(context.Context, Hold) error { return nil }
+	if k == nil || !k.Any() && !before.Taken() {
+		return nil
+	}
+	return []rolling.Step{{Name: "let go", Do: func(ctx context.Context) error {
+		err := k.free(ctx, m)
+		if err == nil || ctx.Err() != nil {
 			return err
 		}
-	} else if hold.Lock {
-		k.warn(m, "A lock may be left", "it may hold a FleetLock slot under the id "+id+", and the fleet_lock block is gone. Release that on the server.")
+		k.forget(m.holder())
+		k.warn(m, "A member could not let go of its lock", err.Error()+". It may have held none. "+k.remedy(m.holder()))
+		return nil
+	}}}
+}
+
+// warnOfOtherLock tells of a slot that the configuration no longer leads to.
+func (k *Keeper) warnOfOtherLock(m Member, hold Hold) {
+	if hold.Lock && (k.Lock == nil || hold.Place != "" && hold.Place != k.Lock.place()) {
+		k.warn(m, "A lock may be left", "it may hold a FleetLock slot under the id "+hold.ID+
+			", at a server or in a group that fleet_lock no longer names. Release it there.")
 	}
-	if hold.Cordon && k.Kubernetes == nil {
-		k.warn(m, "A node may be left cordoned", "an earlier apply may have cordoned its node, and the kubernetes block is gone. Run kubectl uncordon.")
-	}
+}
+
+func (k *Keeper) forget(id string) {
 	k.mu.Lock()
+	defer k.mu.Unlock()
 	if _, held := k.holders[id]; held {
 		k.releasedAt = time.Now()
 	}
 	delete(k.holders, id)
+}
+
+// free unlocks, and then removes the mark. With no sign of a hold, a host's id is
+// left alone, as it may be Zincati's. A server's mark may have gone with its predecessor.
+func (k *Keeper) free(ctx context.Context, m Member) error {
+	hold, id := m.Held(), m.holder()
+	k.mu.Lock()
+	asked := k.asked[id]
 	k.mu.Unlock()
+	if hold.Taken() || asked || m.Machine != nil && m.Machine().Replaceable {
+		if err := k.Unlock(ctx, id); err != nil {
+			return err
+		}
+	}
+	k.warnOfOtherLock(m, hold)
+	if hold.Cordon && k.Kubernetes == nil {
+		k.warn(m, "A node may be left cordoned", "an earlier apply may have cordoned its node, and the kubernetes block is gone. Run kubectl uncordon.")
+	}
+	k.forget(id)
 	if !hold.Taken() {
 		return nil
 	}
@@ -263,6 +306,9 @@ func (k *Keeper) Open(ctx context.Context, all, due []Member) error {
 		switch hold := m.Held(); {
 		case !hold.Taken():
 		case m.State != rolling.Ready:
+			if k.warnOfOtherLock(m, hold); k.Lock == nil {
+				hold.Lock = false
+			}
 			k.note(m, hold)
 		default:
 			if err := k.letGo(ctx, m); err != nil {

@@ -11,6 +11,8 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -23,10 +25,22 @@ type Lock struct {
 	AsZincati bool
 }
 
+// place tells one server and group from another, in few bytes and with no secret.
+func (l *Lock) place() string {
+	url, group := l.Client.Place()
+	return revision.Digest("lock/1", strings.TrimRight(url, "/")+" "+group, 8)
+}
+
 func (k *Keeper) lock(ctx context.Context, m Member) error {
 	id, started := m.holder(), time.Now()
+	k.mu.Lock()
+	k.asked[id] = true
+	k.mu.Unlock()
 	for announced := false; ; announced = true {
-		err := k.Lock.Client.Lock(ctx, id)
+		// The server could grant a request that we gave up on, after the one that takes it back.
+		patient, cancel := report.CleanUp(ctx)
+		err := k.Lock.Client.Lock(patient, id)
+		cancel()
 		refusal, _ := errors.AsType[*fleetlock.Error](err)
 		switch {
 		case err == nil:
@@ -68,7 +82,7 @@ func (k *Keeper) stale(refusal *fleetlock.Error, waiter string) error {
 	}
 	slices.Sort(ours)
 	if len(ours) == 0 {
-		ours = []string{"None of this resource's members holds it, so the holder is the one that the server names, or logs"}
+		ours = []string{"None of this resource's members holds it, so the holder is the one that the server names, or logs. Put its id in place of HOLDER below"}
 	}
 	return fmt.Errorf("%s has had no free slot for %s; the server says %q. %s. If the holder only needs longer, raise fleet_lock.timeout. %s",
 		k.Lock.Client, k.Lock.Timeout, refusal.Value, strings.Join(ours, ". "), k.remedy(id))
@@ -78,7 +92,7 @@ func (k *Keeper) remedy(id string) string {
 	url, group := k.Lock.Client.Place()
 	body, _ := json.Marshal(fleetlock.Request{ClientParams: fleetlock.ClientParams{ID: id, Group: group}}) // plain data
 	// Terraform does not wrap indented lines.
-	return fmt.Sprintf("To release the slot by hand:\n  curl -H '%s: true' -d %s %s",
+	return fmt.Sprintf("To release the slot by hand, with the server's credentials if it has any:\n  curl -H '%s: true' -d %s %s",
 		fleetlock.Header, remote.Quote(string(body)), remote.Quote(strings.TrimRight(url, "/")+fleetlock.UnlockPath))
 }
 

@@ -57,6 +57,8 @@ type Node struct {
 	Ready        bool
 	// Detail says why it is not Ready.
 	Detail string
+	// Holders are those in whose name it is cordoned.
+	Holders []string
 
 	// Drain cordons, in the holder's name, and evicts.
 	Drain func(ctx context.Context, holder string, options Drain, progress func(string)) error
@@ -99,6 +101,18 @@ func (k *Keeper) node(ctx context.Context, m Member) (*Node, error) {
 	defer k.mu.Unlock()
 	k.matched = k.matched || node != nil
 	return node, err
+}
+
+// doomedPatience keeps a destroy from waiting long for a cluster that has gone first.
+const doomedPatience = 10 * time.Second
+
+func (k *Keeper) nodeFor(ctx context.Context, m Member, stance Stance) (*Node, error) {
+	if stance == Doomed {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, doomedPatience)
+		defer cancel()
+	}
+	return k.node(ctx, m)
 }
 
 // ErrNoNode means that a member cannot be found among the nodes.
@@ -157,7 +171,7 @@ func (k *Keeper) Probe(ctx context.Context, m Member, own rolling.Reading, provi
 }
 
 func (k *Keeper) drain(ctx context.Context, m Member, stance Stance) error {
-	node, err := k.node(ctx, m)
+	node, err := k.nodeFor(ctx, m, stance)
 	if err == nil && node == nil {
 		k.mu.Lock()
 		trusted := k.matched || m.Health == rolling.Down
@@ -216,7 +230,7 @@ func (k *Keeper) Dismiss(m Member, stance Stance) []rolling.Step {
 		return nil
 	}
 	return []rolling.Step{{Name: "dismiss the node", Do: func(ctx context.Context) error {
-		err := k.dismiss(ctx, m)
+		err := k.dismiss(ctx, m, stance)
 		if err != nil && ctx.Err() == nil && stance == Doomed {
 			k.warn(m, "A node may be left", err.Error()+"; carrying on.")
 			return nil
@@ -225,15 +239,13 @@ func (k *Keeper) Dismiss(m Member, stance Stance) []rolling.Step {
 	}}}
 }
 
-func (k *Keeper) dismiss(ctx context.Context, m Member) error {
+func (k *Keeper) dismiss(ctx context.Context, m Member, stance Stance) error {
 	machine := m.Machine()
-	if machine.Replaceable && machine.ServerID == "" {
-		// Its name and address alone may have passed to another machine.
-		return nil
-	}
-	node, err := k.node(ctx, m)
+	node, err := k.nodeFor(ctx, m, stance)
 	switch {
 	case node == nil:
+	case machine.Replaceable && machine.ServerID == "" && !slices.Contains(node.Holders, m.holder()):
+		// Its name and address may have passed to another machine, so only our cordon proves the node.
 	case k.Kubernetes.DeleteNode:
 		err = node.Delete(ctx)
 	case !machine.Replaceable:

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
 // cordonAnnotation holds a cordon as JSON. It is on the Node, so that a run
@@ -101,7 +103,10 @@ func (c *Cluster) editCordon(ctx context.Context, name string, edit func(*corev1
 		if err != nil {
 			return err
 		}
-		_, err = nodes.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: clientName})
+		// A cordon that we gave up on could land after the uncordon that takes it back.
+		patient, cancel := report.CleanUp(ctx)
+		_, err = nodes.Patch(patient, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: clientName})
+		cancel()
 		if !apierrors.IsConflict(err) || attempt == attempts {
 			return err
 		}

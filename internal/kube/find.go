@@ -26,9 +26,7 @@ const (
 // than the call, and may take a second, as callers share listings.
 func (c *Cluster) Find(ctx context.Context, m Machine) (Node, error) {
 	if name := plainName(strings.TrimSpace(m.NodeName)); name != "" {
-		node, err := c.nodes.get(ctx, name)
-		node.OtherMachine = m.disowns(node)
-		return node, err
+		return c.nodes.get(ctx, name)
 	}
 	asked := time.Now()
 	if last := c.nodes.last.Load(); last != nil && asked.Sub(last.began) < listingLife {

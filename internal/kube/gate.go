@@ -25,7 +25,7 @@ func (c *Cluster) Node(ctx context.Context, m gate.Machine) (*gate.Node, error) 
 		return nil, err
 	}
 	return &gate.Node{
-		Name: node.Name, BootID: node.BootID, Ready: node.Ready, Detail: "node " + node.Name + ": " + node.Detail,
+		Name: node.Name, BootID: node.BootID, Holders: node.Owners, Ready: node.Ready, Detail: "node " + node.Name + ": " + node.Detail,
 		Drain: func(ctx context.Context, holder string, options gate.Drain, progress func(string)) error {
 			return c.Drain(ctx, node, holder, DrainOptions(options), progress)
 		},

@@ -33,9 +33,8 @@ type Node struct {
 	// Detail is the Ready condition in words.
 	Detail   string
 	Cordoned bool
-	// OtherMachine is set if the Node was found by its explicit name, but was
-	// last reported by another machine, such as a replaced server of that name.
-	OtherMachine bool
+	// Owners are those who hold our cordon on it.
+	Owners []string
 
 	systemUUID string
 	names      []string
@@ -52,6 +51,9 @@ func newNode(object *corev1.Node) Node {
 		BootID: info.BootID, MachineID: info.MachineID, systemUUID: info.SystemUUID,
 		Detail: "its kubelet has not reported yet",
 		names:  []string{object.Name},
+	}
+	if held, err := readCordon(object); err == nil {
+		n.Owners = held.Owners
 	}
 	for _, condition := range object.Status.Conditions {
 		if condition.Type == corev1.NodeReady {

@@ -98,7 +98,7 @@ func TestLabFindFollowsAReplacementAndAReboot(t *testing.T) {
 	if node, err := f.cluster.Find(t.Context(), replacement); !errors.Is(err, ErrNoNode) {
 		t.Errorf("the new server got %+v, %v", node, err)
 	}
-	if node := f.find(Machine{NodeName: name + ".novalocal", ServerID: newID}); !node.OtherMachine {
+	if node := f.find(Machine{NodeName: name + ".novalocal", ServerID: newID}); node.ProviderID != "openstack:///"+oldID {
 		t.Errorf("by explicit name, got %+v", node)
 	}
 

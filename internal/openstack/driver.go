@@ -310,7 +310,7 @@ func (j *job) takeDown() []rolling.Step {
 		// The ports go last. Until then they are the record that these steps are due.
 		when(!p.double, j.Gates.Dismiss(gated, stance)...),
 		when(!p.double, j.hooks(hook.AfterDelete, remembered, !served && facts.ID == "" || state == stateStarting)...),
-		onlyIf(j.slotIsSettled, j.Gates.Leave(gated)...),
+		onlyIf(j.slotIsSettled, j.Gates.Depart(gated)...),
 		[]rolling.Step{j.step("release its addresses", func(ctx context.Context) error { return j.releaseAddresses(ctx, provenZone) })},
 	)
 }

@@ -19,6 +19,10 @@ func (j *job) gated(facts func() command.Facts) gate.Member {
 		Member: j.member, Holder: j.holder(j.member.Slot), Held: j.held, Mark: j.setHeld,
 		Machine: func() gate.Machine {
 			f := facts()
+			if f.ID == "" {
+				// What is left of a deleted server has no name.
+				f.Name = j.Driver.Name(j.member)
+			}
 			return gate.Machine{Slot: f.Slot, Name: f.Name, Address: f.Address, FloatingIP: f.FloatingIP, ServerID: f.ID, Replaceable: true}
 		},
 	}

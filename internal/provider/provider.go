@@ -101,8 +101,10 @@ func (c *connection) cluster() (gate.Cluster, error) {
 // checkKubernetes finds at plan time that a resource's kubernetes block has no cluster. It makes no request.
 func (c *connection) checkKubernetes(root value) {
 	if block := root.get("kubernetes"); c.ready() && block.present() {
-		_, err := c.cluster()
-		block.failQuietly(err)
+		// Only a warning, as a destroy plans too, and must work when the cluster's kubeconfig has gone first.
+		if _, err := c.cluster(); err != nil {
+			root.diags.AddWarning("Cannot connect to Kubernetes", err.Error()+". An apply that has members to change will fail.")
+		}
 	}
 }
 

@@ -117,7 +117,7 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 			[]rolling.Step{j.step("stop the unit and remove its files", j.unit.Uninstall)},
 			j.gates.Dismiss(gated, stance),
 			j.hooks(hook.AfterDelete, a.Member),
-			j.gates.Leave(gated),
+			j.gates.Depart(gated),
 			[]rolling.Step{j.step("remove the record", j.unit.Forget)},
 		)
 	default:

@@ -50,6 +50,12 @@ func (o *Operation) openGates(ctx context.Context, goals map[string]rolling.Goal
 	}
 	var all, due []gate.Member
 	for _, m := range f.machines {
+		if held := m.seen.Status.Held; m.err != nil && !m.wanted && held.Taken() {
+			// It is about to be forgotten, and nothing else knows of its slot.
+			if err := f.gates.Abandon(ctx, m.seen.Endpoint.label(m.seen.Key), held); err != nil {
+				return err
+			}
+		}
 		if m.err != nil {
 			continue
 		}

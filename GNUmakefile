@@ -25,7 +25,7 @@ export CHECKPOINT_DISABLE := 1
 # Releases have no cgo. With the same setting, all targets share one build cache.
 export CGO_ENABLED := 0
 
-.PHONY: help build provider install package release demo test testacc testinstall sweep lint generate verify
+.PHONY: help build provider install package release demo test testacc testinstall sweep bench lint generate verify
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -61,6 +61,10 @@ testinstall: provider ## Install from the zip and from a clone of HEAD, and roll
 
 sweep: provider ## Run every case of the fault sweep, of which make test runs a sample
 	$(WITH_CLIS) ROLLING_SWEEP=all $(GO_TEST) -v -timeout 12h ./test/sweep
+
+bench: provider ## Measure the provider beside its peers on the labs; needs root; BENCHARGS passes flags
+	go build -o bin/bench ./test/bench
+	$(WITH_CLIS) bin/bench $(BENCHARGS)
 
 lint: ## Check the Go code, the shell scripts and the examples' formatting
 	scripts/lint

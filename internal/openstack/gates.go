@@ -21,7 +21,7 @@ func (j *job) gated(facts func() command.Facts) gate.Member {
 			f := facts()
 			if f.ID == "" {
 				// What is left of a deleted server has no name.
-				f.Name = j.Driver.Name(j.member)
+				f.Name = j.Name(j.member)
 			}
 			return gate.Machine{Slot: f.Slot, Name: f.Name, Address: f.Address, FloatingIP: f.FloatingIP, ServerID: f.ID, Replaceable: true}
 		},

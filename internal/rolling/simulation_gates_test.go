@@ -30,7 +30,7 @@ func simulateGates(k kind, seed uint64, tamper func(rolling.Policy) rolling.Poli
 			c.policy.Rollback = false
 		}
 		c.policy.WhenClosed = []rolling.WhenClosed{rolling.Fail, rolling.Wait, rolling.Defer}[l.random.IntN(3)]
-		l.throughGates(c, conditions)
+		_ = l.throughGates(c, conditions)
 	}
 	for _, m := range l.machines {
 		m.expired, m.unreachable = m.expired || m.unreachable && k != hosts, m.unreachable && k != hosts

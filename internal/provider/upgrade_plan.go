@@ -62,10 +62,19 @@ func (r *upgradeResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		addError(diags, "Cannot plan the upgrade", err)
 		if !preview.Work {
 			planned["pending"] = numberValue(preview.Pending)
+			keepPaths(planned, config, rootValue(req.State.Raw, diags))
 		}
 		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)
 	}
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
+}
+
+// keepPaths keeps a graph that has changed from showing in a plan with nothing to
+// do. A real server's differs from one minute to the next.
+func keepPaths(planned fields, config, state value) {
+	if block, was := config.get("rpm_ostree"), state.get("rpm_ostree"); block.present() && was.present() && config.get("version").text() == state.get("version").text() {
+		planned["rpm_ostree"] = with(block.raw, fields{"upgrade_paths": was.get("upgrade_paths").raw})
+	}
 }
 
 // keysKnown reports whether it is certain which entries a map has. One that is unknown may turn out null.

@@ -46,7 +46,7 @@ func observedUpgrade(change upgrade.Change) fields {
 
 func storedUpgrade(ctx context.Context, raw tftypes.Value, private privateState, diags *diag.Diagnostics) (upgrade.Change, value) {
 	state := rootValue(raw, &diag.Diagnostics{})
-	return upgrade.Change{Spec: readUpgrade(state), Record: loadUpgradeRecord(ctx, private, diags)}, state
+	return upgrade.Change{Spec: readUpgrade(state), Owner: state.get("id").text(), Record: loadUpgradeRecord(ctx, private, diags)}, state
 }
 
 // apply returns the state of an upgrade that has succeeded.
@@ -96,12 +96,12 @@ func (r *upgradeResource) Read(ctx context.Context, req resource.ReadRequest, re
 
 func (r *upgradeResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	plan := rootValue(req.Plan.Raw, &resp.Diagnostics)
-	prior, state := storedUpgrade(ctx, req.State.Raw, req.Private, &resp.Diagnostics)
+	prior, _ := storedUpgrade(ctx, req.State.Raw, req.Private, &resp.Diagnostics)
 	if resp.State.Raw = req.State.Raw; resp.Diagnostics.HasError() {
 		return
 	}
-	op := &upgrade.Operation{Change: upgrade.Change{Spec: readUpgrade(plan), Record: prior.Record}}
-	if applied, ok := r.apply(ctx, op, plan, state.get("id").text(), "update", &resp.Diagnostics); ok {
+	op := &upgrade.Operation{Change: upgrade.Change{Spec: readUpgrade(plan), Owner: prior.Owner, Record: prior.Record}}
+	if applied, ok := r.apply(ctx, op, plan, prior.Owner, "update", &resp.Diagnostics); ok {
 		resp.State.Raw = applied
 	} else {
 		// With the prior configuration and the real hosts, the next plan shows the remaining work (P3).

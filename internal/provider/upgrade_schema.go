@@ -51,7 +51,7 @@ func (r *upgradeResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 var upgradeFields = map[string]string{
 	"address": "The host's address.",
 	"version": "The version that it runs.",
-	"status":  "`ready`, `upgrading`, `unproven` (it has the version, and has not passed its check), `failed` or `unreachable`.",
+	"status":  "`ready`, `upgrading`, `unproven` (its upgrade has begun, and it has not passed its check since), `failed` or `unreachable`.",
 }
 
 func scriptBlock() schema.Block {

@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,8 +31,8 @@ if ! flock -n 9; then
 	printf 'held %s\n' "$(cat "$state/holder" 2>/dev/null)"
 	exit 0
 fi
-if [ "$upgrading" = false ] && [ -f "$state/upgrade/marker" ] && read -r until who <"$state/upgrade/marker" && [ "$(date +%s)" -lt "$until" ]; then
-	printf 'held %s\n' "$who"
+if [ "$pass" = false ] && [ -f "$state/upgrade/marker" ] && read -r until who <"$state/upgrade/marker" && [ "$(date +%s)" -lt "$until" ]; then
+	printf 'marked %s\n' "$who"
 	exit 0
 fi
 printf '%s\n' "$holder" >"$state/holder"
@@ -48,7 +49,13 @@ type heldLock struct {
 }
 
 // heldError is a lock that another run has.
-type heldError struct{ holder string }
+type heldError struct {
+	holder string
+	// marked is set if only an upgrade's marker says so.
+	marked bool
+}
+
+func (e *heldError) ours() bool { return strings.HasSuffix(e.holder, "["+process+"]") }
 
 func (e *heldError) Error() string { return "it is locked by " + e.holder }
 
@@ -64,9 +71,9 @@ func describeHolder(what string) string {
 	return fmt.Sprintf("%s, applied by %s on %s (pid %d) since %s [%s]", what, who, machine, os.Getpid(), time.Now().UTC().Format(time.RFC3339), process)
 }
 
-func (h *Host) tryLock(ctx context.Context, holder string) error {
+func (h *Host) tryLock(ctx context.Context, holder string, passMarker bool) error {
 	var s script
-	s.add("holder=%s upgrading=%s", holder, h.upgrading)
+	s.add("holder=%s pass=%s", holder, passMarker)
 	limited, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	stream, err := h.conn.Start(limited, remote.Script{Text: h.prelude() + s.String() + lockScript, Root: !h.user})
@@ -74,10 +81,10 @@ func (h *Host) tryLock(ctx context.Context, holder string) error {
 		return err
 	}
 	line, err := stream.ReadLine(limited)
-	if other, held := strings.CutPrefix(line, "held "); err != nil || held {
+	if verdict, other, _ := strings.Cut(line, " "); err != nil || verdict != "locked" {
 		stream.Close()
-		if held {
-			err = &heldError{other}
+		if err == nil {
+			err = &heldError{other, verdict == "marked"}
 		}
 		return err
 	}
@@ -93,6 +100,9 @@ func (h *Host) tryLock(ctx context.Context, holder string) error {
 	}()
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.lock == nil {
+		countLock(holder, 1)
+	}
 	h.lock = &heldLock{stream: stream, holder: holder}
 	return nil
 }
@@ -105,6 +115,7 @@ func (h *Host) Unlock() {
 	h.mu.Unlock()
 	if held != nil {
 		held.stream.Close()
+		countLock(held.holder, -1)
 	}
 }
 
@@ -132,8 +143,9 @@ func (h *Host) stillLocked(ctx context.Context) error {
 func (h *Host) relock(ctx context.Context, holder string) error {
 	const longerThanTheLockScript = 70 * time.Second
 	for deadline := time.Now().Add(longerThanTheLockScript); ; {
-		err := h.tryLock(ctx, holder)
-		if held, ok := errors.AsType[*heldError](err); !ok || held.holder != holder || time.Now().After(deadline) {
+		err := h.tryLock(ctx, holder, h.upgrading)
+		// Another upgrade that took a rebooted host for abandoned soon lets go, if it is not to finish it.
+		if held, ok := errors.AsType[*heldError](err); !ok || held.holder != holder && !h.upgrading || time.Now().After(deadline) {
 			return err
 		}
 		if err := rolling.Sleep(ctx, time.Second); err != nil {
@@ -145,10 +157,13 @@ func (h *Host) relock(ctx context.Context, holder string) error {
 // lockAll tries all hosts at once. If any is taken, it goes through
 // them in the order of their machine ids, so that two runs cannot deadlock, and
 // waits up to patience. It waits without limit for this process's own locks.
+//
+// An upgrade leaves the hosts that have a marker for last. Once it has all the
+// others, the marker's run has gone, and its work is there to be finished.
 func lockAll(ctx context.Context, hosts []*Host, holder string, patience time.Duration, waiting func(*Host, error)) (*Host, error) {
 	var all errgroup.Group
 	for _, h := range hosts {
-		all.Go(func() error { return h.tryLock(ctx, holder) })
+		all.Go(func() error { return h.tryLock(ctx, holder, false) })
 	}
 	if all.Wait() == nil {
 		return nil, nil
@@ -156,30 +171,71 @@ func lockAll(ctx context.Context, hosts []*Host, holder string, patience time.Du
 	for _, h := range hosts {
 		h.Unlock()
 	}
-	deadline := time.Now().Add(patience)
-	for _, h := range slices.SortedFunc(slices.Values(hosts), func(a, b *Host) int { return strings.Compare(a.Place(), b.Place()) }) {
-		for announced := ""; ; {
-			err := h.tryLock(ctx, holder)
-			held, ok := errors.AsType[*heldError](err)
-			if err == nil {
-				break
-			}
-			if ok && strings.HasSuffix(held.holder, "["+process+"]") {
-				deadline = time.Now().Add(patience)
-			} else if !ok && !errors.Is(err, remote.ErrUnreachable) || time.Now().After(deadline) {
-				// A host that answered a moment ago, and no longer does, may be in an upgrade's reboot.
-				return h, err
-			}
-			if ok && held.holder != announced && held.holder != holder {
-				announced = held.holder
-				waiting(h, err)
-			}
-			if err := rolling.Sleep(ctx, 300*time.Millisecond); err != nil {
-				return h, err
-			}
+	w := lockWait{holder: holder, patience: patience, deadline: time.Now().Add(patience), waiting: waiting}
+	queue := slices.SortedFunc(slices.Values(hosts), func(a, b *Host) int { return strings.Compare(a.Place(), b.Place()) })
+	for i := 0; i < len(queue); i++ {
+		err := w.lock(ctx, queue[i], i >= len(hosts))
+		if errors.Is(err, errAbandoned) {
+			queue = append(queue, queue[i])
+		} else if err != nil {
+			return queue[i], err
 		}
 	}
 	return nil, nil
+}
+
+var errAbandoned = errors.New("it has the marker of an upgrade that may have gone")
+
+// lockWait is one run's wait for its locks.
+type lockWait struct {
+	holder   string
+	patience time.Duration
+	deadline time.Time
+	waiting  func(*Host, error)
+}
+
+func (w *lockWait) lock(ctx context.Context, h *Host, passMarker bool) error {
+	for announced := ""; ; {
+		err := h.tryLock(ctx, w.holder, passMarker)
+		held, ok := errors.AsType[*heldError](err)
+		switch {
+		case ok && held.ours() && (!held.marked || running(held.holder)):
+			w.deadline = time.Now().Add(w.patience)
+		case ok && held.marked && h.upgrading:
+			return errAbandoned
+		case !ok && !errors.Is(err, remote.ErrUnreachable) || time.Now().After(w.deadline):
+			// A host that answered a moment ago, and no longer does, may be in an upgrade's reboot.
+			return err
+		}
+		if ok && held.holder != announced && held.holder != w.holder {
+			announced = held.holder
+			w.waiting(h, err)
+		}
+		if err := rolling.Sleep(ctx, 300*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// holders counts the hosts that each run of this process has locked and not freed.
+var holders = struct {
+	sync.Mutex
+	hosts map[string]int
+}{hosts: map[string]int{}}
+
+func countLock(holder string, change int) {
+	holders.Lock()
+	defer holders.Unlock()
+	if holders.hosts[holder] += change; holders.hosts[holder] == 0 {
+		delete(holders.hosts, holder)
+	}
+}
+
+// running tells a marker that is in use from one that a failed run of this process has left.
+func running(holder string) bool {
+	holders.Lock()
+	defer holders.Unlock()
+	return holders.hosts[holder] > 0
 }
 
 // LockFleet locks hosts that have been read, given with their labels, for a

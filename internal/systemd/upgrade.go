@@ -43,24 +43,45 @@ type UpgradeRecord struct {
 	From    string       `json:"from,omitempty"`
 	To      string       `json:"to,omitempty"`
 	// Identity is the digest or commit of To, where that is known.
-	Identity string    `json:"identity,omitempty"`
-	ReadyAt  time.Time `json:"ready_at,omitzero"`
+	Identity string `json:"identity,omitempty"`
+	// Attempt names the latest launch, and its unit.
+	Attempt string    `json:"attempt,omitempty"`
+	By      Author    `json:"by,omitzero"`
+	ReadyAt time.Time `json:"ready_at,omitzero"`
 	// Held is set while the host may have a lock or a cordon.
 	Held gate.Hold `json:"held,omitzero"`
 }
 
-// Upgrade is the upgrade of a host itself. A machine has one, whichever resource makes it.
+// Author is the resource that last wrote a record. None of its parts lasts for certain, so all are kept.
+type Author struct {
+	// ID is "" until its first create has succeeded.
+	ID string `json:"id,omitempty"`
+	// Gauge stands for its way of reading the version, and Wanted is the version that it wanted.
+	Gauge  string `json:"gauge"`
+	Wanted string `json:"wanted"`
+}
+
+// Foreign reports a record that another resource has yet to finish.
+func (r UpgradeRecord) Foreign(to Author) bool {
+	ours := r.By.Gauge == to.Gauge || r.By.Wanted == to.Wanted || r.By.ID != "" && r.By.ID == to.ID
+	return !ours && (r.Phase != Settled || r.Held.Taken())
+}
+
+// Upgrade is the upgrade of a host itself. A machine has one at a time, whichever resource makes it.
 type Upgrade struct {
-	host *Host
+	host   *Host
+	author Author
+	// horizon is how soon a scheduled shutdown must be, to count as under way.
+	horizon time.Duration
 
 	mu     sync.Mutex
 	record UpgradeRecord
 }
 
-// Upgrade also lets the host's lock pass the marker of an upgrade under way, so as to finish that.
-func (h *Host) Upgrade() *Upgrade {
+// Upgrade also lets the host's lock pass the marker of an upgrade whose run has gone, so as to finish that.
+func (h *Host) Upgrade(author Author, rebootTimeout time.Duration) *Upgrade {
 	h.upgrading = true
-	return &Upgrade{host: h}
+	return &Upgrade{host: h, author: author, horizon: rebootTimeout}
 }
 
 func (u *Upgrade) script() *script {
@@ -95,7 +116,7 @@ func (u *Upgrade) Load(ctx context.Context) error {
 		return err
 	}
 	if record.Phase == Launched {
-		progress, err := u.Progress(ctx)
+		progress, err := u.progress(ctx, record)
 		if err != nil {
 			return err
 		}
@@ -123,7 +144,7 @@ func (u *Upgrade) change(ctx context.Context, edit func(*UpgradeRecord), build f
 	}
 	record := u.Record()
 	edit(&record)
-	record.Version = upgradeVersion
+	record.Version, record.By = upgradeVersion, u.author
 	text, _ := json.Marshal(record) // plain data
 	s := u.script()
 	s.line("alone")

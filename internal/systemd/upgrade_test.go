@@ -18,28 +18,29 @@ func TestOnlyAnotherBootIDIsAReboot(t *testing.T) {
 		first, second = "0b1f3c52-8f0e-4a57-9d3c-2f6a1e7b9c10", "7d2e9a41-5c6b-4f18-a0e3-b84d7c1f2a65"
 	)
 	answer := func(boot, started string) string {
-		return "unit=inactive\nmachine-id=" + machine + "\nboot_id=" + boot + "\nstarted=" + started + "\nend=yes\n"
+		return "unit=inactive\nid=this\nmachine-id=" + machine + "\nboot_id=" + boot + "\nstarted=" + started + "\nend=yes\n"
 	}
 	for name, c := range map[string]struct {
 		output            string
 		rebooted, refused bool
 	}{
-		"a new boot":               {output: answer(second, first), rebooted: true},
-		"the old boot":             {output: answer(first, first)},
-		"the old boot, with CRLF":  {output: strings.ReplaceAll(answer(first, first), "\n", "\r\n")},
-		"a start not yet written":  {output: answer(first, "")},
-		"no output":                {refused: true},
-		"an empty boot id":         {output: answer("", first), refused: true},
-		"half a boot id":           {output: answer(first[:20], first), refused: true},
-		"a banner for the boot id": {output: answer("System is going down.", first), refused: true},
-		"an answer cut short":      {output: strings.TrimSuffix(answer(second, first), "end=yes\n"), refused: true},
+		"a new boot":                {output: answer(second, first), rebooted: true},
+		"the old boot":              {output: answer(first, first)},
+		"the old boot, with CRLF":   {output: strings.ReplaceAll(answer(first, first), "\n", "\r\n")},
+		"a start not yet written":   {output: answer(first, "")},
+		"an earlier script's start": {output: strings.Replace(answer(second, first), "id=this", "id=earlier", 1)},
+		"no output":                 {refused: true},
+		"an empty boot id":          {output: answer("", first), refused: true},
+		"half a boot id":            {output: answer(first[:20], first), refused: true},
+		"a banner for the boot id":  {output: answer("System is going down.", first), refused: true},
+		"an answer cut short":       {output: strings.TrimSuffix(answer(second, first), "end=yes\n"), refused: true},
 	} {
-		progress, err := parseProgress(c.output, machine)
+		progress, err := parseProgress(c.output, machine, "this", time.Minute)
 		if progress.Rebooted() != c.rebooted || (err != nil) != c.refused || Hopeless(err) {
 			t.Errorf("%s: got %+v, %v", name, progress, err)
 		}
 	}
-	if _, err := parseProgress(answer(second, first), strings.Repeat("0", 32)); !errors.Is(err, ErrOtherMachine) {
+	if _, err := parseProgress(answer(second, first), strings.Repeat("0", 32), "this", time.Minute); !errors.Is(err, ErrOtherMachine) {
 		t.Errorf("another machine at the address gives %v", err)
 	}
 }
@@ -68,6 +69,7 @@ func TestFormat1OfTheUpgradeRecord(t *testing.T) {
 	}
 	want := UpgradeRecord{
 		Version: 1, Phase: Launched, From: "3", To: "4", Identity: "sha256:" + strings.Repeat("4", 64), ReadyAt: time.Date(2026, time.December, 25, 14, 30, 0, 0, time.UTC),
+		Attempt: "6a6378cd", By: Author{ID: "5f0c6a1e9b7d42c38a10", Gauge: "rpm-ostree", Wanted: "4"},
 		Held: gate.Hold{ID: "rolling:upgrade:a:5f0c6a1e", Since: time.Date(2026, time.December, 25, 14, 31, 0, 0, time.UTC), Lock: true, Cordon: true},
 	}
 	if got, err := decodeUpgrade(string(data)); err != nil || !reflect.DeepEqual(got, want) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
@@ -45,6 +46,9 @@ func (o *Operation) Apply(ctx context.Context) error {
 	}
 	p := o.Preview()
 	maps.DeleteFunc(p.scope.Goals, func(key string, _ rolling.Goal) bool { return !planned.Touched[key] })
+	if err := o.refuseBusy(p); err != nil {
+		return err
+	}
 	notices, err := o.Review(p)
 	if err != nil {
 		return err
@@ -62,7 +66,7 @@ func (o *Operation) Apply(ctx context.Context) error {
 	}
 	o.markSuspects(ctx, err)
 	o.remember()
-	return o.Conclude(err, "fleet", o.census(), nextStep(err))
+	return o.Conclude(err, "fleet", o.census(), o.nextStep(err))
 }
 
 // remember keeps the hosts that have left with a lock, until that has been freed.
@@ -104,6 +108,17 @@ func (o *Operation) refuseUnread(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+func (o *Operation) refuseBusy(p Preview) error {
+	for _, m := range o.fleet {
+		if busy := m.snapshot().Busy; busy != "" && len(p.scope.Goals) > 0 {
+			return &report.Error{Summary: "Another upgrade is unfinished", Detail: fmt.Sprintf(
+				"Another rolling_host_upgrade has yet to finish taking host %s to %s. Nothing was changed. Apply that one first. "+
+					"If it is gone, check the host, release its lock, and delete %s/upgrade there.", m.key, busy, systemd.StateDirectory)}
+		}
+	}
+	return nil
+}
+
 // confirm holds the hosts against what the plan saw (P6). Reaching the version, as by a script that outlived its run, is no change.
 func (o *Operation) confirm(before Change, planned Preview) error {
 	for _, m := range o.fleet {
@@ -124,7 +139,11 @@ func (o *Operation) openGates(ctx context.Context, p Preview) (err error) {
 		return err
 	}
 	for at, seen := range o.abandoned(o.Record) {
-		if err := o.gates.Abandon(ctx, at, seen.Upgrade.Held); err != nil {
+		hold := seen.Upgrade.Held
+		if !hold.Taken() {
+			hold = gate.Hold{ID: o.gates.HostHolder("upgrade", seen.Key, seen.MachineID), Lock: true}
+		}
+		if err := o.gates.Abandon(ctx, seen.Key, hold); err != nil {
 			return err
 		}
 		delete(o.Record.Hosts, at)
@@ -141,8 +160,13 @@ func (o *Operation) openGates(ctx context.Context, p Preview) (err error) {
 
 func (o *Operation) gated(m *machine) gate.Member {
 	seen := m.snapshot()
+	member := seen.judge(o.Spec, m.key)
+	if seen.Upgrade.Phase != systemd.Settled {
+		// It keeps what it holds.
+		member.State = rolling.Unproven
+	}
 	return gate.Member{
-		Member: seen.judge(o.Spec, m.key), Holder: o.gates.HostHolder("upgrade", m.key, seen.MachineID),
+		Member: member, Holder: o.gates.HostHolder("upgrade", m.key, seen.MachineID),
 		Machine: func() gate.Machine {
 			machine := m.endpoint.Machine(m.key, seen.MachineID)
 			m.mu.Lock()
@@ -150,7 +174,7 @@ func (o *Operation) gated(m *machine) gate.Member {
 			machine.BootID = m.boot
 			return machine
 		},
-		Held: func() gate.Hold { return m.upgrade.Record().Held },
+		Held: func() gate.Hold { return m.snapshot().Upgrade.Held },
 		Mark: func(ctx context.Context, hold gate.Hold) error {
 			defer m.recall()
 			return m.upgrade.SetHeld(ctx, hold)
@@ -168,7 +192,7 @@ func (o *Operation) markSuspects(ctx context.Context, err error) {
 	defer cancel()
 	hosts := newDriver(o).byKey
 	_ = parallel.Each(failure.Suspects, func(key string) error {
-		if m := hosts[key]; m.launched {
+		if m := hosts[key]; m.launched && m.seen.Upgrade.Phase == systemd.Settled {
 			// If the host is down, the private state has it.
 			_ = m.upgrade.SetPhase(ctx, systemd.Arrived)
 			m.seen.Upgrade.Phase = systemd.Arrived
@@ -205,7 +229,7 @@ func (o *Operation) census() string {
 	return report.Census("hosts", len(o.Spec.Hosts), ready, others)
 }
 
-func nextStep(err error) string {
+func (o *Operation) nextStep(err error) string {
 	_, closed := errors.AsType[*rolling.Closed](err)
 	switch {
 	case closed:
@@ -215,11 +239,13 @@ func nextStep(err error) string {
 	case errors.Is(err, errNotBack):
 		return "Look at the host's console. Once it is back, apply again: that checks it, and does not run the script again. If it is lost, remove it from hosts."
 	case errors.Is(err, errStillRunning):
-		return "Apply again to go on waiting, or end the script with `systemctl stop " + systemd.UpgradeUnit + "`."
+		return "Apply again to go on waiting, or end the script with `systemctl kill` and that name."
 	case errors.Is(err, remote.ErrHostKey):
 		return "If the upgrade is meant to change the key, trust the new one and apply again."
 	case errors.Is(err, rolling.ErrBlocked):
 		return "Hosts that do not serve use up the budget. Mend or remove them, or raise max_unavailable."
+	case !slices.ContainsFunc(o.fleet, func(m *machine) bool { return m.launched && m.seen.Upgrade.Phase != systemd.Settled }):
+		return "Fix the cause and apply again."
 	default:
 		return "An upgrade cannot be undone, so nothing was. Fix the cause and apply again, which begins with the host that failed."
 	}

@@ -78,32 +78,27 @@ func (j *job) step(name string, do func(context.Context) error) rolling.Step {
 	}}
 }
 
-// Steps goes on from the host's record: a script that was launched is followed
-// to its end, whatever is wanted now, and never launched again.
+// Steps goes on from the host's record. A script that was launched is followed to its
+// end, whatever is wanted now, and never launched again. Any further one is the engine's to begin.
 func (d *driver) Steps(a rolling.Action) []rolling.Step {
 	j := &job{driver: d, machine: d.byKey[a.Member.ID], action: a}
 	seen, gated := j.snapshot(), d.op.gated(d.byKey[a.Member.ID])
 	hops, _, err := seen.route(*j.spec)
-	if err != nil {
-		return []rolling.Step{j.step("find the way", func(context.Context) error { return err })}
-	}
 	var steps []rolling.Step
-	switch record := seen.Upgrade; {
-	case record.Phase == systemd.Settled && len(hops) > 0:
-		steps = slices.Concat(j.prepare(hops[0]), d.op.gates.Enter(gated, gate.Untouched), j.begin(), j.upgradeTo(hops[0]))
-		hops = hops[1:]
+	switch {
 	case seen.underWay():
-		launched := hop{Hop: ostree.Hop{Version: record.To, Identity: record.Identity}}
+		launched := hop{Hop: ostree.Hop{Version: seen.Upgrade.To, Identity: seen.Upgrade.Identity}}
 		steps = slices.Concat(d.op.gates.Enter(gated, gate.Begun), j.arrive(launched))
-	case len(hops) > 0:
-		steps = slices.Concat(j.prepare(hops[0]), d.op.gates.Enter(gated, gate.Begun), j.hooks(hook.BeforeStop), j.upgradeTo(hops[0]))
-		hops = hops[1:]
-	default:
+	case err != nil:
+		return []rolling.Step{j.step("find the way", func(context.Context) error { return err })}
+	case len(hops) == 0:
 		steps = []rolling.Step{j.await()}
-	}
-	// The host stays drained and locked from one barrier to the next.
-	for _, next := range hops {
-		steps = slices.Concat(steps, j.prepare(next), j.upgradeTo(next))
+	default:
+		steps = slices.Concat(j.prepare(hops[0]), j.enter(gated), j.hooks(hook.BeforeStop), j.upgradeTo(hops[0]))
+		// The host stays drained and locked from one barrier to the next.
+		for _, next := range hops[1:] {
+			steps = slices.Concat(steps, j.prepare(next), j.upgradeTo(next))
+		}
 	}
 	return slices.Concat(
 		steps, d.op.gates.Rejoin(gated), j.hooks(hook.AfterHealthy), d.op.gates.Leave(gated),
@@ -130,32 +125,38 @@ func (j *job) prepare(h hop) []rolling.Step {
 	}
 	return []rolling.Step{j.step("prepare", func(ctx context.Context) error {
 		err := j.upgrade.Prepare(ctx, h.prepare, j.environment(h.Version), j.spec.Timeout)
-		if err == nil {
-			j.prepared = h.Version
+		if err != nil {
+			return err
 		}
-		return err
+		j.prepared = h.Version
+		// What prepare does to the version is no sign of another's upgrade.
+		_ = j.readVersion(ctx)
+		return nil
 	})}
 }
 
-// begin looks at the host again: the gates may have taken hours, and whoever held them may have changed it.
-func (j *job) begin() []rolling.Step {
-	before := j.snapshot().Running.Version
+// enter passes the gates, and then looks at the host again: they may have taken
+// hours, and whoever held them may have upgraded it.
+func (j *job) enter(gated gate.Member) []rolling.Step {
+	steps := j.op.gates.Enter(gated, gate.Untouched)
+	if j.snapshot().Upgrade.Phase != systemd.Settled {
+		for i := range steps {
+			// It keeps its lock until it is proven.
+			steps[i].Retract = nil
+		}
+		return steps
+	}
 	confirm := j.step("check the version", func(ctx context.Context) error {
+		before := j.snapshot().Running.Version
 		if err := j.readVersion(ctx); err != nil {
 			return err
 		}
-		if now := j.snapshot().Running.Version; now != before && j.spec.Script == nil {
-			return fmt.Errorf("it has gone from %s to %s meanwhile, so something else updates it too", before, now)
+		if now := j.snapshot().Running.Version; now != before && before != "" {
+			return &rolling.CallOff{Reason: fmt.Sprintf("it has gone from %s to %s meanwhile", before, now)}
 		}
 		return nil
 	})
-	return slices.Concat(
-		[]rolling.Step{
-			j.op.gates.Tentative(j.op.gated(j.machine), confirm),
-			j.step("unmark", func(ctx context.Context) error { return j.upgrade.SetPhase(ctx, systemd.Begun) }),
-		},
-		j.hooks(hook.BeforeStop),
-	)
+	return append(steps, j.op.gates.Tentative(gated, confirm), j.step("unmark", func(ctx context.Context) error { return j.upgrade.SetPhase(ctx, systemd.Begun) }))
 }
 
 func (j *job) upgradeTo(h hop) []rolling.Step {

@@ -27,9 +27,12 @@ type machine struct {
 	key      string
 	endpoint unit.Endpoint
 	spec     *Spec
-	pool     *remote.Pool
-	host     *systemd.Host
-	upgrade  *systemd.Upgrade
+	author   systemd.Author
+	// before is what was known of the host at this address until now.
+	before  Seen
+	pool    *remote.Pool
+	host    *systemd.Host
+	upgrade *systemd.Upgrade
 	// err is why the host could not be read.
 	err error
 	// prepared is the version that this run has prepared, should its action be called off and begun again.
@@ -48,7 +51,10 @@ type fleet []*machine
 func newFleet(pool *remote.Pool, c *Change) fleet {
 	var f fleet
 	for _, key := range slices.Sorted(maps.Keys(c.Spec.Hosts)) {
-		f = append(f, &machine{key: key, endpoint: c.Spec.Hosts[key], spec: &c.Spec, pool: pool, seen: c.seen(key)})
+		f = append(f, &machine{
+			key: key, endpoint: c.Spec.Hosts[key], spec: &c.Spec, pool: pool, seen: c.seen(key), before: c.seen(key),
+			author: systemd.Author{ID: c.Owner, Gauge: c.Spec.gauge(), Wanted: c.Spec.Version},
+		})
 	}
 	return f
 }
@@ -59,7 +65,7 @@ func (m *machine) login(ctx context.Context) (*systemd.Host, error) {
 		return nil, err
 	}
 	m.host = systemd.NewHost(m.pool.Host(target), false)
-	m.upgrade = m.host.Upgrade()
+	m.upgrade = m.host.Upgrade(m.author, m.spec.RebootTimeout)
 	return m.host, m.host.Read(ctx)
 }
 
@@ -79,7 +85,7 @@ func (m *machine) inspect(ctx context.Context) error {
 		return err
 	}
 	m.mu.Lock()
-	m.seen.MachineID, m.seen.Pinned, m.seen.Unread = m.host.MachineID(), m.host.HostKey(), ""
+	m.seen.Key, m.seen.MachineID, m.seen.Pinned, m.seen.Unread = m.key, m.host.MachineID(), m.host.HostKey(), ""
 	m.mu.Unlock()
 	m.recall()
 	if err := m.readVersion(ctx); err != nil && (m.upgrade.Record().Phase == systemd.Settled || m.spec.Script == nil) {
@@ -126,7 +132,9 @@ func (m *machine) running(ctx context.Context) (Running, error) {
 func (m *machine) recall() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.seen.Upgrade = m.upgrade.Record()
+	if m.seen.Upgrade, m.seen.Busy = m.upgrade.Record(), ""; m.seen.Upgrade.Foreign(m.author) {
+		m.seen.Upgrade, m.seen.Busy = systemd.UpgradeRecord{}, m.seen.Upgrade.By.Wanted
+	}
 }
 
 func (m *machine) snapshot() Seen {
@@ -158,6 +166,10 @@ func (f fleet) record() Record {
 			seen.Unread = m.err.Error()
 		}
 		record.Hosts[login(m.endpoint)] = seen
+		if m.before.MachineID != seen.MachineID && m.before.mayHold(*m.spec) {
+			// It has been installed anew, and its lock is the earlier machine's.
+			record.Hosts[login(m.endpoint)+" before "+seen.MachineID] = m.before
+		}
 	}
 	return record
 }

@@ -14,7 +14,9 @@ import (
 
 // Change is a fleet on its way to a version.
 type Change struct {
-	Spec   Spec
+	Spec Spec
+	// Owner is the resource's id, or "" for a first create, which has none that outlives a kill.
+	Owner  string
 	Record Record
 }
 
@@ -40,6 +42,9 @@ func (c Change) Preview() Preview {
 		Slots: slices.Sorted(maps.Keys(c.Spec.Hosts)), Revision: c.Spec.Version, Fixed: true, Irreversible: true,
 		InPlace: func(rolling.Member, string) rolling.Method { return rolling.Disrupt },
 	}}
+	// The others may be waiting for the lock that an unfinished host keeps.
+	rank := func(key string) int { return min(1, len(c.seen(key).Upgrade.Phase)) }
+	slices.SortStableFunc(p.want.Slots, func(a, b string) int { return rank(b) - rank(a) })
 	var members []rolling.Member
 	unread, held, doubt := 0, false, false
 	for _, key := range p.want.Slots {
@@ -75,15 +80,25 @@ func (c Change) reboots(p Preview) (total int) {
 	return total
 }
 
-// abandoned picks a record's hosts that have a hold, and that the configuration no longer has.
+// abandoned picks a record's machines that may have a hold, and that the configuration
+// no longer has. One that does not answer may have taken its hold with it.
 func (c Change) abandoned(record Record) map[string]Seen {
-	gone := maps.Clone(record.Hosts)
-	maps.DeleteFunc(gone, func(_ string, s Seen) bool { return !s.Upgrade.Held.Taken() })
+	wanted := map[string]bool{}
 	for key, endpoint := range c.Spec.Hosts {
-		id := c.seen(key).MachineID
-		maps.DeleteFunc(gone, func(at string, s Seen) bool { return at == login(endpoint) || s.MachineID == id })
+		wanted[login(endpoint)], wanted[c.seen(key).MachineID] = true, true
 	}
+	gone := maps.Clone(record.Hosts)
+	maps.DeleteFunc(gone, func(at string, s Seen) bool { return wanted[at] || wanted[s.MachineID] || !s.mayHold(c.Spec) })
 	return gone
+}
+
+func (s Seen) mayHold(spec Spec) bool {
+	return s.Upgrade.Held.Taken() || spec.Gates.Lock != nil && s.Unread != "" && s.MachineID != ""
+}
+
+// due reports whether a script is to be launched. One that failed halfway may have changed the version and nothing else.
+func (s Seen) due(spec Spec) bool {
+	return s.Running.Version != spec.Version || s.Upgrade.Phase == systemd.Failed && s.Upgrade.To == spec.Version && spec.Script != nil
 }
 
 // underWay reports a host whose script has been launched, and whose version is yet to be seen.
@@ -102,8 +117,7 @@ func (s Seen) route(spec Spec) (hops []hop, warning string, err error) {
 			status.Booted.Version, status.Booted.Identity = record.To, record.Identity
 			running.Ostree = &status
 		}
-	case record.Phase == systemd.Failed && record.To == spec.Version && spec.Script != nil:
-		// A script that failed halfway may have changed the version and nothing else.
+	case spec.Script != nil && s.due(spec):
 		return []hop{spec.scriptHop()}, "", nil
 	}
 	return spec.route(running)
@@ -112,7 +126,7 @@ func (s Seen) route(spec Spec) (hops []hop, warning string, err error) {
 // Review refuses an upgrade that some host cannot make, as far as the hosts have been read.
 func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	faults, doubts := report.Findings{}, report.Findings{}
-	for _, key := range p.want.Slots {
+	for _, key := range slices.Sorted(maps.Keys(c.Spec.Hosts)) {
 		if seen := c.seen(key); p.scope.Goals[key].Aim != 0 && seen.known(c.Spec) && seen.Unread == "" {
 			_, warning, err := seen.route(c.Spec)
 			if doubts.Add(warning, key); err != nil {

@@ -121,9 +121,9 @@ func (v *vigil) judge(ctx context.Context, p systemd.Progress) (done bool, err e
 		return true, v.resume(ctx, p)
 	case p.Rebooted():
 		return false, v.away(fmt.Errorf("%w to stay within %s: it has rebooted, and is shutting down again", errNotBack, v.spec.RebootTimeout))
-	case p.Running && !p.GoingDown:
+	case p.Running && !p.Stopping:
 		if v.awaySince = (time.Time{}); time.Since(v.began) >= v.spec.Timeout {
-			return true, fmt.Errorf("%w after %s, as %s", errStillRunning, v.spec.Timeout, systemd.UpgradeUnit)
+			return true, fmt.Errorf("%w after %s, as %s", errStillRunning, v.spec.Timeout, v.upgrade.Record().Unit())
 		}
 		return false, nil
 	case p.GoingDown || v.rebootAsked:
@@ -134,7 +134,7 @@ func (v *vigil) judge(ctx context.Context, p systemd.Progress) (done bool, err e
 	case v.ended.IsZero():
 		v.ended = time.Now()
 	case time.Since(v.ended) >= grace:
-		return true, v.fail(ctx, errors.New("the script was killed, or never started; see `journalctl -u "+systemd.UpgradeUnit+"` there"))
+		return true, v.fail(ctx, errors.New("the script was killed, or never started; see `journalctl -u "+v.upgrade.Record().Unit()+"` there"))
 	}
 	return false, nil
 }
@@ -186,6 +186,9 @@ func (j *job) verify(ctx context.Context, h hop) error {
 		err := j.readVersion(ctx)
 		if err == nil {
 			break
+		}
+		if _, ran := errors.AsType[*rolling.OutputError](err); ran && time.Now().After(deadline) {
+			return j.fail(ctx, err)
 		}
 		if systemd.Hopeless(err) || time.Now().After(deadline) || rolling.Sleep(ctx, j.spec.Policy.Interval) != nil {
 			return err

@@ -24,11 +24,14 @@ type Record struct {
 
 // Seen is a host as last seen.
 type Seen struct {
+	Key       string `json:"key,omitempty"`
 	MachineID string `json:"machine_id,omitempty"`
 	// Pinned is the host key that it showed.
 	Pinned  string                `json:"pinned,omitempty"`
 	Running Running               `json:"running,omitzero"`
 	Upgrade systemd.UpgradeRecord `json:"upgrade,omitzero"`
+	// Busy is the version that another resource has yet to finish taking it to. Upgrade is then empty.
+	Busy string `json:"busy,omitempty"`
 	// Unread is why the last reading failed. The rest is then older.
 	Unread string `json:"unread,omitempty"`
 }
@@ -68,14 +71,19 @@ func (s Seen) known(spec Spec) bool {
 	return s.Running.Version != "" && s.Running.Gauge == spec.gauge()
 }
 
-// judge is the host as the engine sees it.
+// judge is the host as the engine sees it. One that a failure has left in need of
+// another script may well be serving, so it goes by the window and the budget like any other.
 func (s Seen) judge(spec Spec, key string) rolling.Member {
 	m := rolling.Member{ID: key, Slot: key, Name: key, Revision: s.Running.Version, State: rolling.Ready, ReadyAt: s.Upgrade.ReadyAt}
 	if !s.known(spec) {
 		m.Revision = unknownVersion
 	}
-	if s.Upgrade.Phase != systemd.Settled {
+	switch {
+	case s.Upgrade.Phase == systemd.Settled:
+	case s.underWay() || !s.due(spec):
 		m.State, m.Detail = rolling.Unproven, s.status()
+	default:
+		m.Revision += " (unfinished)"
 	}
 	return m
 }
@@ -87,8 +95,8 @@ func (s Seen) status() string {
 	if s.Unread != "" {
 		return "unreachable"
 	}
-	statuses := map[systemd.UpgradePhase]string{systemd.Settled: string(rolling.Ready), systemd.Failed: "failed", systemd.Arrived: string(rolling.Unproven)}
-	return cmp.Or(statuses[s.Upgrade.Phase], "upgrading")
+	statuses := map[systemd.UpgradePhase]string{systemd.Settled: string(rolling.Ready), systemd.Failed: "failed", systemd.Launched: "upgrading"}
+	return cmp.Or(statuses[s.Upgrade.Phase], string(rolling.Unproven))
 }
 
 // Members gives each host of the spec.

@@ -16,7 +16,9 @@ const Prefix = "t-"
 
 // scrub removes what tests may have left, also those that were killed.
 const scrub = `
-systemctl stop 't-*' 'rolling-*'
+systemctl stop 't-*'
+systemctl kill --signal=KILL 'rolling-*'
+shutdown -c --no-wall
 if id t-user >/dev/null 2>&1; then
 	loginctl disable-linger t-user
 	systemctl stop "user-$(id -u t-user).slice"

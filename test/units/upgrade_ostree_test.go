@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/test/hostlab"
@@ -42,7 +43,11 @@ func ostreeEstate(t *testing.T, suite string, n int, oci bool) *estate {
 	}
 	e.shAll(fmt.Sprintf("cat >/usr/local/bin/rpm-ostree <<'THE END'\n%sTHE END\nchmod 755 /usr/local/bin/rpm-ostree; mkdir /var/lib/fake-ostree\nprintf '3 %s\\n4 %s\\n' >/var/lib/fake-ostree/releases",
 		fake, identity(3, oci), identity(4, oci)))
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, graph(r.URL.Query().Get("oci") == "true")) }))
+	var reads atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// As on the real server, an old release's payload differs from one read to the next.
+		fmt.Fprint(w, strings.Replace(graph(r.URL.Query().Get("oci") == "true"), identity(1, false), identity(1000+int(reads.Add(1)), false), 1))
+	}))
 	t.Cleanup(server.Close)
 	e.extra = fmt.Sprintf("data \"rolling_channel\" \"stable\" {\ncincinnati {\nurl = %q\nstream = \"stable\"\nbasearch = \"x86_64\"\noci = %t\n}\n}\n", server.URL, oci)
 	e.edit(set{"script": nil, "version": expr("data.rolling_channel.stable.version"), "rpm_ostree.upgrade_paths": expr("data.rolling_channel.stable.upgrade_paths")})

@@ -64,7 +64,7 @@ sweep: provider ## Run every case of the fault sweep, of which make test runs a 
 
 bench: provider ## Measure the provider beside its peers on the labs; needs root; BENCHARGS passes flags
 	go build -o bin/bench ./test/bench
-	$(WITH_CLIS) bin/bench $(BENCHARGS)
+	$(WITH_CLIS) exec bin/bench $(BENCHARGS)
 
 lint: ## Check the Go code, the shell scripts and the examples' formatting
 	scripts/lint

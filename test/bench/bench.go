@@ -115,6 +115,9 @@ func install(ctx context.Context, tf *harness.Workspace, hcl string) error {
 }
 
 func succeeded(result harness.Result, err error) error {
+	if errors.Is(err, context.Canceled) {
+		return context.Canceled // without the output of a command that we killed
+	}
 	if err != nil {
 		return err
 	}

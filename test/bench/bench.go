@@ -103,7 +103,7 @@ func machine() string {
 // workspace undoes the shortcuts that the harness takes for tests: with an
 // Init, each command costs what it costs a user.
 func (b *bench) workspace(ctx context.Context, env ...string) (*harness.Workspace, error) {
-	return harness.NewWorkspace(ctx, b.cli, append(env, "TF_DISABLE_PLUGIN_TLS=")...)
+	return harness.NewWorkspace(ctx, b.cli, append(env, "TF_DISABLE_PLUGIN_TLS=", "GOGC=")...)
 }
 
 // install writes the provider's first configuration, and installs the provider.

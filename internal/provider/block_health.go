@@ -51,7 +51,9 @@ func hostHealthBlock() schema.Block {
 
 func healthArguments() attributes {
 	return attributes{
-		"interval":         textArg("The time between probes. Default: `\"1s\"`."),
+		"interval": textArg("The time between probes. Default: `\"1s\"`."),
+		"watch_interval": textArg("The time between probes of the ready members, which a rollout watches throughout. " +
+			"A longer one costs less, and is slower to see that one has gone down. Default: `interval`."),
 		"min_healthy_time": textArg("How long a new or updated member must pass without a break before it counts. Default: `\"10s\"`."),
 	}
 }
@@ -95,6 +97,7 @@ func readOn(block value) (onMember bool) {
 // readHealth returns the checks that every resource has, and fills in the policy's timings.
 func readHealth(v value, policy *rolling.Policy) health.Check {
 	policy.Interval = v.get("interval").duration(time.Second, shortest)
+	policy.WatchInterval = v.get("watch_interval").duration(0, shortest)
 	policy.MinHealthy = v.get("min_healthy_time").duration(10*time.Second, 0)
 	policy.Timeout = v.get("timeout").duration(5*time.Minute, shortest)
 	if v.get("timeout").known() && v.get("min_healthy_time").known() && policy.MinHealthy >= policy.Timeout {

@@ -83,7 +83,7 @@ func readHostPolicy(root value) (health.Check, func(size int) rolling.Policy) {
 	return check, func(size int) rolling.Policy {
 		policy := readHostRollout(rollout, size)
 		policy.Interval, policy.MinHealthy, policy.Timeout = shared.Interval, shared.MinHealthy, shared.Timeout
-		policy.Windows, policy.WhenClosed = shared.Windows, shared.WhenClosed
+		policy.WatchInterval, policy.Windows, policy.WhenClosed = shared.WatchInterval, shared.Windows, shared.WhenClosed
 		return policy
 	}
 }

@@ -29,6 +29,8 @@ type Script struct {
 	// Timeout starts once the host is ready for the script, and defaults to 10
 	// minutes. For Start it bounds only the sending.
 	Timeout time.Duration
+	// Tidy promises little output, and nothing left running. Run may then use a shell that others have used.
+	Tidy bool
 }
 
 // Result is how a script ended.
@@ -50,6 +52,8 @@ type Host struct {
 	link    *link
 	runs    chan struct{}
 	streams chan struct{}
+	// workers are by whether they are root's.
+	workers map[bool]*worker
 
 	mu     sync.Mutex
 	spares map[*attempt]struct{}
@@ -61,6 +65,7 @@ func newHost(config *Config, l *link) *Host {
 		link:    l,
 		runs:    make(chan struct{}, maxRuns),
 		streams: make(chan struct{}, maxStreams),
+		workers: map[bool]*worker{false: {}, true: {}},
 		spares:  map[*attempt]struct{}{},
 	}
 }
@@ -91,12 +96,27 @@ func (h *Host) Run(ctx context.Context, script Script) (Result, error) {
 	result, err := h.run(ctx, script)
 	if err != nil {
 		result.Status = -1
-		return result, fmt.Errorf("%s: %w", h.link.at, err)
 	}
-	return result, nil
+	return result, h.link.at.wrap(err)
+}
+
+// wrap names the host in an error.
+func (e endpoint) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", e, err)
 }
 
 func (h *Host) run(ctx context.Context, script Script) (Result, error) {
+	if strings.ContainsRune(script.Text, 0) {
+		return Result{}, errNUL
+	}
+	if script.Tidy && ctx.Err() == nil {
+		if result, err := h.workers[script.Root].run(ctx, h, script); !errors.Is(err, errNoWorker) {
+			return result, err
+		}
+	}
 	select {
 	case h.runs <- struct{}{}:
 		defer func() { <-h.runs }()
@@ -130,6 +150,8 @@ func (s Script) deadline(ctx context.Context) (context.Context, context.CancelFu
 	return context.WithTimeoutCause(ctx, timeout, timeoutError(fmt.Sprintf("the command did not finish within %s", timeout)))
 }
 
+var errNUL = errors.New("a shell script cannot hold a NUL byte")
+
 // launch is a script, and how its shell is wired.
 type launch struct {
 	script    Script
@@ -141,7 +163,7 @@ type launch struct {
 // so trying again is safe.
 func (h *Host) open(ctx context.Context, l launch, share bool) (sh *shell, err error) {
 	if strings.ContainsRune(l.script.Text, 0) {
-		return nil, errors.New("a shell script cannot hold a NUL byte")
+		return nil, errNUL
 	}
 	if share {
 		err = h.link.use(ctx, func(c *connection) error {

@@ -23,6 +23,11 @@ type Stream struct {
 // first WriteLine, or that may be swallowed with the script's own text. The
 // context bounds only the start.
 func (h *Host) Start(ctx context.Context, script Script) (*Stream, error) {
+	stream, err := h.start(ctx, script)
+	return stream, h.link.at.wrap(err)
+}
+
+func (h *Host) start(ctx context.Context, script Script) (*Stream, error) {
 	share, release := false, func() {}
 	select {
 	case h.streams <- struct{}{}:
@@ -33,7 +38,7 @@ func (h *Host) Start(ctx context.Context, script Script) (*Stream, error) {
 	sh, err := h.open(ctx, launch{script: script, stdout: output, keepStdin: true}, share)
 	if err != nil {
 		release()
-		return nil, fmt.Errorf("%s: %w", h.link.at, err)
+		return nil, err
 	}
 	sh.afterEnd(release)
 
@@ -49,7 +54,7 @@ func (h *Host) Start(ctx context.Context, script Script) (*Stream, error) {
 		return &Stream{at: h.link.at, shell: sh, timeout: h.config.ConnectTimeout, output: output}, nil
 	case <-ctx.Done():
 		sh.close()
-		return nil, fmt.Errorf("%s: %w", h.link.at, interrupted(ctx))
+		return nil, interrupted(ctx)
 	}
 }
 
@@ -60,6 +65,11 @@ func (s *Stream) Done() <-chan struct{} { return s.shell.life.Done() }
 // last, the error is an io.EOF that gives the exit status and stderr, or an
 // ErrUnreachable if there is no status.
 func (s *Stream) ReadLine(ctx context.Context) (string, error) {
+	line, err := s.readLine(ctx)
+	return line, s.at.wrap(err)
+}
+
+func (s *Stream) readLine(ctx context.Context) (string, error) {
 	for {
 		// Looked at first, as all output comes before the end.
 		done := isClosed(s.Done())
@@ -81,20 +91,20 @@ func (s *Stream) ReadLine(ctx context.Context) (string, error) {
 		case <-grown:
 		case <-s.Done():
 		case <-ctx.Done():
-			return "", fmt.Errorf("%s: %w", s.at, interrupted(ctx))
+			return "", interrupted(ctx)
 		}
 	}
 }
 
 func (s *Stream) endError() error {
 	if !isClosed(s.shell.ended) {
-		return fmt.Errorf("%s: %w", s.at, errLost)
+		return errLost
 	}
 	status, err := s.shell.status()
 	if err != nil {
-		return fmt.Errorf("%s: %w", s.at, err)
+		return err
 	}
-	return fmt.Errorf("%s: the command ended with status %d%s: %w", s.at, status, quoteOutput(s.shell.stderr.String()), io.EOF)
+	return fmt.Errorf("the command ended with status %d%s: %w", status, quoteOutput(s.shell.stderr.String()), io.EOF)
 }
 
 // WriteLine sends a line to the script's stdin. Success does not prove that it arrived.
@@ -105,7 +115,7 @@ func (s *Stream) WriteLine(line string) error {
 	})
 	if err != nil {
 		s.awaitEnd()
-		return s.endError()
+		return s.at.wrap(s.endError())
 	}
 	return nil
 }

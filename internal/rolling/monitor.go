@@ -1,6 +1,7 @@
 package rolling
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -53,7 +54,7 @@ func (mon *monitor) watch(ctx context.Context, m Member, proven bool) {
 	}
 	mon.watched[m.ID] = v
 	mon.probers.Go(func() {
-		for wait := proven; !wait || Sleep(ctx, mon.runner.Policy.Interval) == nil; wait = true {
+		for wait := proven; !wait || Sleep(ctx, cmp.Or(mon.runner.Policy.WatchInterval, mon.runner.Policy.Interval)) == nil; wait = true {
 			mon.places <- struct{}{}
 			reading := mon.runner.Driver.Probe(ctx, m)
 			<-mon.places

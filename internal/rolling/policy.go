@@ -27,8 +27,10 @@ type Policy struct {
 	Windows    Windows
 	WhenClosed WhenClosed
 
-	Interval   time.Duration
-	MinHealthy time.Duration
+	Interval time.Duration
+	// WatchInterval, unless 0, takes Interval's place for the ready members.
+	WatchInterval time.Duration
+	MinHealthy    time.Duration
 	// Timeout bounds a member's health wait, and a budget that stays blocked.
 	Timeout time.Duration
 }

@@ -61,11 +61,11 @@ func (h *Host) awaitBoot(ctx context.Context, patience time.Duration) error {
 	patience = max(patience, time.Second)
 	var s script
 	s.add("timeout %s systemctl is-system-running --wait >/dev/null 2>&1 || :", fmt.Sprintf("%.0f", patience.Seconds()))
-	_, err := h.run(ctx, s.String(), true, patience+quickTimeout)
+	_, err := h.run(ctx, s.String(), patience+quickTimeout)
 	return err
 }
 
 // BootID tells a machine from its clones, and from its earlier boots.
 func (h *Host) BootID(ctx context.Context) (string, error) {
-	return h.run(ctx, "cat /proc/sys/kernel/random/boot_id", false, quickTimeout)
+	return h.run(ctx, "cat /proc/sys/kernel/random/boot_id", quickTimeout)
 }

@@ -92,7 +92,7 @@ func (d *Deployment) change(ctx context.Context, timeout time.Duration, build fu
 	if err != nil || s.Len() == empty {
 		return "", err
 	}
-	output, err := d.host.run(ctx, s.String(), true, timeout)
+	output, err := d.host.run(ctx, s.String(), timeout)
 	d.mu.Lock()
 	d.stale = err != nil
 	d.mu.Unlock()
@@ -204,7 +204,7 @@ func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
 	s.line(`echo "$edited"`)
 	s.released(r.Current)
 	s.show(r.Current.Units)
-	output, err := d.host.run(ctx, s.String(), true, quickTimeout)
+	output, err := d.host.run(ctx, s.String(), quickTimeout)
 	if err != nil {
 		return status, err
 	}

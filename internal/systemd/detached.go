@@ -116,7 +116,7 @@ func (u *Upgrade) progress(ctx context.Context, record UpgradeRecord) (Progress,
 	s.line(`for fact in /etc/machine-id /proc/sys/kernel/random/boot_id "$dir/attempt/id" "$dir/attempt/started" "$dir/attempt/status"; do`)
 	s.line(`	[ ! -e "$fact" ] || echo "${fact##*/}=$(cat "$fact")"`)
 	s.line(`done; echo end=yes`)
-	output, err := u.host.run(ctx, s.String(), true, timeout)
+	output, err := u.host.run(ctx, s.String(), timeout)
 	if err != nil {
 		return Progress{}, err
 	}
@@ -169,7 +169,7 @@ func (u *Upgrade) Reboot(ctx context.Context, boot string) error {
 	s.line(stopping)
 	s.add(`[ "$(cat /proc/sys/kernel/random/boot_id)" = %s ] || exit 0`, boot)
 	s.line(`said=$(systemctl --no-ask-password reboot 2>&1) || stopping || echo "refused $said"`)
-	output, _ := u.host.run(ctx, s.String(), true, timeout)
+	output, _ := u.host.run(ctx, s.String(), timeout)
 	if said, refused := strings.CutPrefix(output, "refused "); refused {
 		return fmt.Errorf("systemctl refused to reboot: %s", strings.Join(strings.Fields(said), " "))
 	}
@@ -196,13 +196,13 @@ func Hopeless(err error) bool {
 func (u *Upgrade) Unmark(ctx context.Context) error {
 	s := u.script()
 	s.add(`running %s || rm -f "$dir/marker"`, u.Record().Unit())
-	_, err := u.host.run(ctx, s.String(), true, 10*time.Second)
+	_, err := u.host.run(ctx, s.String(), 10*time.Second)
 	return err
 }
 
 // Log quotes the end of what the latest script printed.
 func (u *Upgrade) Log(ctx context.Context) []rolling.Exhibit {
-	output, _ := u.host.run(ctx, "tail -n 20 "+UpgradeLog, true, 10*time.Second)
+	output, _ := u.host.run(ctx, "tail -n 20 "+UpgradeLog, 10*time.Second)
 	if strings.TrimSpace(output) == "" {
 		return nil
 	}

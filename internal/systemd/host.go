@@ -57,9 +57,9 @@ func (h *Host) prelude() string {
 	return systemScope + helpers
 }
 
-// run returns the script's output. A failure is a [*rolling.OutputError] if the script ran.
-func (h *Host) run(ctx context.Context, text string, root bool, timeout time.Duration) (string, error) {
-	result, err := h.conn.Run(ctx, remote.Script{Text: h.prelude() + text, Root: root && !h.user, Timeout: timeout})
+// run returns the script's output. Even one that only looks runs as root, who alone can reach systemd on a host with no D-Bus.
+func (h *Host) run(ctx context.Context, text string, timeout time.Duration) (string, error) {
+	result, err := h.conn.Run(ctx, remote.Script{Text: h.prelude() + text, Root: !h.user, Timeout: timeout, Tidy: true})
 	if err != nil {
 		return result.Stdout, noReply{err}
 	}
@@ -102,7 +102,7 @@ for dir in "$state"/units/*; do
 	elif [ -d "$dir" ]; then
 		printf '%s\n' "${dir##*/}"
 	fi
-done`, true, quickTimeout)
+done`, quickTimeout)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (h *Host) SweepAbandoned(ctx context.Context) error {
 	for _, owner := range owners {
 		s.add(`dir=$state/units/%s; [ -e "$dir/record" ] || rm -rf "$dir"`, owner)
 	}
-	_, err := h.run(ctx, s.String(), true, quickTimeout)
+	_, err := h.run(ctx, s.String(), quickTimeout)
 	return err
 }
 

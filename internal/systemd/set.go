@@ -107,7 +107,7 @@ func NewSet(conn *remote.Host, timeout time.Duration) *Set {
 // With no units, the machine need not run systemd.
 func (s *Set) Login(ctx context.Context, units Units) (*Host, error) {
 	if len(units) == 0 {
-		_, err := s.hosts[false].run(ctx, ":", true, quickTimeout)
+		_, err := s.hosts[false].run(ctx, ":", quickTimeout)
 		return s.hosts[false], err
 	}
 	for user, host := range s.hosts {

@@ -80,7 +80,7 @@ func (w *Workload) load(ctx context.Context) error {
 	s := w.script()
 	s.line(`[ ! -f "$dir/record" ] || tr -d '\n' <"$dir/record"; echo`)
 	s.line(`[ ! -f "$file" ] || cat "$file"`)
-	output, err := w.base.host.run(ctx, s.String(), true, quickTimeout)
+	output, err := w.base.host.run(ctx, s.String(), quickTimeout)
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (w *Workload) change(ctx context.Context, record Shift, rest func(*script))
 	s.line("alone")
 	s.add("save %s", string(text))
 	rest(s)
-	output, err := w.base.host.run(ctx, s.String(), true, quickTimeout+w.base.Timeout)
+	output, err := w.base.host.run(ctx, s.String(), quickTimeout+w.base.Timeout)
 	if err != nil {
 		// Whoever looks next must see how far the script came.
 		_ = w.load(ctx)
@@ -228,7 +228,7 @@ func (w *Workload) Verify(ctx context.Context, images Images) error {
 	s.line(`words() { sed -n '/^---.*---$/h; /^ExecStart=/{G;s/\n/ /p;}' "$stage/.out" | grep -F -- " ---${generated##*/}---" | tr ' ' '\n'; }`)
 	s.add(`if words | grep -qxF -- %s; then exit; fi`, image)
 	s.line(`echo refused; grep -F "${main##*/}" "$stage/.err" | grep -v 'Loading source' || :`)
-	output, err := w.base.host.run(ctx, s.String(), true, quickTimeout)
+	output, err := w.base.host.run(ctx, s.String(), quickTimeout)
 	if complaints, refused := strings.CutPrefix(output, "refused\n"); refused && err == nil {
 		return &rolling.OutputError{
 			Err:    fmt.Errorf("the Quadlet generator does not take %s from a drop-in, which needs Podman 5.0 and no later drop-in that sets Image=", image),

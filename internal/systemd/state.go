@@ -49,8 +49,7 @@ func (h *Host) states(ctx context.Context, units []string) ([]unitState, error) 
 	const timeout = 20 * time.Second
 	var s script
 	s.show(units)
-	// Minimal hosts have no D-Bus, and only root can reach systemd without it.
-	output, err := h.run(ctx, s.String(), true, timeout)
+	output, err := h.run(ctx, s.String(), timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -183,7 +182,7 @@ func (d *Deployment) journal(ctx context.Context, secret bool) []rolling.Exhibit
 	var s script
 	s.line("journalctl --sync 2>/dev/null || :")
 	s.add("journalctl --quiet --no-pager --output=cat --lines=20 --since=@%s %s", cmp.Or(since, "0"), filters)
-	output, _ := d.host.run(ctx, s.String(), true, timeout)
+	output, _ := d.host.run(ctx, s.String(), timeout)
 	if strings.TrimSpace(output) == "" {
 		return nil
 	}

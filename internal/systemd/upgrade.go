@@ -107,7 +107,7 @@ func (u *Upgrade) remember(record UpgradeRecord) {
 func (u *Upgrade) Load(ctx context.Context) error {
 	s := u.script()
 	s.line(`[ ! -f "$dir/record" ] || tr -d '\n' <"$dir/record"`)
-	text, err := u.host.run(ctx, s.String(), true, quickTimeout)
+	text, err := u.host.run(ctx, s.String(), quickTimeout)
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (u *Upgrade) change(ctx context.Context, edit func(*UpgradeRecord), build f
 		s.line(`flush "$dir"`)
 	})
 	// A write whose reply is lost may have happened, and a host in doubt must not count as settled.
-	_, err := u.host.run(ctx, s.String(), true, quickTimeout)
+	_, err := u.host.run(ctx, s.String(), quickTimeout)
 	if _, lost := errors.AsType[noReply](err); err == nil || lost && record.Phase != Settled {
 		u.remember(record)
 	}

@@ -141,7 +141,7 @@ func (w *Workload) Inspect(ctx context.Context) (Survey, error) {
 	var s script
 	s.add("set -- %s", current.Units)
 	s.line(surveyScript)
-	output, err := host.run(ctx, s.String(), true, quickTimeout)
+	output, err := host.run(ctx, s.String(), quickTimeout)
 	if err != nil {
 		return Survey{}, err
 	}

@@ -44,9 +44,10 @@ func (v service) prober() prober {
 	return prober{addresses: func() ([]string, error) { return v.addresses(), nil }, port: v.port, size: len(v.hosts)}
 }
 
-// unitRollout polls as often as the peers do.
+// unitRollout polls a new process as often as the peers do. They do not watch the other hosts at all.
 var unitRollout = harness.Args{
-	"rollout.max_unavailable": batch, "rollout.canary": 0, "health.interval": "50ms", "health.min_healthy_time": "0s",
+	"rollout.max_unavailable": batch, "rollout.canary": 0, "health.interval": "50ms", "health.watch_interval": "1s",
+	"health.min_healthy_time": "0s",
 }
 
 func (v service) hcl(release string, args harness.Args) string {

@@ -1,0 +1,118 @@
+package remote
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// A session and sudo cost a host more than most scripts do, and several round
+// trips. So a worker stays for a while, and runs one tidy script after another.
+// It asks for each before that is sent: until then, falling back on a session
+// of the script's own cannot run it twice.
+const workerScript = `
+echo "$mark"
+while read -r size; do
+	echo "$mark"
+	rolling_script=$(head -c "$size")
+	case $rolling_script in *"#$mark") ;; *) exit 125 ;; esac
+	{ said=$(exec 2>&1 >&3 3>&- </dev/null; eval "unset rolling_script said size mark; $rolling_script"); status=$?; } 3>&1
+	printf '\n%s\n%s\n%s\n%s\n' "$mark" "$status" "$said" "$mark"
+	unset rolling_script said
+done`
+
+// workerIdle is longer than the usual time between two probes.
+const workerIdle = 3 * time.Second
+
+// worker is a host's lasting shell, for one of the two users.
+type worker struct {
+	// busy is held by the script that has it, and guards the rest.
+	busy   sync.Mutex
+	stream *Stream
+	mark   string
+	idle   *time.Timer
+}
+
+// errNoWorker means that a script has not been sent.
+var errNoWorker = errors.New("no worker took the script")
+
+func (w *worker) run(ctx context.Context, h *Host, script Script) (result Result, err error) {
+	if !w.busy.TryLock() {
+		return result, errNoWorker
+	}
+	defer w.busy.Unlock()
+	if w.stream == nil || !w.idle.Stop() || isClosed(w.stream.Done()) {
+		if err := w.start(ctx, h, script); err != nil {
+			return result, err
+		}
+	}
+	ctx, cancel := script.deadline(ctx)
+	defer cancel()
+	if result, err = w.converse(ctx, script.Text); err != nil {
+		w.stream.shell.close()
+		w.stream = nil
+		return result, err
+	}
+	w.idle = time.AfterFunc(workerIdle, w.stream.shell.close)
+	return result, nil
+}
+
+func (w *worker) start(ctx context.Context, h *Host, script Script) (err error) {
+	w.mark = rand.Text()
+	script.Text = "mark=" + w.mark + workerScript
+	if w.stream, err = h.start(ctx, script); err != nil {
+		return err
+	}
+	ctx, cancel := script.deadline(ctx)
+	defer cancel()
+	if _, err = w.read(ctx); err != nil {
+		w.stream.shell.close()
+		w.stream = nil
+	}
+	return err
+}
+
+func (w *worker) converse(ctx context.Context, text string) (result Result, err error) {
+	payload := text + "\n\n#" + w.mark
+	// A failed write shows as the end of the stream.
+	go func(s *Stream) { _ = s.WriteLine(strconv.Itoa(len(payload))) }(w.stream)
+	if _, err := w.read(ctx); ctx.Err() != nil {
+		return result, interrupted(ctx)
+	} else if err != nil {
+		return result, errNoWorker
+	}
+	go func(sh *shell) { _, _ = io.WriteString(sh.stdin, payload) }(w.stream.shell)
+	if result.Stdout, err = w.read(ctx); err != nil {
+		return result, err
+	}
+	end, err := w.read(ctx)
+	if err != nil {
+		return result, err
+	}
+	status, said, _ := strings.Cut(end, "\n")
+	result.Stderr = said[max(0, len(said)-maxStderr):]
+	result.Status, err = strconv.Atoi(status)
+	return result, err
+}
+
+// read returns what comes before the next line with the mark.
+func (w *worker) read(ctx context.Context) (string, error) {
+	var lines []string
+	for {
+		line, err := w.stream.readLine(ctx)
+		switch {
+		case errors.Is(err, io.EOF):
+			// As when the host shuts down.
+			return strings.Join(lines, "\n"), fmt.Errorf("%w: the shell was ended", ErrUnreachable)
+		case err != nil || line == w.mark:
+			return strings.Join(lines, "\n"), err
+		}
+		lines = append(lines, line)
+	}
+}

@@ -1,0 +1,72 @@
+package remote
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+func TestTidyScriptsShareAShellAndNothingElse(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, &server{})
+	h := s.host(Config{})
+	const leak = `echo "$# ${left-} ${rolling_script-}${mark-}${size-}${said-} $(umask)"; left=over; umask 777; set -eu; trap 'echo bye' EXIT; `
+	first, err := h.Run(t.Context(), Script{Text: leak, Tidy: true})
+	check(t, err)
+	scripts := map[string]Result{
+		leak + "exit 1":                    {Status: 1, Stdout: first.Stdout},
+		"":                                 {},
+		"printf out; printf e >&2; exit 3": {Status: 3, Stdout: "out", Stderr: "e"},
+		"set -e; false; echo on":           {Status: 1},
+		"cat\necho after":                  {Stdout: "after\n"},
+		`printf '\n\na\0b\r\n\n'`:          {Stdout: "\n\na\x00b\r\n\n"},
+		"x=" + strings.Repeat("é", 1<<19) + "; echo ${#x}": {Stdout: "1048576\n"},
+	}
+	for text, want := range scripts {
+		if got, err := h.Run(t.Context(), Script{Text: text, Tidy: true}); err != nil || got != want {
+			t.Errorf("%.40q gave %+v, %v; want %+v", text, got, err, want)
+		}
+	}
+	if !strings.HasPrefix(first.Stdout, "0   0") || int(s.commands.Load()) > len(scripts)/2 {
+		t.Errorf("a script saw %q, and %d sessions were opened", first.Stdout, s.commands.Load())
+	}
+}
+
+func TestTidyScriptsDoNotWaitForEachOther(t *testing.T) {
+	t.Parallel()
+	h, dir := startServer(t, &server{}).host(Config{}), Quote(t.TempDir())
+	var both sync.WaitGroup
+	for mine, theirs := range map[string]string{"a": "b", "b": "a"} {
+		both.Go(func() {
+			wantOutput(t, h, Script{Text: "cd " + dir + "; touch " + mine + "; until [ -e " + theirs + " ]; do sleep 0.01; done", Tidy: true}, "")
+		})
+	}
+	both.Wait()
+}
+
+func TestATidyScriptRunsAtMostOnce(t *testing.T) {
+	t.Parallel()
+	s, log := startServer(t, &server{}), filepath.Join(t.TempDir(), "log")
+	h, note := s.host(Config{ConnectTimeout: brief}), "printf x >>"+Quote(log)
+	runs := func() string { text, _ := os.ReadFile(log); return string(text) }
+	// A shell that has died while idle is not handed the script.
+	for _, die := range []func(){func() {}, s.cut, s.mute, h.Close} {
+		die()
+		wantOutput(t, h, Script{Text: note, Tidy: true}, "")
+	}
+	go func() {
+		for len(runs()) < 5 && t.Context().Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+		s.cut()
+	}()
+	wantFailure(t, h, Script{Text: note + "; while echo; do sleep 0.1; done", Tidy: true}, ErrUnreachable)
+	wantFailure(t, h, Script{Text: "while echo; do sleep 0.1; done", Timeout: time.Millisecond, Tidy: true}, ErrUnreachable, "did not finish within 1ms")
+	wantOutput(t, h, Script{Text: "echo fresh", Tidy: true}, "fresh\n")
+	if runs() != "xxxxx" {
+		t.Errorf("5 scripts left %q", runs())
+	}
+}

@@ -1,0 +1,169 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+)
+
+// etcd is a store in a cluster. A queue is one of etcd's elections: a key for
+// each candidate, tied to a lease of its own, of which the oldest leads. The
+// client's Election type is not used, as it waits without limit to resign from
+// a cluster that is down.
+type etcd struct {
+	client *clientv3.Client
+	prefix string
+	// renewals holds the context.CancelFunc of each of this process's places, by token.
+	renewals sync.Map
+}
+
+func dialEtcd(at location, config Config) (*etcd, error) {
+	const pingAfter = 10 * time.Second
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 200*time.Millisecond, 2*time.Second
+	settings := clientv3.Config{
+		Endpoints: at.endpoints, Username: config.Username, Password: config.Password, Logger: zap.NewNop(),
+		DialTimeout: requestTimeout, DialKeepAliveTime: pingAfter, DialKeepAliveTimeout: stopTime,
+		DialOptions: []grpc.DialOption{
+			grpc.WithChainUnaryInterceptor(failFast),
+			grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: stopTime}),
+		},
+	}
+	if at.secure {
+		var err error
+		if settings.TLS, err = config.tls(); err != nil {
+			return nil, err
+		}
+	}
+	client, err := clientv3.New(settings)
+	return &etcd{client: client, prefix: at.prefix}, err
+}
+
+// failFast has a request say why no member can be reached, where it would only time out.
+func failFast(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	return invoke(ctx, method, request, reply, conn, append(options, grpc.WaitForReady(false))...)
+}
+
+func (e *etcd) read(ctx context.Context, key string, options ...clientv3.OpOption) ([]item, error) {
+	reply, err := e.client.Get(clientv3.WithRequireLeader(ctx), e.prefix+key, options...)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]item, len(reply.Kvs))
+	for i, kv := range reply.Kvs {
+		items[i] = item{key: strings.TrimPrefix(string(kv.Key), e.prefix), data: kv.Value, version: Version(strconv.FormatInt(kv.ModRevision, 10))}
+	}
+	return items, nil
+}
+
+func (e *etcd) get(ctx context.Context, key string) (item, error) {
+	items, err := e.read(ctx, key)
+	if len(items) == 0 {
+		return item{key: key}, err
+	}
+	return items[0], nil
+}
+
+func (e *etcd) list(ctx context.Context, dir string) ([]item, error) {
+	return e.read(ctx, dir+"/", clientv3.WithPrefix())
+}
+
+func (at place) key() string { return queues.Dir + "/" + at.lease + "/" + at.token }
+
+func (at place) id() clientv3.LeaseID {
+	id, _ := strconv.ParseInt(at.token, 16, 64)
+	return clientv3.LeaseID(id)
+}
+
+func (e *etcd) swap(ctx context.Context, next item, fence place) error {
+	key := e.prefix + next.key
+	// An absent key has the revision 0.
+	revision, _ := strconv.ParseInt(string(next.version), 10, 64)
+	conditions := []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", revision)}
+	change := clientv3.OpPut(key, string(next.data))
+	if next.data == nil {
+		change = clientv3.OpDelete(key)
+	}
+	var diagnosis []clientv3.Op
+	if fence != (place{}) {
+		conditions = append(conditions, clientv3.Compare(clientv3.CreateRevision(e.prefix+fence.key()), ">", 0))
+		diagnosis = append(diagnosis, clientv3.OpGet(e.prefix+fence.key(), clientv3.WithCountOnly()))
+	}
+	reply, err := e.client.Txn(clientv3.WithRequireLeader(ctx)).If(conditions...).Then(change).Else(diagnosis...).Commit()
+	switch {
+	case err != nil || reply.Succeeded:
+		return err
+	case len(diagnosis) > 0 && reply.Responses[0].GetResponseRange().GetCount() == 0:
+		return ErrLost
+	default:
+		return ErrConflict
+	}
+}
+
+func (e *etcd) join(ctx context.Context, lease string, holder Holder) (place, error) {
+	granted, err := e.client.Grant(clientv3.WithRequireLeader(ctx), int64(leaseTime/time.Second))
+	if err != nil {
+		return place{}, err
+	}
+	at := place{lease, fmt.Sprintf("%x", granted.ID)}
+	value, _ := json.Marshal(envelope[Holder]{queues.Format, &holder}) // plain data
+	if _, err := e.client.Put(ctx, e.prefix+at.key(), string(value), clientv3.WithLease(granted.ID)); err != nil {
+		return place{}, err
+	}
+	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	e.renewals.Store(at.token, stop)
+	// The client drops the replies that nobody reads, and goes on renewing.
+	if _, err := e.client.KeepAlive(renewing, granted.ID); err != nil {
+		return place{}, errors.Join(err, e.leave(ctx, at))
+	}
+	return at, nil
+}
+
+func (e *etcd) queue(ctx context.Context, lease string) ([]ticket, error) {
+	prefix := place{lease: lease}.key()
+	items, err := e.read(ctx, prefix, clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortAscend))
+	queue := make([]ticket, len(items))
+	for i, found := range items {
+		// The key holds the place. A value that cannot be read only leaves its holder unnamed.
+		queue[i] = ticket{Token: strings.TrimPrefix(found.key, prefix), Holder: Holder{Role: "something"}}
+		_ = json.Unmarshal(found.data, &envelope[Holder]{Value: &queue[i].Holder})
+	}
+	return queue, err
+}
+
+func (e *etcd) life(ctx context.Context, at place) (time.Duration, error) {
+	reply, err := e.client.TimeToLive(clientv3.WithRequireLeader(ctx), at.id())
+	if err != nil {
+		return 0, err
+	}
+	return time.Duration(max(0, min(reply.TTL, int64(leaseTime/time.Second)))) * time.Second, nil
+}
+
+func (e *etcd) leave(ctx context.Context, at place) error {
+	if stop, ours := e.renewals.LoadAndDelete(at.token); ours {
+		stop.(context.CancelFunc)()
+	}
+	_, err := e.client.Revoke(ctx, at.id())
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		_, err = e.client.Delete(ctx, e.prefix+at.key())
+	}
+	return err
+}
+
+func (e *etcd) close() error {
+	if err := e.client.Close(); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}

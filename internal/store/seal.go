@@ -1,0 +1,74 @@
+package store
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/crypto/chacha20poly1305"
+)
+
+// Sealed is a value that only a holder of the key can read. Its JSON form is stored.
+type Sealed struct {
+	Cipher string `json:"cipher"`
+	// Data is the nonce, and then the ciphertext with its tag.
+	Data []byte `json:"data"`
+}
+
+const cipherName = "xchacha20-poly1305"
+
+// ErrNoSecret means that there is no key to seal or unseal with.
+var ErrNoSecret = errors.New(EnvSecret + " is not set")
+
+// keyring seals with its first key, and unseals with any, so that keys can be rotated.
+type keyring [][]byte
+
+func parseKeys(text string) (keyring, error) {
+	var keys keyring
+	for field := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
+		key, err := base64.StdEncoding.DecodeString(field)
+		if err != nil || len(key) != chacha20poly1305.KeySize {
+			return nil, fmt.Errorf("%s must hold keys of 32 bytes in base64, with commas between; make one with `openssl rand -base64 32`", EnvSecret)
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
+}
+
+// CanSeal reports whether there is a key.
+func (s *Store) CanSeal() bool { return len(s.keys) > 0 }
+
+// Seal encrypts a value. It opens only for the same purpose, so it cannot be moved to another record.
+func (s *Store) Seal(purpose string, plain []byte) (Sealed, error) {
+	if !s.CanSeal() {
+		return Sealed{}, ErrNoSecret
+	}
+	cipher, err := chacha20poly1305.NewX(s.keys[0])
+	if err != nil {
+		return Sealed{}, err
+	}
+	nonce := make([]byte, cipher.NonceSize())
+	_, _ = rand.Read(nonce) // it never returns an error
+	return Sealed{Cipher: cipherName, Data: cipher.Seal(nonce, nonce, plain, []byte(purpose))}, nil
+}
+
+// Unseal reverses [Store.Seal].
+func (s *Store) Unseal(purpose string, sealed Sealed) ([]byte, error) {
+	switch {
+	case !s.CanSeal():
+		return nil, fmt.Errorf("%w; give it the key that the apply had", ErrNoSecret)
+	case sealed.Cipher != cipherName:
+		return nil, fmt.Errorf("it is sealed with %q, which this release does not know; upgrade the provider and rollingctl", sealed.Cipher)
+	}
+	split := min(len(sealed.Data), chacha20poly1305.NonceSizeX)
+	for _, key := range s.keys {
+		if cipher, err := chacha20poly1305.NewX(key); err == nil && split == cipher.NonceSize() {
+			if plain, err := cipher.Open(nil, sealed.Data[:split], sealed.Data[split:], []byte(purpose)); err == nil {
+				return plain, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("no key in %s opens it; add the key that the apply had, or apply again if the record was edited", EnvSecret)
+}

@@ -1,0 +1,130 @@
+package fleetlock
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+// The further kinds of refusal that our server gives, as poseidon/fleetlock names them.
+const (
+	kindMethod   = "method_not_allowed"
+	kindHeader   = "missing_header"
+	kindDecode   = "decode_error"
+	kindInternal = "internal_error"
+)
+
+const (
+	maxRequest = 4 << 10
+	maxID      = 512
+	// MaxSlots keeps a group's holders within one record.
+	MaxSlots = 2000
+)
+
+// Server answers [LockPath] and [UnlockPath]. It keeps nothing in memory, so any
+// number can share a store.
+type Server struct {
+	Store *store.Store
+	// Slots holds the limit of each group. Other groups are refused.
+	Slots map[string]int
+	Log   *slog.Logger
+	// Answered, if set, receives "locked", "unlocked" or the kind of refusal, for each request.
+	Answered func(result string)
+}
+
+type refusal struct {
+	status int
+	Refusal
+}
+
+func refuse(status int, kind, format string, args ...any) *refusal {
+	return &refusal{status, Refusal{Kind: kind, Value: fmt.Sprintf(format, args...)}}
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	result := map[string]string{LockPath: "locked", UnlockPath: "unlocked"}[r.URL.Path]
+	if result == "" {
+		http.NotFound(w, r)
+		return
+	}
+	client, refused := s.read(w, r)
+	if refused == nil {
+		refused = s.act(r, client)
+	}
+	if refused != nil {
+		result = refused.Kind
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(refused.status)
+		_ = json.NewEncoder(w).Encode(refused.Refusal) // the client has gone
+	}
+	if s.Answered != nil {
+		s.Answered(result)
+	}
+}
+
+func (s *Server) read(w http.ResponseWriter, r *http.Request) (ClientParams, *refusal) {
+	var request Request
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		return request.ClientParams, refuse(http.StatusMethodNotAllowed, kindMethod, "use POST")
+	}
+	if r.Header.Get(Header) != "true" {
+		return request.ClientParams, refuse(http.StatusBadRequest, kindHeader, "send the header %s: true", Header)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+	if _, oversized := errors.AsType[*http.MaxBytesError](err); oversized {
+		return request.ClientParams, refuse(http.StatusRequestEntityTooLarge, kindDecode, "the body may have %d bytes at most", maxRequest)
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &request)
+	}
+	client := request.ClientParams
+	switch {
+	case err != nil || client.ID == "" || client.Group == "":
+		return client, refuse(http.StatusBadRequest, kindDecode, `the body must be {"client_params":{"id":"ID","group":"GROUP"}}`)
+	case len(client.ID) > maxID || strings.ContainsFunc(client.ID, unicode.IsControl):
+		return client, refuse(http.StatusBadRequest, kindDecode, "the id may have %d bytes at most, and no control character", maxID)
+	case CheckGroup(client.Group) != nil:
+		return client, refuse(http.StatusBadRequest, kindDecode, "the group may have only letters, digits, dots and hyphens")
+	case s.Slots[client.Group] == 0:
+		return client, refuse(http.StatusBadRequest, KindUnknownGroup, "the groups are %s; add others with the controller's --fleet-lock",
+			strings.Join(slices.Sorted(maps.Keys(s.Slots)), ", "))
+	}
+	return client, nil
+}
+
+func (s *Server) act(r *http.Request, client ClientParams) *refusal {
+	var err error
+	log := s.Log.With("group", client.Group, "holder", client.ID)
+	if r.URL.Path == LockPath {
+		if err = take(r.Context(), s.Store, client.Group, client.ID, s.Slots[client.Group]); err == nil {
+			log.Info("granted a FleetLock slot")
+		}
+	} else {
+		var freed *Holder
+		if freed, err = Free(r.Context(), s.Store, client.Group, client.ID); err == nil && freed != nil {
+			log.Info("freed a FleetLock slot")
+		}
+	}
+	switch _, busy := errors.AsType[*full](err); {
+	case err == nil:
+		return nil
+	case busy:
+		return refuse(http.StatusLocked, KindLockHeld, "%s", err)
+	}
+	log.Error("cannot answer a FleetLock client", "error", err)
+	if errors.Is(err, store.ErrUnreadable) {
+		return refuse(http.StatusInternalServerError, kindInternal, "%s", err)
+	}
+	// Clients are not authenticated, so where the store is stays in the log.
+	return refuse(http.StatusServiceUnavailable, kindInternal, "the server cannot use its store; see its log")
+}

@@ -1,0 +1,86 @@
+package fleetlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+// Semaphore is one group's slots. Its JSON form is stored.
+type Semaphore struct {
+	// Slots is the limit under which the last slot was granted.
+	Slots   int      `json:"slots"`
+	Holders []Holder `json:"holders"`
+}
+
+// Holder has one slot.
+type Holder struct {
+	ID    string    `json:"id"`
+	Since time.Time `json:"since"`
+}
+
+// Semaphores holds those that have a holder, by group.
+var Semaphores = store.Table[Semaphore]{
+	Dir: "fleetlock", Format: 1, Remedy: "restore it, or delete it while no host is rebooting",
+	Check: func(_ string, s *Semaphore) error {
+		if len(s.Holders) == 0 || slices.ContainsFunc(s.Holders, func(h Holder) bool { return h.ID == "" }) {
+			return errors.New("it lacks a holder")
+		}
+		return nil
+	},
+}
+
+// full is the refusal of a slot.
+type full struct {
+	group   string
+	holders []Holder
+}
+
+// Error puts the remedy first, as clients cut long text short.
+func (f *full) Error() string {
+	text := fmt.Sprintf("no slot is free; if a holder is gone for good, run `rollingctl unlock --group %s --id ID`. Held by", f.group)
+	for i, h := range f.holders {
+		if i > 0 {
+			text += ","
+		}
+		text += fmt.Sprintf(" %s for %s", h.ID, max(0, time.Since(h.Since)).Round(time.Second))
+	}
+	return text
+}
+
+func take(ctx context.Context, s *store.Store, group, id string, slots int) error {
+	return Semaphores.Update(ctx, s, group, func(now *Semaphore) (*Semaphore, error) {
+		var holders []Holder
+		if now != nil {
+			holders = now.Holders
+		}
+		switch {
+		case slices.ContainsFunc(holders, func(h Holder) bool { return h.ID == id }):
+			return now, nil
+		case len(holders) >= slots:
+			return nil, &full{group, holders}
+		}
+		return &Semaphore{Slots: slots, Holders: append(holders, Holder{id, time.Now().UTC().Truncate(time.Second)})}, nil
+	})
+}
+
+// Free releases the slot of an id, and returns its holder if it had one.
+func Free(ctx context.Context, s *store.Store, group, id string) (freed *Holder, err error) {
+	err = Semaphores.Update(ctx, s, group, func(now *Semaphore) (*Semaphore, error) {
+		if freed = nil; now == nil {
+			return nil, nil
+		}
+		if i := slices.IndexFunc(now.Holders, func(h Holder) bool { return h.ID == id }); i >= 0 {
+			freed, now.Holders = new(now.Holders[i]), slices.Delete(now.Holders, i, i+1)
+		}
+		if len(now.Holders) == 0 {
+			return nil, nil
+		}
+		return now, nil
+	})
+	return freed, err
+}

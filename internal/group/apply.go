@@ -14,6 +14,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 )
 
 // Operation is one create, update or destroy of a group. When its method has
@@ -21,12 +22,14 @@ import (
 type Operation struct {
 	Change
 	Reach
-	ID string
+	Access roster.Access
+	ID     string
 	report.Log
 	// Unsaved is set when a failed create must leave no state.
 	Unsaved bool
 
 	driver *openstack.Driver
+	apply  *roster.Apply
 	// deferred is set when work is left for a window.
 	deferred bool
 }
@@ -35,12 +38,19 @@ type Operation struct {
 // of those that they take over, so that no other takes them for abandoned.
 var creating sync.Map
 
-// Create builds the group, from what a killed create left where it can.
+// Create builds the group, from what a killed create left where it can. It is
+// published only once it is whole, as until then a later create may take it over.
 func (o *Operation) Create(ctx context.Context) error {
+	o.Unsaved = true
+	return o.leased(ctx, o.create)
+}
+
+func (o *Operation) create(ctx context.Context) error {
 	creating.Store(o.ID, true)
 	defer creating.Delete(o.ID)
 	// A group that is not there yet has nothing to disrupt.
-	o.Unsaved, o.Spec.Policy.Windows = true, nil
+	windows := o.Spec.Policy.Windows
+	o.Spec.Policy.Windows = nil
 	preview := o.Preview()
 	template, err := o.prepare(ctx, preview)
 	if err != nil {
@@ -53,6 +63,9 @@ func (o *Operation) Create(ctx context.Context) error {
 	if err := o.read(ctx); err != nil {
 		return err
 	}
+	if err := o.driver.MarkStore(ctx); err != nil {
+		return err
+	}
 	// Terraform taints the state of a failed create, and would next destroy the
 	// adopted servers. With no state, the next create takes them over instead.
 	o.Unsaved = slices.ContainsFunc(o.Record.Snapshot.Members, func(m openstack.Observed) bool { return m.Adopted })
@@ -61,7 +74,11 @@ func (o *Operation) Create(ctx context.Context) error {
 	if err == nil || !o.Unsaved {
 		o.endCreate(ctx)
 	}
-	return o.conclude(ctx, preview, template, err)
+	o.Spec.Policy.Windows = windows
+	if err = o.conclude(ctx, preview, template, err); err == nil {
+		o.publish(ctx, preview, nil)
+	}
+	return err
 }
 
 // gather takes in the servers that exist already: abandoned ones, and those to adopt.
@@ -104,18 +121,28 @@ func (o *Operation) endCreate(ctx context.Context) {
 }
 
 // Update applies the change, to the members that its plan showed and no others.
-func (o *Operation) Update(ctx context.Context) error {
+func (o *Operation) Update(ctx context.Context) error { return o.leased(ctx, o.update) }
+
+func (o *Operation) update(ctx context.Context) error {
 	preview := o.Preview()
 	template, err := o.prepare(ctx, preview)
 	if err != nil {
 		return err
 	}
-	if !preview.Work {
+	if !preview.Work && !preview.Due && !o.Spec.Healing.Enabled {
 		return o.conclude(ctx, preview, template, nil)
 	}
 	planned := o.Record.Snapshot
-	if err := o.read(ctx); err != nil {
+	if err := o.readAndAdmit(ctx); err != nil {
 		return err
+	}
+	if !preview.Work {
+		if err := o.announce(ctx, preview); err != nil {
+			return err
+		}
+		o.Record = o.Record.observed(o.driver.Recall())
+		defer o.publish(ctx, preview, nil)
+		return o.conclude(ctx, preview, template, nil)
 	}
 	if err := checkUnchanged(preview, planned, o.Record.Snapshot); err != nil {
 		return err
@@ -132,22 +159,34 @@ func (o *Operation) Update(ctx context.Context) error {
 	if err := errors.Join(o.driver.CheckFree(ctx, filling), o.driver.CheckSizes(ctx, o.Spec.Shape, filling)); err != nil {
 		return err
 	}
+	if err := o.announce(ctx, preview); err != nil {
+		return err
+	}
 	if err = o.driver.Adopt(ctx, adoption, preview.Revision); err == nil {
 		err = o.roll(ctx, preview)
 	}
 	if err == nil {
 		o.endCreate(ctx)
 	}
+	defer o.publish(ctx, preview, err)
 	return o.conclude(ctx, preview, template, err)
 }
 
 // Destroy removes every object that carries the id. It needs no record.
 func (o *Operation) Destroy(ctx context.Context) error {
+	o.Spec.Healing = roster.Healing{}
+	return o.leased(ctx, o.destroy)
+}
+
+func (o *Operation) destroy(ctx context.Context) error {
 	o.newDriver(o.Spec, o.Record)
 	o.driver.Size, o.driver.Destroying, o.Spec.Policy.Windows = 0, true, nil
 	// With no pool wanted, Tidy leaves no entry behind.
 	o.driver.Before, o.driver.Settings = o.Spec.Settings, openstack.Settings{}
-	if err := o.read(ctx); err != nil {
+	if err := o.readAndAdmit(ctx); err != nil {
+		return err
+	}
+	if err := o.apply.Bury(ctx); err != nil {
 		return err
 	}
 	o.Spec.Size, o.Spec.Policy.KeepFailed, o.Spec.Policy.Rollback = 0, false, false
@@ -162,6 +201,9 @@ func (o *Operation) Destroy(ctx context.Context) error {
 		}
 	}
 	o.Record = o.Record.observed(o.driver.Recall())
+	if err == nil {
+		o.apply.Forget(ctx)
+	}
 	return o.report(err, hook.AfterDestroy(err))
 }
 
@@ -189,6 +231,9 @@ func (o *Operation) newDriver(spec Spec, record Record) {
 	o.driver = newDriver(o.Reach, o.ID, spec, record)
 	o.driver.IdentitiesBefore, o.driver.TemplatesBefore = o.Prior.Identities, o.Record.Templates
 	o.driver.Warn, o.driver.Notice = o.HookFailed, o.Warn
+	if spec.Healing.Enabled {
+		o.driver.Store = o.Access.Store.ID()
+	}
 }
 
 func (o *Operation) read(ctx context.Context) error {
@@ -205,7 +250,7 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 	}
 	defer o.driver.Gates.Close()
 	o.Emit(rolling.RunStarted, p.Summary)
-	runner := rolling.Runner{Driver: o.driver, Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events}
+	runner := rolling.Runner{Driver: o.apply.Track(ctx, o.driver), Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events}
 	err := runner.Run(ctx)
 	if o.deferred = o.Defers(o.Spec.Policy, err); o.deferred {
 		return nil

@@ -22,6 +22,8 @@ type Preview struct {
 	Summary  string
 	// Work is set when an apply has something to do in the cloud.
 	Work bool
+	// Due is set when it has something to do in the store.
+	Due bool
 	// Pending counts the slots that are not as wanted, and Held those that will stay so.
 	Pending, Held int
 	Members       map[string]Planned
@@ -62,6 +64,9 @@ func (c Change) Preview() Preview {
 	p.Work = len(p.scope.Goals) > 0
 	if !p.Work && c.Record.Snapshot.Untidy(c.Spec.Settings) {
 		p.Work, p.Summary = true, p.Summary+"; clean up what an earlier apply left"
+	}
+	if due := c.Record.Link.Due(c.Spec.Healing); due != "" {
+		p.Due, p.Summary = true, p.Summary+"; "+due
 	}
 
 	p.Members, p.bySlot, p.staying = map[string]Planned{}, map[string][]rolling.Member{}, map[string]bool{}

@@ -9,6 +9,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 )
 
@@ -34,6 +35,8 @@ type Record struct {
 	// Suspects are the members that a failed apply touched and left unhealthy.
 	// They are probed, and count as work, until they pass or are replaced (P3).
 	Suspects []string `json:"suspects,omitempty"`
+	// Link is set while the group may have an entry in a store.
+	Link roster.Link `json:"published,omitzero"`
 }
 
 // DecodeRecord reads a stored record. No data is the record of an imported group.

@@ -54,7 +54,7 @@ func Refresh(ctx context.Context, reach Reach, id string, spec Spec, record Reco
 		})
 	}
 	err = probes.Wait()
-	return record.observed(snapshot), err
+	return record.observed(snapshot).marked(), err
 }
 
 // Describe is what the marks say of a group for which there is no configuration:

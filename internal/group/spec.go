@@ -12,6 +12,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
@@ -29,10 +30,11 @@ type Spec struct {
 	// WriteOnlyUserData must reach nothing but the call that creates a server (P10).
 	WriteOnlyUserData []byte
 	// Adopt holds server ids, by slot.
-	Adopt  map[string]string
-	Hooks  []hook.Hook
-	Gates  gate.Config
-	Policy rolling.Policy
+	Adopt   map[string]string
+	Hooks   []hook.Hook
+	Gates   gate.Config
+	Policy  rolling.Policy
+	Healing roster.Healing
 	// Repair makes a refresh probe the members.
 	Repair            bool
 	StopBeforeDestroy bool

@@ -19,12 +19,16 @@ type Group struct {
 	Owner string
 	Name  string
 	Size  int
+	// Store is the id of the store in which the group is published, if it is.
+	Store string
 	// Templates holds the revisions that are known, by revision.
 	Templates map[string]Template
 	// TemplatesBefore are those of the last apply, whose checks an undo goes by.
 	TemplatesBefore map[string]Template
 	// WriteOnlyUserData is the script of the wanted revision, where that is not stored.
 	WriteOnlyUserData []byte
+	// Scripts holds the write-only scripts that came from a store, by revision.
+	Scripts map[string][]byte
 	// Settings are the wanted ones, and Before those that an undo restores.
 	Settings, Before Settings
 	// Identities are the wanted ones, and IdentitiesBefore those that an undo restores.

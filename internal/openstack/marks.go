@@ -42,6 +42,7 @@ const (
 	keyVolume   = Prefix + "volume"
 	keyScript   = Prefix + "script"
 	keyHostKey  = Prefix + "host_key"
+	keyStore    = Prefix + "store"
 	keyHeld     = Prefix + "held"
 
 	stateStarting = "starting"

@@ -42,6 +42,8 @@ type Observed struct {
 	Damaged bool `json:"damaged,omitempty"`
 	// Unlisted is set when it has lost a tag that it is listed by.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Store is the id of the store in which its group is published.
+	Store string `json:"store,omitempty"`
 	// Held is set when it may have a lock or a cordon.
 	Held bool `json:"held,omitempty"`
 
@@ -114,6 +116,7 @@ func (p parts) observeServer(o *Observed) {
 	o.Damaged = len(p.ports) < ports && s.fixedAddresses() < ports || s.Metadata[keyFloating] != "" && o.FloatingIP == ""
 	o.Adopted, o.Supplied = s.Metadata[keyAdopted] != "", s.Metadata[keyFloating] == supplied
 	o.Scripted, o.Held = s.Metadata[keyScript] != "", s.Metadata[keyHeld] != ""
+	o.Store = s.Metadata[keyStore]
 	o.Lasting = p.accessPort() != nil && p.accessPort().Mark.stable && !o.Adopted
 	for _, port := range p.ports {
 		if o.Adopted && port.Mark.stable && o.Bequest[port.NetworkID] == "" {
@@ -134,7 +137,7 @@ func (p parts) state() (state rolling.State, detail string) {
 	case s.stopped():
 		return rolling.Broken, "status " + s.Status
 	case s.Metadata[keyState] == stateFailed:
-		return rolling.Broken, "kept after it failed"
+		return rolling.Broken, keptDetail
 	case s.Status == statusActive && len(p.ports) == 0 && s.fixedAddresses() == 0:
 		return rolling.Broken, "its ports are gone"
 	case s.Metadata[keyState] == stateReady:

@@ -14,6 +14,9 @@ import (
 )
 
 func (j *job) userData() []byte {
+	if script, unsealed := j.Scripts[j.member.Revision]; unsealed && j.template.Shape.WriteOnly() {
+		return script
+	}
 	if j.template.Shape.WriteOnly() {
 		return j.WriteOnlyUserData
 	}
@@ -34,6 +37,9 @@ func (j *job) marks(ports int) map[string]string {
 	}
 	if value, given := j.Identities.Triggers[j.member.Slot]; given {
 		marks[keyTrigger] = triggerMark(value, given)
+	}
+	if j.Store != "" {
+		marks[keyStore] = j.Store
 	}
 	if len(j.userData()) > 0 {
 		marks[keyScript] = "1"

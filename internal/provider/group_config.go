@@ -35,6 +35,7 @@ func readGroup(v value, local sources) group.Spec {
 	checkPause(rollout)
 	readWindows(v, &spec.Policy)
 	spec.Gates = readGates(v, ownServers)
+	spec.Healing = readHealing(v)
 	checkGroupNodeName(v, spec.Gates.Kubernetes)
 	spec.Check, spec.Repair = readHealth(health, &spec.Policy), health.get("repair").flag(false)
 	spec.Check.LoadBalancer, spec.Check.Console = health.get("load_balancer").flag(false), readPattern(health.get("console").need("pattern"))

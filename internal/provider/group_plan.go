@@ -22,6 +22,7 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	diags := &resp.Diagnostics
 	if req.Plan.Raw.IsNull() {
 		refuseIfProtected(req.State.Raw, diags)
+		r.connection.checkStore(ctx, req, resp, group.Change{Record: loadRecord(ctx, req.Private, diags)}.CheckStore)
 		return
 	}
 	config := rootValue(req.Config.Raw, diags)
@@ -55,9 +56,10 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		r.review(ctx, change, preview, diags)
 	case certain:
 		r.review(ctx, change, preview, diags)
-		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)
+		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work || preview.Due)
 	}
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
+	r.connection.checkStore(ctx, req, resp, change.CheckStore)
 }
 
 // doubt is how much of a plan its unknown values leave open.

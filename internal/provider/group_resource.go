@@ -12,6 +12,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 )
 
 const cannotConnect = "Cannot connect to OpenStack"
@@ -40,6 +41,9 @@ func (r *groupResource) operate(ctx context.Context, op *group.Operation, root v
 			return &report.Error{Summary: cannotConnect, Detail: err.Error()}
 		}
 		op.Reach = group.Reach{Cloud: cloud, SSH: r.connection.ssh, Kubernetes: r.connection.cluster}
+		if op.Access, err = r.connection.store.open(ctx); err != nil {
+			return err
+		}
 		return method(ctx)
 	}, diags)
 }
@@ -88,6 +92,10 @@ func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		addError(&resp.Diagnostics, "Cannot read the group", err)
 		return
 	}
+	r.connection.relink(ctx, &resp.Diagnostics, func(access roster.Access) (err error) {
+		record, err = record.Relink(ctx, access, state.get("id").text())
+		return err
+	})
 	base := req.State.Raw
 	if state.get("openstack").absent() {
 		var revision string

@@ -9,7 +9,7 @@ import (
 
 func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	writeOnly := textArg("A bootstrap script that is kept out of the state and the plan. A change to it rolls nothing: change `user_data_wo_version` for that. " +
-		"As no copy is stored, a failed rollout cannot be undone. Needs Terraform or OpenTofu 1.11.")
+		"As the state has no copy, a failed rollout cannot be undone. With `self_heal`, the store gets an encrypted one. Needs Terraform or OpenTofu 1.11.")
 	writeOnly.WriteOnly, writeOnly.Sensitive = true, true
 	member := attributes{}
 	for name, description := range memberFields {
@@ -31,6 +31,7 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 				"The old server then goes first. A change rolls the group. Default: `false`."),
 			"adopt": mapArg("The ids of existing servers, by slot, to take over as they are. Each must be running and pass the health check. " +
 				"An entry acts once, and can be removed afterwards."),
+			"self_heal":           selfHealArg("refills its slots and replaces broken and unhealthy members"),
 			"deletion_protection": flagArg("Refuse to destroy the group until this is applied as `false`. It does not stop scaling in. Default: `false`."),
 
 			"id":              computedText("The mark on every object of the group. It is what `terraform import` takes."),

@@ -35,8 +35,14 @@ func (p *rollingProvider) Metadata(_ context.Context, _ provider.MetadataRequest
 func (p *rollingProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Replaces servers and updates systemd units a few at a time, and proves each healthy before it touches the next.",
-		Blocks:              map[string]schema.Block{"openstack": openstackProviderBlock(), "ssh": sshProviderBlock(), "kubernetes": kubernetesProviderBlock()},
+		Blocks: map[string]schema.Block{
+			"openstack": openstackProviderBlock(), "ssh": sshProviderBlock(), "kubernetes": kubernetesProviderBlock(), "store": storeProviderBlock(),
+		},
 	}
+}
+
+func (p *rollingProvider) ValidateConfig(_ context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse) {
+	readStore(rootValue(req.Config.Raw, &resp.Diagnostics).get("store"))
 }
 
 func (p *rollingProvider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
@@ -46,10 +52,12 @@ func (p *rollingProvider) Configure(ctx context.Context, req provider.ConfigureR
 			OpenStack  *openstackProviderModel `tfsdk:"openstack"`
 			SSH        *sshProviderModel       `tfsdk:"ssh"`
 			Kubernetes types.Object            `tfsdk:"kubernetes"`
+			Store      types.Object            `tfsdk:"store"`
 		}
 		resp.Diagnostics.Append(req.Config.Get(ctx, &model)...)
 		c.config, c.ssh = model.OpenStack.config(), remote.NewPool(model.SSH.config())
 		cluster := readKubernetes(rootValue(req.Config.Raw, &resp.Diagnostics).get("kubernetes"))
+		c.store = newStoreAccess(rootValue(req.Config.Raw, &resp.Diagnostics).get("store"))
 		c.kubernetes = sync.OnceValues(func() (*kube.Cluster, error) { return kube.Connect(cluster) })
 	}
 	resp.ResourceData, resp.DataSourceData = c, c
@@ -75,6 +83,7 @@ type connection struct {
 	config     auth.Config
 	ssh        *remote.Pool
 	kubernetes func() (*kube.Cluster, error)
+	store      *storeAccess
 	units      ledger
 
 	mu      sync.Mutex

@@ -10,6 +10,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
 	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
@@ -28,6 +29,10 @@ func readUnitSpec(v value, local sources) unit.Spec {
 	}
 	spec.Check, spec.Policy = readHostPolicy(v)
 	checkTimeouts(v.get("timeouts"))
+	spec.Healing = readHealing(v)
+	if budget, err := rolling.ParseAmount(v.get("rollout").get("max_unavailable").text()); err == nil && budget.Percent {
+		spec.Healing.UnavailablePercent = budget.Value
+	}
 
 	if budget := v.get("rollout").get("max_unavailable"); spec.Policy(0).MaxUnavailable == 0 && u.Handling.OnChange == systemd.Restart && v.get("on_change").known() {
 		budget.errorf(`A restart takes a host out of service, so with 0 no host could ever be updated. Use 1 or more, or on_change = "overlap" or "reload".`)

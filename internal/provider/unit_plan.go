@@ -19,10 +19,11 @@ func (r *unitResource) ValidateConfig(_ context.Context, req resource.ValidateCo
 
 // ModifyPlan goes by the configuration, the state and what Read recorded, and logs in nowhere.
 func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	diags := &resp.Diagnostics
 	if req.Plan.Raw.IsNull() {
+		r.connection.checkStore(ctx, req, resp, unit.Change{Record: loadUnitRecord(ctx, req.Private, diags)}.CheckStore)
 		return
 	}
-	diags := &resp.Diagnostics
 	config := rootValue(req.Config.Raw, diags)
 	change := unit.Change{Spec: readUnitSpec(config, planSources)}
 	planned := fields{
@@ -46,7 +47,7 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		planned["revision"] = textValue(preview.Revision)
 	}
 	if preview.HostsKnown && hostKeysKnown(config, change.Spec) {
-		workKnown := unitKnown && config.allKnown("rollout", "member_triggers", "unreachable") && config.get("health").allKnown("repair")
+		workKnown := unitKnown && config.allKnown("rollout", "member_triggers", "unreachable", "self_heal") && config.get("health").allKnown("repair")
 		hostsKnown := config.get("hosts").known()
 		// A host that is not known yet can change which others update_limit holds.
 		exact := workKnown && (hostsKnown || config.get("rollout").get("update_limit").absent())
@@ -59,10 +60,11 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 			if !change.Spec.SkipUnreachable && !mayDefer(config) || !preview.Work {
 				planned["pending"] = numberValue(preview.Held)
 			}
-			planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)
+			planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work || preview.Due)
 		}
 	}
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
+	r.connection.checkStore(ctx, req, resp, change.CheckStore)
 	if r.connection != nil && (preview.Work || !unitKnown || !preview.HostsKnown || !planned["members"].IsFullyKnown()) {
 		r.connection.units.note(rootValue(resp.Plan.Raw, diags), due)
 	}

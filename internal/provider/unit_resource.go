@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
 )
 
@@ -39,7 +40,12 @@ func (r *unitResource) operate(ctx context.Context, op *unit.Operation, root val
 	}
 	op.Reach = r.reach()
 	defer r.connection.units.note(root, applied)
-	return operation{verb: verb, noun: "unit", name: op.Spec.Unit.Name, id: op.ID, root: root, log: &op.Log}.run(ctx, method, diags)
+	return operation{verb: verb, noun: "unit", name: op.Spec.Unit.Name, id: op.ID, root: root, log: &op.Log}.run(ctx, func(ctx context.Context) (err error) {
+		if op.Access, err = r.connection.store.open(ctx); err != nil {
+			return err
+		}
+		return method(ctx)
+	}, diags)
 }
 
 func (r *unitResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -68,6 +74,10 @@ func (r *unitResource) Read(ctx context.Context, req resource.ReadRequest, resp 
 	spec, state := readUnitState(req.State.Raw, record)
 	ctx, cancel := withTimeout(ctx, state, "read")
 	defer cancel()
+	r.connection.relink(ctx, &resp.Diagnostics, func(access roster.Access) (err error) {
+		record, err = record.Relink(ctx, access, state.get("id").text())
+		return err
+	})
 	record, notices, err := unit.Refresh(ctx, r.reach(), state.get("id").text(), spec, record)
 	if err != nil {
 		addError(&resp.Diagnostics, "Cannot read the unit", err)

@@ -22,6 +22,7 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 				"`MachineMetadata` in an `[X-Fleet]` section must hold too.",
 		},
 		"member_triggers": mapArg("Any values, by host key. A new or changed value updates that host alone, and removing one updates nothing."),
+		"self_heal":       selfHealArg("puts it on servers that newly match, and repairs it where it is stopped, edited or unhealthy,"),
 		"unreachable": textArg("`\"fail\"` changes nothing unless every host can be reached. `\"skip\"` rolls the others and warns; " +
 			"a skipped host that had the unit counts as down. Default: `\"fail\"`."),
 

@@ -12,6 +12,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
@@ -20,7 +21,8 @@ import (
 type Operation struct {
 	Change
 	Reach
-	ID string
+	Access roster.Access
+	ID     string
 	report.Log
 	// Unsaved is set when a failed create must leave no state.
 	Unsaved bool
@@ -31,11 +33,20 @@ type Operation struct {
 	creating bool
 	// deferred is set when work is left for a window.
 	deferred bool
+
+	apply *roster.Apply
+	// planned are the hosts that the plan knew of, and project that of the servers among them.
+	planned []Seen
+	project string
 }
 
 // Create puts the unit on its hosts, and takes over what a killed create left.
 func (o *Operation) Create(ctx context.Context) error {
 	o.Unsaved, o.creating = true, true
+	return o.leased(ctx, o.create)
+}
+
+func (o *Operation) create(ctx context.Context) error {
 	var err error
 	if o.Record, err = o.Record.relist(ctx, o.Reach, o.Spec); err != nil {
 		return err
@@ -58,16 +69,25 @@ func (o *Operation) Create(ctx context.Context) error {
 	if !o.Unsaved {
 		o.endCreate(ctx)
 	}
-	return o.conclude(preview, err)
+	if err = o.conclude(preview, err); err == nil {
+		o.publish(ctx, nil)
+	}
+	return err
 }
 
 // Update applies the change, to the hosts that its plan showed and no others.
-func (o *Operation) Update(ctx context.Context) error {
+func (o *Operation) Update(ctx context.Context) error { return o.leased(ctx, o.update) }
+
+func (o *Operation) update(ctx context.Context) error {
 	preview, planned := o.Preview(), o.Record.byLocation()
 	if preview.HostsKnown && !preview.Work {
 		o.Summary = preview.Summary
 		o.rekey(preview)
+		if err := o.announce(ctx); err != nil {
+			return err
+		}
 		o.succeed(preview)
+		o.publish(ctx, nil)
 		return nil
 	}
 	hosts, err := o.currentHosts(ctx, preview)
@@ -85,18 +105,30 @@ func (o *Operation) Update(ctx context.Context) error {
 	} else {
 		preview = o.Preview()
 	}
+	if err := o.announce(ctx); err != nil {
+		return err
+	}
 	if err = o.roll(ctx, preview); err == nil {
 		if !o.deferred {
 			err = o.takeOff(ctx)
 		}
 		o.endCreate(ctx)
 	}
+	defer o.publish(ctx, err)
 	return o.conclude(preview, err)
 }
 
 // Destroy takes the unit off every host that can be reached.
 func (o *Operation) Destroy(ctx context.Context) error {
+	o.Spec.Healing = roster.Healing{}
+	return o.leased(ctx, o.destroy)
+}
+
+func (o *Operation) destroy(ctx context.Context) error {
 	var err error
+	if o.Record, err = o.Record.Relink(ctx, o.Access, o.ID); err != nil {
+		return err
+	}
 	if o.Record, err = o.Record.relist(ctx, o.Reach, o.Spec); err != nil {
 		return err
 	}
@@ -120,12 +152,17 @@ func (o *Operation) Destroy(ctx context.Context) error {
 		return &report.Error{Summary: "Cannot take the unit off every host", Detail: unread +
 			"\n\nNothing was changed. Mend the login, or apply unreachable = \"skip\" to leave the unit on those hosts."}
 	}
+	if err := o.apply.Bury(ctx); err != nil {
+		return err
+	}
 	o.fleet.destroying = true
 	if err := o.openGates(ctx, nil); err != nil {
 		o.Warn("Cordons or locks may be left", err.Error())
 	}
 	o.Emit(rolling.RunStarted, "destroying")
-	err = o.takeOff(ctx)
+	if err = o.takeOff(ctx); err == nil {
+		o.apply.Forget(ctx)
+	}
 	o.Record.Hosts = o.fleet.hosts()
 	return o.report(err, hook.AfterDestroy(err))
 }
@@ -213,7 +250,7 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 	if err := d.stageAll(ctx, wanted, goals); err != nil {
 		return err
 	}
-	runner := rolling.Runner{Driver: d, Want: p.want, Scope: rolling.Scope{Goals: goals}, Policy: p.policy, Events: o.Events}
+	runner := rolling.Runner{Driver: o.apply.Track(ctx, d), Want: p.want, Scope: rolling.Scope{Goals: goals}, Policy: p.policy, Events: o.Events}
 	err := runner.Run(ctx)
 	if failure, ok := errors.AsType[*rolling.Failure](err); ok {
 		for _, key := range failure.Suspects {

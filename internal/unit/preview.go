@@ -27,7 +27,9 @@ type Preview struct {
 	HostsKnown bool
 	Summary    string
 	// Work is set when an apply has something to do on a host.
-	Work          bool
+	Work bool
+	// Due is set when it has something to do in the store.
+	Due           bool
 	Pending, Held int
 	Members       map[string]Member
 	// Touched holds the hosts whose revision and status the apply may change.
@@ -70,6 +72,9 @@ func (c Change) Preview() Preview {
 	p.Summary = rolling.Summary(p.want, p.scope, p.members, p.policy)
 	if leaving > 0 {
 		p.Summary = strings.Replace(p.Summary, "no member changes", "no change on the other hosts", 1) + fmt.Sprintf("; take it off %d", leaving)
+	}
+	if due := c.Record.Link.Due(c.Spec.Healing); due != "" {
+		p.Due, p.Summary = true, p.Summary+"; "+due
 	}
 	p.Work = len(p.scope.Goals)+leaving > 0 || slices.ContainsFunc(c.Record.Hosts, func(s Seen) bool {
 		return (s.Status.Creating || s.Status.Held.Taken()) && s.Unreachable == ""

@@ -9,6 +9,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
@@ -27,6 +28,11 @@ type Record struct {
 	// Servers are what Selector picked when it was last asked.
 	Selector *openstack.Selector `json:"selector,omitempty"`
 	Servers  map[string]Endpoint `json:"servers,omitempty"`
+	// Link is set while the unit may have an entry in a store.
+	Link roster.Link `json:"published,omitzero"`
+
+	// unsealed holds the revisions whose write-only files came from a store.
+	unsealed map[string]bool
 }
 
 // Template is a revision, with the check that it is judged by.
@@ -91,7 +97,7 @@ func (r Record) byLocation() map[location]Seen {
 // buildable reports whether the revision can be put on a host that lacks it.
 func (r Record) buildable(revision string) bool {
 	template, stored := r.Templates[revision]
-	return stored && !template.Unit.WriteOnly()
+	return stored && (!template.Unit.WriteOnly() || r.unsealed[revision])
 }
 
 // withTemplates adds the given templates, and drops those that no host needs.

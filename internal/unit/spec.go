@@ -14,6 +14,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
 )
@@ -32,9 +33,10 @@ type Spec struct {
 	// MemberTriggers holds values by host key.
 	MemberTriggers map[string]string
 
-	Check health.Check
-	Hooks []hook.Hook
-	Gates gate.Config
+	Check   health.Check
+	Hooks   []hook.Hook
+	Gates   gate.Config
+	Healing roster.Healing
 	// Policy gives the policy for a number of hosts, which percentages depend on.
 	Policy          func(size int) rolling.Policy
 	Repair          bool

@@ -1,0 +1,120 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+// ward is a group as a controller knows it, from its entry alone.
+type ward struct {
+	Reach
+	entry *roster.Entry
+	group openstack.Group
+	// locked holds why a revision's write-only content cannot be had.
+	locked map[string]error
+}
+
+// Open returns the group that an entry describes. It makes no request.
+func Open(reach Reach, s *store.Store, id string, entry *roster.Entry) (roster.Fleet, error) {
+	spec, err := decodePublished(id, entry)
+	if err = cmp.Or(err, entry.CheckProject(reach.Cloud.ProjectID())); err != nil {
+		return nil, err
+	}
+	spec.Identities.Triggers = spec.Triggers
+	w := &ward{Reach: reach, entry: entry, locked: map[string]error{}, group: openstack.Group{
+		Owner: id, Name: entry.Name, Size: spec.Size, Store: s.ID(), Templates: spec.Templates, TemplatesBefore: spec.Templates, Scripts: map[string][]byte{},
+		Settings: spec.Settings, Before: spec.Settings, Identities: spec.Identities, IdentitiesBefore: spec.Identities,
+		Hooks: entry.Hooks(), SSH: reach.SSH, Inherited: spec.Inherited, StopBeforeDestroy: spec.StopBeforeDestroy,
+		Interval: entry.Rules.Interval, BootTimeout: entry.Rules.Timeout,
+	}}
+	for revision, template := range spec.Templates {
+		if !template.WriteOnly() {
+			continue
+		}
+		secrets, err := entry.Secrets(s, id, revision)
+		w.locked[revision], w.group.Scripts[revision] = err, secrets.Script
+		for i, u := range template.Units {
+			template.Units[i] = secrets.Restore(u)
+		}
+	}
+	return w, nil
+}
+
+func (w *ward) buildable(revision string) error {
+	if len(w.group.Templates[revision].Resolved.NetworkIDs) == 0 {
+		return fmt.Errorf("no template of revision %s is stored", revision)
+	}
+	return w.locked[revision]
+}
+
+// Examine costs a fixed number of listings, however long the probes take.
+func (w *ward) Examine(ctx context.Context) (roster.Finding, error) {
+	group := w.group
+	group.Interval = time.Hour
+	return w.examine(ctx, openstack.NewDriver(w.Cloud, group))
+}
+
+func (w *ward) examine(ctx context.Context, driver *openstack.Driver) (roster.Finding, error) {
+	snapshot, err := driver.Snapshot(ctx)
+	if err != nil {
+		return roster.Finding{}, err
+	}
+	f := finding(snapshot, openstack.Judge(snapshot.Members, w.group.Settings, w.group.Identities), w.group.Size)
+	f.Revisions, f.Buildable = maps.Clone(w.entry.Slots), w.buildable
+	for _, o := range snapshot.Members {
+		if o.Kept() && w.entry.Rules.KeepFailed {
+			f.Spared[o.Slot] = o.Name + " is kept for keep_failed until the next apply"
+		}
+	}
+	f.Holding = slices.ContainsFunc(snapshot.Members, func(o openstack.Observed) bool { return o.Held && o.State == rolling.Ready })
+	return f, f.Probe(ctx, driver)
+}
+
+func finding(snapshot openstack.Snapshot, members []rolling.Member, size int) roster.Finding {
+	f := roster.Finding{Want: rolling.Desired{Slots: Slots(size)}, Members: members, Addresses: map[string]string{}, Spared: map[string]string{}}
+	for _, o := range snapshot.Members {
+		f.Addresses[o.ID] = cmp.Or(o.FloatingIP, o.Address)
+	}
+	return f
+}
+
+func (w *ward) Repair(ctx context.Context, session *roster.Session, events func(rolling.Event), prescribe func(roster.Finding) *roster.Treatment) error {
+	log := &report.Log{Events: events}
+	defer roster.Relay(log)
+	driver := openstack.NewDriver(w.Cloud, w.group)
+	driver.Warn, driver.Notice = log.HookFailed, log.Warn
+	found, err := w.examine(ctx, driver)
+	if err != nil {
+		return err
+	}
+	treatment := prescribe(found)
+	if treatment == nil {
+		return nil
+	}
+	gates, err := w.entry.Gates(session.Store, session.ID)
+	if err != nil {
+		return err
+	}
+	if driver.Gates, err = gate.NewKeeper(gates, w.Kubernetes, w.group.Interval, log); err != nil {
+		return err
+	}
+	defer driver.Gates.Close()
+	if err := driver.RecoverHolds(ctx, w.group.Size); err != nil {
+		return err
+	}
+	if err := treatment.Run(ctx, driver); err != nil || w.entry.Phase != roster.Settled {
+		return err
+	}
+	return driver.Tidy(ctx, found.Want.Slots)
+}

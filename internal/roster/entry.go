@@ -1,0 +1,119 @@
+// Package roster is what applies and controllers share in a store: an entry for
+// each resource that heals itself, its lease, its members as last seen, and its
+// history. Entries change only under the resource's lease.
+package roster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+// Kind is the type of a resource.
+type Kind string
+
+// The resources that can heal themselves.
+const (
+	Group Kind = "group"
+	Unit  Kind = "unit"
+)
+
+// Phase is how far the last apply got.
+type Phase string
+
+const (
+	// Settled means that it did all that it planned.
+	Settled Phase = "settled"
+	// Unfinished means that it is running, or was killed, failed or deferred.
+	// What differs from the entry may then be its work, and is left alone.
+	Unfinished Phase = "unfinished"
+	// Destroying is a tombstone: nothing is repaired any more.
+	Destroying Phase = "destroying"
+)
+
+// Entry is all that a controller needs to keep a resource whole. Its JSON form is stored.
+type Entry struct {
+	Kind  Kind   `json:"kind"`
+	Name  string `json:"name"`
+	Phase Phase  `json:"phase"`
+	// Serial is new with each write of an apply. By it a state knows its own entry
+	// from that of a killed run, or of a store that was restored.
+	Serial string `json:"serial"`
+	// Project is the id of the OpenStack project, if the resource needs one. In
+	// any other, every member would seem lost.
+	Project string `json:"project,omitempty"`
+	// Slots holds the revision that was last proven in each slot. Rebuilding
+	// from that neither advances a rollout nor undoes one.
+	Slots map[string]string `json:"slots,omitempty"`
+	Rules Rules             `json:"rules,omitzero"`
+	// Spec is the kind's own part.
+	Spec json.RawMessage `json:"spec,omitempty"`
+	// Sealed holds the write-only values of each revision that has any, and a lock's credentials.
+	Sealed map[string]store.Sealed `json:"sealed,omitempty"`
+}
+
+// Entries holds them by the resource's id.
+var Entries = store.Table[Entry]{
+	Dir: "resources", Format: 1, Remedy: "restore it, or delete it and apply the resource again",
+	Check: func(_ string, e *Entry) error {
+		switch {
+		case e.Kind != Group && e.Kind != Unit:
+			return fmt.Errorf("it has the kind %q", e.Kind)
+		case e.Phase == Destroying:
+			return nil
+		case e.Phase != Settled && e.Phase != Unfinished:
+			return fmt.Errorf("it has the phase %q", e.Phase)
+		case len(e.Spec) == 0:
+			return errors.New("it has no spec")
+		}
+		return e.Rules.check()
+	},
+}
+
+// CheckProject refuses a login to another project than the resource's.
+func (e *Entry) CheckProject(id string) error {
+	if id != e.Project {
+		return fmt.Errorf("it is in the OpenStack project %s, and these credentials are for %s; give each project a controller and a store of its own", e.Project, id)
+	}
+	return nil
+}
+
+// Seal stores a value of the resource with the given id, encrypted.
+func (e *Entry) Seal(s *store.Store, id, name string, value any) error {
+	plain, _ := json.Marshal(value) // plain data
+	sealed, err := s.Seal(id+"/"+name, plain)
+	if err == nil {
+		e.keep(name, sealed)
+	}
+	return err
+}
+
+// Inherit carries a sealed value over from an earlier entry, which may be nil.
+func (e *Entry) Inherit(earlier *Entry, name string) {
+	if earlier != nil && earlier.Sealed[name].Data != nil {
+		e.keep(name, earlier.Sealed[name])
+	}
+}
+
+func (e *Entry) keep(name string, sealed store.Sealed) {
+	if e.Sealed == nil {
+		e.Sealed = map[string]store.Sealed{}
+	}
+	e.Sealed[name] = sealed
+}
+
+// Unseal reverses [Entry.Seal].
+func (e *Entry) Unseal(s *store.Store, id, name string, value any) error {
+	sealed, found := e.Sealed[name]
+	if !found {
+		return errors.New("it was applied before self_heal was set, and is not stored")
+	}
+	plain, err := s.Unseal(id+"/"+name, sealed)
+	if err == nil && json.Unmarshal(plain, value) != nil {
+		// The parser's words could quote it.
+		return errors.New("it has a form that this release does not know; upgrade rollingctl")
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+package roster
+
+import (
+	"context"
+	"fmt"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+// Link is what a resource's private state says of its entry. Its JSON form is stored.
+type Link struct {
+	// Store is the id of the store that has the entry, and URL where that was.
+	Store string `json:"store"`
+	URL   string `json:"url,omitempty"`
+	// Serial is that of the entry which this state's last apply wrote.
+	Serial string `json:"serial,omitempty"`
+	// Stale is set when the entry is missing, unfinished, or another than that.
+	Stale bool `json:"stale,omitempty"`
+}
+
+// Due is what an apply must do in the store even if no member changes, or "".
+func (l Link) Due(healing Healing) string {
+	switch {
+	case healing.Enabled && (l.Store == "" || l.Stale):
+		return "publish it for the controller"
+	case !healing.Enabled && l.Store != "":
+		return "withdraw it from the controller"
+	default:
+		return ""
+	}
+}
+
+// EnvAbandon names the variable that gives up a store, by its id.
+const EnvAbandon = "ROLLING_STORE_ABANDON"
+
+// Access is a runner's way to the store.
+type Access struct {
+	// Store is nil for a runner that has none.
+	Store *store.Store
+	// Abandoned is the id of a store that the operator has given up.
+	Abandoned string
+}
+
+func (a Access) lacks(l Link) bool {
+	return l.Store != "" && (a.Store == nil || a.Store.ID() != l.Store)
+}
+
+// Look reads a resource's entry, which may be nil, and brings the link up to date.
+func (a Access) Look(ctx context.Context, l Link, id string) (Link, *Entry, error) {
+	if a.Store == nil || a.lacks(l) {
+		l.Stale = l.Stale || l.Store != "" && l.Store == a.Abandoned
+		return l, nil, nil
+	}
+	record, err := Entries.Get(ctx, a.Store, id)
+	switch entry := record.Value; {
+	case err != nil:
+	case entry != nil:
+		l.Store, l.Stale = a.Store.ID(), entry.Phase != Settled || entry.Serial != l.Serial
+	case l.Store != "":
+		l.Stale = true
+	}
+	return l, record.Value, err
+}
+
+// Admit refuses a runner that lacks the linked store, as a controller would undo what it did.
+func (a Access) Admit(l Link) error {
+	if !a.lacks(l) || l.Store == a.Abandoned {
+		return nil
+	}
+	there, here := "the store "+l.Store, "has no store"
+	if l.URL != "" {
+		there += ", last seen at " + l.URL
+	}
+	if a.Store != nil {
+		here = "has another, " + a.Store.ID() + " at " + a.Store.URL()
+	}
+	return &report.Error{Summary: "This runner lacks the resource's store", Detail: fmt.Sprintf(
+		"A controller keeps the resource whole from %s. This runner %s, so the controller would undo its changes. Nothing was changed.\n\n"+
+			"Give the provider that store, in its store block or as %s. If the store is gone for good, stop its controllers and apply once with %s=%s.",
+		there, here, store.EnvURL, EnvAbandon, l.Store)}
+}
+
+// Check refuses a change that could not be published. WriteOnly says whether the resource has such values.
+func (a Access) Check(l Link, healing Healing, writeOnly bool) error {
+	switch err := a.Admit(l); {
+	case err != nil || !healing.Enabled:
+		return err
+	case a.Store == nil:
+		return report.At("self_heal").Errorf("It needs a store for the controller to read. Add a store block to the provider, or set %s.", store.EnvURL)
+	case (writeOnly || healing.LockIsSecret()) && !a.Store.CanSeal():
+		return report.At("self_heal").Errorf("The controller needs the write-only values and the fleet lock's credentials, which are stored only encrypted. "+
+			"Set %s, here and for the controller, to a key from `openssl rand -base64 32`.", store.EnvSecret)
+	default:
+		return nil
+	}
+}

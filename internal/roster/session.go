@@ -1,0 +1,137 @@
+package roster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+// The roles in which leases are held.
+const (
+	RoleApply      = "apply"
+	RoleController = "controller"
+)
+
+// LeaderLease is the lease of the controller that acts. A resource's lease has its id as its name.
+const LeaderLease = "controller"
+
+// Session is the right to change one resource and its entry.
+type Session struct {
+	*store.Lease
+	Store *store.Store
+	ID    string
+	self  store.Holder
+
+	// saving is held for the length of a save, so that those who wait share the next.
+	saving sync.Mutex
+	mu     sync.Mutex
+	// proven and events are what has not been saved yet.
+	proven map[string]string
+	events []Event
+}
+
+// Begin takes a resource's lease. Wait is as for [store.Store.Acquire].
+func Begin(ctx context.Context, s *store.Store, id, role string, wait func(store.Holder) error) (*Session, error) {
+	self := store.Self(role)
+	lease, err := s.Acquire(ctx, id, self, wait)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{Lease: lease, Store: s, ID: id, self: self, proven: map[string]string{}}, nil
+}
+
+// Entry is nil for a resource that is not published.
+func (s *Session) Entry(ctx context.Context) (*Entry, error) {
+	record, err := Entries.Get(ctx, s.Store, s.ID)
+	return record.Value, err
+}
+
+// Publish replaces the entry, given the earlier one, which may be nil.
+func (s *Session) Publish(ctx context.Context, change func(earlier *Entry) (*Entry, error)) error {
+	s.saving.Lock()
+	defer s.saving.Unlock()
+	s.mu.Lock()
+	proven := maps.Clone(s.proven)
+	s.mu.Unlock()
+	err := Entries.Update(ctx, s.Lease, s.ID, func(earlier *Entry) (*Entry, error) {
+		if earlier != nil && earlier.Phase != Destroying && len(proven) > 0 {
+			if earlier.Slots == nil {
+				earlier.Slots = map[string]string{}
+			}
+			maps.Copy(earlier.Slots, proven)
+		}
+		return change(earlier)
+	})
+	if err == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		maps.DeleteFunc(s.proven, func(slot, revision string) bool { return proven[slot] == revision })
+	}
+	return err
+}
+
+// Prove records the revisions that slots are to be rebuilt from. After an error, the next write includes them.
+func (s *Session) Prove(ctx context.Context, revisions map[string]string) error {
+	s.mu.Lock()
+	maps.Copy(s.proven, revisions)
+	s.mu.Unlock()
+	s.saving.Lock()
+	s.mu.Lock()
+	saved := len(s.proven) == 0
+	s.mu.Unlock()
+	s.saving.Unlock()
+	if saved {
+		return nil
+	}
+	return s.Publish(ctx, func(earlier *Entry) (*Entry, error) { return earlier, nil })
+}
+
+// Withdraw removes all that the store has of the resource. Only the entry matters to a controller.
+func (s *Session) Withdraw(ctx context.Context) error {
+	if err := s.Publish(ctx, func(*Entry) (*Entry, error) { return nil, nil }); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.events = nil
+	s.mu.Unlock()
+	_ = Statuses.Update(ctx, s.Lease, s.ID, func(*Status) (*Status, error) { return nil, nil })
+	_ = Histories.Update(ctx, s.Lease, s.ID, func(*[]Event) (*[]Event, error) { return nil, nil })
+	return nil
+}
+
+// Witness keeps an event for the history, if it belongs there. An apply's single
+// members would crowd out all else.
+func (s *Session) Witness(event rolling.Event) {
+	const longestMessage = 500
+	always := []rolling.EventType{rolling.RunStarted, rolling.RunFinished, rolling.RunFailed, rolling.ActionFailed}
+	inRepairs := []rolling.EventType{rolling.ActionStarted, rolling.ActionFinished}
+	if slices.Contains(always, event.Type) || s.self.Role == RoleController && slices.Contains(inRepairs, event.Type) {
+		event.Time, event.Message = event.Time.UTC().Truncate(time.Millisecond), shorten(event.Message, longestMessage)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.events = append(s.events, Event{s.self.Name(), event})
+	}
+}
+
+// Chronicle adds the events so far to the history.
+func (s *Session) Chronicle(ctx context.Context) error {
+	s.mu.Lock()
+	events := s.events
+	s.events = nil
+	s.mu.Unlock()
+	if len(events) == 0 {
+		return nil
+	}
+	return Histories.Update(ctx, s.Lease, s.ID, func(history *[]Event) (*[]Event, error) {
+		all := events
+		if history != nil {
+			all = slices.Concat(*history, events)
+		}
+		return new(all[max(0, len(all)-longestHistory):]), nil
+	})
+}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/controller"
+	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
+	"terraform.local/rolling/terraform-provider-rolling/internal/kube"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+const controllerHelp = `Keep the groups and units that have self_heal whole, until interrupted.
+
+It refills lost slots, replaces broken and unhealthy members, and puts units on
+servers that newly match, all from what the last apply stored. It never starts
+or advances a rollout. Several can share a store, and one at a time acts.
+
+It logs in to OpenStack as the provider does, by clouds.yaml and OS_* variables.
+Secrets come only from the environment:
+  ROLLING_STORE_PASSWORD     the etcd user's password
+  ROLLING_STORE_SECRET       the key of write-only values, as the apply had it
+  ROLLING_SSH_PASSPHRASE     the passphrase of --ssh-key and --bastion-key
+  ROLLING_SSH_PASSWORD       the SSH user's password
+  ROLLING_SSH_SUDO_PASSWORD  the password for sudo, if that is another`
+
+const controllerExample = `  rollingctl controller --store file:///var/lib/rolling-store
+  rollingctl controller --store etcd://192.0.2.10 --listen :9333 --fleet-lock workers=2`
+
+type controllerFlags struct {
+	store               storeFlags
+	ssh                 sshFlags
+	cloud               auth.Config
+	kubernetes          kube.Config
+	interval            time.Duration
+	listen              string
+	slots               []string
+	logFormat, logLevel string
+}
+
+func newControllerCommand() *cobra.Command {
+	var f controllerFlags
+	cmd := &cobra.Command{
+		Use:     "controller",
+		Short:   "Keep groups and units whole between applies",
+		Long:    controllerHelp,
+		Example: controllerExample,
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	f.store.addTo(cmd)
+	flags := cmd.Flags()
+	flags.DurationVar(&f.interval, "interval", 30*time.Second, "time between passes over the resources")
+	flags.StringVar(&f.listen, "listen", "", "`address` and port at which to serve /healthz, /metrics and FleetLock (default: none)")
+	flags.StringArrayVar(&f.slots, "fleet-lock", nil, "a FleetLock group and its slots, as `GROUP=N`; repeatable (default default=1)")
+	flags.StringVar(&f.logFormat, "log-format", "json", "`json` or text")
+	flags.StringVar(&f.logLevel, "log-level", "info", "debug, `info`, warn or error")
+	flags.StringVar(&f.cloud.Cloud, "os-cloud", "", "an `entry` of clouds.yaml (default $OS_CLOUD)")
+	flags.StringVar(&f.kubernetes.ConfigPath, "kubeconfig", "", "`file` of the cluster for resources with a kubernetes block (default $KUBE_CONFIG_PATH)")
+	f.ssh.addTo(cmd)
+	return cmd
+}
+
+func (f *controllerFlags) run(cmd *cobra.Command) error {
+	const shortestInterval = 100 * time.Millisecond
+	if f.interval < shortestInterval {
+		return fmt.Errorf("--interval must be at least %s", shortestInterval)
+	}
+	slots, slotsErr := f.fleetLockSlots()
+	log, logErr := f.logger(cmd.ErrOrStderr())
+	ssh, sshErr := f.ssh.config(cmd)
+	cluster := sync.OnceValues(func() (gate.Cluster, error) { return kube.Connect(f.kubernetes) })
+	if err := cmp.Or(slotsErr, logErr, sshErr); err != nil {
+		return err
+	}
+	if f.kubernetes.ConfigPath != "" {
+		if _, err := cluster(); err != nil {
+			return fmt.Errorf("--kubeconfig: %w", err)
+		}
+	}
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
+	s, err := f.store.open(ctx, store.Open)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.Close() }()
+	pool := remote.NewPool(ssh)
+	defer pool.Close()
+	c := controller.New(controller.Config{
+		Store: s, Interval: f.interval, Log: log, SSH: pool, Kubernetes: cluster,
+		Cloud: func(ctx context.Context) (*openstack.Cloud, error) {
+			return openstack.Connect(ctx, f.cloud, "rollingctl/"+version)
+		},
+	})
+	if f.listen != "" {
+		shutDown, err := serve(ctx, f.listen, c.Handler(slots), log, stop)
+		if err != nil {
+			return err
+		}
+		defer shutDown()
+	}
+	log.Info("started", "version", version, "store", s.URL(), "interval", f.interval.String())
+	c.Run(ctx)
+	if cmd.Context().Err() == nil {
+		return context.Cause(ctx)
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// serve calls fail if the server ends before it is shut down.
+func serve(ctx context.Context, address string, handler http.Handler, log *slog.Logger, fail func(error)) (shutDown func(), err error) {
+	const slowClient, lastRequests = 15 * time.Second, 5 * time.Second
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--listen takes a free address with a port, such as 127.0.0.1:9333: %w", err)
+	}
+	server := &http.Server{
+		Handler: handler, ReadTimeout: slowClient, WriteTimeout: 4 * slowClient, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	log.Info("listening", "address", listener.Addr().String())
+	go func() { fail(fmt.Errorf("serving at %s: %w", address, server.Serve(listener))) }()
+	return func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastRequests)
+		defer cancel()
+		// A client that is cut off asks again.
+		_ = server.Shutdown(ctx)
+	}, nil
+}
+
+func (f *controllerFlags) fleetLockSlots() (map[string]int, error) {
+	if len(f.slots) == 0 {
+		return map[string]int{fleetlock.DefaultGroup: 1}, nil
+	}
+	if f.listen == "" {
+		return nil, errors.New("--fleet-lock needs --listen")
+	}
+	const longestName = 128
+	slots := map[string]int{}
+	for _, text := range f.slots {
+		group, number, _ := strings.Cut(text, "=")
+		n, err := strconv.Atoi(number)
+		switch {
+		case err != nil || n < 1 || n > fleetlock.MaxSlots || len(group) > longestName:
+			return nil, fmt.Errorf("--fleet-lock %q is not a group with 1 to %d slots; write it as workers=2", text, fleetlock.MaxSlots)
+		case fleetlock.CheckGroup(group) != nil:
+			return nil, fmt.Errorf("--fleet-lock: %w", fleetlock.CheckGroup(group))
+		case slots[group] > 0:
+			return nil, fmt.Errorf("--fleet-lock gives the group %s twice; remove one", group)
+		}
+		slots[group] = n
+	}
+	return slots, nil
+}
+
+func (f *controllerFlags) logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(f.logLevel)) != nil {
+		return nil, fmt.Errorf("--log-level %q is not debug, info, warn or error", f.logLevel)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); f.logFormat {
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	default:
+		return nil, fmt.Errorf("--log-format %q is not json or text", f.logFormat)
+	}
+}

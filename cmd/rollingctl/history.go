@@ -1,0 +1,74 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+// historyLine is what --json prints: a line of the events file, and who did it.
+type historyLine struct {
+	Version  int    `json:"version"`
+	Resource string `json:"resource"`
+	ID       string `json:"id"`
+	roster.Event
+}
+
+func newHistoryCommand() *cobra.Command {
+	var (
+		f      storeFlags
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "history [NAME|ID]...",
+		Short: "Show the latest applies and repairs",
+		Long:  "Show the applies and repairs of the resources that have self_heal, oldest first. The store keeps the last 200 events of each.",
+		RunE: f.with(func(cmd *cobra.Command, s *store.Store, args []string) error {
+			records, err := findResources(cmd.Context(), s, args)
+			var lines []historyLine
+			for _, record := range records {
+				history, unread := roster.Histories.Get(cmd.Context(), s, record.Name)
+				if errors.Is(unread, store.ErrUnavailable) {
+					return unread
+				}
+				if err = errors.Join(err, unread); history.Value != nil {
+					for _, event := range *history.Value {
+						lines = append(lines, historyLine{1, nameOf(record), record.Name, event})
+					}
+				}
+			}
+			slices.SortStableFunc(lines, func(a, b historyLine) int { return a.Time.Compare(b.Time) })
+			if err == nil || len(lines) > 0 {
+				fmt.Fprint(cmd.OutOrStdout(), renderHistory(lines, asJSON))
+			}
+			return err
+		}),
+	}
+	f.addTo(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON for each event")
+	return cmd
+}
+
+func renderHistory(lines []historyLine, asJSON bool) string {
+	var out bytes.Buffer
+	if asJSON {
+		for _, line := range lines {
+			_ = json.NewEncoder(&out).Encode(line) // plain data
+		}
+		return out.String()
+	}
+	rows := [][]string{{"TIME", "RESOURCE", "BY", "MEMBER", "EVENT"}}
+	for _, line := range lines {
+		rows = append(rows, []string{stamp(line.Time), line.Resource, line.By, line.Member, line.Message})
+	}
+	printTable(&out, rows)
+	return progress.Printable(out.String())
+}

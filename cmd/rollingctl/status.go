@@ -1,0 +1,220 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+const statusHelp = `Show the resources that have self_heal, with their members, and who holds each lock.
+
+It reads only the store, so the members are as a controller or an apply last saw
+them. It exits with 1 if a record is unreadable, after showing all the others.`
+
+// overview is what --json prints. Users' tools read it, so fields keep their names.
+type overview struct {
+	Version    int             `json:"version"`
+	Controller *store.Holder   `json:"controller"`
+	Resources  []resourceView  `json:"resources"`
+	FleetLock  []semaphoreView `json:"fleet_lock"`
+}
+
+type resourceView struct {
+	ID    string        `json:"id"`
+	Kind  roster.Kind   `json:"kind,omitempty"`
+	Name  string        `json:"name,omitempty"`
+	Phase roster.Phase  `json:"phase,omitempty"`
+	Lease *store.Holder `json:"lease"`
+	*roster.Status
+	Error string `json:"error,omitempty"`
+}
+
+type semaphoreView struct {
+	Group string `json:"group"`
+	*fleetlock.Semaphore
+	Error string `json:"error,omitempty"`
+}
+
+func newStatusCommand() *cobra.Command {
+	var (
+		f             storeFlags
+		watch, asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "status [NAME|ID]...",
+		Short: "Show members, revisions, health and who holds the locks",
+		Long:  statusHelp,
+		RunE: f.with(func(cmd *cobra.Command, s *store.Store, args []string) error {
+			o, err := readOverview(cmd.Context(), s, args)
+			if err != nil {
+				return err
+			}
+			shown := o.render(asJSON)
+			fmt.Fprint(cmd.OutOrStdout(), shown)
+			if !watch {
+				return o.unreadable()
+			}
+			watchOverview(cmd, s, args, asJSON, shown)
+			return nil
+		}),
+	}
+	f.addTo(cmd)
+	cmd.Flags().BoolVar(&watch, "watch", false, "show it again whenever it changes, until interrupted")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one line of JSON")
+	return cmd
+}
+
+// watchOverview rides out errors, as it is for the times when things go wrong.
+func watchOverview(cmd *cobra.Command, s *store.Store, args []string, asJSON bool, shown string) {
+	for ctx := cmd.Context(); rolling.Sleep(ctx, time.Second) == nil; {
+		o, err := readOverview(ctx, s, args)
+		text, out := o.render(asJSON), cmd.OutOrStdout()
+		if err != nil {
+			text, out = "rollingctl: "+err.Error()+"\n", cmd.ErrOrStderr()
+		}
+		if text == shown || ctx.Err() != nil {
+			continue
+		}
+		if shown = text; !asJSON {
+			text = "\n--- " + stamp(time.Now()) + "\n" + text
+		}
+		fmt.Fprint(out, text)
+	}
+}
+
+func readOverview(ctx context.Context, s *store.Store, args []string) (o overview, err error) {
+	o = overview{Version: 1, Resources: []resourceView{}, FleetLock: []semaphoreView{}}
+	records, err := findResources(ctx, s, args)
+	if err != nil {
+		return o, err
+	}
+	if o.Controller, err = s.HolderOf(ctx, roster.LeaderLease); err != nil {
+		return o, err
+	}
+	for _, record := range records {
+		view := resourceView{ID: record.Name}
+		if entry := record.Value; entry != nil {
+			view.Kind, view.Name, view.Phase = entry.Kind, entry.Name, entry.Phase
+		}
+		status, statusErr := roster.Statuses.Get(ctx, s, view.ID)
+		view.Status = status.Value
+		if view.Lease, err = s.HolderOf(ctx, view.ID); errors.Is(err, store.ErrUnavailable) {
+			return o, err
+		}
+		if err := cmp.Or(record.Err, statusErr, err); err != nil {
+			view.Error = err.Error()
+		}
+		o.Resources = append(o.Resources, view)
+	}
+	semaphores, err := fleetlock.Semaphores.List(ctx, s)
+	for _, record := range semaphores {
+		view := semaphoreView{Group: record.Name, Semaphore: record.Value}
+		if record.Err != nil {
+			view.Error = record.Err.Error()
+		}
+		o.FleetLock = append(o.FleetLock, view)
+	}
+	return o, err
+}
+
+func (o overview) unreadable() error {
+	var first string
+	for _, r := range o.Resources {
+		first = cmp.Or(first, r.Error)
+	}
+	for _, s := range o.FleetLock {
+		first = cmp.Or(first, s.Error)
+	}
+	if first == "" {
+		return nil
+	}
+	return errors.New(first)
+}
+
+func (o overview) render(asJSON bool) string {
+	var out bytes.Buffer
+	if asJSON {
+		_ = json.NewEncoder(&out).Encode(o) // plain data
+		return out.String()
+	}
+	if o.Controller == nil {
+		fmt.Fprintln(&out, "No controller is running, so nothing is repaired, and the members may have changed.")
+	} else {
+		fmt.Fprintln(&out, "Acting:", o.Controller)
+	}
+	if len(o.Resources) == 0 {
+		fmt.Fprintln(&out, "No resource has self_heal.")
+	}
+	for _, r := range o.Resources {
+		r.print(&out)
+	}
+	for _, s := range o.FleetLock {
+		if s.Semaphore == nil {
+			fmt.Fprintf(&out, "\nFleetLock group %s: %s\n", s.Group, s.Error)
+			continue
+		}
+		fmt.Fprintf(&out, "\nFleetLock group %s: %d of %d slots held\n", s.Group, len(s.Holders), s.Slots)
+		rows := [][]string{{"HOLDER", "SINCE"}}
+		for _, h := range s.Holders {
+			rows = append(rows, []string{h.ID, stamp(h.Since)})
+		}
+		printTable(&out, rows)
+	}
+	return progress.Printable(out.String())
+}
+
+func (r resourceView) print(w io.Writer) {
+	if r.Kind == "" {
+		fmt.Fprintf(w, "\n%s\n", r.ID)
+	} else {
+		fmt.Fprintf(w, "\n%s %s (%s)\nLast apply: %s\n", r.Kind, r.Name, r.ID, r.Phase)
+	}
+	if r.Lease == nil {
+		fmt.Fprintln(w, "Lease: free")
+	} else {
+		fmt.Fprintln(w, "Lease:", r.Lease)
+	}
+	if r.Error != "" {
+		fmt.Fprintln(w, "Error:", r.Error)
+	}
+	if r.Status == nil {
+		return
+	}
+	if r.Note != "" {
+		fmt.Fprintln(w, "Controller:", r.Note)
+	}
+	fmt.Fprintln(w, "Unchanged since:", stamp(r.Since))
+	rows := [][]string{{"SLOT", "MEMBER", "ADDRESS", "REVISION", "STATE", "HEALTH", "DETAIL"}}
+	for _, m := range r.Members {
+		rows = append(rows, []string{m.Slot, m.Name, m.Address, m.Revision, string(m.State), string(m.Health), m.Detail})
+	}
+	printTable(w, rows)
+}
+
+func printTable(w io.Writer, rows [][]string) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = cmp.Or(strings.Join(strings.Fields(cell), " "), "-")
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	_ = table.Flush() // nothing can be done about a closed terminal
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+// storeFlags leave the password and the secret to the environment, as any user can read a command line.
+type storeFlags struct{ config store.Config }
+
+func (f *storeFlags) addTo(cmd *cobra.Command) {
+	flags, c := cmd.Flags(), &f.config
+	flags.SortFlags = false
+	flags.StringVar(&c.URL, "store", "", "the store's `URL`: file:///DIRECTORY or etcd://HOST:PORT (default $"+store.EnvURL+")")
+	flags.StringVar(&c.Username, "store-username", "", "the etcd `user`, whose password is $"+store.EnvPassword+" (default $"+store.EnvUsername+")")
+	flags.StringVar(&c.CACert, "store-cacert", "", "`file` of the certificates to trust for etcd (default $"+store.EnvCACert+")")
+	flags.StringVar(&c.Cert, "store-cert", "", "`file` of a client certificate for etcd (default $"+store.EnvCert+")")
+	flags.StringVar(&c.Key, "store-key", "", "`file` of that certificate's key (default $"+store.EnvKey+")")
+}
+
+func (f *storeFlags) open(ctx context.Context, open func(context.Context, store.Config) (*store.Store, error)) (*store.Store, error) {
+	config := f.config.WithEnvironment(os.Getenv)
+	if config.URL == "" {
+		return nil, fmt.Errorf("no store is given; pass --store URL, or set %s", store.EnvURL)
+	}
+	return open(ctx, config)
+}
+
+// with runs a command on a store that must exist.
+func (f *storeFlags) with(run func(*cobra.Command, *store.Store, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := f.open(cmd.Context(), store.OpenExisting)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = s.Close() }()
+		return run(cmd, s, args)
+	}
+}
+
+// findResources lists the entries that the arguments name, by name or id, or with none all.
+func findResources(ctx context.Context, s *store.Store, args []string) ([]store.Record[roster.Entry], error) {
+	records, err := roster.Entries.List(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	is := func(r store.Record[roster.Entry], arg string) bool { return r.Name == arg || nameOf(r) == arg }
+	slices.SortStableFunc(records, func(a, b store.Record[roster.Entry]) int { return strings.Compare(nameOf(a), nameOf(b)) })
+	for _, arg := range args {
+		if !slices.ContainsFunc(records, func(r store.Record[roster.Entry]) bool { return is(r, arg) }) {
+			return nil, fmt.Errorf("no resource in the store has the name or id %q; only those with self_heal are there, and `rollingctl status` lists them", arg)
+		}
+	}
+	return slices.DeleteFunc(records, func(r store.Record[roster.Entry]) bool {
+		return len(args) > 0 && !slices.ContainsFunc(args, func(arg string) bool { return is(r, arg) })
+	}), nil
+}
+
+func nameOf(r store.Record[roster.Entry]) string {
+	if r.Value == nil {
+		return r.Name
+	}
+	return r.Value.Name
+}

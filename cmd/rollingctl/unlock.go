@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+const unlockHelp = `Free a FleetLock slot, or take a resource's lease from its holder.
+
+A FleetLock slot never expires, so that of a host which is gone for good must be
+freed with --id. A lease ends with its holder, so it needs this only when that has
+hung. The holder can then write no more, and stops within seconds if it wakes.`
+
+const unlockExample = `  rollingctl unlock --group workers --id 978a225b3d7b40e9acd7ce9b62f68444
+  rollingctl unlock web`
+
+func newUnlockCommand() *cobra.Command {
+	var (
+		f         storeFlags
+		group, id string
+	)
+	cmd := &cobra.Command{
+		Use:     "unlock {NAME|ID | [--group GROUP] --id HOLDER}",
+		Short:   "Free a FleetLock slot or a resource's lease",
+		Long:    unlockHelp,
+		Example: unlockExample,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if slot := id != "" && len(args) == 0; !slot && (len(args) != 1 || id != "" || cmd.Flags().Changed("group")) {
+				return errors.New("give either one resource, or a FleetLock holder as --id; `rollingctl status` lists both")
+			}
+			return fleetlock.CheckGroup(group)
+		},
+		RunE: f.with(func(cmd *cobra.Command, s *store.Store, args []string) (err error) {
+			var done string
+			if id != "" {
+				done, err = freeSlot(cmd.Context(), s, group, id)
+			} else {
+				done, err = freeLease(cmd.Context(), s, args[0])
+			}
+			if err == nil {
+				fmt.Fprintln(cmd.OutOrStdout(), progress.Printable(done))
+			}
+			return err
+		}),
+	}
+	f.addTo(cmd)
+	cmd.Flags().StringVar(&group, "group", fleetlock.DefaultGroup, "the FleetLock `group`")
+	cmd.Flags().StringVar(&id, "id", "", "the `holder` whose FleetLock slot to free")
+	return cmd
+}
+
+func freeSlot(ctx context.Context, s *store.Store, group, id string) (string, error) {
+	freed, err := fleetlock.Free(ctx, s, group, id)
+	if err != nil {
+		return "", err
+	}
+	if freed == nil {
+		return "", fmt.Errorf("%q holds no slot in the group %s; `rollingctl status` lists the holders", id, group)
+	}
+	return fmt.Sprintf("Freed the slot that %s had held in the group %s for %s.", id, group, time.Since(freed.Since).Round(time.Second)), nil
+}
+
+// freeLease takes any id, as a resource with no self_heal has a lease and no entry.
+func freeLease(ctx context.Context, s *store.Store, resource string) (string, error) {
+	id := resource
+	if !rolling.IsID(id) {
+		records, err := findResources(ctx, s, []string{resource})
+		if err != nil {
+			return "", err
+		}
+		if id = records[0].Name; len(records) > 1 {
+			return "", fmt.Errorf("%d resources are named %s; give one of their ids: %s", len(records), resource, strings.Join(idsOf(records), ", "))
+		}
+	}
+	holder, err := s.Evict(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	if holder == nil {
+		return "", fmt.Errorf("nobody holds the lease of %s, so there is nothing to unlock", resource)
+	}
+	return fmt.Sprintf("Took the lease of %s, which was held for %s.", resource, holder), nil
+}
+
+func idsOf(records []store.Record[roster.Entry]) []string {
+	ids := make([]string, len(records))
+	for i, record := range records {
+		ids[i] = record.Name
+	}
+	return ids
+}

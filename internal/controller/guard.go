@@ -1,0 +1,86 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+)
+
+// guard is a driver that checks again, before each member is harmed, what
+// allowed the repair: the controller can be cut off at any moment of it.
+type guard struct {
+	rolling.Driver
+	want    rolling.Desired
+	settled bool
+	confirm func(context.Context) error
+
+	mu      sync.Mutex
+	members []rolling.Member
+	// health holds each member's latest reading, by id.
+	health map[string]rolling.Health
+}
+
+func newGuard(driver rolling.Driver, found roster.Finding, settled bool, confirm func(context.Context) error) *guard {
+	return &guard{Driver: driver, want: found.Want, settled: settled, confirm: confirm, health: map[string]rolling.Health{}}
+}
+
+func (g *guard) Observe(ctx context.Context) ([]rolling.Member, error) {
+	members, err := g.Driver.Observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.members = slices.Clone(members)
+	return asOfApply(members, g.settled), nil
+}
+
+func (g *guard) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
+	reading := g.Driver.Probe(ctx, m)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if ctx.Err() == nil {
+		g.health[m.ID] = reading.Health
+	}
+	return reading
+}
+
+func (g *guard) Steps(a rolling.Action) []rolling.Step {
+	victim := a.Member
+	switch {
+	case a.Verb == rolling.Update && !a.Undo:
+		victim = a.From
+	case a.Verb != rolling.Remove || g.want.Fixed:
+		return g.Driver.Steps(a)
+	}
+	check := rolling.Step{Name: "make sure that it may go", Do: func(ctx context.Context) error {
+		return cmp.Or(g.confirm(ctx), g.objection(victim))
+	}}
+	return append([]rolling.Step{check}, g.Driver.Steps(a)...)
+}
+
+func (g *guard) objection(victim rolling.Member) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for i, m := range g.members {
+		g.members[i].Health = g.health[m.ID]
+	}
+	passing := slices.ContainsFunc(g.members, func(m rolling.Member) bool { return m.State == rolling.Ready && m.Health != rolling.Down })
+	switch {
+	case victim.State == "" || victim.State == rolling.Remains || victim.State == rolling.Deleting:
+		return nil
+	case victim.State == rolling.Unproven && g.want.Fixed:
+		return nil
+	case mostSick(g.members, g.want.Slots):
+		return errors.New(waryNote)
+	case victim.State == rolling.Unproven && !passing:
+		return errors.New("no member passes its check, which may be a fault on this side, so it stays")
+	default:
+		return nil
+	}
+}

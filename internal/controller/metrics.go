@@ -1,0 +1,113 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+)
+
+type metrics struct {
+	registry               *prometheus.Registry
+	leader, lastPass       prometheus.Gauge
+	passes                 prometheus.Counter
+	members, stuck         *prometheus.GaugeVec
+	repairs, errors, locks *prometheus.CounterVec
+	// names holds the name under which each resource was last observed, by id.
+	names sync.Map
+}
+
+func newMetrics() *metrics {
+	m := &metrics{registry: prometheus.NewRegistry()}
+	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(m.registry)
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return with.NewGaugeVec(prometheus.GaugeOpts{Namespace: "rolling", Name: name, Help: help}, labels)
+	}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Namespace: "rolling", Name: name, Help: help}, labels)
+	}
+	m.leader = gauge("leader", "1 while this controller is the one that acts.").WithLabelValues()
+	m.lastPass = gauge("last_pass_timestamp_seconds", "When the last pass over the resources ended.").WithLabelValues()
+	m.passes = counter("passes_total", "Passes over the resources.").WithLabelValues()
+	m.members = gauge("members", "A resource's members, by status.", "id", "kind", "name", "status")
+	m.stuck = gauge("needs_attention", "1 while a resource cannot be examined, looks mostly sick, or its last repair failed.", "id", "kind", "name")
+	m.repairs = counter("repairs_total", "Repairs, by how they ended.", "result")
+	m.errors = counter("errors_total", "Failures to use the store or to examine a resource.", "cause")
+	m.locks = counter("fleetlock_requests_total", "FleetLock requests, by their answers.", "result")
+	// A series that starts at 1 would show no increase.
+	for _, result := range []string{"succeeded", "failed", "interrupted", "deferred"} {
+		m.repairs.WithLabelValues(result)
+	}
+	for _, cause := range []string{"store", "examination"} {
+		m.errors.WithLabelValues(cause)
+	}
+	return m
+}
+
+// observe takes no entry for a record that is unreadable.
+func (m *metrics) observe(id string, entry *roster.Entry, status roster.Status, stuck bool) {
+	var kind, name string
+	if entry != nil {
+		kind, name = string(entry.Kind), entry.Name
+	}
+	if before, _ := m.names.Load(id); before != name {
+		m.forget(id)
+		m.names.Store(id, name)
+	}
+	const unhealthy = "unhealthy"
+	counts := map[rolling.State]float64{rolling.Ready: 0, unhealthy: 0, rolling.Unproven: 0, rolling.Broken: 0, rolling.Deleting: 0, roster.Missing: 0}
+	for _, member := range status.Members {
+		if member.Health == rolling.Down {
+			member.State = unhealthy
+		}
+		counts[member.State]++
+	}
+	for state, count := range counts {
+		m.members.WithLabelValues(id, kind, name, string(state)).Set(count)
+	}
+	m.stuck.WithLabelValues(id, kind, name).Set(map[bool]float64{true: 1}[stuck])
+}
+
+func (m *metrics) forget(id string) {
+	m.names.Delete(id)
+	m.members.DeletePartialMatch(prometheus.Labels{"id": id})
+	m.stuck.DeletePartialMatch(prometheus.Labels{"id": id})
+}
+
+// resign leaves the resources to the next leader's metrics.
+func (m *metrics) resign() {
+	m.leader.Set(0)
+	m.names.Clear()
+	m.members.Reset()
+	m.stuck.Reset()
+}
+
+// Handler serves /healthz, /metrics and FleetLock with the given slots by group, whether this controller leads or not.
+func (c *Controller) Handler(slots map[string]int) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(c.metrics.registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", c.serveHealth)
+	mux.Handle("/v1/", &fleetlock.Server{Store: c.Store, Slots: slots, Log: c.Log, Answered: func(result string) { c.metrics.locks.WithLabelValues(result).Inc() }})
+	return mux
+}
+
+func (c *Controller) serveHealth(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	if _, err := c.Store.HolderOf(ctx, roster.LeaderLease); err != nil {
+		http.Error(w, "the store does not answer; see the log", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}

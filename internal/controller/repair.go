@@ -1,0 +1,164 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+)
+
+var errYield = errors.New("another run wants the lease")
+
+// repair takes the resource's lease, and decides again from what it reads under
+// it: an apply may have come and gone since the examination. An apply that asks
+// for the lease gets it at once, as it may be the cure, and any run can resume.
+func (p *patient) repair(ctx context.Context) error {
+	session, err := roster.Begin(ctx, p.Store, p.id, roster.RoleController, func(holder store.Holder) error {
+		if holder.Role == roster.RoleController {
+			// It is a dead leader's, and about to expire.
+			return nil
+		}
+		return errYield
+	})
+	if err != nil {
+		if !errors.Is(err, errYield) && ctx.Err() == nil {
+			p.metrics.errors.WithLabelValues("store").Inc()
+			p.log.Error("cannot take its lease, so nothing is repaired", "error", err)
+		}
+		return err
+	}
+	defer session.Release(ctx)
+	bound, unbind := session.Bind(ctx)
+	defer unbind()
+	yielding, yield := context.WithCancelCause(bound)
+	defer yield(nil)
+	go func() {
+		select {
+		case <-session.Wanted():
+			yield(errYield)
+		case <-yielding.Done():
+		}
+	}()
+
+	r := &repair{patient: p, session: session}
+	err = r.conclude(yielding, r.run(yielding))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	if err := session.Chronicle(ctx); err != nil {
+		p.log.Warn("this repair is missing from the history", "error", err)
+	}
+	return err
+}
+
+// repair is one spell under a resource's lease.
+type repair struct {
+	*patient
+	session *roster.Session
+	// begun is set once there is work to do.
+	begun bool
+}
+
+func (r *repair) run(ctx context.Context) error {
+	entry, err := r.session.Entry(ctx)
+	if err != nil {
+		return err
+	}
+	if entry == nil || entry.Serial != r.serial || entry.Phase == roster.Destroying {
+		// The next pass looks at what the apply has left.
+		return errYield
+	}
+	fleet, err := r.open(ctx, entry)
+	if err != nil {
+		return err
+	}
+	return fleet.Repair(ctx, r.session, r.emit, func(found roster.Finding) *roster.Treatment {
+		c := r.triage(entry, found)
+		if r.begun = c.due; !c.due {
+			return nil
+		}
+		r.emit(rolling.Event{Time: time.Now(), Type: rolling.RunStarted, Message: c.summary()})
+		return &roster.Treatment{Goals: c.goals, Run: func(ctx context.Context, driver rolling.Driver) error { return r.treat(ctx, entry, c, driver) }}
+	})
+}
+
+func (r *repair) treat(ctx context.Context, entry *roster.Entry, c course, driver rolling.Driver) error {
+	// A slot's revision must outlive the member that showed it.
+	revisions := map[string]string{}
+	for slot, goal := range c.goals {
+		if goal.Aim == rolling.Fill {
+			revisions[slot] = goal.Revision
+		}
+	}
+	if err := r.session.Prove(ctx, revisions); err != nil {
+		return err
+	}
+	// A history that cannot be written is reported at the end.
+	_ = r.session.Chronicle(ctx)
+	runner := rolling.Runner{
+		Driver: newGuard(driver, c.Finding, entry.Phase == roster.Settled, r.session.Confirm),
+		Want:   c.Want, Scope: rolling.Scope{Goals: c.goals}, Policy: c.policy, Events: r.emit,
+	}
+	return runner.Run(ctx)
+}
+
+// conclude counts against the resource only what its members or its cloud are to blame for.
+func (r *repair) conclude(ctx context.Context, err error) error {
+	result, kind, message := "succeeded", rolling.RunFinished, "repaired"
+	closed, waits := errors.AsType[*rolling.Closed](err)
+	switch {
+	case err == nil:
+		r.failures, r.retryAt = 0, time.Time{}
+	case waits:
+		result, message, err = "deferred", "the rest waits, as "+closed.Error(), nil
+	case ctx.Err() != nil || errors.Is(err, errYield):
+		result, kind, message = "interrupted", rolling.RunFailed, "interrupted: "+firstLine(cmp.Or(context.Cause(ctx), err))
+	default:
+		result, kind, message, r.begun = "failed", rolling.RunFailed, "failed: "+firstLine(err), true
+		r.backOff(err)
+		err = nil
+	}
+	if r.begun {
+		r.metrics.repairs.WithLabelValues(result).Inc()
+		r.emit(rolling.Event{Time: time.Now(), Type: kind, Message: message})
+	}
+	return err
+}
+
+func (r *repair) emit(event rolling.Event) {
+	r.session.Witness(event)
+	level := slog.LevelInfo
+	switch event.Type {
+	case rolling.StepStarted:
+		level = slog.LevelDebug
+	case rolling.ActionFailed, rolling.RunFailed, rolling.Warning:
+		level = slog.LevelWarn
+	default:
+	}
+	attributes := []any{"event", event.Type}
+	if event.Member != "" {
+		attributes = append(attributes, "slot", event.Slot, "member", event.Member, "revision", event.Revision)
+	}
+	r.log.Log(context.Background(), level, event.Message, attributes...)
+}
+
+func (c course) summary() string {
+	const mostNamed = 10
+	slots := slices.Sorted(maps.Keys(c.goals))
+	switch {
+	case len(slots) == 0:
+		return "letting go of what an interrupted run held"
+	case len(slots) > mostNamed:
+		return fmt.Sprintf("repairing %d slots", len(slots))
+	default:
+		return "repairing slot " + strings.Join(slots, ", slot ")
+	}
+}

@@ -20,7 +20,8 @@ const unlockHelp = `Free a FleetLock slot, or take a resource's lease from its h
 
 A FleetLock slot never expires, so that of a host which is gone for good must be
 freed with --id. A lease ends with its holder, so it needs this only when that has
-hung. The holder can then write no more, and stops within seconds if it wakes.`
+hung. The holder can then write no more, and stops within seconds if it wakes.
+--controller does the same to the acting controller, so that another takes over.`
 
 const unlockExample = `  rollingctl unlock --group workers --id 978a225b3d7b40e9acd7ce9b62f68444
   rollingctl unlock web`
@@ -29,23 +30,33 @@ func newUnlockCommand() *cobra.Command {
 	var (
 		f         storeFlags
 		group, id string
+		leader    bool
 	)
 	cmd := &cobra.Command{
-		Use:     "unlock {NAME|ID | [--group GROUP] --id HOLDER}",
+		Use:     "unlock {NAME|ID | [--group GROUP] --id HOLDER | --controller}",
 		Short:   "Free a FleetLock slot or a resource's lease",
 		Long:    unlockHelp,
 		Example: unlockExample,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if slot := id != "" && len(args) == 0; !slot && (len(args) != 1 || id != "" || cmd.Flags().Changed("group")) {
-				return errors.New("give either one resource, or a FleetLock holder as --id; `rollingctl status` lists both")
+			given := len(args)
+			for _, set := range []bool{id != "", leader} {
+				if set {
+					given++
+				}
+			}
+			if given != 1 || id == "" && cmd.Flags().Changed("group") {
+				return errors.New("give one resource, or a FleetLock holder as --id, or --controller; `rollingctl status` lists them")
 			}
 			return fleetlock.CheckGroup(group)
 		},
 		RunE: f.with(func(cmd *cobra.Command, s *store.Store, args []string) (err error) {
 			var done string
-			if id != "" {
+			switch {
+			case id != "":
 				done, err = freeSlot(cmd.Context(), s, group, id)
-			} else {
+			case leader:
+				done, err = evict(cmd.Context(), s, roster.LeaderLease, "the controllers")
+			default:
 				done, err = freeLease(cmd.Context(), s, args[0])
 			}
 			if err == nil {
@@ -57,6 +68,7 @@ func newUnlockCommand() *cobra.Command {
 	f.addTo(cmd)
 	cmd.Flags().StringVar(&group, "group", fleetlock.DefaultGroup, "the FleetLock `group`")
 	cmd.Flags().StringVar(&id, "id", "", "the `holder` whose FleetLock slot to free")
+	cmd.Flags().BoolVar(&leader, "controller", false, "take the lead from the acting controller")
 	return cmd
 }
 
@@ -83,7 +95,11 @@ func freeLease(ctx context.Context, s *store.Store, resource string) (string, er
 			return "", fmt.Errorf("%d resources are named %s; give one of their ids: %s", len(records), resource, strings.Join(idsOf(records), ", "))
 		}
 	}
-	holder, err := s.Evict(ctx, id)
+	return evict(ctx, s, id, resource)
+}
+
+func evict(ctx context.Context, s *store.Store, lease, resource string) (string, error) {
+	holder, err := s.Evict(ctx, lease)
 	if err != nil {
 		return "", err
 	}

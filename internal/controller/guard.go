@@ -51,22 +51,26 @@ func (g *guard) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
 }
 
 func (g *guard) Steps(a rolling.Action) []rolling.Step {
-	victim := a.Member
-	switch {
-	case a.Verb == rolling.Update && !a.Undo:
-		victim = a.From
-	case a.Verb != rolling.Remove || g.want.Fixed:
-		return g.Driver.Steps(a)
+	if a.Verb == rolling.Create || a.Verb == rolling.Update && !a.Undo || a.Verb == rolling.Remove && !g.want.Fixed {
+		check := rolling.Step{Name: "make sure that it is safe", Do: func(ctx context.Context) error { return cmp.Or(g.confirm(ctx), g.objection(a)) }}
+		return append([]rolling.Step{check}, g.Driver.Steps(a)...)
 	}
-	check := rolling.Step{Name: "make sure that it may go", Do: func(ctx context.Context) error {
-		return cmp.Or(g.confirm(ctx), g.objection(victim))
-	}}
-	return append([]rolling.Step{check}, g.Driver.Steps(a)...)
+	return g.Driver.Steps(a)
 }
 
-func (g *guard) objection(victim rolling.Member) error {
+func (g *guard) objection(a rolling.Action) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	victim := a.From
+	if a.Verb == rolling.Remove {
+		victim = a.Member
+	}
+	for _, m := range g.members {
+		// The engine builds while it removes, so a member that must stay would get a twin.
+		if a.Verb == rolling.Create && m.Slot == a.Member.Slot && m.State == rolling.Unproven {
+			victim = m
+		}
+	}
 	for i, m := range g.members {
 		g.members[i].Health = g.health[m.ID]
 	}

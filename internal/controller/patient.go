@@ -53,7 +53,12 @@ func (p *patient) visit(ctx context.Context, record store.Record[roster.Entry], 
 	if err == nil {
 		course, err = p.examine(ctx, entry)
 	}
-	due := err == nil && course.due && !time.Now().Before(p.retryAt)
+	if err == nil && (course.due || entry.Phase != roster.Settled) {
+		if holder, _ := p.Store.HolderOf(ctx, p.id); holder != nil && holder.Role == roster.RoleApply {
+			course.due, course.wary, course.learnt, course.notes = false, false, nil, []string{"an apply is running"}
+		}
+	}
+	due := err == nil && (course.due || len(course.learnt) > 0) && !time.Now().Before(p.retryAt)
 	p.report(ctx, entry, course, err, stored)
 	if examined(); !due {
 		return

@@ -80,27 +80,21 @@ func (r *repair) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return fleet.Repair(ctx, r.session, r.emit, func(found roster.Finding) *roster.Treatment {
+	var unsaved error
+	err = fleet.Repair(ctx, r.session, r.emit, func(found roster.Finding) *roster.Treatment {
 		c := r.triage(entry, found)
-		if r.begun = c.due; !c.due {
+		// A slot's revision must outlive the member that shows it.
+		if unsaved = r.session.Prove(ctx, c.learnt); unsaved != nil || !c.due {
 			return nil
 		}
+		r.begun = true
 		r.emit(rolling.Event{Time: time.Now(), Type: rolling.RunStarted, Message: c.summary()})
 		return &roster.Treatment{Goals: c.goals, Run: func(ctx context.Context, driver rolling.Driver) error { return r.treat(ctx, entry, c, driver) }}
 	})
+	return cmp.Or(err, unsaved)
 }
 
 func (r *repair) treat(ctx context.Context, entry *roster.Entry, c course, driver rolling.Driver) error {
-	// A slot's revision must outlive the member that showed it.
-	revisions := map[string]string{}
-	for slot, goal := range c.goals {
-		if goal.Aim == rolling.Fill {
-			revisions[slot] = goal.Revision
-		}
-	}
-	if err := r.session.Prove(ctx, revisions); err != nil {
-		return err
-	}
 	// A history that cannot be written is reported at the end.
 	_ = r.session.Chronicle(ctx)
 	runner := rolling.Runner{
@@ -115,6 +109,7 @@ func (r *repair) conclude(ctx context.Context, err error) error {
 	result, kind, message := "succeeded", rolling.RunFinished, "repaired"
 	closed, waits := errors.AsType[*rolling.Closed](err)
 	switch {
+	case err == nil && !r.begun:
 	case err == nil:
 		r.failures, r.retryAt = 0, time.Time{}
 	case waits:

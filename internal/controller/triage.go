@@ -14,6 +14,8 @@ type course struct {
 	roster.Finding
 	policy rolling.Policy
 	goals  map[string]rolling.Goal
+	// learnt holds the revisions that members prove and the entry lacks, as after a killed apply.
+	learnt map[string]string
 	// due is set when the engine would act on the goals now.
 	due bool
 	// wary is set when most members look sick.
@@ -28,7 +30,7 @@ const waryNote = "most members look sick at once, which may be a fault on this s
 // gives each slot its own revision as the goal, which is why nothing rolls.
 // Doomed says whether a member has failed its probes for long enough.
 func triage(entry *roster.Entry, found roster.Finding, now time.Time, doomed func(rolling.Member) bool) course {
-	c := course{Finding: found, policy: entry.Rules.Policy(len(found.Want.Slots)), goals: map[string]rolling.Goal{}}
+	c := course{Finding: found, policy: entry.Rules.Policy(len(found.Want.Slots)), goals: map[string]rolling.Goal{}, learnt: map[string]string{}}
 	settled := entry.Phase == roster.Settled
 	members := asOfApply(found.Members, settled)
 	if c.wary = mostSick(members, found.Want.Slots); c.wary {
@@ -39,7 +41,7 @@ func triage(entry *roster.Entry, found roster.Finding, now time.Time, doomed fun
 		if why, spared := found.Spared[slot]; spared && !found.Want.Fixed {
 			c.note(why)
 		} else if !spared {
-			c.triageSlot(slot, bySlot[slot], settled, doomed)
+			c.triageSlot(entry, slot, bySlot[slot], doomed)
 		}
 	}
 	if len(c.goals) > 0 {
@@ -49,12 +51,15 @@ func triage(entry *roster.Entry, found roster.Finding, now time.Time, doomed fun
 	return c
 }
 
-func (c *course) triageSlot(slot string, members []rolling.Member, settled bool, doomed func(rolling.Member) bool) {
+func (c *course) triageSlot(entry *roster.Entry, slot string, members []rolling.Member, doomed func(rolling.Member) bool) {
+	settled := entry.Phase == roster.Settled
 	ready := slices.DeleteFunc(slices.Clone(members), func(m rolling.Member) bool { return m.State != rolling.Ready })
 	some := func(is func(rolling.Member) bool) bool { return slices.ContainsFunc(members, is) }
 	revision := c.Revisions[slot]
 	if len(ready) == 1 && c.Buildable(ready[0].Revision) == nil {
-		revision = ready[0].Revision
+		if revision = ready[0].Revision; revision != entry.Slots[slot] {
+			c.learnt[slot] = revision
+		}
 	}
 	var fill bool
 	switch {

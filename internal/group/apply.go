@@ -224,7 +224,7 @@ func (o *Operation) prepare(ctx context.Context, p Preview) (openstack.Template,
 		return template, err
 	}
 	o.newDriver(spec, o.Record.withTemplate(template))
-	return template, nil
+	return template, o.unsealFallback(ctx, p)
 }
 
 func (o *Operation) newDriver(spec Spec, record Record) {

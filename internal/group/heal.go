@@ -33,19 +33,14 @@ func Open(reach Reach, s *store.Store, id string, entry *roster.Entry) (roster.F
 	}
 	spec.Identities.Triggers = spec.Triggers
 	w := &ward{Reach: reach, entry: entry, locked: map[string]error{}, group: openstack.Group{
-		Owner: id, Name: entry.Name, Size: spec.Size, Store: s.ID(), Templates: spec.Templates, TemplatesBefore: spec.Templates, Scripts: map[string][]byte{},
+		Owner: id, Name: entry.Name, Size: spec.Size, Store: s.ID(), Templates: spec.Templates, TemplatesBefore: spec.Templates,
 		Settings: spec.Settings, Before: spec.Settings, Identities: spec.Identities, IdentitiesBefore: spec.Identities,
 		Hooks: entry.Hooks(), SSH: reach.SSH, Inherited: spec.Inherited, StopBeforeDestroy: spec.StopBeforeDestroy,
 		Interval: entry.Rules.Interval, BootTimeout: entry.Rules.Timeout,
 	}}
 	for revision, template := range spec.Templates {
-		if !template.WriteOnly() {
-			continue
-		}
-		secrets, err := entry.Secrets(s, id, revision)
-		w.locked[revision], w.group.Scripts[revision] = err, secrets.Script
-		for i, u := range template.Units {
-			template.Units[i] = secrets.Restore(u)
+		if template.WriteOnly() {
+			w.locked[revision] = unseal(&w.group, entry, s, revision)
 		}
 	}
 	return w, nil

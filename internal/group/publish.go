@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,8 +10,10 @@ import (
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 )
 
 // published is a group's part of its entry in the store. Its JSON form is stored.
@@ -129,6 +132,13 @@ func (o *Operation) describe(p Preview, phase roster.Phase) func(*roster.Entry) 
 			// A revision that had only failed has taken up a newer image.
 			spec.Templates[p.Revision] = wanted
 		}
+		for revision, template := range spec.Templates {
+			if phase != roster.Settled && o.Spec.Size > o.Prior.Size {
+				// The earlier lists have no values for the slots that this apply adds.
+				template.Identities = o.Spec.Identities
+				spec.Templates[revision] = template
+			}
+		}
 		if o.Spec.template().WriteOnly() {
 			err = entry.Seal(o.Access.Store, o.ID, p.Revision, roster.SecretsOf(o.Spec.WriteOnlyUserData, o.Spec.Units...))
 		}
@@ -161,9 +171,57 @@ func (o *Operation) proven(earlier *roster.Entry, phase roster.Phase) map[string
 
 // Relink compares the record with the group's entry in the store.
 func (r Record) Relink(ctx context.Context, access roster.Access, id string) (Record, error) {
+	link, entry, err := access.Look(ctx, r.Link, id)
+	if _, damaged := decodePublished(id, entry); err != nil || damaged != nil {
+		return r, cmp.Or(err, damaged)
+	}
+	if r.Link, r.Link.Unsealable = link, ""; entry != nil {
+		if _, err := entry.Secrets(access.Store, id, r.LastGood); err == nil {
+			r.Link.Unsealable = r.LastGood
+		}
+	}
+	return r, nil
+}
+
+// unsealFallback gives the driver the write-only values of the last good revision, where the plan relied on the store for them.
+func (o *Operation) unsealFallback(ctx context.Context, p Preview) error {
+	revision := p.want.LastGood
+	if revision == p.Revision || !o.driver.Templates[revision].WriteOnly() || !p.Work {
+		return nil
+	}
+	var entry *roster.Entry
 	var err error
-	r.Link, _, err = access.Look(ctx, r.Link, id)
-	return r, err
+	if o.apply.Session != nil {
+		entry, err = o.apply.Entry(ctx)
+	}
+	if err == nil && entry == nil {
+		err = errors.New("the store no longer has the last good revision's write-only content")
+	}
+	if err == nil {
+		err = unseal(&o.driver.Group, entry, o.Access.Store, revision)
+	}
+	if err != nil {
+		return &report.Error{Summary: "This rollout could not be undone", Detail: err.Error() + ". Nothing was changed. Plan again, with a refresh."}
+	}
+	return nil
+}
+
+// unseal makes a revision with write-only values buildable.
+func unseal(g *openstack.Group, entry *roster.Entry, s *store.Store, revision string) error {
+	secrets, err := entry.Secrets(s, g.Owner, revision)
+	if err != nil {
+		return err
+	}
+	template := g.Templates[revision]
+	template.Units = slices.Clone(template.Units)
+	for i, u := range template.Units {
+		template.Units[i] = secrets.Restore(u)
+	}
+	if g.Scripts == nil {
+		g.Scripts = map[string][]byte{}
+	}
+	g.Templates[revision], g.Scripts[revision] = template, secrets.Script
+	return nil
 }
 
 // marked takes the store from the servers' marks, as after an import or a killed apply.

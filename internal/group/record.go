@@ -81,7 +81,7 @@ func (r Record) pinnedImage(revision string) string {
 // fallback is the last good revision, if a member can be built from it.
 func (r Record) fallback(wanted string) string {
 	template := r.Templates[r.LastGood]
-	if r.LastGood == wanted || len(template.Resolved.NetworkIDs) > 0 && !template.WriteOnly() {
+	if r.LastGood == wanted || len(template.Resolved.NetworkIDs) > 0 && (!template.WriteOnly() || r.Link.Unsealable == r.LastGood) {
 		return r.LastGood
 	}
 	return ""

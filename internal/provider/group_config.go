@@ -52,11 +52,12 @@ func readGroup(v value, local sources) group.Spec {
 	if spec.Repair && health.known() && !spec.Check.Probes() && !spec.Check.LoadBalancer && v.get("unit").empty() {
 		health.get("repair").errorf("There is nothing to probe. Add http, tcp, command or load_balancer, or remove this. Lost and stopped servers are repaired without it.")
 	}
-	if spec.Policy.Rollback && spec.Shape.WriteOnly() {
-		rollout.get("on_failure").errorf(`A rollback needs the earlier script, and user_data_wo is never stored. Use on_failure = "halt", or user_data.`)
+	unstored := v.get("self_heal").known() && !spec.Healing.Enabled
+	if spec.Policy.Rollback && spec.Shape.WriteOnly() && unstored {
+		rollout.get("on_failure").errorf(`A rollback needs the earlier script, and user_data_wo is never stored. Use on_failure = "halt", or user_data. With self_heal, the store keeps an encrypted copy.`)
 	}
-	if spec.Policy.Rollback && spec.Units.WriteOnly() {
-		rollout.get("on_failure").errorf(`A rollback may have to build a member with the earlier files, and content_wo is never stored. Use on_failure = "halt", or content.`)
+	if spec.Policy.Rollback && spec.Units.WriteOnly() && unstored {
+		rollout.get("on_failure").errorf(`A rollback may have to build a member with the earlier files, and content_wo is never stored. Use on_failure = "halt", or content. With self_heal, the store keeps an encrypted copy.`)
 	}
 	return spec
 }

@@ -9,7 +9,7 @@ import (
 
 func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	writeOnly := textArg("A bootstrap script that is kept out of the state and the plan. A change to it rolls nothing: change `user_data_wo_version` for that. " +
-		"As the state has no copy, a failed rollout cannot be undone. With `self_heal`, the store gets an encrypted one. Needs Terraform or OpenTofu 1.11.")
+		"A failed rollout can be undone only with `self_heal`, which keeps an encrypted copy in the store. Needs Terraform or OpenTofu 1.11.")
 	writeOnly.WriteOnly, writeOnly.Sensitive = true, true
 	member := attributes{}
 	for name, description := range memberFields {

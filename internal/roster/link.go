@@ -17,6 +17,8 @@ type Link struct {
 	Serial string `json:"serial,omitempty"`
 	// Stale is set when the entry is missing, unfinished, or another than that.
 	Stale bool `json:"stale,omitempty"`
+	// Unsealable is a group's last good revision, if its write-only values could be had from the entry.
+	Unsealable string `json:"unsealable,omitempty"`
 }
 
 // Due is what an apply must do in the store even if no member changes, or "".

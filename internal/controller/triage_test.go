@@ -1,0 +1,154 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+)
+
+// fleetOf reads slots such as "v1, v1:doomed v2:unproven, ". A member is ready and up unless it says otherwise.
+func fleetOf(text string) roster.Finding {
+	f := roster.Finding{Revisions: map[string]string{}, Buildable: func(revision string) error {
+		if revision == "sealed" {
+			return errors.New("no key")
+		}
+		return nil
+	}}
+	for i, occupants := range strings.Split(text, ",") {
+		slot := strconv.Itoa(i)
+		f.Want.Slots, f.Revisions[slot] = append(f.Want.Slots, slot), "v1"
+		for occupant := range strings.FieldsSeq(occupants) {
+			revision, condition, _ := strings.Cut(occupant, ":")
+			m := rolling.Member{ID: slot + "/" + occupant, Name: occupant, Slot: slot, Revision: revision, State: rolling.Ready, Health: rolling.Up}
+			switch condition {
+			case "":
+			case "down", "doomed":
+				m.Health = rolling.Down
+			case "expired":
+				m.Expired = true
+			case "drifted":
+				m.Drift = rolling.Cosmetic
+			default:
+				m.State, m.Health = rolling.State(condition), rolling.Unknown
+			}
+			f.Members = append(f.Members, m)
+		}
+	}
+	return f
+}
+
+func TestTriage(t *testing.T) {
+	for name, c := range map[string]struct {
+		fleet string
+		// settled and unfinished are the goals in each phase.
+		settled, unfinished string
+		change              func(*roster.Finding)
+	}{
+		"a whole group":                   {fleet: "v1, v2, v1"},
+		"a lost slot":                     {"v1, , v1", "1:v1", "1:v1", nil},
+		"a lost canary":                   {"v2:remains, v1, v1", "0:v2", "0:v2", func(f *roster.Finding) { f.Revisions["0"] = "v2" }},
+		"a canary that never came up":     {"v2:broken, v1, v1", "0:v1", "0:v1", nil},
+		"a slot that was never filled":    {fleet: "v1, ", change: func(f *roster.Finding) { delete(f.Revisions, "1") }},
+		"a first failed probe":            {fleet: "v1:down, v1, v1"},
+		"a doomed member keeps its kind":  {"v2:doomed, v1, v1", "0:v2", "0:v2", nil},
+		"a new member of an apply":        {fleet: "v2:unproven, v1, v1", settled: "0:v1"},
+		"a doomed one beside such":        {fleet: "v1:doomed v2:unproven, v1, v1", settled: "0:v1"},
+		"a new member of a repair":        {"v1:unproven, v1, v1", "0:v1", "0:v1", nil},
+		"a doubled slot":                  {fleet: "v1 v2, v1, v1", settled: "0:v1"},
+		"a trigger":                       {fleet: "v1:expired, v1, v1", settled: "0:v1"},
+		"drift":                           {fleet: "v1:drifted, v1, v1", settled: "0:keep"},
+		"leftovers":                       {fleet: "v1 v1:remains, v1, v1", settled: "0:keep"},
+		"most fail":                       {fleet: "v1:doomed, v1:down, v1"},
+		"half fail":                       {"v1:doomed, v1", "0:v1", "0:v1", nil},
+		"the only member fails":           {fleet: "v1:doomed"},
+		"the only member is broken":       {"v1:broken", "0:v1", "0:v1", nil},
+		"most are broken or fail":         {fleet: "v1:broken, v1:doomed, v1"},
+		"most fail, and one is lost":      {"v1:doomed, v1:doomed, ", "2:v1", "2:v1", nil},
+		"all are lost":                    {",", "0:v1 1:v1", "0:v1 1:v1", nil},
+		"a revision that cannot be built": {fleet: "sealed:broken, v1, v1", change: func(f *roster.Finding) { f.Revisions["0"] = "sealed" }},
+		"a spared slot":                   {fleet: "v1:broken, v1, v1", change: func(f *roster.Finding) { f.Spared = map[string]string{"0": "kept"} }},
+		"slots beyond the size":           {fleet: "v1, v1:broken, v1", change: func(f *roster.Finding) { f.Want.Slots = f.Want.Slots[:1] }},
+	} {
+		for phase, want := range map[roster.Phase]string{roster.Settled: c.settled, roster.Unfinished: c.unfinished} {
+			found := fleetOf(c.fleet)
+			if c.change != nil {
+				c.change(&found)
+			}
+			entry := &roster.Entry{Phase: phase, Slots: found.Revisions, Rules: roster.Rules{MaxSurge: 1}}
+			course := triage(entry, found, time.Now(), func(m rolling.Member) bool { return strings.HasSuffix(m.ID, "doomed") })
+			var goals []string
+			for _, slot := range slices.Sorted(maps.Keys(course.goals)) {
+				goal := course.goals[slot]
+				goals = append(goals, slot+":"+map[rolling.Aim]string{rolling.Fill: goal.Revision, rolling.Keep: "keep"}[goal.Aim])
+			}
+			if got := strings.Join(goals, " "); got != want || course.due != (want != "") {
+				t.Errorf("%s, %s: got %q (due: %t, %q), want %q", name, phase, got, course.due, course.notes, want)
+			}
+		}
+	}
+}
+
+func TestNoLeaseIsHeldToWaitForRoom(t *testing.T) {
+	found := fleetOf(", v1, v1, v1")
+	found.Want.Slots = found.Want.Slots[:2]
+	course := triage(&roster.Entry{Phase: roster.Unfinished, Rules: roster.Rules{MaxSurge: 1}}, found, time.Now(), func(rolling.Member) bool { return false })
+	if got := fmt.Sprint(course.notes); course.due || !strings.Contains(got, "waits for the budget") {
+		t.Errorf("with the ceiling reached by a killed scale-in, due is %t, with the notes %s", course.due, got)
+	}
+}
+
+// stillDriver shows a fleet, and has no steps of its own.
+type stillDriver struct {
+	rolling.Driver
+	members []rolling.Member
+}
+
+func (d stillDriver) Observe(context.Context) ([]rolling.Member, error) { return d.members, nil }
+func (d stillDriver) Steps(rolling.Action) []rolling.Step               { return nil }
+func (d stillDriver) Probe(_ context.Context, m rolling.Member) rolling.Reading {
+	return rolling.Reading{Health: m.Health}
+}
+
+func TestGuard(t *testing.T) {
+	for name, c := range map[string]struct {
+		// The action is on the first member, or in its slot.
+		fleet   string
+		verb    rolling.Verb
+		lease   error
+		refusal string
+	}{
+		"one sick member":                  {fleet: "v1:down, v1, v1", verb: rolling.Remove},
+		"with the lease in doubt":          {"v1:down, v1, v1", rolling.Remove, errors.New("no answer"), "no answer"},
+		"with most sick":                   {"v1:down, v1:down, v1", rolling.Remove, nil, "most members"},
+		"an update with most sick":         {"v1:down, v1:down, v1", rolling.Update, nil, "most members"},
+		"leftovers with most sick":         {fleet: "v1:remains, v1:down, v1:down", verb: rolling.Remove},
+		"a refill with most sick":          {fleet: "v1:remains, v1:down, v1:down", verb: rolling.Create},
+		"a new member that failed":         {fleet: "v1:unproven, v1", verb: rolling.Remove},
+		"one that nothing can be held to":  {"v1:unproven", rolling.Remove, nil, "no member passes"},
+		"a twin for a member that remains": {"v1:unproven, v1:down", rolling.Create, nil, "most members"},
+	} {
+		found := fleetOf(c.fleet)
+		g := newGuard(stillDriver{members: found.Members}, found, true, func(context.Context) error { return c.lease })
+		members, _ := g.Observe(t.Context())
+		for _, m := range members {
+			g.Probe(t.Context(), m)
+		}
+		action := rolling.Action{Verb: c.verb, Member: members[0]}
+		if c.verb == rolling.Update {
+			action.From = members[0]
+		}
+		err := g.Steps(action)[0].Do(t.Context())
+		if (err != nil) != (c.refusal != "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%s: got %v, want %q", name, err, c.refusal)
+		}
+	}
+}

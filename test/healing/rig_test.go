@@ -97,7 +97,8 @@ func (s *site) login(user string) func(context.Context) (*openstack.Cloud, error
 type running struct {
 	ctl.Output
 	*controller.Controller
-	stop func()
+	// cancel asks it to stop, and stop also waits for that.
+	cancel, stop func()
 }
 
 func (s *site) control(changes ...func(*controller.Config)) *running {
@@ -113,7 +114,7 @@ func (s *site) control(changes ...func(*controller.Config)) *running {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var done sync.WaitGroup
 	done.Go(func() { r.Run(ctx) })
-	r.stop = func() { cancel(); done.Wait() }
+	r.cancel, r.stop = cancel, func() { cancel(); done.Wait() }
 	r.ShowOnFailure(s.t)
 	s.t.Cleanup(r.stop)
 	return r

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -130,19 +129,19 @@ func (r *repair) conclude(ctx context.Context, err error) error {
 
 func (r *repair) emit(event rolling.Event) {
 	r.session.Witness(event)
-	level := slog.LevelInfo
+	log := r.log.Info
 	switch event.Type {
 	case rolling.StepStarted:
-		level = slog.LevelDebug
+		log = r.log.Debug
 	case rolling.ActionFailed, rolling.RunFailed, rolling.Warning:
-		level = slog.LevelWarn
+		log = r.log.Warn
 	default:
 	}
 	attributes := []any{"event", event.Type}
 	if event.Member != "" {
 		attributes = append(attributes, "slot", event.Slot, "member", event.Member, "revision", event.Revision)
 	}
-	r.log.Log(context.Background(), level, event.Message, attributes...)
+	log(event.Message, attributes...)
 }
 
 func (c course) summary() string {

@@ -21,7 +21,7 @@ import (
 // new format gets a new directory.
 const (
 	frozenStore, frozenGroup, frozenUnit = "6zsiqvd5r7fio53g", "7abe183c00d7f332880a", "7f45d53983238d3cc757"
-	frozenSecret                         = "c2VjcmV0LWtleS1vZi10aGUtaGVhbGluZy10ZXN0cyE="
+	frozenSecret                         = "c2VjcmV0LWtleS1vZi10aGUtaGVhbGluZy10ZXN0cyE=" //nolint:gosec // It guards nothing.
 )
 
 func must[T any](value T, err error) func(*testing.T) T {

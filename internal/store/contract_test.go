@@ -222,11 +222,13 @@ func testQueue(t site) {
 	_, err = t.open().Acquire(ctx, "job", store.Self("impatient"), func(h store.Holder) error { return errors.New(h.String()) })
 	wantError(t.T, err, nil, "first by ", "(pid ", " since ")
 
+	var waiters sync.WaitGroup
+	defer waiters.Wait()
 	order := make(chan string, 3)
 	for _, role := range []string{"second", "third", "fourth"} {
 		waiter, queued := t.open(), make(chan struct{})
 		announce := sync.OnceFunc(func() { close(queued) })
-		go func() {
+		waiters.Go(func() {
 			lease, err := waiter.Acquire(ctx, "job", store.Self(role), func(store.Holder) error { announce(); return nil })
 			if err != nil {
 				announce()
@@ -235,7 +237,7 @@ func testQueue(t site) {
 			}
 			order <- role
 			lease.Release(ctx)
-		}()
+		})
 		<-queued
 	}
 	first.Release(ctx)
@@ -282,11 +284,13 @@ func testWanted(t site) {
 		t.Fatal("the lease is wanted before anyone has asked")
 	default:
 	}
-	go func() {
+	var holder sync.WaitGroup
+	holder.Go(func() {
 		<-lease.Wanted()
 		lease.Release(ctx)
-	}()
+	})
 	next, err := t.open().Acquire(ctx, "job", store.Self("next"), patiently)
 	must(t.T, err)
 	next.Release(ctx)
+	holder.Wait()
 }

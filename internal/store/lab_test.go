@@ -6,8 +6,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 	"terraform.local/rolling/terraform-provider-rolling/test/etcdlab"
@@ -57,6 +59,30 @@ func TestLabContractOfEtcdWithTLSAndALogin(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLabALeaseOutlivesTheClustersLeader(t *testing.T) {
+	t.Parallel()
+	members, ctx := etcdlab.StartCluster(t, 3), t.Context()
+	var addresses []string
+	for _, member := range members {
+		addresses = append(addresses, strings.TrimPrefix(member.URL(), "etcd://"))
+	}
+	s := site{T: t, config: store.Config{URL: "etcd://" + strings.Join(addresses, ",")}}.open()
+	lease, err := s.Acquire(ctx, "job", store.Self("steady"), patiently)
+	must(t, err)
+	defer lease.Release(ctx)
+	working, stop := lease.Bind(ctx)
+	defer stop()
+
+	members[max(0, slices.IndexFunc(members, func(m *etcdlab.Server) bool { return m.Leads(t) }))].Kill()
+	// A lease that was not renewed would have ended by then.
+	select {
+	case <-working.Done():
+		t.Fatal(context.Cause(working))
+	case <-time.After(21 * time.Second):
+	}
+	must(t, counters.Update(ctx, lease, "n", increment))
 }
 
 func TestLabAHolderThatIsCutOffStopsBeforeItsLeasePassesOn(t *testing.T) {

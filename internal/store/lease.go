@@ -80,7 +80,8 @@ func (s *Store) Acquire(ctx context.Context, name string, self Holder, wait func
 		return nil, err
 	}
 	l := &Lease{store: s, at: at, wanted: make(chan struct{})}
-	l.alive, l.lose = context.WithCancelCause(context.WithoutCancel(ctx))
+	alive, lose := context.WithCancelCause(context.WithoutCancel(ctx))
+	l.alive, l.lose = alive, lose
 	if err := l.awaitTurn(ctx, wait); err != nil {
 		l.Release(ctx)
 		return nil, err
@@ -94,7 +95,7 @@ func (s *Store) Acquire(ctx context.Context, name string, self Holder, wait func
 		}
 		asked = asked.Add(life - leaseTime)
 	}
-	l.beating.Go(func() { l.beat(asked.Add(leaseTime - stopTime)) })
+	l.beating.Go(func() { l.beat(alive, asked.Add(leaseTime-stopTime)) })
 	return l, nil
 }
 
@@ -131,11 +132,11 @@ func (l *Lease) position(ctx context.Context) (queue []ticket, position int, err
 
 // beat ends the lease at the deadline, which only an answer from the store moves.
 // That counts from when the question was sent, so it is early rather than late.
-func (l *Lease) beat(deadline time.Time) {
+func (l *Lease) beat(alive context.Context, deadline time.Time) {
 	announce := sync.OnceFunc(func() { close(l.wanted) })
-	for rolling.Sleep(l.alive, min(heartbeat, time.Until(deadline))) == nil {
+	for rolling.Sleep(alive, min(heartbeat, time.Until(deadline))) == nil {
 		asked := time.Now()
-		ctx, cancel := context.WithDeadline(l.alive, deadline)
+		ctx, cancel := context.WithDeadline(alive, deadline)
 		queue, _, err := l.position(ctx)
 		var life time.Duration
 		if err == nil {
@@ -165,7 +166,7 @@ func (l *Lease) Bind(ctx context.Context) (context.Context, context.CancelFunc) 
 
 // Confirm asks the store whether the lease is still held.
 func (l *Lease) Confirm(ctx context.Context) error {
-	if err := context.Cause(l.alive); err != nil {
+	if err := context.Cause(l.alive); err != nil { //nolint:contextcheck // It only reads why the lease has ended.
 		return err
 	}
 	_, _, err := l.position(ctx)

@@ -6,15 +6,19 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
@@ -23,14 +27,18 @@ import (
 
 // The login of a secure server.
 const (
-	User     = "root"
-	Password = "etcd-lab-password"
+	User     = "rolling"
+	Password = "etcd-lab-password" //nolint:gosec // It guards nothing.
 )
 
-// Server is a cluster of one member, which lasts as long as the test.
+// Servers listen apart from 127.0.0.1, where other tests take ports all the time.
+const clientHost, peerHost = "127.0.0.23", "127.0.0.24"
+
+// Server is a member of a cluster. It lasts as long as the test.
 type Server struct {
 	// CACert, Cert and Key are the paths that a client of a secure server needs.
 	CACert, Cert, Key string
+	Kill              func()
 
 	address string
 	client  *clientv3.Client
@@ -41,6 +49,12 @@ var binary = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// Packages are tested side by side, and only one may install it.
+	turn := flock.New(filepath.Join(os.TempDir(), "rolling-etcd-install.lock"))
+	if err := turn.Lock(); err != nil {
+		return "", err
+	}
+	defer func() { _ = turn.Unlock() }()
 	tool := exec.CommandContext(context.Background(), filepath.Join(root, "scripts", "tool"), "etcd")
 	tool.Stderr = os.Stderr
 	path, err := tool.Output()
@@ -57,22 +71,36 @@ func must(t testing.TB, err error) {
 // Start returns a server that asks for nothing.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{}
-	s.run(t, "http", nil)
-	return s
+	return StartCluster(t, 1)[0]
 }
 
-// StartSecure returns a server that asks for TLS, a client certificate and a login.
+// StartCluster returns the members of a cluster that asks for nothing.
+func StartCluster(t testing.TB, size int) []*Server {
+	t.Helper()
+	members := make([]*Server, size)
+	for i := range members {
+		members[i] = &Server{}
+	}
+	run(t, members, "http", nil)
+	return members
+}
+
+// StartSecure returns a server that asks for TLS, a client certificate and a
+// login. [User] may only read and write the keys that start with a slash.
 func StartSecure(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{}
+	s, ctx := &Server{}, t.Context()
 	config := s.issueCertificate(t)
-	s.run(t, "https", config, "--cert-file", s.Cert, "--key-file", s.Key, "--trusted-ca-file", s.CACert, "--client-cert-auth", "--bcrypt-cost", "4")
-	_, userErr := s.client.UserAdd(t.Context(), User, Password)
-	_, roleErr := s.client.RoleAdd(t.Context(), "root")
-	_, grantErr := s.client.UserGrantRole(t.Context(), User, "root")
-	_, err := s.client.AuthEnable(t.Context())
-	must(t, errors.Join(userErr, roleErr, grantErr, err))
+	run(t, []*Server{s}, "https", config, "--cert-file", s.Cert, "--key-file", s.Key, "--trusted-ca-file", s.CACert, "--client-cert-auth", "--bcrypt-cost", "4")
+	for _, name := range []string{"root", User} {
+		_, userErr := s.client.UserAdd(ctx, name, Password)
+		_, roleErr := s.client.RoleAdd(ctx, name)
+		_, err := s.client.UserGrantRole(ctx, name, name)
+		must(t, errors.Join(userErr, roleErr, err))
+	}
+	_, grantErr := s.client.RoleGrantPermission(ctx, User, "/", clientv3.GetPrefixRangeEnd("/"), clientv3.PermissionType(clientv3.PermReadWrite))
+	_, err := s.client.AuthEnable(ctx)
+	must(t, errors.Join(grantErr, err))
 	s.connect(t, clientv3.Config{TLS: config, Username: User, Password: Password})
 	return s
 }
@@ -84,29 +112,54 @@ func listen(t testing.TB) net.Listener {
 	return listener
 }
 
-func (s *Server) run(t testing.TB, scheme string, config *tls.Config, flags ...string) {
+func freeAddress(t testing.TB, host string) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", host+":0")
+	must(t, err)
+	must(t, listener.Close())
+	return listener.Addr().String()
+}
+
+func run(t testing.TB, members []*Server, scheme string, config *tls.Config, flags ...string) {
 	t.Helper()
 	path, err := binary()
 	must(t, err)
-	clients, peers, dir := listen(t), listen(t), t.TempDir()
-	s.address = clients.Addr().String()
-	client, peer := scheme+"://"+s.address, "http://"+peers.Addr().String()
+	peers, cluster, dir := make([]string, len(members)), make([]string, len(members)), t.TempDir()
+	for i, s := range members {
+		s.address, peers[i] = freeAddress(t, clientHost), "http://"+freeAddress(t, peerHost)
+		cluster[i] = fmt.Sprintf("%d=%s", i, peers[i])
+	}
 	log, err := os.Create(filepath.Join(dir, "log"))
-	must(t, errors.Join(err, clients.Close(), peers.Close()))
-	cmd := exec.CommandContext(context.WithoutCancel(t.Context()), path, append(flags,
-		"--name", "lab", "--data-dir", filepath.Join(dir, "data"), "--listen-client-urls", client, "--advertise-client-urls", client,
-		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "lab="+peer)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = []string{}, log, log
-	must(t, errors.Join(cmd.Start(), log.Close()))
-	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-
-	s.connect(t, clientv3.Config{TLS: config})
+	must(t, err)
+	for i, s := range members {
+		name, client := strconv.Itoa(i), scheme+"://"+s.address
+		cmd := exec.CommandContext(context.WithoutCancel(t.Context()), path, slices.Concat(flags, []string{
+			"--name", name, "--data-dir", filepath.Join(dir, name), "--listen-client-urls", client, "--advertise-client-urls", client,
+			"--listen-peer-urls", peers[i], "--initial-advertise-peer-urls", peers[i], "--initial-cluster", strings.Join(cluster, ","),
+		})...)
+		cmd.Env, cmd.Stdout, cmd.Stderr = []string{}, log, log
+		must(t, cmd.Start())
+		s.Kill = sync.OnceFunc(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+		t.Cleanup(s.Kill)
+	}
+	must(t, log.Close())
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	if _, err := s.client.Get(ctx, "ready"); err != nil {
-		said, _ := os.ReadFile(log.Name())
-		t.Fatalf("etcd has not started: %v\n%s", err, said)
+	for _, s := range members {
+		s.connect(t, clientv3.Config{TLS: config})
+		if _, err := s.client.Get(ctx, "ready"); err != nil {
+			said, _ := os.ReadFile(log.Name())
+			t.Fatalf("etcd has not started: %v\n%s", err, said)
+		}
 	}
+}
+
+// Leads reports whether the member is its cluster's leader.
+func (s *Server) Leads(t testing.TB) bool {
+	t.Helper()
+	status, err := s.client.Status(t.Context(), s.address)
+	must(t, err)
+	return status.Leader == status.Header.MemberId
 }
 
 func (s *Server) connect(t testing.TB, config clientv3.Config) {

@@ -135,7 +135,7 @@ func TestLabOneControllerActsAndStopsCleanly(t *testing.T) {
 
 	// The first stops while its new member starts, and the second finishes that member.
 	s.SetLatencies(sandbox.Latencies{BuildTime: 300 * time.Millisecond})
-	s.Intercept(func(r sandbox.Request) sandbox.Fault {
+	s.Intercept(func(sandbox.Request) sandbox.Fault {
 		return sandbox.Fault{Then: func() {
 			for _, server := range s.in("0") {
 				s.SetSick(server.ID, true)

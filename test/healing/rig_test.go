@@ -34,7 +34,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 const (
 	v1, v2 = "app-v1", "app-v2"
-	secret = "c2VjcmV0LWtleS1vZi10aGUtaGVhbGluZy10ZXN0cyE="
+	secret = "c2VjcmV0LWtleS1vZi10aGUtaGVhbGluZy10ZXN0cyE=" //nolint:gosec // It guards nothing.
 )
 
 func must(t *testing.T, err error) {
@@ -230,7 +230,7 @@ func (r *resource) plan(spec group.Spec) group.Preview {
 // apply plans again for as long as a controller makes the plan stale.
 func (r *resource) apply(ctx context.Context, spec group.Spec) error {
 	for {
-		r.plan(spec)
+		r.plan(spec) //nolint:contextcheck // A kill is for the apply alone.
 		if err := r.operate(ctx, spec, (*group.Operation).Update); err == nil || !strings.Contains(err.Error(), "The plan is stale") {
 			return err
 		}

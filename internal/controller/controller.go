@@ -88,6 +88,8 @@ type term struct {
 	lease    *store.Lease
 	patients map[string]*patient
 	visits   sync.WaitGroup
+	// passed is closed once the latest pass has ended.
+	passed chan struct{}
 }
 
 func (c *Controller) lead(parent context.Context, lease *store.Lease) {
@@ -96,7 +98,8 @@ func (c *Controller) lead(parent context.Context, lease *store.Lease) {
 	defer cancel()
 	c.Log.Info("leading")
 	c.metrics.leader.Set(1)
-	t := &term{Controller: c, lease: lease, patients: map[string]*patient{}}
+	t := &term{Controller: c, lease: lease, patients: map[string]*patient{}, passed: make(chan struct{})}
+	close(t.passed)
 	for ctx.Err() == nil {
 		next := time.Now().Add(c.Interval)
 		if err := t.pass(ctx); err != nil && ctx.Err() == nil {
@@ -156,7 +159,12 @@ func (t *term) pass(ctx context.Context) error {
 			_ = roster.Statuses.Swap(ctx, t.lease, status, nil)
 		}
 	}
+	// A pass that skipped a resource is not over while an earlier one still examines it.
+	earlier, passed := t.passed, make(chan struct{})
+	t.passed = passed
 	t.visits.Go(func() {
+		defer close(passed)
+		<-earlier
 		if examined.Wait(); ctx.Err() == nil {
 			t.metrics.passes.Inc()
 			t.metrics.lastPass.SetToCurrentTime()

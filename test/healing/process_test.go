@@ -152,7 +152,7 @@ func TestLabOneControllerActsAndStopsCleanly(t *testing.T) {
 	second.Await(t, 1, "prove: it is not marked ready")
 	s.SetSick(s.member("0").ID, false)
 	second.Await(t, 1, `"msg":"repaired"`)
-	second.AwaitPasses(t, 1)
+	ctl.Eventually(t, "the metrics have both members", func() bool { return strings.Contains(fetch(t, url+"/metrics"), `status="ready"} 2`) })
 	equal(t, "servers made", s.count(createsServer), 1)
 	r.mustPlanNothing()
 	metrics := fetch(t, url+"/metrics")
@@ -208,14 +208,14 @@ func TestLabAHundredGroupsOfTwenty(t *testing.T) {
 	s.DeleteServer(lost)
 	c.Await(t, 1, `"msg":"repaired"`)
 	c.AwaitPasses(t, 1)
-	whole := regexp.MustCompile(`(?m)^rolling_members\{.*status="ready"\} 20$`).FindAllString(fetch(t, c.URL(t)+"/metrics"), -1)
-	equal(t, "whole groups", len(whole), groups)
+	whole := regexp.MustCompile(`(?m)^rolling_members\{.*status="ready"\} 20$`)
+	ctl.Eventually(t, "the metrics show every group whole", func() bool { return len(whole.FindAllString(fetch(t, c.URL(t)+"/metrics"), -1)) == groups })
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.PID()))
 	must(t, err)
 	kilobytes, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)[1]))
 	must(t, err)
 	megabytes := kilobytes * 1024 / 1e6
-	t.Logf("%d groups of %d: %d requests a pass, and at most %d MB resident over %d passes", groups, size, requests, megabytes, c.Count("finished a pass"))
+	t.Logf("%d groups of %d: %d requests a pass, and at most %d MB resident", groups, size, requests, megabytes)
 	if megabytes >= mostMegabytes {
 		t.Errorf("the controller used %d MB", megabytes)
 	}

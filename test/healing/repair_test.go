@@ -142,7 +142,6 @@ func TestLabRepairs(t *testing.T) {
 			for _, wait := range []string{"failures=1 retry_in=40ms", "failures=2 retry_in=80ms", "failures=5 retry_in=640ms"} {
 				c.Await(t, 1, wait)
 			}
-			c.AwaitPasses(t, 1)
 			equal(t, "the metric", strings.Contains(get(c, "/metrics").Body.String(), `rolling_needs_attention{id="`+r.id+`",kind="group",name="web"} 1`), true)
 			s.SetQuota(sandbox.Quota{})
 			s.awaitWhole(3)

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 )
 
@@ -136,4 +138,35 @@ func TestStatusAndHistory(t *testing.T) {
 		!strings.Contains(shown.Resources[0].Error, "has format 2") || len(shown.Resources[1].Members) != 2 {
 		t.Errorf("with one record of a newer format, got %s and %v", out, err)
 	}
+}
+
+func TestForget(t *testing.T) {
+	const group, unit = "7abe183c00d7f332880a", "7f45d53983238d3cc757"
+	dir := frozenStore(t)
+	says := func(line, want string) {
+		t.Helper()
+		if out, err := execute(t, line); !strings.Contains(fmt.Sprint(out, err), want) {
+			t.Errorf("%s: got %q and %v, want %q", line, out, err, want)
+		}
+	}
+	s, err := store.OpenExisting(t.Context(), store.Config{URL: os.Getenv(store.EnvURL)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	apply, err := roster.Begin(t.Context(), s, group, roster.RoleApply, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	says("forget db", "its lease is held for apply")
+	apply.Release(t.Context())
+	says("forget db", "Removed db")
+	if left, _ := filepath.Glob(filepath.Join(dir, "*", group+"*")); len(left) > 0 {
+		t.Errorf("the store still has %v", left)
+	}
+
+	if err := os.WriteFile(filepath.Join(dir, "resources", unit+".json"), []byte(`{"version":2}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	says("forget "+unit, "has format 2")
+	says("status "+unit, "has format 2")
 }

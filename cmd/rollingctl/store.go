@@ -64,6 +64,22 @@ func findResources(ctx context.Context, s *store.Store, args []string) ([]store.
 	}), nil
 }
 
+// findResource refuses a name that several have.
+func findResource(ctx context.Context, s *store.Store, arg string) (none store.Record[roster.Entry], err error) {
+	records, err := findResources(ctx, s, []string{arg})
+	if err != nil {
+		return none, err
+	}
+	if len(records) == 1 {
+		return records[0], nil
+	}
+	ids := make([]string, len(records))
+	for i, record := range records {
+		ids[i] = record.Name
+	}
+	return none, fmt.Errorf("%d resources are named %s; give one of their ids: %s", len(records), arg, strings.Join(ids, ", "))
+}
+
 func nameOf(r store.Record[roster.Entry]) string {
 	if r.Value == nil {
 		return r.Name

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,17 +84,14 @@ func freeSlot(ctx context.Context, s *store.Store, group, id string) (string, er
 
 // freeLease takes any id, as a resource with no self_heal has a lease and no entry.
 func freeLease(ctx context.Context, s *store.Store, resource string) (string, error) {
-	id := resource
-	if !rolling.IsID(id) {
-		records, err := findResources(ctx, s, []string{resource})
-		if err != nil {
-			return "", err
-		}
-		if id = records[0].Name; len(records) > 1 {
-			return "", fmt.Errorf("%d resources are named %s; give one of their ids: %s", len(records), resource, strings.Join(idsOf(records), ", "))
-		}
+	if rolling.IsID(resource) {
+		return evict(ctx, s, resource, resource)
 	}
-	return evict(ctx, s, id, resource)
+	record, err := findResource(ctx, s, resource)
+	if err != nil {
+		return "", err
+	}
+	return evict(ctx, s, record.Name, resource)
 }
 
 func evict(ctx context.Context, s *store.Store, lease, resource string) (string, error) {
@@ -107,12 +103,4 @@ func evict(ctx context.Context, s *store.Store, lease, resource string) (string,
 		return "", fmt.Errorf("nobody holds the lease of %s, so there is nothing to unlock", resource)
 	}
 	return fmt.Sprintf("Took the lease of %s, which was held for %s.", resource, holder), nil
-}
-
-func idsOf(records []store.Record[roster.Entry]) []string {
-	ids := make([]string, len(records))
-	for i, record := range records {
-		ids[i] = record.Name
-	}
-	return ids
 }

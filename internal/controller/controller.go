@@ -127,6 +127,9 @@ func (t *term) pass(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.Store.Reidentify(ctx); err != nil {
+		return err
+	}
 	reported, patients := map[string]*roster.Status{}, map[string]*patient{}
 	for _, status := range statuses {
 		reported[status.Name] = status.Value

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"strings"
@@ -35,6 +36,8 @@ type patient struct {
 	failures int
 	retryAt  time.Time
 	setback  string
+	// obstacle is why the repair that is due did not begin.
+	obstacle string
 }
 
 type streak struct {
@@ -53,9 +56,9 @@ func (p *patient) visit(ctx context.Context, record store.Record[roster.Entry], 
 	if err == nil {
 		course, err = p.examine(ctx, entry)
 	}
-	if err == nil && (course.due || entry.Phase != roster.Settled) {
+	if err == nil && (course.due || course.stuck || entry.Phase != roster.Settled) {
 		if holder, _ := p.Store.HolderOf(ctx, p.id); holder != nil && holder.Role == roster.RoleApply {
-			course.due, course.wary, course.learnt, course.notes = false, false, nil, []string{"an apply is running"}
+			course.due, course.wary, course.stuck, course.learnt, course.notes = false, false, false, nil, []string{"an apply is running"}
 		}
 	}
 	due := err == nil && (course.due || len(course.learnt) > 0) && !time.Now().Before(p.retryAt)
@@ -145,20 +148,20 @@ func (p *patient) report(ctx context.Context, entry *roster.Entry, c course, err
 			status.Members = stored.Members
 		}
 	case !c.due:
-		p.failures, p.retryAt = 0, time.Time{}
+		p.failures, p.retryAt, p.obstacle = 0, time.Time{}, ""
 	case time.Now().Before(p.retryAt):
 		c.notes = append(c.notes, p.setback)
 	default:
-		c.notes = append(c.notes, "a repair is due")
+		c.notes = append(c.notes, cmp.Or(p.obstacle, "a repair is due"))
 	}
-	if c.wary {
+	if c.wary || c.stuck {
 		level = slog.LevelWarn
 	}
 	if status.Note = strings.Join(c.notes, "; "); status.Note != p.status.Note && status.Note != "" {
 		p.log.Log(ctx, level, status.Note)
 	}
 	p.status = status
-	p.metrics.observe(p.id, entry, status, err != nil || c.wary || p.failures > 0)
+	p.metrics.observe(p.id, entry, status, err != nil || c.wary || c.stuck || p.failures > 0)
 	if !status.Same(stored) {
 		if err := roster.Report(ctx, p.lease, p.id, status); err != nil && ctx.Err() == nil {
 			p.metrics.errors.WithLabelValues("store").Inc()

@@ -107,7 +107,12 @@ func (r *repair) treat(ctx context.Context, entry *roster.Entry, c course, drive
 func (r *repair) conclude(ctx context.Context, err error) error {
 	result, kind, message := "succeeded", rolling.RunFinished, "repaired"
 	closed, waits := errors.AsType[*rolling.Closed](err)
+	busy, givesWay := errors.AsType[*roster.Busy](err)
+	r.obstacle = ""
 	switch {
+	case givesWay:
+		// A member that fails meanwhile may only be in that run's hands, so its time starts anew.
+		r.obstacle, r.failing, err = "a repair is "+busy.Error(), nil, nil
 	case err == nil && !r.begun:
 	case err == nil:
 		r.failures, r.retryAt = 0, time.Time{}

@@ -7,6 +7,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 // course is what a finding calls for.
@@ -20,6 +21,8 @@ type course struct {
 	due bool
 	// wary is set when most members look sick.
 	wary bool
+	// stuck is set when only an operator can let repairs go on.
+	stuck bool
 	// notes say why some work is not done.
 	notes []string
 }
@@ -32,6 +35,11 @@ const waryNote = "most members look sick at once, which may be a fault on this s
 func triage(entry *roster.Entry, found roster.Finding, now time.Time, doomed func(rolling.Member) bool) course {
 	c := course{Finding: found, policy: entry.Rules.Policy(len(found.Want.Slots)), goals: map[string]rolling.Goal{}, learnt: map[string]string{}}
 	settled := entry.Phase == roster.Settled
+	if sign := outdated(entry, found); sign != "" {
+		c.stuck = true
+		c.note("nothing is repaired until the next apply, as the store may be behind the last one: " + sign)
+		return c
+	}
 	members := asOfApply(found.Members, settled)
 	if c.wary = mostSick(members, found.Want.Slots); c.wary {
 		c.note(waryNote)
@@ -51,6 +59,29 @@ func triage(entry *roster.Entry, found roster.Finding, now time.Time, doomed fun
 	return c
 }
 
+// outdated names a sign of an apply that the entry does not know of, as after the
+// store was restored from a backup or given up. A repair would undo that apply.
+func outdated(entry *roster.Entry, found roster.Finding) string {
+	if found.Disowned {
+		return "its servers are not marked with this store"
+	}
+	if entry.Phase != roster.Settled {
+		return ""
+	}
+	for _, m := range found.Members {
+		// On a host, only a unit that was once proven counts as broken.
+		proven := m.State == rolling.Ready || m.State == rolling.Broken && found.Want.Fixed
+		switch recorded := entry.Slots[m.Slot]; {
+		case !proven || m.Revision == systemd.Unmanaged:
+		case !found.Want.Fixed && !slices.Contains(found.Want.Slots, m.Slot):
+			return m.Name + " is in a slot beyond the stored size"
+		case recorded != "" && m.Revision != recorded && found.Buildable(m.Revision) != nil:
+			return m.Name + " has the revision " + m.Revision + ", and the store says " + recorded
+		}
+	}
+	return ""
+}
+
 func (c *course) triageSlot(entry *roster.Entry, slot string, members []rolling.Member, doomed func(rolling.Member) bool) {
 	settled := entry.Phase == roster.Settled
 	ready := slices.DeleteFunc(slices.Clone(members), func(m rolling.Member) bool { return m.State != rolling.Ready })
@@ -60,6 +91,11 @@ func (c *course) triageSlot(entry *roster.Entry, slot string, members []rolling.
 		if revision = ready[0].Revision; revision != entry.Slots[slot] {
 			c.learnt[slot] = revision
 		}
+	}
+	if revision != "" && c.Buildable(revision) != nil {
+		// It is said before a member is lost, while there is time to mend it.
+		c.stuck = true
+		c.note("some slots could not be rebuilt: " + c.Buildable(revision).Error())
 	}
 	var fill bool
 	switch {
@@ -79,7 +115,6 @@ func (c *course) triageSlot(entry *roster.Entry, slot string, members []rolling.
 	case fill && (revision == "" || foreign && !settled):
 		c.note("some slots wait for an apply to finish what it began")
 	case fill && c.Buildable(revision) != nil:
-		c.note(c.Buildable(revision).Error())
 	case fill:
 		c.goals[slot] = rolling.Goal{Aim: rolling.Fill, Revision: revision}
 	case len(ready) != 1 || !settled:

@@ -97,6 +97,30 @@ func TestTriage(t *testing.T) {
 	}
 }
 
+func TestWhatNeedsAnOperator(t *testing.T) {
+	onHosts := func(f *roster.Finding) { f.Want.Fixed = true }
+	for name, c := range map[string]struct {
+		fleet, says string
+		change      func(*roster.Finding)
+	}{
+		"a revision that the store lacks": {"sealed, v1:drifted, ", "has the revision sealed, and the store says v1", nil},
+		"such a unit that has stopped":    {"sealed:broken, v1, v1", "has the revision sealed", onHosts},
+		"a slot that the store lacks":     {", v1, v1", "beyond the stored size", func(f *roster.Finding) { f.Want.Slots = f.Want.Slots[:2] }},
+		"the servers of another store":    {"v1, v1, ", "not marked with this store", func(f *roster.Finding) { f.Disowned = true }},
+		"no key, and nothing lost yet":    {"sealed, v1", "could not be rebuilt: no key", func(f *roster.Finding) { f.Revisions["0"] = "sealed" }},
+	} {
+		found := fleetOf(c.fleet)
+		if c.change != nil {
+			c.change(&found)
+		}
+		entry := &roster.Entry{Phase: roster.Settled, Slots: found.Revisions, Rules: roster.Rules{MaxSurge: 1, MaxUnavailable: 1}}
+		course := triage(entry, found, time.Now(), func(rolling.Member) bool { return false })
+		if course.due || !course.stuck || len(course.learnt) > 0 || !strings.Contains(fmt.Sprint(course.notes), c.says) {
+			t.Errorf("%s: due is %t and stuck %t, with the notes %q; want %q", name, course.due, course.stuck, course.notes, c.says)
+		}
+	}
+}
+
 func TestNoLeaseIsHeldToWaitForRoom(t *testing.T) {
 	found := fleetOf(", v1, v1, v1")
 	found.Want.Slots = found.Want.Slots[:2]

@@ -28,7 +28,7 @@ type ward struct {
 // Open returns the group that an entry describes. It makes no request.
 func Open(reach Reach, s *store.Store, id string, entry *roster.Entry) (roster.Fleet, error) {
 	spec, err := decodePublished(id, entry)
-	if err = cmp.Or(err, entry.CheckProject(reach.Cloud.ProjectID())); err != nil {
+	if err = cmp.Or(err, entry.CheckLogin(reach.Cloud.ProjectID(), reach.Cloud.Region())); err != nil {
 		return nil, err
 	}
 	spec.Identities.Triggers = spec.Triggers
@@ -67,6 +67,7 @@ func (w *ward) examine(ctx context.Context, driver *openstack.Driver) (roster.Fi
 	}
 	f := finding(snapshot, openstack.Judge(snapshot.Members, w.group.Settings, w.group.Identities), w.group.Size)
 	f.Revisions, f.Buildable = maps.Clone(w.entry.Slots), w.buildable
+	f.Disowned = snapshot.Disowns(w.group.Store)
 	for _, o := range snapshot.Members {
 		if o.Kept() && w.entry.Rules.KeepFailed {
 			f.Spared[o.Slot] = o.Name + " is kept for keep_failed until the next apply"

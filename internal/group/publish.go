@@ -107,7 +107,8 @@ func (o *Operation) describe(p Preview, phase roster.Phase) func(*roster.Entry) 
 		if err != nil {
 			return nil, err
 		}
-		entry := &roster.Entry{Kind: roster.Group, Name: o.Spec.Shape.Name, Phase: phase, Project: o.Cloud.ProjectID(), Slots: o.proven(earlier, phase)}
+		entry := &roster.Entry{Kind: roster.Group, Name: o.Spec.Shape.Name, Phase: phase, Slots: o.proven(earlier, phase)}
+		entry.Project, entry.Region = o.Cloud.ProjectID(), o.Cloud.Region()
 		spec := published{
 			Size: o.Spec.Size, Templates: map[string]openstack.Template{}, Settings: o.driver.Settings, Identities: o.Spec.Identities,
 			Triggers: o.Spec.Identities.Triggers, Inherited: o.Record.Inherited, StopBeforeDestroy: o.Spec.StopBeforeDestroy,
@@ -176,6 +177,8 @@ func (r Record) Relink(ctx context.Context, access roster.Access, id string) (Re
 		return r, cmp.Or(err, damaged)
 	}
 	if r.Link, r.Link.Unsealable = link, ""; entry != nil {
+		// A controller holds back until an apply has marked the servers again.
+		r.Link.Stale = link.Stale || r.Snapshot.Disowns(link.Store)
 		if _, err := entry.Secrets(access.Store, id, r.LastGood); err == nil {
 			r.Link.Unsealable = r.LastGood
 		}

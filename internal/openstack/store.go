@@ -3,12 +3,16 @@ package openstack
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // ProjectID is that of the project which the session works in.
 func (c *Cloud) ProjectID() string { return c.session.ProjectID() }
+
+// Region is the region that the session works in, or "" if that is not known.
+func (c *Cloud) Region() string { return c.session.Region() }
 
 // MarkStore brings the servers' mark of [Group.Store] up to date. It passes over
 // those that Nova lets nobody label just now, as any one mark is enough.
@@ -34,6 +38,12 @@ func (s Snapshot) Store() string {
 		}
 	}
 	return ""
+}
+
+// Disowns reports whether there are ready members, and none is marked with the store.
+func (s Snapshot) Disowns(store string) bool {
+	ready := slices.DeleteFunc(slices.Clone(s.Members), func(o Observed) bool { return o.State != rolling.Ready })
+	return len(ready) > 0 && !slices.ContainsFunc(ready, func(o Observed) bool { return o.Store == store })
 }
 
 const keptDetail = "kept after it failed"

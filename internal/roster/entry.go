@@ -41,9 +41,10 @@ type Entry struct {
 	// Serial is new with each write of an apply. By it a state knows its own entry
 	// from that of a killed run, or of a store that was restored.
 	Serial string `json:"serial"`
-	// Project is the id of the OpenStack project, if the resource needs one. In
-	// any other, every member would seem lost.
+	// Project and Region say where in OpenStack the resource is, if it needs that.
+	// Anywhere else its members would seem lost, and strangers would match its tags.
 	Project string `json:"project,omitempty"`
+	Region  string `json:"region,omitempty"`
 	// Slots holds the revision that was last proven in each slot. Rebuilding
 	// from that neither advances a rollout nor undoes one.
 	Slots map[string]string `json:"slots,omitempty"`
@@ -72,12 +73,16 @@ var Entries = store.Table[Entry]{
 	},
 }
 
-// CheckProject refuses a login to another project than the resource's.
-func (e *Entry) CheckProject(id string) error {
-	if id != e.Project {
-		return fmt.Errorf("it is in the OpenStack project %s, and these credentials are for %s; give each project a controller and a store of its own", e.Project, id)
+// CheckLogin refuses a login to another project or region than the resource's.
+func (e *Entry) CheckLogin(project, region string) error {
+	switch {
+	case project != e.Project:
+		return fmt.Errorf("it is in the OpenStack project %s, and these credentials are for %s; give each project a controller and a store of its own", e.Project, project)
+	case region != e.Region && region != "" && e.Region != "":
+		return fmt.Errorf("it is in the OpenStack region %s, and this login is to %s; give each region a controller and a store of its own", e.Region, region)
+	default:
+		return nil
 	}
-	return nil
 }
 
 // Seal stores a value of the resource with the given id, encrypted.

@@ -19,6 +19,11 @@ type Fleet interface {
 	Repair(ctx context.Context, session *Session, events func(rolling.Event), prescribe func(Finding) *Treatment) error
 }
 
+// Busy is the error of a repair that did not begin, as a release, a host upgrade or another unit's rollout has a host.
+type Busy struct{ Detail string }
+
+func (b *Busy) Error() string { return b.Detail }
+
 // Finding is one examination.
 type Finding struct {
 	// Want has no revision, as each slot has its own.
@@ -34,6 +39,8 @@ type Finding struct {
 	Spared map[string]string
 	// Holding is set when a ready member still has a lock or a cordon from an interrupted run.
 	Holding bool
+	// Disowned is set when the members are marked with another store, or with none.
+	Disowned bool
 }
 
 // Probe judges each ready member once.

@@ -96,7 +96,7 @@ func parseURL(text string) (location, error) {
 
 func parseDirectory(text string) (location, error) {
 	parsed, err := url.Parse(text)
-	if err != nil || parsed.Host != "" || parsed.RawQuery+parsed.Fragment != "" || strings.Trim(parsed.Path, "/") == "" {
+	if err != nil || parsed.Host != "" || parsed.User != nil || parsed.RawQuery+parsed.Fragment != "" || strings.Trim(parsed.Path, "/") == "" {
 		return location{}, errors.New("a file URL takes an absolute directory, and so has three slashes; write it as file:///var/lib/rolling-store")
 	}
 	dir := parsed.Path

@@ -32,6 +32,7 @@ func TestBadConfigurations(t *testing.T) {
 		"no host":                 {Config{URL: "etcd:///prefix"}, "not a host"},
 		"a bad port":              {Config{URL: "etcd://127.0.0.1:99999"}, "not a host"},
 		"a login in the URL":      {Config{URL: "etcd://root:hunter2@127.0.0.1:1"}, "takes no login"}, //nolint:gosec // It is the mistake under test.
+		"a login in a file URL":   {Config{URL: "file://root:hunter2@" + t.TempDir()}, "three slashes"},
 		"a login for a directory": {Config{URL: "file://" + t.TempDir(), Username: "root"}, "has no login"},
 		"half a login":            {Config{URL: etcd, Password: "hunter2"}, "both a user name and a password"},
 		"a key alone":             {Config{URL: etcd, Key: "hunter2"}, "no certificate"},

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -64,7 +65,8 @@ type backend interface {
 // Store is safe for concurrent use.
 type Store struct {
 	backend backend
-	url, id string
+	url     string
+	id      atomic.Pointer[string]
 	keys    keyring
 }
 
@@ -92,6 +94,9 @@ func open(ctx context.Context, config Config, create bool) (*Store, error) {
 		return nil, err
 	}
 	if at.dir != "" {
+		if err := checkOwner(at.dir); err != nil {
+			return nil, err
+		}
 		s.backend = newFiles(at.dir)
 	} else if s.backend, err = dialEtcd(at, config); err != nil {
 		return nil, s.explain(ctx, err)
@@ -108,7 +113,7 @@ func (s *Store) identify(ctx context.Context, create bool) error {
 	case err != nil:
 		return err
 	case found.Value != nil:
-		s.id = found.Value.ID
+		s.id.Store(&found.Value.ID)
 		return nil
 	case !create:
 		return fmt.Errorf("there is no store at %s; check the URL, as an apply or a controller would have started one", s.url)
@@ -117,14 +122,17 @@ func (s *Store) identify(ctx context.Context, create bool) error {
 		if now == nil {
 			now = &identity{ID: newToken()}
 		}
-		s.id = now.ID
+		s.id.Store(&now.ID)
 		return now, nil
 	})
 }
 
 // ID tells stores apart, which a URL does not: a directory differs from one
 // machine to the next, and a cluster has many addresses.
-func (s *Store) ID() string { return s.id }
+func (s *Store) ID() string { return *s.id.Load() }
+
+// Reidentify is for a process that runs for long, as a store that is emptied starts again under another id.
+func (s *Store) Reidentify(ctx context.Context) error { return s.identify(ctx, true) }
 
 // URL holds no credentials.
 func (s *Store) URL() string { return s.url }

@@ -31,13 +31,15 @@ type Operation struct {
 
 	fleet    *fleet
 	creating bool
+	// repairing is set for a controller, which does not queue for a host.
+	repairing bool
 	// deferred is set when work is left for a window.
 	deferred bool
 
 	apply *roster.Apply
-	// planned are the hosts that the plan knew of, and project that of the servers among them.
-	planned []Seen
-	project string
+	// planned are the hosts that the plan knew of, and project and region those of the servers among them.
+	planned         []Seen
+	project, region string
 }
 
 // Create puts the unit on its hosts, and takes over what a killed create left.

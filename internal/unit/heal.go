@@ -57,7 +57,7 @@ func (w *ward) list(ctx context.Context) (hosts map[string]Endpoint, err error) 
 	if w.Spec.Selector != nil {
 		cloud, err := w.Cloud(ctx)
 		if err == nil {
-			err = w.entry.CheckProject(cloud.ProjectID())
+			err = w.entry.CheckLogin(cloud.ProjectID(), cloud.Region())
 		}
 		if err != nil {
 			return nil, err
@@ -126,7 +126,7 @@ func (c Change) finding() roster.Finding {
 }
 
 func (w *ward) Repair(ctx context.Context, session *roster.Session, events func(rolling.Event), prescribe func(roster.Finding) *roster.Treatment) error {
-	w.Events = events
+	w.Events, w.repairing = events, true
 	defer roster.Relay(&w.Log)
 	hosts, err := w.list(ctx)
 	if err != nil {

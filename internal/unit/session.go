@@ -2,11 +2,14 @@ package unit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
@@ -51,7 +54,7 @@ func (o *Operation) enter(ctx context.Context) error {
 			labels[m.host] = m.seen.Endpoint.label(m.seen.Key)
 		}
 	}
-	if err := systemd.LockFleet(ctx, labels, o.Spec.Unit.Name, f.timeout, &o.Log); err != nil {
+	if err := o.lock(ctx, labels); err != nil {
 		return err
 	}
 	_ = each(f.machines, func(m *machine) error {
@@ -68,6 +71,22 @@ func (o *Operation) enter(ctx context.Context) error {
 	}
 	f.inspect(ctx)
 	return context.Cause(ctx)
+}
+
+// lock has a controller give way to whatever else works on a host. If it
+// waited, the locks that it had by then would hold up other runs.
+func (o *Operation) lock(ctx context.Context, labels map[*systemd.Host]string) error {
+	if !o.repairing {
+		return systemd.LockFleet(ctx, labels, o.Spec.Unit.Name, o.fleet.timeout, &o.Log)
+	}
+	const patience = time.Second
+	busy := &roster.Busy{Detail: "waiting for a host that another run has locked"}
+	log := &report.Log{Events: func(event rolling.Event) { busy.Detail = event.Message }}
+	err := systemd.LockFleet(ctx, labels, "a repair of "+o.Spec.Unit.Name, patience, log)
+	if _, held := errors.AsType[*report.Error](err); held {
+		return busy
+	}
+	return err
 }
 
 // identify goes by machine ids: a host that seems to be leaving may only have

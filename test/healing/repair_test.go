@@ -20,6 +20,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 	"terraform.local/rolling/terraform-provider-rolling/test/ctl"
@@ -160,6 +161,15 @@ func TestLabRepairs(t *testing.T) {
 			equal(t, "the image", s.member("0").Image, v2)
 			r.mustPlanNothing()
 		},
+		"a store that has started again under another id": func(t *testing.T, s *site) {
+			c := s.control()
+			s.etcd.Put(t, s.prefix+"store/identity", `{"version":1,"value":{"id":"anew"}}`)
+			r := s.create(web(2))
+			s.DeleteServer(s.member("0").ID)
+			c.Await(t, 1, "msg=repaired")
+			equal(t, "the new member's store", s.member("0").Metadata["rolling:store"], "anew")
+			r.mustPlanNothing()
+		},
 		"a member that keep_failed has kept stays": func(t *testing.T, s *site) {
 			r := s.create(web(3)).impatient()
 			bad := r.spec
@@ -298,6 +308,51 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			c.Await(t, 1, "and these credentials are for "+sandbox.ProjectID("alt"))
 			c.AwaitPasses(t, 3)
 			equal(t, "changes", s.count(mutates), 0)
+		},
+		"or made, in another region": func(t *testing.T, s *site) {
+			r := s.create(web(2)).impatient()
+			key := s.prefix + "resources/" + r.id
+			s.etcd.Put(t, key, strings.Replace(s.etcd.Dump(t)[key], `"region":"`+sandbox.Region, `"region":"Elsewhere`, 1))
+			s.DeleteServer(s.member("0").ID)
+			c := s.control()
+			c.Await(t, 1, "region Elsewhere, and this login is to "+sandbox.Region)
+			c.AwaitPasses(t, 3)
+			equal(t, "changes", s.count(mutates), 0)
+		},
+		"or undone, from a store that was restored": func(t *testing.T, s *site) {
+			r := s.create(web(3))
+			key := s.prefix + "resources/" + r.id
+			for _, change := range []func(*group.Spec){
+				func(spec *group.Spec) { spec.Shape.ImageName, spec.Settings.Tags = v2, []string{"new"} },
+				func(spec *group.Spec) { spec.Healing.Enabled = false },
+			} {
+				backup := s.etcd.Dump(t)[key]
+				r.impatient(change)
+				s.etcd.Put(t, key, backup)
+				s.StopServer(s.member("0").ID)
+				c := s.control()
+				c.Await(t, 1, "the store may be behind")
+				c.AwaitPasses(t, 3)
+				equal(t, "changes", s.count(mutates), 0)
+				r.impatient(func(spec *group.Spec) { spec.Healing.Enabled = true })
+				lost := s.member("1").ID
+				s.DeleteServer(lost)
+				s.awaitWhole(3, lost)
+				c.Await(t, 1, "msg=repaired")
+				c.stop()
+				equal(t, "the image", s.member("1").Image, v2)
+				r.mustPlanNothing()
+			}
+		},
+		"or made, from a store that was given up": func(t *testing.T, s *site) {
+			r := s.create(web(3))
+			r.access = roster.Access{Store: s.open("file://" + t.TempDir()), Abandoned: r.access.Store.ID()}
+			r.impatient(func(spec *group.Spec) { spec.Size, spec.Policy.UpdateLimit = 2, 2 })
+			c := s.control()
+			c.Await(t, 1, "not marked with this store")
+			c.AwaitPasses(t, 3)
+			equal(t, "changes", s.count(mutates), 0)
+			r.mustPlanNothing()
 		},
 		"or made, without the key of a write-only script": func(t *testing.T, s *site) {
 			spec := web(3)

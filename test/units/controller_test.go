@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/test/ctl"
 	"terraform.local/rolling/terraform-provider-rolling/test/etcdlab"
 	"terraform.local/rolling/terraform-provider-rolling/test/hostlab"
@@ -96,6 +97,17 @@ func TestLabControllerRepairsAUnitAndAdvancesNothing(t *testing.T) {
 	f.wantOutput(2, "systemctl is-enabled "+name, "enabled")
 	f.MustPlanNothing()
 
+	// An upgrade's marker, and then the lock that a release holds, keep it off a stopped unit.
+	const state = systemd.StateDirectory
+	f.sh(1, "mkdir -p "+state+"/upgrade && echo 9999999999 an upgrade >"+state+"/upgrade/marker && systemctl stop "+name)
+	c.Await(t, 1, "it is locked by an upgrade")
+	f.sh(1, "systemd-run --quiet --collect --unit t-release flock "+state+"/lock sh -c 'echo a release >"+state+"/holder; rm -r "+state+"/upgrade; sleep 60'")
+	c.Await(t, 1, "it is locked by a release")
+	f.wantServing("v2", "", "v1")
+	f.sh(1, "systemctl stop t-release")
+	c.Await(t, 4, repaired)
+	equal(t, "repairs that failed", c.Count("the repair failed"), 0)
+
 	// A killed apply leaves one host on each of two revisions, and one between them.
 	f.edit(set{"rollout.update_limit": nil})
 	apply := f.startUntil(atStep("1", "wait until healthy"))
@@ -104,7 +116,7 @@ func TestLabControllerRepairsAUnitAndAdvancesNothing(t *testing.T) {
 	}
 	<-apply.Gone()
 	f.sh(2, "systemctl stop "+name)
-	c.Await(t, 4, repaired)
+	c.Await(t, 5, repaired)
 	c.AwaitPasses(t, 1)
 	f.wantServing("v2", "v2", "v1")
 	f.apply(set{"self_heal": false})

@@ -106,5 +106,19 @@ func (s *Session) Service(kind Service) (*gophercloud.ServiceClient, error) {
 // ProjectID returns the id of the project that the session works in.
 func (s *Session) ProjectID() string { return s.projectID }
 
+// Region returns the region whose servers the session sees, as the catalog
+// names it. It is "" if neither the catalog nor the settings say.
+func (s *Session) Region() string {
+	chosen := s.settings.region
+	if url, err := s.catalog.find(Compute, chosen, s.settings.iface); err == nil {
+		for _, e := range s.catalog.endpoints(Compute) {
+			if e.URL == url && (chosen == "" || chosen == e.RegionID || chosen == e.Region) {
+				return e.region()
+			}
+		}
+	}
+	return chosen
+}
+
 // MaxRetries returns how many times a failed request may be repeated.
 func (s *Session) MaxRetries() int { return s.settings.maxRetries }

@@ -105,7 +105,7 @@ func (d *Driver) observed() []Observed {
 
 // observe adds what only the last reading knew of a member whose server is gone.
 func (d *Driver) observe(p parts) Observed {
-	o := p.observe()
+	o := p.observed()
 	if p.server != nil {
 		return o
 	}

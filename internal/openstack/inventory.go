@@ -22,16 +22,21 @@ type table[T interface{ id() string }] struct {
 	// changed an object. That listing and earlier ones are stale for it.
 	written map[string]int
 	started int
+	// touched holds each object that we changed since the index was last brought up to date, as it was and as it is.
+	touched []T
 }
 
 func (t *table[T]) put(item T) {
 	t.drop(item.id())
-	t.items[item.id()] = item
+	t.items[item.id()], t.touched = item, append(t.touched, item)
 }
 
 func (t *table[T]) drop(id string) {
 	if t.items == nil {
 		t.items, t.written = map[string]T{}, map[string]int{}
+	}
+	if was, ok := t.items[id]; ok {
+		t.touched = append(t.touched, was)
 	}
 	delete(t.items, id)
 	t.written[id] = t.started
@@ -74,7 +79,7 @@ type inventory struct {
 	entries   table[entry]
 	expected  map[string]bool // servers to ask for by id if a listing omits them
 	strangers map[string]bool // servers that exist and are not ours
-	index     map[string]*parts
+	index     *index          // nil after a listing
 
 	stale     bool // a write's effect is in doubt, so everything must be listed again
 	listedAt  time.Time
@@ -99,7 +104,6 @@ func (v *inventory) edit(change func()) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	change()
-	v.index = nil
 }
 
 func (v *inventory) doubt() { v.edit(func() { v.stale = true }) }
@@ -224,6 +228,7 @@ func (v *inventory) listServers(ctx context.Context) error {
 	}
 	v.edit(func() {
 		v.servers.merge(ours)
+		v.index = nil
 		clear(v.expected)
 		for _, s := range strangers {
 			v.strangers[s.ID] = true
@@ -259,6 +264,7 @@ func (v *inventory) listPorts(ctx context.Context) error {
 	}
 	v.edit(func() {
 		v.ports.merge(listed)
+		v.index = nil
 		for _, p := range listed {
 			if p.DeviceID != "" {
 				v.expected[p.DeviceID] = true
@@ -272,7 +278,7 @@ func (v *inventory) listFloatingIPs(ctx context.Context) error {
 	v.edit(v.floating.begin)
 	listed, err := v.cloud.floatingIPs(ctx)
 	if err == nil {
-		v.edit(func() { v.floating.merge(listed) })
+		v.edit(func() { v.floating.merge(listed); v.index = nil })
 	}
 	return err
 }
@@ -314,7 +320,7 @@ func (v *inventory) listEntries(ctx context.Context) error {
 		}
 		ours = append(ours, slices.DeleteFunc(listed, func(e entry) bool { return !slices.Contains(e.Tags, ownerTag(v.owner)) })...)
 	}
-	v.edit(func() { v.entries.merge(ours); v.poolsAt = started })
+	v.edit(func() { v.entries.merge(ours); v.poolsAt, v.index = started, nil })
 	return nil
 }
 

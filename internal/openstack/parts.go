@@ -17,6 +17,8 @@ type parts struct {
 	attached []floatingIP // on its ports, whoever owns them
 	owned    []floatingIP // allocated for this member alone
 	entries  []entry
+	// observed is worked out once, as every turn of the engine asks for every member.
+	observed func() Observed
 }
 
 // accessPort is the port whose address the member is known by.
@@ -53,61 +55,13 @@ func (v *inventory) member(id string) parts {
 	if p := v.indexed()[id]; p != nil {
 		return *p
 	}
-	return parts{id: id}
+	return parts{id: id, observed: parts{id: id}.observe}
 }
 
 func (v *inventory) members() []*parts {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return slices.SortedFunc(maps.Values(v.indexed()), func(a, b *parts) int { return strings.Compare(a.id, b.id) })
-}
-
-// indexed sorts the objects by member. The caller holds the lock.
-func (v *inventory) indexed() map[string]*parts {
-	if v.index != nil {
-		return v.index
-	}
-	v.index = map[string]*parts{}
-	of := func(id string) *parts {
-		if v.index[id] == nil {
-			v.index[id] = &parts{id: id}
-		}
-		return v.index[id]
-	}
-	for _, s := range v.servers.items {
-		p := of(s.Metadata[keyMember])
-		if p.server != nil {
-			if preferred(s, *p.server) {
-				s, *p.server = *p.server, s
-			}
-			p = of(p.id + "-" + s.ID)
-			p.double = true
-		}
-		p.server = &s
-	}
-	holder := map[string]*parts{}
-	for _, p := range v.ports.items {
-		// Whatever has taken over a port of ours keeps it (P5).
-		if p.Mark.member != "" && !v.strangers[p.DeviceID] {
-			m := of(p.Mark.member)
-			m.ports, holder[p.ID] = append(m.ports, p), m
-			slices.SortFunc(m.ports, func(a, b port) int { return cmp.Compare(a.Mark.nic, b.Mark.nic) })
-		}
-	}
-	for _, f := range v.floating.items {
-		if m := holder[f.PortID]; m != nil {
-			m.attached = append(m.attached, f)
-		}
-		if f.Mark.owner == v.owner && f.Mark.member != "" {
-			m := of(f.Mark.member)
-			m.owned = append(m.owned, f)
-		}
-	}
-	for _, e := range v.entries.items {
-		m := of(e.member())
-		m.entries = append(m.entries, e)
-	}
-	return v.index
 }
 
 // preferred picks between two servers of one member.

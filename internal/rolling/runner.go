@@ -83,6 +83,7 @@ type run struct {
 	blockedSince time.Time
 	pausedUntil  time.Time
 	stopping     bool
+	thinking     time.Duration // how long the last turn took to decide
 }
 
 // Run works until the scope's goals are met, or a failure has been undone. Its
@@ -115,6 +116,11 @@ func (r *run) loop(ctx context.Context) error {
 	for {
 		wait, done, err := r.turn(ctx)
 		if done || err != nil {
+			return err
+		}
+		// A turn's cost grows with the members, and so does the number of events. A
+		// rest in proportion lets a large fleet's events share turns.
+		if err := Sleep(ctx, min(wait, 10*r.thinking)); err != nil {
 			return err
 		}
 		timer := time.NewTimer(wait)
@@ -164,12 +170,14 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 		}
 		return wait, false, err
 	}
+	began := time.Now()
 	r.judgeProven(ctx)
 	decision := Plan(Input{
 		Want: r.Want, Scope: r.Scope, Policy: r.Policy,
 		Members: r.members, InFlight: r.inFlight, Outcomes: r.outcomes, Now: time.Now(),
 	})
 	r.announceStop()
+	r.thinking = time.Since(began)
 	for id, l := range r.leashes {
 		l.pull(decision.CallOffs[id])
 	}

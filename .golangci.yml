@@ -48,6 +48,7 @@ linters:
           list-mode: lax
           files:
             - "**/internal/channel/**"
+            - "**/internal/controller/**"
             - "**/internal/fleetlock/**"
             - "**/internal/gate/**"
             - "**/internal/group/**"
@@ -56,6 +57,8 @@ linters:
             - "**/internal/openstack/**"
             - "**/internal/release/**"
             - "**/internal/remote/**"
+            - "**/internal/roster/**"
+            - "**/internal/store/**"
             - "**/internal/systemd/**"
             - "**/internal/unit/**"
             - "**/internal/upgrade/**"

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
@@ -14,24 +13,29 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 )
 
 // cordonAnnotation holds a cordon as JSON. It is on the Node, so that a run
 // can undo the cordon of one that was killed.
 const cordonAnnotation = clientName + "/cordon"
 
-// cordon is who holds a Node closed.
+const cordonVersion = 1
+
+// cordon is who holds a Node closed. Its format is described in
+// docs/guides/stored-data.md, and every later release must read it.
 type cordon struct {
-	Owners []string `json:"owners"`
+	Version int      `json:"version"`
+	Owners  []string `json:"owners"`
 	// Foreign is set if someone else had cordoned the Node first.
 	Foreign bool `json:"foreign,omitempty"`
 }
 
-func readCordon(object *corev1.Node) (cordon, error) {
-	var held cordon
+func readCordon(object *corev1.Node) (held cordon, err error) {
 	if text, ok := object.Annotations[cordonAnnotation]; ok {
-		if err := json.Unmarshal([]byte(text), &held); err != nil {
-			return held, fmt.Errorf("its annotation %s is damaged; remove it: %w", cordonAnnotation, err)
+		format := stored.Format{What: "its annotation " + cordonAnnotation, Remedy: "remove it", Newest: cordonVersion}
+		if held, err = stored.Decode[cordon](format, []byte(text)); err != nil {
+			return held, err
 		}
 	}
 	held.Foreign = object.Spec.Unschedulable && (held.Foreign || len(held.Owners) == 0 || cordonedByOther(object))
@@ -120,6 +124,7 @@ func (c *Cluster) editCordon(ctx context.Context, name string, edit func(*corev1
 func (held cordon) patch(object *corev1.Node) ([]byte, error) {
 	var annotation *string
 	if len(held.Owners) > 0 {
+		held.Version = cordonVersion
 		text, err := json.Marshal(held)
 		if err != nil {
 			return nil, err

@@ -38,7 +38,7 @@ func fleetLockBlock(members population) schema.Block {
 	arguments := attributes{
 		"url":     url,
 		"group":   textArg("The server's group. Default: `\"default\"`."),
-		"ca_cert": textArg("PEM certificates to trust in place of the system's."),
+		"ca_cert": textArg("PEM certificates to trust in place of the system's. Default: the system's."),
 		"timeout": textArg("How long to wait for a slot. It starts again whenever one of this resource's own members frees one. Default: `\"30m\"`."),
 	}
 	if members != ownServers {

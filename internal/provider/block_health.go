@@ -61,7 +61,7 @@ func healthArguments() attributes {
 func probeBlocks() blocks {
 	probeTimeout := textArg("How long one probe may take. Default: `\"3s\"`.")
 	viaBastion := flagArg("Connect from the provider's SSH bastion, and never to a floating IP. Default: `false`.")
-	headers := mapArg("Request headers. `Host` also names the certificate that is expected.")
+	headers := mapArg("Request headers. `Host` also names the certificate that is expected. Default: none.")
 	headers.Sensitive = true
 	return blocks{
 		"http": singleBlock("A GET request. Redirects are not followed, and no proxy is used.", attributes{
@@ -69,9 +69,9 @@ func probeBlocks() blocks {
 			"path":        textArg("The path, with any query. Default: `\"/\"`."),
 			"scheme":      textArg("`\"http\"` or `\"https\"`. Default: `\"http\"`."),
 			"status":      textArg("The statuses that pass, such as `204`, `\"200,401\"` or `\"200-399\"`. Default: `\"200-299\"`."),
-			"body":        textArg("A regular expression (RE2) that the first MiB of the body must match."),
+			"body":        textArg("A regular expression (RE2) that the first MiB of the body must match. Default: any body."),
 			"headers":     headers,
-			"ca_cert":     textArg("PEM certificates to trust in place of the system's. Needs `https`."),
+			"ca_cert":     textArg("PEM certificates to trust in place of the system's. Needs `https`. Default: the system's."),
 			"insecure":    flagArg("Accept any certificate. Needs `https`. Default: `false`."),
 			"timeout":     probeTimeout,
 			"via_bastion": viaBastion,

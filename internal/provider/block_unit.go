@@ -24,7 +24,7 @@ func unitArguments() attributes {
 		"name": schema.StringAttribute{Required: true, MarkdownDescription: "The unit's name, such as `web.service`, `backup.timer` or `web@blue.service`, " +
 			"or that of a Quadlet file, such as `web.container`."},
 		"content":  schema.StringAttribute{Required: true, MarkdownDescription: "The unit file, up to 1 MiB."},
-		"drop_ins": mapArg("Drop-in files by name, such as `\"10-limits.conf\"`. Drop-ins that others put there are left alone."),
+		"drop_ins": mapArg("Drop-in files by name, such as `\"10-limits.conf\"`. Drop-ins that others put there are left alone. Default: none."),
 		"on_change": textArg("How a running unit takes up new files: `\"restart\"`, `\"reload\"`, `\"none\"` (it is only started if it is stopped), or " +
 			"`\"overlap\"` (new slices start, and then the old ones stop). A change between the first three touches no host. Default: `\"restart\"`."),
 		"slices": numberArg("How many copies to run on each host, from 1 to 64, as numbered instances: `web.service` runs as `web@1.service` and so on. " +
@@ -32,42 +32,42 @@ func unitArguments() attributes {
 		"enabled": flagArg("Start the unit at boot. A change restarts nothing. With `false` and `on_change = \"none\"` the unit is only installed, " +
 			"as for a service that a timer or a socket starts. Default: `true`."),
 		"scope":    textArg("`\"system\"`, or `\"user\"` for a unit of the login user, which needs no sudo. Default: `\"system\"`."),
-		"triggers": mapArg("Any values. A change rolls the unit."),
+		"triggers": mapArg("Any values. A change rolls the unit. Default: none."),
 	}
 }
 
 func fileBlock() schema.Block {
-	writeOnly := textArg("Content that is kept out of the state and the plan. A change to it rolls nothing: change `content_wo_version` for that. Needs Terraform or OpenTofu 1.11.")
+	writeOnly := textArg("Content that is kept out of the state and the plan. A change to it rolls nothing: change `content_wo_version` for that. Needs Terraform or OpenTofu 1.11. Default: none.")
 	writeOnly.WriteOnly, writeOnly.Sensitive = true, true
 	return repeatedBlock("A further file that belongs to the unit. A change rolls like a change of `content`. One of `content`, `source` and `content_wo` is required. "+
 		"A unit can have 100 files, of 1 MiB each and 8 MiB in all.", attributes{
 		"path":               schema.StringAttribute{Required: true, MarkdownDescription: "An absolute path. A file that was there before is put back when the unit lets go of the path."},
-		"content":            textArg("The file's text."),
-		"source":             textArg("The path of a local file to copy, which may be binary. It is read at plan time and again at apply, which stops before any change if the two differ."),
+		"content":            textArg("The file's text. One of this, `source` and `content_wo` is required."),
+		"source":             textArg("The path of a local file to copy, which may be binary. It is read at plan time and again at apply, which stops before any change if the two differ. Default: none."),
 		"content_wo":         writeOnly,
 		"content_wo_version": textArg("Stands for `content_wo`, and is required with it."),
 		"mode":               textArg("In octal. Default: `\"0644\"`, or `\"0600\"` with `content_wo`."),
 		"owner":              textArg("A user's name or id. Default: root, or the login user with `scope = \"user\"`."),
 		"group":              textArg("A group's name or id. Default: that of root, or of the login user."),
-		"validate":           textArg("A command that must accept the staged copy before anything stops, such as `\"haproxy -c -f %s\"`. `%s` is the copy's path, and `%%` a percent sign."),
+		"validate":           textArg("A command that must accept the staged copy before anything stops, such as `\"haproxy -c -f %s\"`. `%s` is the copy's path, and `%%` a percent sign. Default: none."),
 	}, nil)
 }
 
-// sources says what to do with the local files that a unit names.
-type sources int
+// phase is when a configuration is read, which decides what to do with local files and write-only values.
+type phase int
 
 const (
-	// skipSources is for a state, as the files may have changed or gone since it was applied.
-	skipSources sources = iota
-	// checkSources is for validation, when the files need not exist yet.
-	checkSources
-	// planSources is for a plan, from which ignore_changes can hide write-only values.
-	planSources
-	loadSources
+	// fromState is for a state, as the files may have changed or gone since it was applied.
+	fromState phase = iota
+	// validating is for validation, when the files need not exist yet.
+	validating
+	// planning is for a plan, from which ignore_changes can hide write-only values.
+	planning
+	applying
 )
 
 // readUnit reads the shared arguments, and what [X-Fleet] selects.
-func readUnit(v value, local sources) (systemd.Unit, unitfile.Match) {
+func readUnit(v value, during phase) (systemd.Unit, unitfile.Match) {
 	u := systemd.Unit{
 		Name: v.get("name").text(), Content: v.get("content").text(), DropIns: v.get("drop_ins").texts(), Triggers: v.get("triggers").texts(),
 		Slices: v.get("slices").integer(0, 1, systemd.MaxSlices), User: v.get("scope").choice("system", "system", "user") == "user",
@@ -82,7 +82,7 @@ func readUnit(v value, local sources) (systemd.Unit, unitfile.Match) {
 			dropIn.errorQuietly("[X-Fleet] is read only in the unit's own content. Move it there.")
 		}
 	}
-	readFiles(v.get("file"), &u, local)
+	readFiles(v.get("file"), &u, during)
 	file, parsed := parseUnitFile(v.get("content"))
 	if !v.get("name").present() {
 		return u, nil
@@ -146,7 +146,7 @@ func checkUnitKind(v value, u systemd.Unit, name unitfile.Name, file unitfile.Fi
 	}
 }
 
-func readFiles(v value, u *systemd.Unit, local sources) {
+func readFiles(v value, u *systemd.Unit, during phase) {
 	const mostBytes = 8 << 20
 	if n := len(v.items()) + len(u.DropIns); n > systemd.MaxFiles {
 		v.errorQuietly("The unit has %d files and drop-ins. Use at most %d.", n, systemd.MaxFiles)
@@ -157,7 +157,7 @@ func readFiles(v value, u *systemd.Unit, local sources) {
 		total += len(text)
 	}
 	for _, block := range v.items() {
-		f := readFile(block, local)
+		f := readFile(block, during)
 		if _, twice := byPath[f.Path]; twice && f.Path != "" {
 			block.get("path").errorf("Two file blocks have the path %q. Remove one.", f.Path)
 		}
@@ -185,14 +185,14 @@ func readFiles(v value, u *systemd.Unit, local sources) {
 	}
 }
 
-func readFile(v value, local sources) systemd.File {
-	v.oneOf(local == planSources, "content", "source", "content_wo")
+func readFile(v value, during phase) systemd.File {
+	v.oneOf(during == planning, "content", "source", "content_wo")
 	content, source, writeOnly, version := v.get("content"), v.get("source"), v.get("content_wo"), v.get("content_wo_version")
 	f := systemd.File{Path: readPath(v.get("path")), Version: version.word(), Owner: readAccount(v.get("owner")), Group: readAccount(v.get("group"))}
 	switch {
 	case writeOnly.present() && version.absent():
 		writeOnly.errorQuietly("It needs content_wo_version, whose change is what rolls the unit. Add content_wo_version = 1.")
-	case writeOnly.absent() && version.present() && local != planSources:
+	case writeOnly.absent() && version.present() && during != planning:
 		version.errorf("It stands for content_wo, which is not set. Set that, or use triggers.")
 	}
 	f.Mode = readMode(v.get("mode"), !version.absent())
@@ -201,8 +201,8 @@ func readFile(v value, local sources) systemd.File {
 		f.Secret = append([]byte{}, writeOnly.text()...)
 	case content.present() && checkFileSize(content, len(content.text())):
 		f.Content = []byte(content.text())
-	case source.present() && local != skipSources:
-		f.Content = readSource(source, local)
+	case source.present() && during != fromState:
+		f.Content = readSource(source, during)
 	}
 	return f
 }
@@ -250,10 +250,10 @@ func readMode(v value, secret bool) uint32 {
 	return 0o644
 }
 
-func readSource(v value, local sources) []byte {
+func readSource(v value, during phase) []byte {
 	info, err := os.Stat(v.word())
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && local == checkSources:
+	case errors.Is(err, fs.ErrNotExist) && during == validating:
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
 		v.errorf("There is no file %q. A relative path starts at the working directory, so write it as \"${path.module}/...\". For a file that this apply makes, use content.", v.text())

@@ -25,7 +25,7 @@ func (channelDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, r
 	text := func(description string) schema.Attribute {
 		return schema.StringAttribute{Optional: true, MarkdownDescription: description}
 	}
-	caCert := text("PEM certificates that replace the system's roots for an `https` URL.")
+	caCert := text("PEM certificates that replace the system's roots for an `https` URL. Default: the system's.")
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "The version that a release channel offers now, from a Cincinnati update graph or from a URL that redirects to it.",
 		Attributes: map[string]schema.Attribute{

@@ -16,14 +16,14 @@ import (
 )
 
 // readGroup reads and validates a configuration.
-func readGroup(v value, local sources) group.Spec {
+func readGroup(v value, during phase) group.Spec {
 	spec := group.Spec{Size: v.get("size").integer(0, 0, group.MaxSize), Hooks: readHooks(v.get("hook"))}
 	spec.Shape.Name = readName(v.get("name"))
 	spec.Shape.Triggers = v.get("triggers").texts()
 	spec.Shape.Stable = v.get("stable_identity").flag(false)
-	readUserData(v, &spec, local)
+	readUserData(v, &spec, during)
 	readOpenStack(v, &spec)
-	spec.Units = readGroupUnits(v.get("unit"), local)
+	spec.Units = readGroupUnits(v.get("unit"), during)
 	spec.Identities.Triggers = readBySlot(v, "member_triggers", spec.Size)
 	spec.Adopt = readAdopt(v, spec.Size)
 
@@ -66,7 +66,7 @@ func readGroup(v value, local sources) group.Spec {
 // was applied, and after an import most of it is absent.
 func readState(raw tftypes.Value, record group.Record) (group.Spec, value) {
 	v := rootValue(raw, &diag.Diagnostics{})
-	spec := readGroup(v, skipSources)
+	spec := readGroup(v, fromState)
 	if stored := record.Templates[v.get("revision").text()].Units; len(stored) == len(spec.Units) {
 		for i := range stored {
 			spec.Units[i] = withStoredFiles(spec.Units[i], stored[i])
@@ -92,7 +92,7 @@ func readName(v value) string {
 	return name
 }
 
-func readUserData(v value, spec *group.Spec, local sources) {
+func readUserData(v value, spec *group.Spec, during phase) {
 	v.oneOf(true, "user_data", "user_data_base64", "user_data_wo")
 	plain, encoded, writeOnly, version := v.get("user_data"), v.get("user_data_base64"), v.get("user_data_wo"), v.get("user_data_wo_version")
 	spec.Shape.UserData = checkUserData(plain, []byte(plain.text()))
@@ -108,7 +108,7 @@ func readUserData(v value, spec *group.Spec, local sources) {
 	switch {
 	case writeOnly.present() && version.absent():
 		writeOnly.errorQuietly("It needs user_data_wo_version, whose change is what rolls the group. Add user_data_wo_version = 1.")
-	case writeOnly.absent() && version.present() && local != planSources:
+	case writeOnly.absent() && version.present() && during != planning:
 		version.errorf("It stands for user_data_wo, which is not set. Set that, or use triggers.")
 	}
 }

@@ -14,7 +14,7 @@ func groupUnitBlock() schema.Block {
 		"Where that needs a restart and `max_unavailable` is 0, the members are replaced instead.", unitArguments(), blocks{"file": fileBlock()})
 }
 
-func readGroupUnits(v value, local sources) systemd.Units {
+func readGroupUnits(v value, during phase) systemd.Units {
 	const most = 20
 	if len(v.items()) > most {
 		v.errorQuietly("There are %d units. Use at most %d.", len(v.items()), most)
@@ -23,7 +23,7 @@ func readGroupUnits(v value, local sources) systemd.Units {
 	var units systemd.Units
 	taken := map[string]string{}
 	for _, block := range v.items() {
-		u, match := readUnit(block, local)
+		u, match := readUnit(block, during)
 		if match != nil {
 			block.get("content").errorQuietly("[X-Fleet] MachineMetadata picks some hosts, and a group's unit runs on every member. Remove it, or use a rolling_unit.")
 		}

@@ -34,7 +34,7 @@ func (d *groupDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, 
 		Attributes: map[string]schema.Attribute{
 			"name": schema.StringAttribute{Optional: true, Computed: true, MarkdownDescription: "The group's name. Exactly one group with servers must have it. " +
 				"One of this and `id` is required."},
-			"id":       schema.StringAttribute{Optional: true, Computed: true, MarkdownDescription: "The group's id. A group with no servers gives no members."},
+			"id":       schema.StringAttribute{Optional: true, Computed: true, MarkdownDescription: "The group's id. A group with no servers gives no members. One of this and `name` is required."},
 			"revision": schema.StringAttribute{Computed: true, MarkdownDescription: "The members' revision, or null while they differ."},
 			"members": schema.MapNestedAttribute{
 				Computed: true, MarkdownDescription: "The slots that have a server.", NestedObject: schema.NestedAttributeObject{Attributes: member},

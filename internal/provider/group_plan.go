@@ -13,7 +13,7 @@ import (
 )
 
 func (r *groupResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
-	readGroup(rootValue(req.Config.Raw, &resp.Diagnostics), checkSources)
+	readGroup(rootValue(req.Config.Raw, &resp.Diagnostics), validating)
 }
 
 // ModifyPlan goes by the configuration, the state and what Read recorded. It asks
@@ -26,7 +26,7 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		return
 	}
 	config := rootValue(req.Config.Raw, diags)
-	change := group.Change{Spec: readGroup(config, planSources)}
+	change := group.Change{Spec: readGroup(config, planning)}
 	checkReplacement(ctx, req, resp, config)
 	planned := fields{"id": unknown(tftypes.String)}
 	if !req.State.Raw.IsNull() {

@@ -58,7 +58,7 @@ func appliedState(plan tftypes.Value, op *group.Operation, summary string) tftyp
 
 func (r *groupResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	config := plannedConfig(req.Plan.Raw, req.Config.Raw, &resp.Diagnostics)
-	op := &group.Operation{Change: group.Change{Spec: readGroup(config, loadSources)}, ID: rolling.NewOwner(), Unsaved: true}
+	op := &group.Operation{Change: group.Change{Spec: readGroup(config, applying)}, ID: rolling.NewOwner(), Unsaved: true}
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -110,7 +110,7 @@ func (r *groupResource) Update(ctx context.Context, req resource.UpdateRequest, 
 	config := plannedConfig(req.Plan.Raw, req.Config.Raw, &resp.Diagnostics)
 	record := loadRecord(ctx, req.Private, &resp.Diagnostics)
 	prior, state := readState(req.State.Raw, record)
-	change := group.Change{Prior: prior, Spec: readGroup(config, loadSources), Record: record}
+	change := group.Change{Prior: prior, Spec: readGroup(config, applying), Record: record}
 	if resp.Diagnostics.HasError() {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 
 func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	writeOnly := textArg("A bootstrap script that is kept out of the state and the plan. A change to it rolls nothing: change `user_data_wo_version` for that. " +
-		"A failed rollout can be undone only with `self_heal`, which keeps an encrypted copy in the store. Needs Terraform or OpenTofu 1.11.")
+		"A failed rollout can be undone only with `self_heal`, which keeps an encrypted copy in the store. Needs Terraform or OpenTofu 1.11. Default: none.")
 	writeOnly.WriteOnly, writeOnly.Sensitive = true, true
 	member := attributes{}
 	for name, description := range memberFields {
@@ -21,16 +21,16 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 			"name": schema.StringAttribute{Required: true, MarkdownDescription: "The start of the servers' names, up to 200 characters. A change rolls the group."},
 			"size": schema.Int64Attribute{Required: true, MarkdownDescription: "The number of members, from 0 to 2,000. A change adds or removes the highest slots."},
 
-			"user_data":            textArg("The bootstrap script, up to 49,149 bytes. A change rolls the group."),
-			"user_data_base64":     textArg("The bootstrap script in base64, for binary data such as gzip. A change rolls the group."),
+			"user_data":            textArg("The bootstrap script, up to 49,149 bytes. A change rolls the group. Default: none."),
+			"user_data_base64":     textArg("The bootstrap script in base64, for binary data such as gzip. A change rolls the group. Default: none."),
 			"user_data_wo":         writeOnly,
 			"user_data_wo_version": textArg("Stands for `user_data_wo`, and is required with it. A change rolls the group."),
-			"triggers":             mapArg("Any values. A change rolls the group."),
-			"member_triggers":      mapArg("Any values, by slot. A new or changed value replaces that member alone, and removing one replaces nothing."),
+			"triggers":             mapArg("Any values. A change rolls the group. Default: none."),
+			"member_triggers":      mapArg("Any values, by slot. A new or changed value replaces that member alone, and removing one replaces nothing. Default: none."),
 			"stable_identity": flagArg("Let each slot keep its name, zone, ports, floating IP and data volumes from one server to the next. " +
 				"The old server then goes first. A change rolls the group. Default: `false`."),
 			"adopt": mapArg("The ids of existing servers, by slot, to take over as they are. Each must be running and pass the health check. " +
-				"An entry acts once, and can be removed afterwards."),
+				"An entry acts once, and can be removed afterwards. Default: none."),
 			"self_heal":           selfHealArg("refills its slots and replaces broken and unhealthy members"),
 			"deletion_protection": flagArg("Refuse to destroy the group until this is applied as `false`. It does not stop scaling in. Default: `false`."),
 
@@ -71,15 +71,15 @@ func openstackBlock() schema.Block {
 	return singleBlock("The servers. Required. A change rolls the group, except where it says otherwise.", attributes{
 		"image_name": textArg("The image. All members of a revision get the id that the first got, so a newer image of the same name rolls nothing by itself. " +
 			"One of this and `image_id` is required, unless a `block_device` gives the boot disk."),
-		"image_id":            textArg("The image, by id."),
+		"image_id":            textArg("The image, by id. Default: the image of `image_name`."),
 		"flavor_name":         textArg("The flavor. One of this and `flavor_id` is required."),
-		"flavor_id":           textArg("The flavor, by id."),
-		"key_pair":            textArg("The name of a key pair."),
+		"flavor_id":           textArg("The flavor, by id. One of this and `flavor_name` is required."),
+		"key_pair":            textArg("The name of a key pair. Default: none."),
 		"availability_zones":  listArg("The zones, dealt out to the slots in turn. Default: Nova's choice."),
 		"config_drive":        flagArg("Give each server a config drive. Default: `false`."),
 		"security_groups":     setArg("Names or ids, for every port. A change is rolled in place, and each member is proven again. Default, also when empty: the project's default group."),
-		"metadata":            mapArg("Up to 100 items. A change is made in place. Keys that others set are left alone."),
-		"tags":                setArg("Up to 48 tags. A change is made in place. Tags that others set are left alone."),
+		"metadata":            mapArg("Up to 100 items. A change is made in place. Keys that others set are left alone. Default: none."),
+		"tags":                setArg("Up to 48 tags. A change is made in place. Tags that others set are left alone. Default: none."),
 		"stop_before_destroy": flagArg("Shut a server down before deleting it. A change touches no member. Default: `false`."),
 	}, blocks{
 		"network":         networkBlock(),
@@ -94,10 +94,10 @@ func openstackBlock() schema.Block {
 func networkBlock() schema.Block {
 	return repeatedBlock("A port for each member, in order. At least one is required.", attributes{
 		"name":           textArg("The network, which must exist at plan time. One of `name`, `uuid` and `subnet_id` is required."),
-		"uuid":           textArg("The network, by id. Use this for a network that the same apply creates."),
-		"subnet_id":      textArg("The subnet to take the address from."),
+		"uuid":           textArg("The network, by id. Use this for a network that the same apply creates. Default: the network of `name`."),
+		"subnet_id":      textArg("The subnet to take the address from. Default: Neutron's choice."),
 		"access_network": flagArg("Use this network for `members[*].address`, probes, the floating IP and pools. Default: the first."),
-		"fixed_ips":      listArg("An address for each slot, in order. Needs `stable_identity`. Adding addresses for new slots rolls nothing."),
+		"fixed_ips":      listArg("An address for each slot, in order. Needs `stable_identity`. Adding addresses for new slots rolls nothing. Default: Neutron's choice."),
 	}, blocks{
 		"allowed_address_pairs": repeatedBlock("A further address that the port may use.", attributes{
 			"ip_address":  schema.StringAttribute{Required: true, MarkdownDescription: "An address or a CIDR range."},
@@ -108,8 +108,8 @@ func networkBlock() schema.Block {
 
 func floatingIPBlock() schema.Block {
 	return singleBlock("A floating IP for each member. One of `pool` and `addresses` is required.", attributes{
-		"pool":      textArg("The external network to allocate from, by name or id. The addresses are released with their members, or their stable slots."),
-		"addresses": listArg("An address of yours for each slot, in order. They are never released. Needs `stable_identity`. A change replaces that slot's member."),
+		"pool":      textArg("The external network to allocate from, by name or id. The addresses are released with their members, or their stable slots. One of this and `addresses` is required."),
+		"addresses": listArg("An address of yours for each slot, in order. They are never released. Needs `stable_identity`. A change replaces that slot's member. Default: addresses from `pool`."),
 	}, nil)
 }
 
@@ -131,10 +131,10 @@ func blockDeviceBlock() schema.Block {
 		"destination_type":      textArg("`\"volume\"` or `\"local\"`. Default: `\"volume\"`."),
 		"boot_index":            numberArg("`0` for the boot disk, and `-1` for a disk that is not booted. Default: `0` for the first block unless it is blank, and otherwise `-1`."),
 		"volume_size":           numberArg("The size in GB. Required for a volume that is blank or made from an image."),
-		"volume_type":           textArg("The volume type. Needs Nova 2.67 (Stein)."),
-		"guest_format":          textArg("The format of a blank local disk, such as `\"ext4\"` or `\"swap\"`."),
-		"device_type":           textArg("Such as `\"disk\"` or `\"cdrom\"`."),
-		"disk_bus":              textArg("Such as `\"virtio\"` or `\"scsi\"`."),
+		"volume_type":           textArg("The volume type. Needs Nova 2.67 (Stein). Default: the cloud's."),
+		"guest_format":          textArg("The format of a blank local disk, such as `\"ext4\"` or `\"swap\"`. Default: Nova's choice."),
+		"device_type":           textArg("Such as `\"disk\"` or `\"cdrom\"`. Default: Nova's choice."),
+		"disk_bus":              textArg("Such as `\"virtio\"` or `\"scsi\"`. Default: Nova's choice."),
 		"delete_on_termination": flagArg("Delete the volume with its server. With `false`, every replacement leaves a volume behind. Default: `true`."),
 	}, nil)
 }
@@ -142,22 +142,22 @@ func blockDeviceBlock() schema.Block {
 func dataVolumeBlock() schema.Block {
 	return repeatedBlock("A volume for each slot, attached at boot, that outlives replacement, scale-in and destroy. Needs `stable_identity`. "+
 		"Volumes are known by the block's position, so add blocks at the end. One of `size` and `volume_ids` is required.", attributes{
-		"size":              numberArg("The size in GB. It cannot be changed."),
-		"volume_type":       textArg("The volume type. It cannot be changed."),
-		"volume_ids":        listArg("A volume of yours for each slot, in order. They are never deleted."),
+		"size":              numberArg("The size in GB. It cannot be changed. One of this and `volume_ids` is required."),
+		"volume_type":       textArg("The volume type. It cannot be changed. Default: the cloud's."),
+		"volume_ids":        listArg("A volume of yours for each slot, in order. They are never deleted. Default: the group makes them."),
 		"delete_on_destroy": flagArg("Delete the volumes when the group is destroyed, those of slots that were scaled in too. A change touches no member. Default: `false`."),
 	}, nil)
 }
 
 func schedulerHintsBlock() schema.Block {
 	return singleBlock("Hints for Nova's scheduler.", attributes{
-		"group":                 textArg("The id of a server group. With strict anti-affinity, a surge needs a spare host."),
-		"different_host":        listArg("The ids of servers whose hosts to avoid."),
-		"same_host":             listArg("The ids of servers whose hosts to use."),
-		"query":                 textArg("A condition on hosts, as JSON."),
-		"target_cell":           textArg("The cell to use."),
-		"different_cell":        listArg("The cells to avoid."),
-		"build_near_host_ip":    textArg("A CIDR range that the host's address must be in."),
-		"additional_properties": mapArg("Any other hints."),
+		"group":                 textArg("The id of a server group. With strict anti-affinity, a surge needs a spare host. Default: none."),
+		"different_host":        listArg("The ids of servers whose hosts to avoid. Default: none."),
+		"same_host":             listArg("The ids of servers whose hosts to use. Default: none."),
+		"query":                 textArg("A condition on hosts, as JSON. Default: none."),
+		"target_cell":           textArg("The cell to use. Default: none."),
+		"different_cell":        listArg("The cells to avoid. Default: none."),
+		"build_near_host_ip":    textArg("A CIDR range that the host's address must be in. Default: none."),
+		"additional_properties": mapArg("Any other hints. Default: none."),
 	}, nil)
 }

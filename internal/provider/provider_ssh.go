@@ -143,10 +143,10 @@ func sshLoginAttributes() map[string]schema.Attribute {
 			Optional:            true,
 			Validators:          []validator.Int64{int64validator.Between(1, 65535)},
 		},
-		"private_key": sshSecret("The text of a private key, in OpenSSH or PEM format."),
-		"passphrase":  sshSecret("The passphrase of `private_key`, if that is encrypted."),
-		"certificate": sshArgument("The text of an OpenSSH user certificate, for `private_key` or for one of the agent's keys."),
-		"password":    sshSecret("The user's password, for password or keyboard-interactive logins."),
+		"private_key": sshSecret("The text of a private key, in OpenSSH or PEM format. Default: none."),
+		"passphrase":  sshSecret("The passphrase of `private_key`, if that is encrypted. Default: none."),
+		"certificate": sshArgument("The text of an OpenSSH user certificate, for `private_key` or for one of the agent's keys. Default: none."),
+		"password":    sshSecret("The user's password, for password or keyboard-interactive logins. Default: none."),
 		"agent": schema.BoolAttribute{
 			MarkdownDescription: "Whether to offer the keys of the agent at `SSH_AUTH_SOCK`. " +
 				"Defaults to `true` unless `private_key` or `password` is set.",

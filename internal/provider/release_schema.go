@@ -24,8 +24,8 @@ func (r *releaseResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 		Blocks: withGates(blocks{
 			"workload": workloadBlock(),
 			"cause": singleBlock("Why the release is made. It goes into each changed host's record and journal, and into the events. A change touches no host.", attributes{
-				"message": textArg("Up to 1,000 characters."),
-				"user":    textArg("Who asked for it."),
+				"message": textArg("Up to 1,000 characters. Default: none."),
+				"user":    textArg("Who asked for it. Default: none."),
 			}, nil),
 			"rollout":  releaseRolloutBlock(),
 			"hook":     hookBlock(updateMoments),

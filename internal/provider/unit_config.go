@@ -17,8 +17,8 @@ import (
 )
 
 // readUnitSpec reads and validates the configuration of a rolling_unit.
-func readUnitSpec(v value, local sources) unit.Spec {
-	u, fleet := readUnit(v, local)
+func readUnitSpec(v value, during phase) unit.Spec {
+	u, fleet := readUnit(v, during)
 	v.oneOf(false, "hosts", "openstack_hosts")
 	spec := unit.Spec{
 		Unit: u, Hosts: readHosts(v.get("hosts"), true), Selector: readSelector(v.get("openstack_hosts")),
@@ -49,7 +49,7 @@ func readUnitSpec(v value, local sources) unit.Spec {
 // readUnitState reads the configuration that a state holds. After an import most of it is absent.
 func readUnitState(raw tftypes.Value, record unit.Record) (unit.Spec, value) {
 	v := rootValue(raw, &diag.Diagnostics{})
-	spec := readUnitSpec(v, skipSources)
+	spec := readUnitSpec(v, fromState)
 	spec.Unit = withStoredFiles(spec.Unit, record.Templates[v.get("revision").text()].Unit)
 	return spec, v
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func (r *unitResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
-	readUnitSpec(rootValue(req.Config.Raw, &resp.Diagnostics), checkSources)
+	readUnitSpec(rootValue(req.Config.Raw, &resp.Diagnostics), validating)
 }
 
 // ModifyPlan goes by the configuration, the state and what Read recorded, and logs in nowhere.
@@ -25,7 +25,7 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		return
 	}
 	config := rootValue(req.Config.Raw, diags)
-	change := unit.Change{Spec: readUnitSpec(config, planSources)}
+	change := unit.Change{Spec: readUnitSpec(config, planning)}
 	planned := fields{
 		"id": unknown(tftypes.String), "revision": unknown(tftypes.String), "rollout_summary": unknown(tftypes.String),
 		"pending": unknown(tftypes.Number), "members": unknown(hostsType),

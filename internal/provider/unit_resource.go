@@ -50,7 +50,7 @@ func (r *unitResource) operate(ctx context.Context, op *unit.Operation, root val
 
 func (r *unitResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	config := plannedConfig(req.Plan.Raw, req.Config.Raw, &resp.Diagnostics)
-	op := &unit.Operation{Change: unit.Change{Spec: readUnitSpec(config, loadSources)}, ID: rolling.NewOwner(), Unsaved: true}
+	op := &unit.Operation{Change: unit.Change{Spec: readUnitSpec(config, applying)}, ID: rolling.NewOwner(), Unsaved: true}
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -92,7 +92,7 @@ func (r *unitResource) Update(ctx context.Context, req resource.UpdateRequest, r
 	config := plannedConfig(req.Plan.Raw, req.Config.Raw, &resp.Diagnostics)
 	record := loadUnitRecord(ctx, req.Private, &resp.Diagnostics)
 	prior, state := readUnitState(req.State.Raw, record)
-	op := &unit.Operation{Change: unit.Change{Prior: prior, Spec: readUnitSpec(config, loadSources), Record: record}, ID: state.get("id").text()}
+	op := &unit.Operation{Change: unit.Change{Prior: prior, Spec: readUnitSpec(config, applying), Record: record}, ID: state.get("id").text()}
 	if resp.Diagnostics.HasError() {
 		return
 	}

@@ -19,9 +19,9 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 		"match": schema.MapAttribute{
 			Optional: true, ElementType: types.ListType{ElemType: types.StringType},
 			MarkdownDescription: "Only hosts whose metadata has every one of these keys, each with one of its values, get the unit. " +
-				"`MachineMetadata` in an `[X-Fleet]` section must hold too.",
+				"`MachineMetadata` in an `[X-Fleet]` section must hold too. Default: every host.",
 		},
-		"member_triggers": mapArg("Any values, by host key. A new or changed value updates that host alone, and removing one updates nothing."),
+		"member_triggers": mapArg("Any values, by host key. A new or changed value updates that host alone, and removing one updates nothing. Default: none."),
 		"self_heal":       selfHealArg("puts it on servers that newly match, and repairs it where it is stopped, edited or unhealthy,"),
 		"unreachable": textArg("`\"fail\"` changes nothing unless every host can be reached. `\"skip\"` rolls the others and warns; " +
 			"a skipped host that had the unit counts as down. Default: `\"fail\"`."),
@@ -58,7 +58,7 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 
 func hostsArgument() schema.Attribute {
 	host := loginArguments()
-	host["metadata"] = mapArg("Any values, for `match` and `[X-Fleet]`.")
+	host["metadata"] = mapArg("Any values, for `match` and `[X-Fleet]`. Default: none.")
 	return schema.MapNestedAttribute{
 		Optional: true,
 		MarkdownDescription: "The hosts, under keys of your choice, up to 2,000. A host is known by its machine-id, so a new key or address removes nothing. " +

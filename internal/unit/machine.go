@@ -7,11 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
@@ -70,17 +69,9 @@ func (f *fleet) wanted() []*machine {
 	return slices.DeleteFunc(slices.Clone(f.machines), func(m *machine) bool { return !m.wanted })
 }
 
-// each works on the hosts that have been reached, a bounded number at a time, and returns the first error.
+// each works on the hosts that have been reached, and returns the first error.
 func each(machines []*machine, do func(*machine) error) error {
-	const maxHosts = 64
-	var all errgroup.Group
-	all.SetLimit(maxHosts)
-	for _, m := range machines {
-		if m.err == nil {
-			all.Go(func() error { return do(m) })
-		}
-	}
-	return all.Wait()
+	return parallel.Each(slices.DeleteFunc(slices.Clone(machines), func(m *machine) bool { return m.err != nil }), do)
 }
 
 // connect logs in and reads the records. A host that fails keeps its error. With

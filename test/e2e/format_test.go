@@ -6,8 +6,8 @@ import (
 	"testing"
 )
 
-// testdata/format1 has a configuration of every resource, and the state that
-// the first release saved for it. It is never edited: a new format gets a new directory.
+// testdata/format1 has configurations of every resource, and the states that
+// the first release saved for them. It is never edited: a new format gets a new directory.
 func TestFormat1OfTheStateGivesAnEmptyPlan(t *testing.T) {
 	t.Parallel()
 	eachCLI(t, func(t *testing.T, f *fleet) {
@@ -19,5 +19,6 @@ func TestFormat1OfTheStateGivesAnEmptyPlan(t *testing.T) {
 		f.WriteFile("provider.tf", fmt.Sprintf("provider \"rolling\" {\n ssh {\n port = %d\n password = \"x\"\n connect_timeout = \"1s\"\n }\n}\n",
 			sshd.Addr().(*net.TCPAddr).Port))
 		f.MustPlanNothing("-refresh=false", "-state=state.json")
+		f.MustSucceed(f.Run("-chdir=upgrade", "plan", "-detailed-exitcode", "-refresh=false", "-state=state.json"))
 	})
 }

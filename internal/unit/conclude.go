@@ -1,0 +1,93 @@
+package unit
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+// endCreate also runs after an interrupt, as the state is saved then too.
+func (o *Operation) endCreate(ctx context.Context) {
+	ctx, cancel := report.CleanUp(ctx)
+	defer cancel()
+	err := each(o.fleet.machines, func(m *machine) error {
+		err := m.unit.EndCreate(ctx)
+		m.seen.Status.Creating = m.seen.Status.Creating && err != nil
+		return err
+	})
+	if err != nil {
+		o.Warn("Some hosts are still marked as being created", "The next apply clears the marks. The cause: "+err.Error())
+	}
+}
+
+func (o *Operation) succeed(p Preview) {
+	if len(p.hosts) > 0 && o.Preview().Pending == 0 {
+		o.Record.LastGood = p.Revision
+	}
+	o.Record = o.Record.withTemplates(Template{Unit: o.Spec.Unit, Check: o.Spec.Check})
+}
+
+func (o *Operation) conclude(p Preview, err error) error {
+	o.Record.Hosts = o.fleet.hosts()
+	if _, invalid := errors.AsType[*report.InputError](err); invalid {
+		return err
+	}
+	if err == nil {
+		for i, host := range o.Record.Hosts {
+			if p.scope.Goals[host.Key].Aim == rolling.Fill && host.Unreachable == "" && !o.deferred {
+				o.Record.Hosts[i].Failing, o.Record.Hosts[i].Suspect = "", false
+			}
+		}
+		o.succeed(p)
+		return o.report(nil, "")
+	}
+	// A stored revision keeps the check that it passed.
+	if _, stored := o.Record.Templates[p.Revision]; !stored {
+		o.Record = o.Record.withTemplates(Template{Unit: o.Spec.Unit, Check: o.Spec.Check})
+	}
+	return o.report(err, o.nextStep(err))
+}
+
+func (o *Operation) report(err error, next string) error {
+	ready, others, size := map[string]int{}, map[string]int{}, 0
+	for _, m := range o.fleet.machines {
+		if m.wanted {
+			size++
+		} else if !m.seen.Status.Managed() {
+			continue
+		}
+		if member := m.seen.member(o.Spec, m.seen.Key); member.Status == string(rolling.Ready) {
+			ready[member.Revision]++
+		} else {
+			others[member.Status]++
+		}
+	}
+	return o.Conclude(err, "unit", report.Census("hosts", size, ready, others), next)
+}
+
+func (o *Operation) nextStep(err error) string {
+	advice := ""
+	conflict, conflicts := errors.AsType[*systemd.Conflict](err)
+	switch {
+	case conflicts && rolling.IsID(conflict.Owner):
+		advice = "Nothing was changed. Remove the other rolling_unit first, or, if it is meant to be this one, import it. "
+	case errors.Is(err, errStaging):
+		advice = "Nothing was stopped or changed on any host. "
+	case errors.Is(err, rolling.ErrBlocked):
+		advice = "Hosts that do not serve use up the budget. Mend or remove them, or raise max_unavailable. "
+	}
+	switch {
+	case o.creating && o.Unsaved && !slices.ContainsFunc(o.Record.Hosts, func(s Seen) bool { return s.Status.Managed() }):
+		return advice + "The unit is not saved in the state. Fix the cause and apply again."
+	case o.creating && o.Unsaved:
+		return advice + "The unit is not saved in the state. Fix the cause and apply again, which takes it up where it stopped."
+	case o.creating:
+		return advice + report.Tainted("unit")
+	default:
+		return advice + report.Onward(err)
+	}
+}

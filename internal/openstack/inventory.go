@@ -130,16 +130,14 @@ func (v *inventory) refresh(ctx context.Context, since time.Time) error {
 			return nil
 		}
 		if !stale {
-			return v.listServers(ctx)
+			return v.listServers(ctx, func() error { return nil })
 		}
-		// Ports come first, as they name servers that Nova's listing may omit.
-		err := v.listPorts(ctx)
-		if err == nil {
-			var both errgroup.Group
-			both.Go(func() error { return v.listFloatingIPs(ctx) })
-			both.Go(func() error { return cmp.Or(v.listServers(ctx), v.listEntries(ctx)) })
-			err = both.Wait()
-		}
+		var all errgroup.Group
+		ports := sync.OnceValue(func() error { return v.listPorts(ctx) })
+		all.Go(ports)
+		all.Go(func() error { return v.listFloatingIPs(ctx) })
+		all.Go(func() error { return cmp.Or(v.listServers(ctx, ports), v.listEntries(ctx)) })
+		err := all.Wait()
 		if err != nil {
 			v.doubt()
 		}
@@ -186,10 +184,11 @@ func (v *inventory) server(id string) *server {
 	return nil
 }
 
-func (v *inventory) listServers(ctx context.Context) error {
+// listServers waits for the ports to be listed, as they name servers that Nova's listing may omit.
+func (v *inventory) listServers(ctx context.Context, awaitPorts func() error) error {
 	v.mu.Lock()
 	v.servers.begin()
-	missing := maps.Clone(v.expected)
+	missing := map[string]bool{}
 	for id := range v.servers.items {
 		missing[id] = true
 	}
@@ -197,10 +196,11 @@ func (v *inventory) listServers(ctx context.Context) error {
 
 	started := time.Now()
 	listed, err := list[server](ctx, v.cloud, nova(http.MethodGet, "servers", "detail").where("tags", ownerTag(v.owner)), "servers")
-	if err != nil {
+	took := time.Since(started)
+	if err = cmp.Or(awaitPorts(), err); err != nil {
 		return err
 	}
-	took := time.Since(started)
+	v.edit(func() { maps.Copy(missing, v.expected) })
 	for _, s := range listed {
 		delete(missing, s.ID)
 	}

@@ -101,10 +101,10 @@ func (l *cloudLab) countRequests(projectID string, s *sample, run func() error) 
 			return err
 		}
 		defer func() { _ = log.Close() }()
-		if _, err := log.Seek(0, io.SeekEnd); err != nil {
-			return err
-		}
 		logs = append(logs, log)
+	}
+	if err := awaitQuiet(logs); err != nil {
+		return err
 	}
 	if err := run(); err != nil {
 		return err
@@ -122,6 +122,27 @@ func (l *cloudLab) countRequests(projectID string, s *sample, run func() error) 
 		return errors.New("the lab's logs show no request")
 	}
 	return nil
+}
+
+// awaitQuiet goes to the end of the logs once they rest. Nova and Neutron call each
+// other for a while after a change, which would count against whoever is measured next.
+func awaitQuiet(logs []*os.File) error {
+	const rest, patience = 2 * time.Second, 2 * time.Minute
+	for last, deadline := int64(-1), time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(rest) {
+		var size int64
+		for _, log := range logs {
+			end, err := log.Seek(0, io.SeekEnd)
+			if err != nil {
+				return err
+			}
+			size += end
+		}
+		if size == last {
+			return nil
+		}
+		last = size
+	}
+	return errors.New("the lab is busy with other work")
 }
 
 var (

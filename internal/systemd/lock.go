@@ -171,20 +171,14 @@ func lockAll(ctx context.Context, hosts []*Host, holder string, patience time.Du
 	for _, h := range hosts {
 		h.Unlock()
 	}
-	w := lockWait{holder: holder, patience: patience, deadline: time.Now().Add(patience), waiting: waiting}
-	queue := slices.SortedFunc(slices.Values(hosts), func(a, b *Host) int { return strings.Compare(a.Place(), b.Place()) })
-	for i := 0; i < len(queue); i++ {
-		err := w.lock(ctx, queue[i], i >= len(hosts))
-		if errors.Is(err, errAbandoned) {
-			queue = append(queue, queue[i])
-		} else if err != nil {
-			return queue[i], err
-		}
-	}
-	return nil, nil
+	w := lockWait{holder: holder, patience: patience, waiting: waiting, try: (*Host).tryLock, free: (*Host).Unlock}
+	return w.lockInOrder(ctx, hosts)
 }
 
-var errAbandoned = errors.New("it has the marker of an upgrade that may have gone")
+var (
+	errAbandoned  = errors.New("it has the marker of an upgrade that may have gone")
+	errOutOfOrder = errors.New("it was left for last, and has been taken since")
+)
 
 // lockWait is one run's wait for its locks.
 type lockWait struct {
@@ -192,11 +186,33 @@ type lockWait struct {
 	patience time.Duration
 	deadline time.Time
 	waiting  func(*Host, error)
+	try      func(h *Host, ctx context.Context, holder string, passMarker bool) error
+	free     func(*Host)
+}
+
+func (w *lockWait) lockInOrder(ctx context.Context, hosts []*Host) (*Host, error) {
+	w.deadline = time.Now().Add(w.patience)
+	queue := slices.SortedFunc(slices.Values(hosts), func(a, b *Host) int { return strings.Compare(a.Place(), b.Place()) })
+	for i := 0; i < len(queue); i++ {
+		switch err := w.lock(ctx, queue[i], i >= len(hosts)); {
+		case errors.Is(err, errAbandoned):
+			queue = append(queue, queue[i])
+		case errors.Is(err, errOutOfOrder):
+			// Its holder may be waiting for one of the later hosts, so all begins again.
+			for _, h := range hosts {
+				w.free(h)
+			}
+			queue, i = queue[:len(hosts)], -1
+		case err != nil:
+			return queue[i], err
+		}
+	}
+	return nil, nil
 }
 
 func (w *lockWait) lock(ctx context.Context, h *Host, passMarker bool) error {
 	for announced := ""; ; {
-		err := h.tryLock(ctx, w.holder, passMarker)
+		err := w.try(h, ctx, w.holder, passMarker)
 		held, ok := errors.AsType[*heldError](err)
 		switch {
 		case ok && held.ours() && (!held.marked || running(held.holder)):
@@ -213,6 +229,9 @@ func (w *lockWait) lock(ctx context.Context, h *Host, passMarker bool) error {
 		}
 		if err := rolling.Sleep(ctx, 300*time.Millisecond); err != nil {
 			return err
+		}
+		if ok && passMarker {
+			return errOutOfOrder
 		}
 	}
 }

@@ -118,24 +118,35 @@ func (r *run) loop(ctx context.Context) error {
 		if done || err != nil {
 			return err
 		}
-		// A turn's cost grows with the members, and so does the number of events. A
-		// rest in proportion lets a large fleet's events share turns.
-		if err := Sleep(ctx, min(wait, 10*r.thinking)); err != nil {
+		if err := r.awaitNews(ctx, wait); err != nil {
 			return err
 		}
-		timer := time.NewTimer(wait)
-		select {
-		case outcome := <-r.finished:
-			r.collect(ctx, outcome)
-		case <-r.monitor.changed:
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-		timer.Stop()
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
 	}
+}
+
+// awaitNews returns once there is a reason for another turn, or after wait.
+func (r *run) awaitNews(ctx context.Context, wait time.Duration) error {
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	// A turn's cost grows with the members, and so does the number of events. A
+	// rest in proportion lets a large fleet's events share turns.
+	if err := Sleep(ctx, min(wait, 10*r.thinking)); err != nil {
+		return err
+	}
+	select {
+	case outcome := <-r.finished:
+		r.collect(ctx, outcome)
+	case <-r.monitor.changed:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	// Whatever ended the wait, no member may be begun past a failure that came during the rest.
+	select {
+	case outcome := <-r.finished:
+		r.collect(ctx, outcome)
+	default:
+	}
+	return context.Cause(ctx)
 }
 
 // collect records an outcome, and all others that are waiting, so that they share a turn.

@@ -22,7 +22,7 @@ while read -r size; do
 	echo "$mark"
 	rolling_script=$(head -c "$size")
 	case $rolling_script in *"#$mark") ;; *) exit 125 ;; esac
-	{ said=$(exec 2>&1 >&3 3>&- </dev/null; eval "unset rolling_script said size mark; $rolling_script"); status=$?; } 3>&1
+	{ said=$(exec 2>&1 >&3 3>&- </dev/null; eval "unset rolling_script said size mark status; $rolling_script"); status=$?; } 3>&1
 	printf '\n%s\n%s\n%s\n%s\n' "$mark" "$status" "$said" "$mark"
 	unset rolling_script said
 done`

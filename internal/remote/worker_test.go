@@ -13,7 +13,7 @@ func TestTidyScriptsShareAShellAndNothingElse(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, &server{})
 	h := s.host(Config{})
-	const leak = `echo "$# ${left-} ${rolling_script-}${mark-}${size-}${said-} $(umask)"; left=over; umask 777; set -eu; trap 'echo bye' EXIT; `
+	const leak = `echo "$# ${left-} ${rolling_script-}${mark-}${size-}${said-}${status-} $(umask)"; left=over; umask 777; set -eu; trap 'echo bye' EXIT; `
 	first, err := h.Run(t.Context(), Script{Text: leak, Tidy: true})
 	check(t, err)
 	scripts := map[string]Result{

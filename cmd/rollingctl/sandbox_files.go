@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
 )
 
@@ -117,7 +118,7 @@ func shellExports(cloud *sandbox.Sandbox, caPath string) string {
 		" OS_APPLICATION_CREDENTIAL_SECRET OS_AUTH_TYPE"}
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
-		lines = append(lines, "export "+name+"='"+strings.ReplaceAll(value, "'", `'\''`)+"'")
+		lines = append(lines, "export "+name+"="+remote.Quote(value))
 	}
 	return strings.Join(lines, "\n") + "\n"
 }

@@ -44,7 +44,7 @@ func triage(entry *roster.Entry, found roster.Finding, now time.Time, doomed fun
 	if c.wary = mostSick(members, found.Want.Slots); c.wary {
 		c.note(waryNote)
 	}
-	bySlot := bySlot(members)
+	bySlot := rolling.BySlot(members)
 	for _, slot := range found.Want.Slots {
 		if why, spared := found.Spared[slot]; spared && !found.Want.Fixed {
 			c.note(why)
@@ -159,7 +159,7 @@ func asOfApply(members []rolling.Member, settled bool) []rolling.Member {
 // half of all slots fail or are broken (P9). One broken member is never most,
 // as that is the platform's own word. An empty slot is not sick.
 func mostSick(members []rolling.Member, slots []string) bool {
-	bySlot := bySlot(members)
+	bySlot := rolling.BySlot(members)
 	var probed, failing, broken int
 	for _, slot := range slots {
 		some := func(is func(rolling.Member) bool) bool { return slices.ContainsFunc(bySlot[slot], is) }
@@ -173,12 +173,4 @@ func mostSick(members []rolling.Member, slots []string) bool {
 		}
 	}
 	return 2*failing > probed || failing+broken > 1 && 2*(failing+broken) > len(slots)
-}
-
-func bySlot(members []rolling.Member) map[string][]rolling.Member {
-	slots := map[string][]rolling.Member{}
-	for _, m := range members {
-		slots[m.Slot] = append(slots[m.Slot], m)
-	}
-	return slots
 }

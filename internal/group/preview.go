@@ -69,10 +69,7 @@ func (c Change) Preview() Preview {
 		p.Due, p.Summary = true, p.Summary+"; "+due
 	}
 
-	p.Members, p.bySlot, p.staying = map[string]Planned{}, map[string][]rolling.Member{}, map[string]bool{}
-	for _, m := range p.members {
-		p.bySlot[m.Slot] = append(p.bySlot[m.Slot], m)
-	}
+	p.Members, p.bySlot, p.staying = map[string]Planned{}, rolling.BySlot(p.members), map[string]bool{}
 	now := c.Record.Members(c.Spec)
 	for _, slot := range p.want.Slots {
 		p.Members[slot] = Planned{Member: now[slot]}

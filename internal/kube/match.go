@@ -31,8 +31,7 @@ type Node struct {
 	ProviderID string
 	Ready      bool
 	// Detail is the Ready condition in words.
-	Detail   string
-	Cordoned bool
+	Detail string
 	// Owners are those who hold our cordon on it.
 	Owners []string
 
@@ -47,7 +46,7 @@ func (n Node) Booted(bootID string) bool { return sameID(n.BootID, bootID) }
 func newNode(object *corev1.Node) Node {
 	info := object.Status.NodeInfo
 	n := Node{
-		Name: object.Name, UID: string(object.UID), ProviderID: object.Spec.ProviderID, Cordoned: object.Spec.Unschedulable,
+		Name: object.Name, UID: string(object.UID), ProviderID: object.Spec.ProviderID,
 		BootID: info.BootID, MachineID: info.MachineID, systemUUID: info.SystemUUID,
 		Detail: "its kubelet has not reported yet",
 		names:  []string{object.Name},

@@ -80,9 +80,5 @@ func withSafeguards(state, config value) tftypes.Value {
 const recordKey = "group"
 
 func loadRecord(ctx context.Context, private privateState, diags *diag.Diagnostics) group.Record {
-	data, problems := private.GetKey(ctx, recordKey)
-	diags.Append(problems...)
-	record, err := group.DecodeRecord(data)
-	addError(diags, "Cannot read the group's state", err)
-	return record
+	return loadPrivate(ctx, private, recordKey, "group", group.DecodeRecord, diags)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
@@ -39,6 +40,14 @@ func (p *rollingProvider) Schema(_ context.Context, _ provider.SchemaRequest, re
 			"openstack": openstackProviderBlock(), "ssh": sshProviderBlock(), "kubernetes": kubernetesProviderBlock(), "store": storeProviderBlock(),
 		},
 	}
+}
+
+func providerText(description string, validators ...validator.String) schema.StringAttribute {
+	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Validators: validators}
+}
+
+func providerSecret(description string) schema.StringAttribute {
+	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Sensitive: true}
 }
 
 func (p *rollingProvider) ValidateConfig(_ context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse) {

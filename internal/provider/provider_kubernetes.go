@@ -62,49 +62,43 @@ func readKubernetes(v value) kube.Config {
 }
 
 func kubernetesProviderBlock() schema.Block {
-	text := func(description string) schema.Attribute {
-		return schema.StringAttribute{MarkdownDescription: description, Optional: true}
-	}
-	secret := func(description string) schema.Attribute {
-		return schema.StringAttribute{MarkdownDescription: description, Optional: true, Sensitive: true}
-	}
 	return schema.SingleNestedBlock{
 		MarkdownDescription: "The cluster in which resources with a `kubernetes` block drain their nodes. " +
 			"The names are those of the `kubernetes` provider. `KUBECONFIG` and `~/.kube/config` are not read unless `config_path` names that file. " +
 			"Credentials that are set here or in `KUBE_*` variables replace all those of the kubeconfig's user.",
 		Attributes: map[string]schema.Attribute{
-			"config_path": text("The path of a kubeconfig, which may start with `~/`. Defaults to `KUBE_CONFIG_PATH`."),
+			"config_path": providerText("The path of a kubeconfig, which may start with `~/`. Defaults to `KUBE_CONFIG_PATH`."),
 			"config_paths": schema.ListAttribute{
 				MarkdownDescription: "The paths of kubeconfigs to merge, in place of `config_path`. Each must exist, and the first to set a value wins. " +
 					"Defaults to `KUBE_CONFIG_PATHS`, which is separated as `PATH` is.",
 				Optional:    true,
 				ElementType: types.StringType,
 			},
-			"config_context":           text("The kubeconfig's context to use. Defaults to `KUBE_CTX`, then to its current context."),
-			"config_context_cluster":   text("The kubeconfig's cluster to use. Defaults to `KUBE_CTX_CLUSTER`, then to the context's."),
-			"config_context_auth_info": text("The kubeconfig's user to be. Defaults to `KUBE_CTX_AUTH_INFO`, then to the context's."),
-			"host":                     text("The API server's URL; without a scheme, `https`. Defaults to `KUBE_HOST`, then to the kubeconfig's."),
+			"config_context":           providerText("The kubeconfig's context to use. Defaults to `KUBE_CTX`, then to its current context."),
+			"config_context_cluster":   providerText("The kubeconfig's cluster to use. Defaults to `KUBE_CTX_CLUSTER`, then to the context's."),
+			"config_context_auth_info": providerText("The kubeconfig's user to be. Defaults to `KUBE_CTX_AUTH_INFO`, then to the context's."),
+			"host":                     providerText("The API server's URL; without a scheme, `https`. Defaults to `KUBE_HOST`, then to the kubeconfig's."),
 			"insecure": schema.BoolAttribute{
 				MarkdownDescription: "Whether to accept any certificate from the server. Defaults to `KUBE_INSECURE`, then to the kubeconfig's setting, then to `false`.",
 				Optional:            true,
 			},
-			"tls_server_name": text("The name that the server's certificate must have. " +
+			"tls_server_name": providerText("The name that the server's certificate must have. " +
 				"Defaults to `KUBE_TLS_SERVER_NAME`, then to the kubeconfig's, then to the name in `host`."),
-			"cluster_ca_certificate": text("The certificates to trust, as PEM text. " +
+			"cluster_ca_certificate": providerText("The certificates to trust, as PEM text. " +
 				"Defaults to `KUBE_CLUSTER_CA_CERT_DATA`, then to the kubeconfig's, then to the system's."),
-			"proxy_url": secret("The `http`, `https` or `socks5` URL of a proxy. " +
+			"proxy_url": providerSecret("The `http`, `https` or `socks5` URL of a proxy. " +
 				"Defaults to `KUBE_PROXY_URL`, then to the kubeconfig's, then to `HTTPS_PROXY`."),
-			"token":              secret("A bearer token. Defaults to `KUBE_TOKEN`."),
-			"username":           text("The user for HTTP basic authentication. Defaults to `KUBE_USER`."),
-			"password":           secret("The password for HTTP basic authentication. Defaults to `KUBE_PASSWORD`."),
-			"client_certificate": text("A client certificate, as PEM text. Defaults to `KUBE_CLIENT_CERT_DATA`."),
-			"client_key":         secret("The key of `client_certificate`, as PEM text. Defaults to `KUBE_CLIENT_KEY_DATA`."),
+			"token":              providerSecret("A bearer token. Defaults to `KUBE_TOKEN`."),
+			"username":           providerText("The user for HTTP basic authentication. Defaults to `KUBE_USER`."),
+			"password":           providerSecret("The password for HTTP basic authentication. Defaults to `KUBE_PASSWORD`."),
+			"client_certificate": providerText("A client certificate, as PEM text. Defaults to `KUBE_CLIENT_CERT_DATA`."),
+			"client_key":         providerSecret("The key of `client_certificate`, as PEM text. Defaults to `KUBE_CLIENT_KEY_DATA`."),
 		},
 		Blocks: map[string]schema.Block{"exec": schema.SingleNestedBlock{
 			MarkdownDescription: "A program that prints credentials, in place of any others. It runs again when they expire, and cannot prompt.",
 			Attributes: map[string]schema.Attribute{
-				"api_version": text("The version of the `ExecCredential` that it prints: `" + execV1 + "` or `" + execV1beta1 + "`. Required."),
-				"command":     text("The program's name or path. Required."),
+				"api_version": providerText("The version of the `ExecCredential` that it prints: `" + execV1 + "` or `" + execV1beta1 + "`. Required."),
+				"command":     providerText("The program's name or path. Required."),
 				"args":        schema.ListAttribute{MarkdownDescription: "Its arguments. Defaults to none.", Optional: true, ElementType: types.StringType},
 				"env": schema.MapAttribute{
 					MarkdownDescription: "Variables to add to its environment. Defaults to none.",

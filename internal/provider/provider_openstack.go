@@ -108,12 +108,12 @@ func openstackConnectionAttributes() map[string]schema.Attribute {
 	// Modules often pass "" for a variable that is not set, so it is allowed.
 	isURL := stringvalidator.RegexMatches(regexp.MustCompile(`^\s*((?i:https?)://\S+\s*)?$`), "must start with https:// or http://")
 	return map[string]schema.Attribute{
-		"cloud": openstackArgument("An entry of `clouds.yaml`. Defaults to `OS_CLOUD`, unless this block sets `auth_url`."),
-		"auth_url": openstackArgument(
+		"cloud": providerText("An entry of `clouds.yaml`. Defaults to `OS_CLOUD`, unless this block sets `auth_url`."),
+		"auth_url": providerText(
 			"Keystone's URL, with or without `/v3`. Identity v2 is not supported. Defaults to `OS_AUTH_URL`.", isURL),
-		"region": openstackArgument(
+		"region": providerText(
 			"The region to work in. Defaults to `OS_REGION_NAME`, then to the cloud's entry, then to the catalog's only region."),
-		"endpoint_type": openstackArgument(
+		"endpoint_type": providerText(
 			"Which of the catalog's endpoints to use: `public`, `internal` or `admin`. "+
 				"Defaults to `OS_INTERFACE` or `OS_ENDPOINT_TYPE`, then to `public`.",
 			stringvalidator.RegexMatches(regexp.MustCompile(`^(?i:(public|internal|admin)(URL)?)?$`), "must be public, internal or admin")),
@@ -138,49 +138,41 @@ func openstackConnectionAttributes() map[string]schema.Attribute {
 			MarkdownDescription: "Do not verify the cloud's TLS certificates. Defaults to `OS_INSECURE`, then to `false`.",
 			Optional:            true,
 		},
-		"cacert_file": openstackArgument(
+		"cacert_file": providerText(
 			"The CA certificates to trust, as a path or PEM text. Defaults to `OS_CACERT`, then to the system's."),
-		"cert": openstackArgument("A TLS client certificate, as a path or PEM text. Defaults to `OS_CERT`."),
-		"key": openstackSecret(
+		"cert": providerText("A TLS client certificate, as a path or PEM text. Defaults to `OS_CERT`."),
+		"key": providerSecret(
 			"The private key of `cert`, as a path or PEM text. Defaults to `OS_KEY`, then to a key that `cert` holds."),
 	}
 }
 
 func openstackCredentialAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"user_name": openstackArgument("The user's name. Defaults to `OS_USERNAME`."),
-		"user_id":   openstackArgument("The user's id, which wins over `user_name`. Defaults to `OS_USER_ID`."),
-		"password":  openstackSecret("The user's password. Defaults to `OS_PASSWORD`."),
-		"token": openstackSecret(
+		"user_name": providerText("The user's name. Defaults to `OS_USERNAME`."),
+		"user_id":   providerText("The user's id, which wins over `user_name`. Defaults to `OS_USER_ID`."),
+		"password":  providerSecret("The user's password. Defaults to `OS_PASSWORD`."),
+		"token": providerSecret(
 			"A Keystone token. It cannot be renewed, so it must outlast the rollout. Defaults to `OS_TOKEN` or `OS_AUTH_TOKEN`."),
 
-		"application_credential_id": openstackArgument(
+		"application_credential_id": providerText(
 			"An application credential's id. Defaults to `OS_APPLICATION_CREDENTIAL_ID`."),
-		"application_credential_name": openstackArgument(
+		"application_credential_name": providerText(
 			"An application credential's name; needs `user_name` or `user_id`. Defaults to `OS_APPLICATION_CREDENTIAL_NAME`."),
-		"application_credential_secret": openstackSecret(
+		"application_credential_secret": providerSecret(
 			"The application credential's secret. Defaults to `OS_APPLICATION_CREDENTIAL_SECRET`."),
 
-		"tenant_name": openstackArgument("The project's name. An application credential brings its own project instead. " +
+		"tenant_name": providerText("The project's name. An application credential brings its own project instead. " +
 			"Defaults to `OS_PROJECT_NAME` or `OS_TENANT_NAME`."),
-		"tenant_id": openstackArgument(
+		"tenant_id": providerText(
 			"The project's id, which wins over `tenant_name`. Defaults to `OS_PROJECT_ID` or `OS_TENANT_ID`."),
 
-		"user_domain_name":    openstackArgument("The name of the user's domain. Defaults to `OS_USER_DOMAIN_NAME`."),
-		"user_domain_id":      openstackArgument("The id of the user's domain. Defaults to `OS_USER_DOMAIN_ID`."),
-		"project_domain_name": openstackArgument("The name of the project's domain. Defaults to `OS_PROJECT_DOMAIN_NAME`."),
-		"project_domain_id":   openstackArgument("The id of the project's domain. Defaults to `OS_PROJECT_DOMAIN_ID`."),
-		"domain_name":         openstackArgument("The name of the domain of both user and project. Defaults to `OS_DOMAIN_NAME`."),
-		"domain_id":           openstackArgument("The id of the domain of both user and project. Defaults to `OS_DOMAIN_ID`."),
-		"default_domain": openstackArgument(
+		"user_domain_name":    providerText("The name of the user's domain. Defaults to `OS_USER_DOMAIN_NAME`."),
+		"user_domain_id":      providerText("The id of the user's domain. Defaults to `OS_USER_DOMAIN_ID`."),
+		"project_domain_name": providerText("The name of the project's domain. Defaults to `OS_PROJECT_DOMAIN_NAME`."),
+		"project_domain_id":   providerText("The id of the project's domain. Defaults to `OS_PROJECT_DOMAIN_ID`."),
+		"domain_name":         providerText("The name of the domain of both user and project. Defaults to `OS_DOMAIN_NAME`."),
+		"domain_id":           providerText("The id of the domain of both user and project. Defaults to `OS_DOMAIN_ID`."),
+		"default_domain": providerText(
 			"The id of the domain to use where no other is given. Defaults to `OS_DEFAULT_DOMAIN`, then to `default`."),
 	}
-}
-
-func openstackArgument(description string, validators ...validator.String) schema.StringAttribute {
-	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Validators: validators}
-}
-
-func openstackSecret(description string) schema.StringAttribute {
-	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Sensitive: true}
 }

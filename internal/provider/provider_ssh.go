@@ -86,18 +86,18 @@ func (m sshLoginModel) credentials() remote.Credentials {
 
 func sshProviderBlock() schema.Block {
 	arguments := map[string]schema.Attribute{
-		"user": sshArgument("The user to log in as. Defaults to the one who runs Terraform."),
+		"user": providerText("The user to log in as. Defaults to the one who runs Terraform."),
 		"sudo": schema.BoolAttribute{
 			MarkdownDescription: "Whether to become root through `sudo`. Defaults to doing so unless the user is root.",
 			Optional:            true,
 		},
-		"sudo_password": sshSecret("The password to give `sudo` if it asks for one. Defaults to `password`."),
-		"known_hosts":   sshArgument("The path of a `known_hosts` file, which is never written. Defaults to `~/.ssh/known_hosts`."),
-		"host_keys": sshArgument("Which keys to trust for a host that has no `host_key`: `strict` (those in `known_hosts`), "+
+		"sudo_password": providerSecret("The password to give `sudo` if it asks for one. Defaults to `password`."),
+		"known_hosts":   providerText("The path of a `known_hosts` file, which is never written. Defaults to `~/.ssh/known_hosts`."),
+		"host_keys": providerText("Which keys to trust for a host that has no `host_key`: `strict` (those in `known_hosts`), "+
 			"`accept_new` (also the first key of a host that is not listed, pinned from then on) or "+
 			"`console` (for OpenStack servers, those in the boot log). Defaults to `strict`.",
 			stringvalidator.OneOf(string(remote.Strict), string(remote.AcceptNew), string(remote.Console))),
-		"connect_timeout": sshArgument("How long to wait for a connection, and then for the login. "+
+		"connect_timeout": providerText("How long to wait for a connection, and then for the login. "+
 			"A connection that stays silent for twice as long counts as lost. Defaults to `10s`.",
 			sshCheck{"a duration of at least 1s", func(text string) error {
 				_, err := parseConnectTimeout(text)
@@ -114,9 +114,9 @@ func sshProviderBlock() schema.Block {
 
 func sshBastionBlock() schema.Block {
 	arguments := map[string]schema.Attribute{
-		"address": sshArgument("The bastion's name or IP address, without a port. Required.", sshCheck{"a name or an IP address", checkAddress}),
-		"user":    sshArgument("The user to log in as. Defaults to that of the `ssh` block."),
-		"host_key": sshArgument("The bastion's public key, as `ssh-ed25519 AAAA...` or as lines of `known_hosts`. "+
+		"address": providerText("The bastion's name or IP address, without a port. Required.", sshCheck{"a name or an IP address", checkAddress}),
+		"user":    providerText("The user to log in as. Defaults to that of the `ssh` block."),
+		"host_key": providerText("The bastion's public key, as `ssh-ed25519 AAAA...` or as lines of `known_hosts`. "+
 			"Defaults to what `known_hosts` has for it, whatever `host_keys` says.",
 			sshCheck{"a public key", func(text string) error {
 				// Modules often pass "" for a variable that is not set.
@@ -143,10 +143,10 @@ func sshLoginAttributes() map[string]schema.Attribute {
 			Optional:            true,
 			Validators:          []validator.Int64{int64validator.Between(1, 65535)},
 		},
-		"private_key": sshSecret("The text of a private key, in OpenSSH or PEM format. Default: none."),
-		"passphrase":  sshSecret("The passphrase of `private_key`, if that is encrypted. Default: none."),
-		"certificate": sshArgument("The text of an OpenSSH user certificate, for `private_key` or for one of the agent's keys. Default: none."),
-		"password":    sshSecret("The user's password, for password or keyboard-interactive logins. Default: none."),
+		"private_key": providerSecret("The text of a private key, in OpenSSH or PEM format. Default: none."),
+		"passphrase":  providerSecret("The passphrase of `private_key`, if that is encrypted. Default: none."),
+		"certificate": providerText("The text of an OpenSSH user certificate, for `private_key` or for one of the agent's keys. Default: none."),
+		"password":    providerSecret("The user's password, for password or keyboard-interactive logins. Default: none."),
 		"agent": schema.BoolAttribute{
 			MarkdownDescription: "Whether to offer the keys of the agent at `SSH_AUTH_SOCK`. " +
 				"Defaults to `true` unless `private_key` or `password` is set.",
@@ -173,14 +173,6 @@ func checkAddress(address string) error {
 		return fmt.Errorf("%q is not a bare name or IP address; the user and the port have arguments of their own", address)
 	}
 	return nil
-}
-
-func sshArgument(description string, validators ...validator.String) schema.StringAttribute {
-	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Validators: validators}
-}
-
-func sshSecret(description string) schema.StringAttribute {
-	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Sensitive: true}
 }
 
 // sshCheck makes a validator of a parser.

@@ -75,11 +75,7 @@ func releaseChange(ctx context.Context, config value, state tftypes.Value, priva
 	if state.IsNull() {
 		return change
 	}
-	data, problems := private.GetKey(ctx, releaseRecordKey)
-	diags.Append(problems...)
-	var err error
-	change.Record, err = release.DecodeRecord(data)
-	addError(diags, "Cannot read the release's state", err)
+	change.Record = loadPrivate(ctx, private, releaseRecordKey, "release", release.DecodeRecord, diags)
 	prior := rootValue(state, diags)
 	change.Owner, change.Applied = prior.get("id").text(), prior.get("workload").raw.Equal(config.get("workload").raw)
 	change.Staged = prior.get("pending").integer(0, 0, math.MaxInt32) > 0

@@ -90,6 +90,15 @@ type privateState interface {
 	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
 }
 
+// loadPrivate reads a resource's record from its private state.
+func loadPrivate[T any](ctx context.Context, private privateState, key, noun string, decode func([]byte) (T, error), diags *diag.Diagnostics) T {
+	data, problems := private.GetKey(ctx, key)
+	diags.Append(problems...)
+	record, err := decode(data)
+	addError(diags, "Cannot read the "+noun+"'s state", err)
+	return record
+}
+
 // textObject is the type of an object that has a string for each key.
 func textObject(descriptions map[string]string) tftypes.Object {
 	types := map[string]tftypes.Type{}

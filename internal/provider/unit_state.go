@@ -74,9 +74,5 @@ func appliedUnitState(plan tftypes.Value, op *unit.Operation) tftypes.Value {
 const unitRecordKey = "unit"
 
 func loadUnitRecord(ctx context.Context, private privateState, diags *diag.Diagnostics) unit.Record {
-	data, problems := private.GetKey(ctx, unitRecordKey)
-	diags.Append(problems...)
-	record, err := unit.DecodeRecord(data)
-	addError(diags, "Cannot read the unit's state", err)
-	return record
+	return loadPrivate(ctx, private, unitRecordKey, "unit", unit.DecodeRecord, diags)
 }

@@ -32,11 +32,7 @@ func (r *upgradeResource) Configure(_ context.Context, req resource.ConfigureReq
 const upgradeRecordKey = "upgrade"
 
 func loadUpgradeRecord(ctx context.Context, private privateState, diags *diag.Diagnostics) upgrade.Record {
-	data, problems := private.GetKey(ctx, upgradeRecordKey)
-	diags.Append(problems...)
-	record, err := upgrade.DecodeRecord(data)
-	addError(diags, "Cannot read the upgrade's state", err)
-	return record
+	return loadPrivate(ctx, private, upgradeRecordKey, "upgrade", upgrade.DecodeRecord, diags)
 }
 
 // observedUpgrade is the computed values of a state, with the hosts as the record has them.

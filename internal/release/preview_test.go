@@ -110,7 +110,7 @@ func TestFormat1OfThePrivateState(t *testing.T) {
 	if err != nil || json.Unmarshal(data, &before) != nil || json.Unmarshal(record.Encode(), &after) != nil || !reflect.DeepEqual(before, after) {
 		t.Errorf("reading and writing it gives %s (%v)", record.Encode(), err)
 	}
-	if at := login(unit.Endpoint{Address: "127.0.0.1"}); record.Pinned[at] == "" {
+	if at := (unit.Endpoint{Address: "127.0.0.1"}).Login(); record.Pinned[at] == "" {
 		t.Errorf("the key of %s is no longer found", at)
 	}
 	if _, err := DecodeRecord([]byte(`{"version": 2, "seen": []}`)); err == nil || !strings.Contains(err.Error(), "upgrade the provider") {

@@ -2,14 +2,12 @@ package release
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
-	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
 )
 
 const recordVersion = 1
@@ -18,13 +16,11 @@ const recordVersion = 1
 // Every later release of the provider must read its JSON form.
 type Record struct {
 	Version int `json:"version"`
-	// Pinned holds the key that each host showed, by [login].
+	// Pinned holds the key that each host showed, by [unit.Endpoint.Login].
 	Pinned map[string]string `json:"pinned,omitempty"`
 	// Seen holds what ran at the last refresh, by workload, login and container.
 	Seen map[string]map[string]map[string]string `json:"seen,omitempty"`
 }
-
-func login(e unit.Endpoint) string { return fmt.Sprintf("%s@%s:%d", e.User, e.Address, e.Port) }
 
 // DecodeRecord reads a stored record, or gives an empty one for no data.
 func DecodeRecord(data []byte) (Record, error) {

@@ -69,7 +69,7 @@ func connect(ctx context.Context, pool *remote.Pool, spec Spec, record Record) *
 	s := &session{pool: pool}
 	for _, w := range spec.Workloads {
 		for _, key := range slices.Sorted(maps.Keys(w.Hosts)) {
-			s.sites = append(s.sites, &site{workload: w, key: key, endpoint: w.Hosts[key], pinned: record.Pinned[login(w.Hosts[key])]})
+			s.sites = append(s.sites, &site{workload: w, key: key, endpoint: w.Hosts[key], pinned: record.Pinned[w.Hosts[key].Login()]})
 		}
 	}
 	_ = parallel.Each(s.sites, func(at *site) error {
@@ -95,7 +95,7 @@ func (s *session) share(ctx context.Context) {
 		if other == nil {
 			first[at.host.Place()], other = at, at
 		}
-		if login(other.endpoint) != login(at.endpoint) {
+		if other.endpoint.Login() != at.endpoint.Login() {
 			if at.seen.Err = checkTwins(ctx, at, other); at.seen.Err != nil {
 				at.host = nil
 				continue
@@ -166,7 +166,7 @@ func (s *session) record() Record {
 	record := Record{Pinned: map[string]string{}, Seen: map[string]map[string]map[string]string{}}
 	for _, at := range s.sites {
 		if at.pinned != "" {
-			record.Pinned[login(at.endpoint)] = at.pinned
+			record.Pinned[at.endpoint.Login()] = at.pinned
 		}
 		r, name := at.reading(), at.workload.Name
 		// What a host in mid-update runs is not known.
@@ -180,7 +180,7 @@ func (s *session) record() Record {
 		for _, c := range at.workload.Containers {
 			images[c.Name] = strings.Join(r.images(c), " ")
 		}
-		record.Seen[name][login(at.endpoint)] = images
+		record.Seen[name][at.endpoint.Login()] = images
 	}
 	return record
 }

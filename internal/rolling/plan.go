@@ -84,7 +84,7 @@ func newPass(in Input) *pass {
 			delete(p.rejected, m.ID)
 		}
 	}
-	bySlot := groupBySlot(in.Members)
+	bySlot := BySlot(in.Members)
 	for _, a := range in.InFlight {
 		m := a.Member
 		p.busy[m.ID] = a.Verb

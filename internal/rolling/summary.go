@@ -49,7 +49,7 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 	}
 	slices.Sort(work.from)
 
-	bySlot := groupBySlot(members)
+	bySlot := BySlot(members)
 	for slot, goal := range scope.Goals {
 		ready := filter(bySlot[slot], func(m Member) bool { return m.State == Ready })
 		switch {

@@ -81,7 +81,7 @@ type Scope struct {
 
 // Survey compares each slot with what is wanted of it.
 func Survey(want Desired, members []Member, policy Policy) Scope {
-	bySlot := groupBySlot(members)
+	bySlot := BySlot(members)
 	held := heldSlots(want, bySlot, policy.UpdateLimit)
 	scope := Scope{Goals: map[string]Goal{}}
 	advancing := false
@@ -182,7 +182,8 @@ func heldSlots(want Desired, bySlot map[string][]Member, limit int) map[string]b
 	return held
 }
 
-func groupBySlot(members []Member) map[string][]Member {
+// BySlot groups members by their slots, in order.
+func BySlot(members []Member) map[string][]Member {
 	bySlot := map[string][]Member{}
 	for _, m := range members {
 		bySlot[m.Slot] = append(bySlot[m.Slot], m)

@@ -6,6 +6,7 @@ package unit
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
@@ -62,7 +63,10 @@ type location struct {
 
 func (e Endpoint) location() location { return location{e.Address, e.User, e.ServerID, e.Port} }
 
-// Target is the login.
+// Login is the key under which releases and upgrades store what they know of the host.
+func (e Endpoint) Login() string { return fmt.Sprintf("%s@%s:%d", e.User, e.Address, e.Port) }
+
+// Target is where to log in.
 func (e Endpoint) Target() remote.Target {
 	target := remote.Target{Address: e.Address, Port: e.Port, User: e.User, Identity: e.ServerID}
 	if e.HostKey != "" {

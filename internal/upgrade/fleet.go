@@ -165,10 +165,10 @@ func (f fleet) record() Record {
 		if m.err != nil {
 			seen.Unread = m.err.Error()
 		}
-		record.Hosts[login(m.endpoint)] = seen
+		record.Hosts[m.endpoint.Login()] = seen
 		if m.before.MachineID != seen.MachineID && m.before.mayHold(*m.spec) {
 			// It has been installed anew, and its lock is the earlier machine's.
-			record.Hosts[login(m.endpoint)+" before "+seen.MachineID] = m.before
+			record.Hosts[m.endpoint.Login()+" before "+seen.MachineID] = m.before
 		}
 	}
 	return record

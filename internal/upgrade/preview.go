@@ -34,7 +34,7 @@ type Preview struct {
 	scope rolling.Scope
 }
 
-func (c Change) seen(key string) Seen { return c.Record.Hosts[login(c.Spec.Hosts[key])] }
+func (c Change) seen(key string) Seen { return c.Record.Hosts[c.Spec.Hosts[key].Login()] }
 
 // Preview makes no connection. A host that has not been read counts as due.
 func (c Change) Preview() Preview {
@@ -85,7 +85,7 @@ func (c Change) reboots(p Preview) (total int) {
 func (c Change) abandoned(record Record) map[string]Seen {
 	wanted := map[string]bool{}
 	for key, endpoint := range c.Spec.Hosts {
-		wanted[login(endpoint)], wanted[c.seen(key).MachineID] = true, true
+		wanted[endpoint.Login()], wanted[c.seen(key).MachineID] = true, true
 	}
 	gone := maps.Clone(record.Hosts)
 	maps.DeleteFunc(gone, func(at string, s Seen) bool { return wanted[at] || wanted[s.MachineID] || !s.mayHold(c.Spec) })

@@ -99,7 +99,7 @@ func TestWhatAPlanShows(t *testing.T) {
 		change := Change{Spec: scripted("2", "a", "b"), Record: Record{Hosts: map[string]Seen{}}}
 		change.Spec.Policy.UpdateLimit = c.limit
 		for address, seen := range c.hosts {
-			change.Record.Hosts[login(unit.Endpoint{Address: address})] = seen
+			change.Record.Hosts[unit.Endpoint{Address: address}.Login()] = seen
 		}
 		p := change.Preview()
 		touched := slices.DeleteFunc(slices.Sorted(maps.Keys(p.Touched)), func(key string) bool { return !p.Touched[key] })

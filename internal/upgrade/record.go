@@ -3,12 +3,10 @@ package upgrade
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
-	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
 	"terraform.local/rolling/terraform-provider-rolling/internal/upgrade/ostree"
 )
 
@@ -62,8 +60,6 @@ func (r Record) Encode() []byte {
 	return data
 }
 
-func login(e unit.Endpoint) string { return fmt.Sprintf("%s@%s:%d", e.User, e.Address, e.Port) }
-
 // unknownVersion stands in for one that has not been read. No version has a space at its end.
 const unknownVersion = "unread "
 
@@ -103,7 +99,7 @@ func (s Seen) status() string {
 func (r Record) Members(spec Spec) map[string]Member {
 	members := map[string]Member{}
 	for key, endpoint := range spec.Hosts {
-		seen, found := r.Hosts[login(endpoint)]
+		seen, found := r.Hosts[endpoint.Login()]
 		if !found {
 			seen.Unread = "not read yet"
 		}

@@ -14,6 +14,7 @@ GO_TEST = go test -count=1 -vet=off $(TESTARGS)
 # The race detector needs cgo, and so a C compiler.
 RACE = $(shell CGO_ENABLED=1 go build -race runtime/cgo >/dev/null 2>&1 && echo yes)
 # The packages that get it. For kube and provider it would compile the Kubernetes libraries a second time.
+# The engine's simulation takes fewer seeds under it, and so also runs without.
 RACED = $(filter-out %/internal/kube %/internal/provider,$(shell go list ./internal/...))
 
 # Prefixes a command that uses test/harness. ROLLING_TEST_CLIS overrides the search.
@@ -51,7 +52,7 @@ demo: provider ## Roll a simulated fleet under traffic, with the real CLI
 
 test: provider ## Run every test that needs no lab; TESTARGS passes flags
 	$(WITH_CLIS) $(if $(RACE),CGO_ENABLED=1 $(GO_TEST) -race,$(GO_TEST)) $(RACED)
-	$(WITH_CLIS) $(GO_TEST) $(filter-out $(RACED),$(shell go list ./...))
+	$(WITH_CLIS) $(GO_TEST) $(filter-out $(RACED),$(shell go list ./...)) $(if $(RACE),./internal/rolling)
 
 testacc: provider ## Start the labs and test against them, with both CLIs; needs root
 	$(HARNESS) scripts/testacc $(TESTARGS)

@@ -34,8 +34,9 @@ type Operation struct {
 	deferred bool
 }
 
-// creating holds the ids of the creates that are running in this process, and
-// of those that they take over, so that no other takes them for abandoned.
+// creating holds the ids of this process's creates, and of those that they take
+// over, so that no other takes them for abandoned. One that has been saved stays,
+// as another may be going by a listing from before it cleared its marks.
 var creating sync.Map
 
 // Create builds the group, from what a killed create left where it can. It is
@@ -47,7 +48,11 @@ func (o *Operation) Create(ctx context.Context) error {
 
 func (o *Operation) create(ctx context.Context) error {
 	creating.Store(o.ID, true)
-	defer creating.Delete(o.ID)
+	defer func() {
+		if o.Unsaved {
+			creating.Delete(o.ID)
+		}
+	}()
 	// A group that is not there yet has nothing to disrupt.
 	windows := o.Spec.Policy.Windows
 	o.Spec.Policy.Windows = nil

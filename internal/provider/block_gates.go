@@ -53,7 +53,7 @@ func kubernetesBlock(members population) schema.Block {
 		"The cluster is that of the provider's `kubernetes` block. Changing it touches no member.", attributes{
 		"node_name": textArg("The node's name, with the placeholders `" + strings.Join(gate.Placeholders, "`, `") + "`. " +
 			"Default: the node that has the member's server id or machine-id, or else its name or address."),
-		"drain_timeout": textArg("How long a drain may take. Then the node is uncordoned, and the rollout halts. Default: `\"10m\"`."),
+		"drain_timeout": textArg("How long a drain may take. Then the node is uncordoned, and the member has failed, which by default halts the rollout. Default: `\"10m\"`."),
 		"delete_node": flagArg(map[population]string{
 			ownServers:    "Delete the Node once its server is gone. Default: `false`, which leaves it cordoned, for a cloud controller to remove.",
 			changingHosts: "Delete the Node of a host that loses the unit, also in a destroy. Default: `false`, which uncordons it.",

@@ -8,7 +8,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 )
 
-const anyMoment = "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`."
+const anyMoment = "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`. For a group, the last cannot run on the member."
 
 const updateMoments = "`\"after_healthy\"` or `\"before_stop\"`."
 

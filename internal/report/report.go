@@ -212,7 +212,9 @@ func causes(err error) []string {
 		if !quoted || outcome.Undo {
 			paragraph, quoted = paragraph+Quote(outcome.Evidence), quoted || len(outcome.Evidence) > 0
 		}
-		paragraphs = append(paragraphs, paragraph)
+		if !slices.Contains(paragraphs, paragraph) {
+			paragraphs = append(paragraphs, paragraph)
+		}
 	}
 	if more := len(failure.Outcomes) - most; more > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf("There were %d more failures.", more))

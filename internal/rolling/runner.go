@@ -280,12 +280,13 @@ func (r *run) judgeProven(ctx context.Context) {
 }
 
 func (r *run) announceStop() {
-	if r.stopping || !readHistory(r.outcomes, r.Policy.MaxFailures).stopped() {
+	past := readHistory(r.outcomes, r.Policy.MaxFailures)
+	if r.stopping || !past.stopped() {
 		return
 	}
 	r.stopping = true
 	message := "halting: undoing the failed member"
-	if r.Want.Irreversible {
+	if r.Want.Irreversible || past.cause.Verb == "" && !r.Policy.Rollback {
 		message = "halting: no further member is begun"
 	} else if r.Policy.Rollback && r.Want.LastGood != "" {
 		message = "rolling back to " + r.Want.LastGood

@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"slices"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
@@ -79,5 +83,35 @@ func TestKilledCreatesOfNamesakesStayApart(t *testing.T) {
 	f.wantBuilt(0)
 	equal(t, "deletes", f.requests(deletesServer), nil)
 	equal(t, "groups", len(f.Groups()), 3)
+	f.MustPlanNothing()
+}
+
+// A create that is slow to look may have listed a namesake's ports while that was still being created.
+func TestAFinishedNamesakeIsNotTakenOver(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, sandbox.Options{})
+	f.extra = "resource \"terraform_data\" \"built\" {\n provisioner \"local-exec\" { command = \"until [ -e built ]; do sleep 0.05; done\" }\n}\n" +
+		f.config.With(set{"size": 1, "depends_on": expr("[terraform_data.built]")}).Resource("rolling_group", "late")
+	f.edit(set{"size": 1})
+	var first atomic.Bool
+	f.cloud.Intercept(func(r sandbox.Request) sandbox.Fault {
+		switch {
+		case createsServer(r) && first.CompareAndSwap(false, true):
+			return sandbox.Fault{Then: func() {
+				f.cloud.SetSick(f.cloud.Servers()[0].ID, true)
+				f.WriteFile("built", "")
+			}}
+		case first.Load() && strings.HasSuffix(r.Path, "/servers/detail") && strings.Contains(r.Query, "group"):
+			// The late one has listed the ports. It goes on once the first has ended.
+			f.cloud.SetSick(f.cloud.Servers()[0].ID, false)
+			for !slices.ContainsFunc(f.Events(), func(event map[string]any) bool { return event["type"] == "run_finished" }) && t.Context().Err() == nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+			time.Sleep(300 * time.Millisecond)
+		}
+		return sandbox.Fault{}
+	})
+	f.MustApply()
+	f.wantBuilt(2)
 	f.MustPlanNothing()
 }

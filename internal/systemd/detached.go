@@ -73,7 +73,7 @@ func (u *Upgrade) Launch(ctx context.Context, l Launch) error {
 		save()
 		// What the script leaves in the background is left to run, and tools such as needrestart must not restart it.
 		s.add(`systemd-run --quiet --collect --unit=%s -p Type=exec -p KillMode=process -p RefuseManualStop=yes /bin/sh "$dir/attempt/run" 8>&- ||`, next.Unit())
-		s.line(`	[ -e "$dir/attempt/started" ]`)
+		s.line(`	[ -e "$dir/attempt/started" ] || { rm -f "$dir/marker"; exit 1; }`)
 	})
 	if _, lost := errors.AsType[noReply](err); lost && u.Record().Attempt == next.Attempt && !Hopeless(err) {
 		// A script that reboots at once can take the reply with it.

@@ -74,6 +74,9 @@ func (o *Operation) remember() {
 	record := o.fleet.record()
 	maps.Copy(record.Hosts, Change{Spec: o.Spec, Record: record}.abandoned(o.Record))
 	o.Record = record
+	for _, m := range o.fleet {
+		m.before = m.snapshot()
+	}
 }
 
 // enter waits for every host, as one that does not answer may be in the reboot

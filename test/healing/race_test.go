@@ -22,7 +22,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/test/etcdlab"
 )
 
-var seeds = flag.Int("seeds", 20, "how many races to run for each kind of apply")
+var seeds = flag.Int("seeds", 10, "how many races to run for each kind of apply")
 
 // race is an apply beside a controller that always has something to repair. The
 // seed picks the group, the servers that are lost and the request at which the

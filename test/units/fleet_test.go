@@ -5,6 +5,7 @@ package units
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -182,12 +183,19 @@ func (f *fleet) wantWork(args ...string) {
 // await waits until a running apply has emitted an event that matches, counting from the given one.
 func (f *fleet) await(apply *harness.Process, from int, match func(event map[string]any) bool) {
 	f.t.Helper()
-	for !slices.ContainsFunc(f.Events()[from:], match) {
+	// Some steps last milliseconds, so it looks often, and parses only a file that has grown.
+	for size, ended := int64(-1), false; ; {
+		if info, err := os.Stat(f.EventsPath()); err == nil && info.Size() != size {
+			if size = info.Size(); slices.ContainsFunc(f.Events()[from:], match) {
+				return
+			}
+		}
+		if ended {
+			f.t.Fatalf("the apply ended early: %s", f.Wait(apply))
+		}
 		select {
 		case <-apply.Exited():
-			if !slices.ContainsFunc(f.Events()[from:], match) {
-				f.t.Fatalf("the apply ended early: %s", f.Wait(apply))
-			}
+			ended = true
 		case <-time.After(2 * time.Millisecond):
 		}
 	}

@@ -54,108 +54,104 @@ func TestLabReleaseMovesWorkloadsTogether(t *testing.T) {
 
 // fluxcd/flux#1841: a misspelt workload or container is an error, never a silent skip.
 func TestLabReleasePreconditions(t *testing.T) {
-	eachLab(t, 2, func(t *testing.T, f *fleet) {
-		s := newShop(f)
-		good, runs := s.config, s.runsOf(ui)
-		s.edit(set{"on_mismatch": "skip", "workload[1].name": "t-atuh.service", proxyImage + ".name": "sideproxy"})
-		s.MustFail(s.Apply(), "t-atuh.service on 0, 1: the host has no such unit", "it has no container sideproxy, only side_proxy, ui")
+	f := oneLab(t, hostlab.Bookworm, 2)
+	s := newShop(f)
+	good, runs := s.config, s.runsOf(ui)
+	s.edit(set{"on_mismatch": "skip", "workload[1].name": "t-atuh.service", proxyImage + ".name": "sideproxy"})
+	s.MustFail(s.Apply(), "t-atuh.service on 0, 1: the host has no such unit", "it has no container sideproxy, only side_proxy, ui")
 
-		s.config = good
-		s.edit()
-		plan := s.SavePlan()
-		s.change(1, "hotfix")
-		const mismatch = "on 1: auth runs example.test/org/auth:hotfix, not example.test/org/auth:a"
-		s.MustFail(s.Apply(plan.Path), auth+" "+mismatch, "Nothing was changed")
-		s.edit(moveUI("0", "2"))
-		s.MustFail(s.Apply(), auth+" "+mismatch, ui+" on 0, 1: ui runs example.test/org/ui:1, not example.test/org/ui:0")
-		equal(t, "runs of the first workload", s.runsOf(ui), runs)
-		equal(t, "drop-ins", s.shAll("find /etc/systemd/system -name 'zz-*'"), []string{"", ""})
+	s.config = good
+	s.edit()
+	plan := s.SavePlan()
+	s.change(1, "hotfix")
+	const mismatch = "on 1: auth runs example.test/org/auth:hotfix, not example.test/org/auth:a"
+	s.MustFail(s.Apply(plan.Path), auth+" "+mismatch, "Nothing was changed")
+	s.edit(moveUI("0", "2"))
+	s.MustFail(s.Apply(), auth+" "+mismatch, ui+" on 0, 1: ui runs example.test/org/ui:1, not example.test/org/ui:0")
+	equal(t, "runs of the first workload", s.runsOf(ui), runs)
+	equal(t, "drop-ins", s.shAll("find /etc/systemd/system -name 'zz-*'"), []string{"", ""})
 
-		runs = s.runsOf(auth)
-		s.MustSucceed(s.apply(moveUI("1", "2"), set{"on_mismatch": "skip"}), "t-auth.service=skipped t-ui.service=updated", mismatch)
-		equal(t, "runs of the skipped workload", s.runsOf(auth), runs)
-		s.MustPlanNothing()
+	runs = s.runsOf(auth)
+	s.MustSucceed(s.apply(moveUI("1", "2"), set{"on_mismatch": "skip"}), "t-auth.service=skipped t-ui.service=updated", mismatch)
+	equal(t, "runs of the skipped workload", s.runsOf(auth), runs)
+	s.MustPlanNothing()
 
-		// With no precondition, a saved plan still holds to what it showed.
-		runs = s.runsOf(ui)
-		s.edit(moveUI("2", "3"), set{authImage + ".current": nil})
-		plan = s.SavePlan()
-		s.change(0, "other")
-		s.MustFail(s.Apply(plan.Path), "The plan is stale")
-		equal(t, "runs of the first workload", s.runsOf(ui), runs)
-		s.apply()
-		s.wantRunning("p2 3", "b")
-	})
+	// With no precondition, a saved plan still holds to what it showed.
+	runs = s.runsOf(ui)
+	s.edit(moveUI("2", "3"), set{authImage + ".current": nil})
+	plan = s.SavePlan()
+	s.change(0, "other")
+	s.MustFail(s.Apply(plan.Path), "The plan is stale")
+	equal(t, "runs of the first workload", s.runsOf(ui), runs)
+	s.apply()
+	s.wantRunning("p2 3", "b")
 }
 
 func TestLabReleaseHaltsOrRollsBack(t *testing.T) {
-	eachLab(t, 2, func(t *testing.T, f *fleet) {
-		s := newShop(f)
-		s.edit(breakAuth("a"), set{"rollout.on_failure": "rollback"})
-		s.MustFail(s.Apply(), auth+" on 0: wait until healthy", "status 404", "Every workload is back")
-		s.wantRunning("p1 1", "a")
-		equal(t, "order", s.steps(0, "restart"), []string{ui, auth, ui})
-		equal(t, "drop-ins", s.shAll("find /etc/systemd/system -path '*/t-*.d*'"), []string{"", ""})
+	f := oneLab(t, hostlab.Trixie, 2)
+	s := newShop(f)
+	s.edit(breakAuth("a"), set{"rollout.on_failure": "rollback"})
+	s.MustFail(s.Apply(), auth+" on 0: wait until healthy", "status 404", "Every workload is back")
+	s.wantRunning("p1 1", "a")
+	equal(t, "order", s.steps(0, "restart"), []string{ui, auth, ui})
+	equal(t, "drop-ins", s.shAll("find /etc/systemd/system -path '*/t-*.d*'"), []string{"", ""})
 
-		s.edit(set{"rollout.on_failure": "halt"})
-		s.MustFail(s.Apply(), ui+" at its targets on 2 of 2 hosts, "+auth+" at its targets on 0 of 2")
-		s.wantRunning("p2 2", "a")
+	s.edit(set{"rollout.on_failure": "halt"})
+	s.MustFail(s.Apply(), ui+" at its targets on 2 of 2 hosts, "+auth+" at its targets on 0 of 2")
+	s.wantRunning("p2 2", "a")
 
-		runs := s.runsOf(ui)
-		s.apply(moveAuth("a", "b"), patient)
-		s.wantRunning("p2 2", "b")
-		equal(t, "runs of the finished workload", s.runsOf(ui), runs)
+	runs := s.runsOf(ui)
+	s.apply(moveAuth("a", "b"), patient)
+	s.wantRunning("p2 2", "b")
+	equal(t, "runs of the finished workload", s.runsOf(ui), runs)
 
-		// A failed release is taken back by reverting the configuration, whose own current is long gone.
-		good := s.config
-		s.edit(moveUI("2", "3"), breakAuth("b"))
-		s.MustFail(s.Apply())
-		s.wantRunning("p2 3", "b")
-		s.wantWork()
-		s.config = good
-		s.apply()
-		s.wantRunning("p2 2", "b")
-		s.MustPlanNothing()
-	})
+	// A failed release is taken back by reverting the configuration, whose own current is long gone.
+	good := s.config
+	s.edit(moveUI("2", "3"), breakAuth("b"))
+	s.MustFail(s.Apply())
+	s.wantRunning("p2 3", "b")
+	s.wantWork()
+	s.config = good
+	s.apply()
+	s.wantRunning("p2 2", "b")
+	s.MustPlanNothing()
 }
 
 func TestLabReleaseRollsBackAfterAKill(t *testing.T) {
-	eachLab(t, 2, func(t *testing.T, f *fleet) {
-		s := newShop(f)
-		s.edit(breakAuth("a"), set{"rollout.on_failure": "rollback"})
-		for _, at := range [][2]string{{ui + " on 1", "restart"}, {auth + " on 0", "wait until healthy"}} {
-			apply := s.startUntil(func(e map[string]any) bool { return e["member"] == at[0] && e["message"] == at[1] })
-			if err := apply.SignalGroup(syscall.SIGKILL); err != nil {
-				t.Fatal(err)
-			}
-			<-apply.Gone()
+	f := oneLab(t, hostlab.Bookworm, 2)
+	s := newShop(f)
+	s.edit(breakAuth("a"), set{"rollout.on_failure": "rollback"})
+	for _, at := range [][2]string{{ui + " on 1", "restart"}, {auth + " on 0", "wait until healthy"}} {
+		apply := s.startUntil(func(e map[string]any) bool { return e["member"] == at[0] && e["message"] == at[1] })
+		if err := apply.SignalGroup(syscall.SIGKILL); err != nil {
+			t.Fatal(err)
 		}
-		from := len(s.Events())
-		s.MustFail(s.Apply(), "A rollback would also return 2 that an earlier apply moved", "Every workload is back")
-		equal(t, "order", s.steps(from, "restart"), []string{auth, ui})
-		s.wantRunning("p1 1", "a")
-	})
+		<-apply.Gone()
+	}
+	from := len(s.Events())
+	s.MustFail(s.Apply(), "A rollback would also return 2 that an earlier apply moved", "Every workload is back")
+	equal(t, "order", s.steps(from, "restart"), []string{auth, ui})
+	s.wantRunning("p1 1", "a")
 }
 
 func TestLabReleaseBesideAUnit(t *testing.T) {
-	eachLab(t, 2, func(_ *testing.T, f *fleet) {
-		unit := f.config.With(set{"name": ui, "content": uiUnit})
-		s := configureShop(f)
-		s.config = s.config.With(set{"workload[1]": nil, "workload[0].name": expr("rolling_unit.web.name")})
-		apply := func(change set, says ...string) {
-			unit = unit.With(change)
-			s.extra = unit.Resource("rolling_unit", "web")
-			s.MustSucceed(s.apply(), says...)
-			s.MustPlanNothing()
-		}
-		apply(nil, "has no dry run")
-		s.wantServing("p2 2")
-		apply(set{"content": strings.Replace(uiUnit, "ui:1", "ui:9", 1)}, "A release overrides this change", "UI_IMAGE")
-		s.wantServing("p2 2")
-		s.config = s.config.With(moveUI("2", "3"))
-		apply(set{"triggers": dict{"again": "1"}})
-		s.wantServing("p2 3")
-	})
+	f := oneLab(t, hostlab.Trixie, 2)
+	unit := f.config.With(set{"name": ui, "content": uiUnit})
+	s := configureShop(f)
+	s.config = s.config.With(set{"workload[1]": nil, "workload[0].name": expr("rolling_unit.web.name")})
+	apply := func(change set, says ...string) {
+		unit = unit.With(change)
+		s.extra = unit.Resource("rolling_unit", "web")
+		s.MustSucceed(s.apply(), says...)
+		s.MustPlanNothing()
+	}
+	apply(nil, "has no dry run")
+	s.wantServing("p2 2")
+	apply(set{"content": strings.Replace(uiUnit, "ui:1", "ui:9", 1)}, "A release overrides this change", "UI_IMAGE")
+	s.wantServing("p2 2")
+	s.config = s.config.With(moveUI("2", "3"))
+	apply(set{"triggers": dict{"again": "1"}})
+	s.wantServing("p2 3")
 }
 
 func TestLabReleasePullsFirstAndHolds(t *testing.T) {

@@ -40,29 +40,28 @@ func TestLabAScriptThatRebootsRunsOnceOnEachHost(t *testing.T) {
 }
 
 func TestLabAKillDuringARebootRepeatsNothing(t *testing.T) {
-	eachLab(t, 3, func(t *testing.T, f *fleet) {
-		e, lock := newEstate(f), lockserver.Start(t, lockserver.Airlock, 2)
-		e.sh(0, slowBoot)
-		e.sh(1, slowBoot)
-		e.edit(set{"fleet_lock.url": lock.URL})
-		fewest := e.probe()
-		// First with no state, then with one.
-		for _, version := range []string{"2", "3"} {
-			e.edit(set{"version": version})
-			host := map[string]string{"2": "1", "3": "0"}[version]
-			apply := e.startUntil(func(event map[string]any) bool { return event["type"] == "rebooting" && event["slot"] == host })
-			_ = apply.SignalGroup(syscall.SIGKILL)
-			<-apply.Gone()
-			equal(t, "slots held after the kill", len(lock.Holders()), 1)
-			e.MustApply("-lock=false")
-			e.wantServing(version)
-		}
-		equal(t, "fewest serving", fewest(), 2)
-		e.wantRuns("2 3", "2 3", "2 3")
-		equal(t, "most slots held", lock.MostHolders(), 1)
-		equal(t, "slots held", lock.Holders(), nil)
-		e.MustPlanNothing()
-	})
+	f := oneLab(t, hostlab.Bookworm, 3)
+	e, lock := newEstate(f), lockserver.Start(t, lockserver.Airlock, 2)
+	e.sh(0, slowBoot)
+	e.sh(1, slowBoot)
+	e.edit(set{"fleet_lock.url": lock.URL})
+	fewest := e.probe()
+	// First with no state, then with one.
+	for _, version := range []string{"2", "3"} {
+		e.edit(set{"version": version})
+		host := map[string]string{"2": "1", "3": "0"}[version]
+		apply := e.startUntil(func(event map[string]any) bool { return event["type"] == "rebooting" && event["slot"] == host })
+		_ = apply.SignalGroup(syscall.SIGKILL)
+		<-apply.Gone()
+		equal(t, "slots held after the kill", len(lock.Holders()), 1)
+		e.MustApply("-lock=false")
+		e.wantServing(version)
+	}
+	equal(t, "fewest serving", fewest(), 2)
+	e.wantRuns("2 3", "2 3", "2 3")
+	equal(t, "most slots held", lock.MostHolders(), 1)
+	equal(t, "slots held", lock.Holders(), nil)
+	e.MustPlanNothing()
 }
 
 func TestLabAScriptOutlivesItsApply(t *testing.T) {

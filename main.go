@@ -2,15 +2,12 @@
 package main
 
 import (
-	"context"
 	"flag"
 	"log"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
-
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/provider"
 )
@@ -27,8 +24,7 @@ func main() {
 	if !*debug {
 		outliveSignals()
 	}
-	err := providerserver.Serve(context.Background(), provider.New(version), providerserver.ServeOpts{Address: address, Debug: *debug})
-	if err != nil {
+	if err := provider.Serve(version, address, *debug); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -22,15 +22,12 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 )
 
+const typeName = "rolling"
+
 type rollingProvider struct{ version string }
 
-// New returns the provider's constructor.
-func New(version string) func() provider.Provider {
-	return func() provider.Provider { return &rollingProvider{version: version} }
-}
-
 func (p *rollingProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
-	resp.TypeName, resp.Version = "rolling", p.version
+	resp.TypeName, resp.Version = typeName, p.version
 }
 
 func (p *rollingProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {

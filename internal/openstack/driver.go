@@ -60,6 +60,8 @@ type Driver struct {
 
 	cloud *Cloud
 	fleet *inventory
+	// lastSeen holds Known by id.
+	lastSeen map[string]*Observed
 	// balancer is held while an entry changes, as Octavia takes one change at a time.
 	balancer chan struct{}
 	// monitors holds, by pool, how long its monitor takes to notice a dead member.
@@ -72,13 +74,16 @@ type Driver struct {
 func NewDriver(cloud *Cloud, group Group) *Driver {
 	pools := slices.Concat(group.Settings.Pools, group.Before.Pools)
 	var serverIDs []string
-	for _, o := range group.Known {
+	lastSeen := map[string]*Observed{}
+	for i, o := range group.Known {
+		lastSeen[o.ID] = &group.Known[i]
 		pools = append(pools, o.Pools...)
 		if o.ServerID != "" {
 			serverIDs = append(serverIDs, o.ServerID)
 		}
 	}
-	return &Driver{Group: group, cloud: cloud, fleet: newInventory(cloud, group.Owner, pools, serverIDs), balancer: make(chan struct{}, 1)}
+	fleet := newInventory(cloud, group.Owner, pools, serverIDs)
+	return &Driver{Group: group, cloud: cloud, fleet: fleet, lastSeen: lastSeen, balancer: make(chan struct{}, 1)}
 }
 
 // Snapshot lists the group's objects afresh.
@@ -96,8 +101,9 @@ func (d *Driver) Recall() Snapshot {
 }
 
 func (d *Driver) observed() []Observed {
-	var observed []Observed
-	for _, p := range d.fleet.members() {
+	members := d.fleet.members()
+	observed := slices.Grow([]Observed(nil), len(members))
+	for _, p := range members {
 		observed = append(observed, d.observe(*p))
 	}
 	return observed
@@ -110,8 +116,8 @@ func (d *Driver) observe(p parts) Observed {
 		return o
 	}
 	o.Name = d.Name(rolling.Member{ID: o.ID, Slot: o.Slot, Revision: o.Revision})
-	if i := slices.IndexFunc(d.Known, func(known Observed) bool { return known.ID == o.ID }); i >= 0 {
-		o.Name, o.ServerID, o.Zone = d.Known[i].Name, d.Known[i].ServerID, d.Known[i].Zone
+	if known := d.lastSeen[o.ID]; known != nil {
+		o.Name, o.ServerID, o.Zone = known.Name, known.ServerID, known.Zone
 	}
 	return o
 }

@@ -205,17 +205,12 @@ func (v *inventory) listServers(ctx context.Context, awaitPorts func() error) er
 		delete(missing, s.ID)
 	}
 	// A listing silently omits the servers of a cell that is down.
-	for id := range missing {
-		s, err := v.cloud.server(ctx, id)
-		if err != nil {
-			return wrapIf(err, "server %s is not listed, and may still exist", id)
-		}
-		if s != nil {
-			listed = append(listed, *s)
-		}
+	omitted, err := v.cloud.unlisted(ctx, slices.Collect(maps.Keys(missing)))
+	if err != nil {
+		return err
 	}
 	var ours, strangers []server
-	for _, s := range listed {
+	for _, s := range append(listed, omitted...) {
 		switch format := s.Metadata[keyFormat]; {
 		case s.owner() != v.owner && s.Status == "DELETED":
 		case s.owner() != v.owner: // Nova ignores filters that it does not accept.
@@ -239,6 +234,27 @@ func (v *inventory) listServers(ctx context.Context, awaitPorts func() error) er
 		v.listedAt, v.listTime = started, took
 	})
 	return nil
+}
+
+// unlisted returns those of the servers that exist. After a wave of deletes they
+// are many, and all waiters wait for them, so it asks for several at once.
+func (c *Cloud) unlisted(ctx context.Context, ids []string) (found []server, err error) {
+	var mu sync.Mutex
+	all, ctx := errgroup.WithContext(ctx)
+	all.SetLimit(maxRequests)
+	for _, id := range ids {
+		all.Go(func() error {
+			s, err := c.server(ctx, id)
+			if s != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				found = append(found, *s)
+			}
+			return wrapIf(err, "server %s is not listed, and may still exist", id)
+		})
+	}
+	err = all.Wait()
+	return found, err
 }
 
 // server reads one server. It is nil if there is none.

@@ -34,9 +34,12 @@ func (j *job) createPorts(ctx context.Context) error {
 		return fmt.Errorf("no template is stored for revision %s", j.member.Revision)
 	}
 	for nic, networkID := range j.template.Resolved.NetworkIDs {
-		kept := j.fleet.findPorts(func(p port) bool {
-			return shape.Stable && p.Mark.member == "" && p.Mark.slot == j.member.Slot && p.Mark.nic == nic && p.NetworkID == networkID
-		})
+		var kept []port
+		if shape.Stable {
+			kept = j.fleet.findPorts(func(p port) bool {
+				return p.Mark.member == "" && p.Mark.slot == j.member.Slot && p.Mark.nic == nic && p.NetworkID == networkID
+			})
+		}
 		reused := false
 		if len(kept) > 0 {
 			var err error

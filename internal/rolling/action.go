@@ -89,7 +89,7 @@ type history struct {
 
 func readHistory(outcomes []Outcome, maxFailures int) history {
 	h := history{
-		last: map[string]Outcome{}, proof: map[string]Action{}, rejected: map[string]bool{},
+		last: make(map[string]Outcome, len(outcomes)), proof: map[string]Action{}, rejected: map[string]bool{},
 		unbuildable: map[[2]string]bool{}, servedBefore: map[string]string{}, spared: map[string]bool{},
 	}
 	failures := 0

@@ -7,8 +7,13 @@ import (
 	"time"
 )
 
-// maxProbes bounds the probes of ready members that run at once.
-const maxProbes = 64
+const (
+	// maxProbes bounds the probes of ready members that run at once.
+	maxProbes = 64
+	// calmGap spaces those probes while none has failed. A larger fleet also takes
+	// longer to roll, so their number would grow with the square of its size.
+	calmGap = time.Second / 500
+)
 
 // monitor keeps probing the ready members for the length of a run.
 type monitor struct {
@@ -17,9 +22,14 @@ type monitor struct {
 	changed chan struct{}
 	places  chan struct{}
 	probers sync.WaitGroup
+	// alarm is closed by the first probe that fails.
+	alarm chan struct{}
 
-	mu      sync.Mutex
-	watched map[string]*vitals
+	mu       sync.Mutex
+	watched  map[string]*vitals
+	alarmed  bool
+	proofs   int
+	lastTurn time.Time
 }
 
 type vitals struct {
@@ -36,6 +46,7 @@ func newMonitor(r *Runner) *monitor {
 		runner:  r,
 		changed: make(chan struct{}, 1),
 		places:  make(chan struct{}, maxProbes),
+		alarm:   make(chan struct{}),
 		watched: map[string]*vitals{},
 	}
 }
@@ -51,10 +62,17 @@ func (mon *monitor) watch(ctx context.Context, m Member, proven bool) {
 	v := &vitals{stop: stop, probed: proven}
 	if proven {
 		v.Health = Up
+		mon.proofs++
 	}
+	policy := mon.runner.Policy
+	// A canary's failure shows in no other member.
+	paced := policy.WatchInterval == 0 && (!proven || mon.proofs > policy.Canary)
 	mon.watched[m.ID] = v
 	mon.probers.Go(func() {
-		for wait := proven; !wait || Sleep(ctx, cmp.Or(mon.runner.Policy.WatchInterval, mon.runner.Policy.Interval)) == nil; wait = true {
+		for wait := proven; !wait || Sleep(ctx, cmp.Or(policy.WatchInterval, policy.Interval)) == nil; wait = true {
+			if wait && paced && !mon.awaitTurn(ctx) {
+				return
+			}
 			mon.places <- struct{}{}
 			reading := mon.runner.Driver.Probe(ctx, m)
 			<-mon.places
@@ -63,6 +81,25 @@ func (mon *monitor) watch(ctx context.Context, m Member, proven bool) {
 			}
 		}
 	})
+}
+
+// awaitTurn spreads a large fleet's probes evenly, so that what hits many members
+// is soon seen in one, which ends the pacing. It returns false if ctx has ended.
+func (mon *monitor) awaitTurn(ctx context.Context) bool {
+	mon.mu.Lock()
+	if mon.alarmed || time.Duration(len(mon.watched))*calmGap <= mon.runner.Policy.Interval {
+		mon.mu.Unlock()
+		return true
+	}
+	wait := max(0, time.Until(mon.lastTurn.Add(calmGap)))
+	mon.lastTurn = time.Now().Add(wait)
+	mon.mu.Unlock()
+	select {
+	case <-time.After(wait):
+	case <-mon.alarm:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 func (mon *monitor) forget(id string) {
@@ -84,6 +121,10 @@ func (mon *monitor) record(m Member, v *vitals, reading Reading) {
 	switch {
 	case reading.Health != Up:
 		v.Reading, v.passingSince = reading, time.Time{}
+		if !mon.alarmed {
+			mon.alarmed = true
+			close(mon.alarm)
+		}
 		if v.failingSince.IsZero() {
 			v.failingSince = now
 			mon.runner.emit(About(m, MemberDown, reading.Detail))

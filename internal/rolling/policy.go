@@ -28,7 +28,7 @@ type Policy struct {
 	WhenClosed WhenClosed
 
 	Interval time.Duration
-	// WatchInterval, unless 0, takes Interval's place for the ready members.
+	// WatchInterval, unless 0, takes the place of Interval, and of all pacing, for the ready members.
 	WatchInterval time.Duration
 	MinHealthy    time.Duration
 	// Timeout bounds a member's health wait, and a budget that stays blocked.

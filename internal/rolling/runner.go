@@ -256,8 +256,8 @@ func (r *run) judgeProven(ctx context.Context) {
 		present[m.ID] = m
 	}
 	judged := map[string]bool{}
-	for _, o := range slices.Clone(r.outcomes) {
-		id := o.Member.ID
+	for i := range len(r.outcomes) {
+		id := r.outcomes[i].Member.ID
 		if !past.vouchesFor(id) || busy[id] || judged[id] {
 			continue
 		}
@@ -280,8 +280,11 @@ func (r *run) judgeProven(ctx context.Context) {
 }
 
 func (r *run) announceStop() {
+	if r.stopping || !slices.ContainsFunc(r.outcomes, Outcome.failed) {
+		return
+	}
 	past := readHistory(r.outcomes, r.Policy.MaxFailures)
-	if r.stopping || !past.stopped() {
+	if !past.stopped() {
 		return
 	}
 	r.stopping = true

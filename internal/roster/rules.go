@@ -23,6 +23,7 @@ type Rules struct {
 	Exclusive          bool          `json:"exclusive,omitempty"`
 	KeepFailed         bool          `json:"keep_failed,omitempty"`
 	Interval           time.Duration `json:"interval"`
+	WatchInterval      time.Duration `json:"watch_interval,omitempty"`
 	MinHealthy         time.Duration `json:"min_healthy_time,omitempty"`
 	Timeout            time.Duration `json:"timeout"`
 
@@ -87,7 +88,8 @@ func (h Healing) LockIsSecret() bool {
 func (e *Entry) SetRules(s *store.Store, id string, healing Healing, policy rolling.Policy, hooks []hook.Hook, gates gate.Config) error {
 	e.Rules = Rules{
 		MaxSurge: policy.MaxSurge, MaxUnavailable: policy.MaxUnavailable, UnavailablePercent: healing.UnavailablePercent,
-		Exclusive: policy.Exclusive, KeepFailed: policy.KeepFailed, Interval: policy.Interval, MinHealthy: policy.MinHealthy, Timeout: policy.Timeout,
+		Exclusive: policy.Exclusive, KeepFailed: policy.KeepFailed,
+		Interval: policy.Interval, WatchInterval: policy.WatchInterval, MinHealthy: policy.MinHealthy, Timeout: policy.Timeout,
 	}
 	for _, w := range policy.Windows {
 		e.Rules.Windows = append(e.Rules.Windows, storedWindow{w.Days, w.Start, w.Length, w.Zone.String()})
@@ -130,7 +132,7 @@ func (r Rules) check() error {
 func (r Rules) Policy(size int) rolling.Policy {
 	policy := rolling.Policy{
 		MaxSurge: r.MaxSurge, MaxUnavailable: r.MaxUnavailable, UpdateLimit: size, Exclusive: r.Exclusive,
-		Interval: r.Interval, MinHealthy: r.MinHealthy, Timeout: r.Timeout,
+		Interval: r.Interval, WatchInterval: r.WatchInterval, MinHealthy: r.MinHealthy, Timeout: r.Timeout,
 	}
 	if r.UnavailablePercent > 0 {
 		policy.MaxUnavailable = max(1, rolling.Amount{Value: r.UnavailablePercent, Percent: true}.RoundedDown(size))

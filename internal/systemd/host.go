@@ -94,8 +94,9 @@ func SameMachine(a, b string) error {
 func (h *Host) Read(ctx context.Context) error {
 	output, err := h.run(ctx, `
 [ -d /run/systemd/system ] || fail "it does not run systemd"
-if [ -e "$state/busy" ]; then flock -w 20 -s "$state/busy" true || :; fi
-printf '%s\n%s\n' "$(cat /etc/machine-id)" "$HOME"
+if [ -e "$state/busy" ]; then flock -w 20 -s 8 8<"$state/busy" || :; fi
+read -r id </etc/machine-id || :
+printf '%s\n%s\n' "${id:-}" "$HOME"
 for dir in "$state"/units/*; do
 	if [ -f "$dir/record" ]; then
 		printf '%s %s\n' "${dir##*/}" "$(tr -d '\n' <"$dir/record")"

@@ -25,7 +25,7 @@ const heartbeat = 5 * time.Second
 // dies with its holder, even a frozen one. A reboot ends it too, so an upgrade
 // leaves a marker, with the time at which that expires.
 const lockScript = `
-mkdir -p "$state"
+need "$state"
 exec 9>>"$state/lock"
 if ! flock -n 9; then
 	printf 'held %s\n' "$(cat "$state/holder" 2>/dev/null)"

@@ -60,22 +60,25 @@ umask 077
 fail() { printf '%s\n' "$*" >&2; exit 1; }
 ctl() { systemctl "$scope" --no-pager --no-ask-password "$@" 8>&-; }
 exists() { [ -e "$1" ] || [ -L "$1" ]; }
+# These two spare a process, of which a roll's every step would start several.
+need() { [ -d "$1" ] || mkdir -p "$1"; }
+discard() { ! exists "$1" || rm -f "$1"; }
 flush() { sync "$1" 2>/dev/null || :; }
 # A script goes on when its client is killed, so the next one waits for it.
 alone() {
-	mkdir -p "$state/units"
+	need "$state/units"
 	exec 8>>"$state/busy"
 	flock -w 120 8 || fail "an earlier change is still running on this host"
 }
 save() {
-	mkdir -p "$dir"
+	need "$dir"
 	printf '%s\n' "$1" >"$dir/record.new"
 	flush "$dir/record.new"
 	mv -f "$dir/record.new" "$dir/record"
 }
 # keep PATH STORE
 keep() {
-	rm -f "$2$1"
+	discard "$2$1"
 	if exists "$1"; then
 		mkdir -p "$2${1%/*}"
 		cp -pP "$1" "$2$1"
@@ -84,11 +87,11 @@ keep() {
 # put PATH STORE: replaces the file in one step, or removes it if the store has none.
 put() {
 	new="${1%/*}/.rolling-new"
-	rm -f "$new"
+	discard "$new"
 	if [ -f "$2$1" ] && [ ! -L "$2$1" ] && same "$1" "$2"; then
 		: # So a file that could not be replaced does not block the way back.
 	elif exists "$2$1"; then
-		(umask 022 && mkdir -p "${1%/*}/")
+		(umask 022 && need "${1%/*}/")
 		cp -pP "$2$1" "$new"
 		flush "$new"
 		mv -fT "$new" "$1"
@@ -99,7 +102,7 @@ put() {
 }
 same() {
 	[ -f "$1" ] && [ ! -L "$1" ] && cmp -s "$1" "$2$1" &&
-		[ "$(stat -c '%a %u %g' "$1")" = "$(stat -c '%a %u %g' "$2$1")" ]
+		set -- $(stat -c '%a:%u:%g' "$1" "$2$1") && [ $# = 2 ] && [ "$1" = "$2" ]
 }
 prop() { ctl show --property="$1" --value -- "$2"; }
 running() { case $(prop ActiveState "$1") in active | reloading) ;; *) return 1 ;; esac; }

@@ -241,7 +241,8 @@ func (w *Workload) Verify(ctx context.Context, images Images) error {
 // released prints one line with the settings in the install's release drop-in.
 func (s *script) released(i install) {
 	if len(i.Paths) > 0 {
-		s.add(`sed -nE 's/^(Environment=)?([A-Za-z0-9_]+=.*)/\2/p' %s 2>/dev/null | tr '\n' ' '`, path.Join(i.Paths[0]+".d", releaseDropIn))
+		s.add(`file=%s`, path.Join(i.Paths[0]+".d", releaseDropIn))
+		s.line(`[ ! -f "$file" ] || sed -nE 's/^(Environment=)?([A-Za-z0-9_]+=.*)/\2/p' "$file" | tr '\n' ' '`)
 	}
 	s.line("echo")
 }

@@ -70,6 +70,7 @@ func TestLabAFailedOneshotIsUndone(t *testing.T) {
 	f.fail(job("echo no such column; exit 4"), "no such column", "1 of 1 hosts ready")
 	f.fail(job("exec sleep 600").And(set{"health.timeout": "1s"}), "did not restart within 10s", "1 of 1 hosts ready")
 	f.fail(set{"health.timeout": "1m", "content": "[Service]\nExecStart=/no/such/program\n"}, "systemd-analyze verify refuses", "/no/such/program", "Nothing was stopped")
+	f.fail(set{"content": "[Unit]\nRequires=t-none.service\n" + service("exec sleep 600")}, "systemd-analyze verify refuses", "t-none.service", "Nothing was stopped")
 	f.fail(set{"content": "[Unit]\nConditionPathExists=/no/such/file\n" + service("exec sleep 600")}, "is inactive", "ConditionPathExists")
 	f.MustSucceed(f.apply(set{"content": service("exec sleep 600", "Restrat=always")}), "systemd ignores part of t-web.service", "Restrat")
 }

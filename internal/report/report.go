@@ -177,6 +177,14 @@ func Census(noun string, size int, ready, others map[string]int) string {
 		return "no " + noun
 	}
 	text := fmt.Sprintf("%d of %d %s ready", total, size, noun)
+	if total > size {
+		// A surge or a scale-in is unfinished.
+		if total == 1 {
+			noun = strings.TrimSuffix(noun, "s")
+		}
+		text = fmt.Sprintf("%d %s ready", total, noun)
+		rest = slices.Insert(rest, 0, fmt.Sprintf("%d more than wanted", total-size))
+	}
 	if total > 0 {
 		text += " (" + strings.Join(revisions, ", ") + ")"
 	}

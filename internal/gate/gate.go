@@ -75,6 +75,9 @@ type Keeper struct {
 	holders map[string]holder
 	// asked holds the ids under which this operation has asked for a slot.
 	asked map[string]bool
+	// slotless holds the ids that are sure to have no slot: their mark is this
+	// operation's, and the server has turned down whatever they have asked.
+	slotless map[string]bool
 	// releasedAt is when one of them last let go.
 	releasedAt time.Time
 	// matched is set once any member has been found among the nodes.
@@ -90,7 +93,10 @@ type holder struct {
 
 // NewKeeper makes no request. Connect is called only for a Kubernetes gate.
 func NewKeeper(config Config, connect func() (Cluster, error), interval time.Duration, log *report.Log) (*Keeper, error) {
-	k := &Keeper{Config: config, interval: interval, log: log, holders: map[string]holder{}, asked: map[string]bool{}, goneBoots: map[string]string{}}
+	k := &Keeper{
+		Config: config, interval: interval, log: log,
+		holders: map[string]holder{}, asked: map[string]bool{}, slotless: map[string]bool{}, goneBoots: map[string]string{},
+	}
 	if config.Kubernetes == nil {
 		return k, nil
 	}
@@ -169,6 +175,11 @@ func (k *Keeper) mark(ctx context.Context, m Member) error {
 	hold := m.Held()
 	if !hold.Taken() {
 		hold = Hold{ID: m.Holder, Since: time.Now().UTC().Truncate(time.Second)}
+		k.mu.Lock()
+		if !k.asked[hold.ID] {
+			k.slotless[hold.ID] = true
+		}
+		k.mu.Unlock()
 	}
 	if hold.Cordon = hold.Cordon || k.Kubernetes != nil; k.Lock != nil {
 		k.warnOfOtherLock(m, hold)
@@ -277,9 +288,11 @@ func (k *Keeper) forget(id string) {
 func (k *Keeper) free(ctx context.Context, m Member) error {
 	hold, id := m.Held(), m.holder()
 	k.mu.Lock()
-	asked := k.asked[id]
+	asked, slotless := k.asked[id], k.slotless[id]
 	k.mu.Unlock()
-	if hold.Taken() || asked || m.Machine != nil && m.Machine().Replaceable {
+	// What refused the lock, such as a mistyped group, would refuse the unlock too, and the mark would stay.
+	refused := asked && slotless
+	if !refused && (hold.Taken() || asked || m.Machine != nil && m.Machine().Replaceable) {
 		if err := k.Unlock(ctx, id); err != nil {
 			return err
 		}

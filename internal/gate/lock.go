@@ -42,6 +42,11 @@ func (k *Keeper) lock(ctx context.Context, m Member) error {
 		err := k.Lock.Client.Lock(patient, id)
 		cancel()
 		refusal, _ := errors.AsType[*fleetlock.Error](err)
+		if err == nil || refusal.Retryable() || errors.Is(err, context.Canceled) {
+			k.mu.Lock()
+			delete(k.slotless, id)
+			k.mu.Unlock()
+		}
 		switch {
 		case err == nil:
 			k.note(m, Hold{ID: id, Since: time.Now(), Lock: true})

@@ -3,6 +3,7 @@
 package lockserver
 
 import (
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -47,14 +48,24 @@ type Server struct {
 
 // Start serves until the test ends. The real poseidon/fleetlock always has one slot.
 func Start(t testing.TB, flavour Flavour, slots int) *Server {
+	s, _ := start(t, flavour, slots, httptest.NewServer)
+	return s
+}
+
+// StartTLS is Start for https, and also gives the certificate to trust.
+func StartTLS(t testing.TB, flavour Flavour, slots int) (*Server, *x509.Certificate) {
+	return start(t, flavour, slots, httptest.NewTLSServer)
+}
+
+func start(t testing.TB, flavour Flavour, slots int, listen func(http.Handler) *httptest.Server) (*Server, *x509.Certificate) {
 	s := &Server{flavour: flavour, slots: slots, groups: []string{"default"}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/v1/pre-reboot", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, true) })
 	mux.HandleFunc("/v1/steady-state", func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, false) })
-	server := httptest.NewServer(mux)
+	server := listen(mux)
 	t.Cleanup(server.Close)
 	s.URL = server.URL
-	return s
+	return s, server.Certificate()
 }
 
 func (s *Server) guard() func() {

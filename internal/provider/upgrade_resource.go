@@ -101,6 +101,7 @@ func (r *upgradeResource) Update(ctx context.Context, req resource.UpdateRequest
 		resp.State.Raw = applied
 	} else {
 		// With the prior configuration and the real hosts, the next plan shows the remaining work (P3).
+		op.Record = prior.After(op.Record)
 		resp.State.Raw = with(req.State.Raw, observedUpgrade(upgrade.Change{Spec: prior.Spec, Record: op.Record}))
 	}
 	resp.Diagnostics.Append(resp.Private.SetKey(ctx, upgradeRecordKey, op.Record.Encode())...)

@@ -213,6 +213,9 @@ func (u *Upgrade) Prepare(ctx context.Context, text string, env []string, timeou
 	return err
 }
 
+// ErrOverrun is a script that was ended at its time limit.
+var ErrOverrun = errors.New("the script did not finish")
+
 // ExitError is a user's script that ran to its end, and failed.
 type ExitError struct{ Status int }
 
@@ -234,7 +237,7 @@ func (u *Upgrade) attached(ctx context.Context, before, text string, env []strin
 	case err != nil || result.Status == 0:
 		return result.Stdout, err
 	case result.Status == timedOut:
-		err = fmt.Errorf("the script did not finish within %s", timeout)
+		err = fmt.Errorf("%w within %s", ErrOverrun, timeout)
 	default:
 		err = &ExitError{result.Status}
 	}

@@ -114,9 +114,13 @@ func (o *Operation) refuseUnread(ctx context.Context) error {
 func (o *Operation) refuseBusy(p Preview) error {
 	for _, m := range o.fleet {
 		if busy := m.snapshot().Busy; busy != "" && len(p.scope.Goals) > 0 {
+			lock := ""
+			if held := m.upgrade.Record().Held; held.Lock {
+				lock = " release its lock (" + held.ID + "),"
+			}
 			return &report.Error{Summary: "Another upgrade is unfinished", Detail: fmt.Sprintf(
 				"Another rolling_host_upgrade has yet to finish taking host %s to %s. Nothing was changed. Apply that one first. "+
-					"If it is gone, check the host, release its lock, and delete %s/upgrade there.", m.key, busy, systemd.StateDirectory)}
+					"If it is gone, check the host,%s and delete %s/upgrade there.", m.key, busy, lock, systemd.StateDirectory)}
 		}
 	}
 	return nil
@@ -242,7 +246,7 @@ func (o *Operation) nextStep(err error) string {
 	case errors.Is(err, errNotBack):
 		return "Look at the host's console. Once it is back, apply again: that checks it, and does not run the script again. If it is lost, remove it from hosts."
 	case errors.Is(err, errStillRunning):
-		return "Apply again to go on waiting, or end the script with `systemctl kill` and that name."
+		return "Apply again to go on waiting, or end the script with `systemctl kill` and that name. The next apply then fails, and the one after runs the script anew."
 	case errors.Is(err, remote.ErrHostKey):
 		return "If the upgrade is meant to change the key, trust the new one and apply again."
 	case errors.Is(err, rolling.ErrBlocked):
@@ -250,6 +254,6 @@ func (o *Operation) nextStep(err error) string {
 	case !slices.ContainsFunc(o.fleet, func(m *machine) bool { return m.launched && m.seen.Upgrade.Phase != systemd.Settled }):
 		return "Fix the cause and apply again."
 	default:
-		return "An upgrade cannot be undone, so nothing was. Fix the cause and apply again, which begins with the host that failed."
+		return "Nothing was rolled back, as an upgrade cannot be undone. Fix the cause and apply again, which begins with the host that failed."
 	}
 }

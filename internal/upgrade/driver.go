@@ -124,8 +124,7 @@ func (j *job) prepare(h hop) []rolling.Step {
 		return nil
 	}
 	return []rolling.Step{j.step("prepare", func(ctx context.Context) error {
-		err := j.upgrade.Prepare(ctx, h.prepare, j.environment(h.Version), j.spec.Timeout)
-		if err != nil {
+		if err := j.runAhead(ctx, h.prepare, h, "script.timeout"); err != nil {
 			return err
 		}
 		j.prepared = h.Version

@@ -116,6 +116,9 @@ func (m *machine) running(ctx context.Context) (Running, error) {
 	case m.spec.Script != nil:
 		if running.Version = TrimVersion(output); CheckVersion(running.Version) != nil {
 			err := fmt.Errorf("read_version must print the running version and nothing else, but %w", CheckVersion(running.Version))
+			if running.Version == "" {
+				return Running{}, err
+			}
 			return Running{}, &rolling.OutputError{Err: err, Output: output[:min(len(output), 500)]}
 		}
 		return running, nil

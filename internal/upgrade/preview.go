@@ -143,6 +143,20 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	return notices, nil
 }
 
+// After completes the record that a failed apply left. A host which that apply
+// was to drop stays in the state, and so keeps what was known of it.
+func (c Change) After(left Record) Record {
+	hosts := map[string]Seen{}
+	for _, endpoint := range c.Spec.Hosts {
+		if seen, known := c.Record.Hosts[endpoint.Login()]; known {
+			hosts[endpoint.Login()] = seen
+		}
+	}
+	maps.Copy(hosts, left.Hosts)
+	left.Hosts = hosts
+	return left
+}
+
 // Holds names the hosts that keep a lock or a cordon, with their holders' ids.
 func (c Change) Holds() []string {
 	var holds []string

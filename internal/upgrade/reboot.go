@@ -16,6 +16,15 @@ var (
 	errStillRunning = errors.New("the script is still running")
 )
 
+// runAhead runs a script while the host still serves. Limit names the argument that bounds it.
+func (j *job) runAhead(ctx context.Context, script string, h hop, limit string) error {
+	err := j.upgrade.Prepare(ctx, script, j.environment(h.Version), j.spec.Timeout)
+	if errors.Is(err, systemd.ErrOverrun) {
+		return fmt.Errorf("%w; if it only needs longer, raise %s", err, limit)
+	}
+	return err
+}
+
 // stage downloads an rpm-ostree deployment, once the daemon is free.
 func (j *job) stage(ctx context.Context, h hop) error {
 	for deadline := time.Now().Add(j.spec.Timeout); ; {
@@ -28,7 +37,7 @@ func (j *job) stage(ctx context.Context, h hop) error {
 		case status.Transaction == "" && status.HasStaged(h.Hop):
 			return nil
 		case status.Transaction == "":
-			return j.upgrade.Prepare(ctx, commandLine(status.StageCommand(h.Hop)), j.environment(h.Version), j.spec.Timeout)
+			return j.runAhead(ctx, commandLine(status.StageCommand(h.Hop)), h, "rpm_ostree.timeout")
 		case time.Now().After(deadline):
 			return fmt.Errorf("rpm-ostree has been busy with %s for %s; wait for that, or end it with `rpm-ostree cancel`", status.Transaction, j.spec.Timeout)
 		}

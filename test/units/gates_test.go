@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
 	"terraform.local/rolling/terraform-provider-rolling/test/harness"
@@ -57,6 +58,20 @@ func (g gates) killInMidDrain() {
 	g.wantHeld(0)
 }
 
+// waitsForWindow has apply meet a window that is about to open, and checks that it began nothing before then.
+func (f *fleet) waitsForWindow(apply func(window set)) {
+	f.t.Helper()
+	const soon = 5 * time.Second
+	from, opens := len(f.Events()), time.Now().Add(soon).Truncate(time.Second)
+	apply(harness.Window(soon, time.Hour).And(set{"rollout.when_closed": "wait"}))
+	for _, event := range f.Events()[from:] {
+		at, err := time.Parse(time.RFC3339Nano, event["time"].(string))
+		if err != nil || event["type"] == "action_started" && at.Before(opens) {
+			f.t.Errorf("before the window opened at %s: %v", opens, event)
+		}
+	}
+}
+
 func TestLabUnitWindow(t *testing.T) {
 	f := oneLab(t, hostlab.Bookworm, 2)
 	f.apply(harness.ClosedWindow(), f.on(0))
@@ -71,7 +86,7 @@ func TestLabUnitWindow(t *testing.T) {
 	f.wantServing("v1", "v2")
 	equal(t, "pending with a host to leave", f.State().Pending, 1)
 
-	f.apply(harness.OpenWindow())
+	f.waitsForWindow(func(window set) { f.apply(window) })
 	f.wantServing("", "v2")
 	f.apply(harness.ClosedWindow())
 	f.MustDestroy()

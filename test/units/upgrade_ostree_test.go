@@ -94,7 +94,14 @@ func TestLabOstreeThatFallsBackFailsOnce(t *testing.T) {
 	e := ostreeEstate(t, hostlab.Bookworm, 2, false)
 	e.boot(0, "3", identity(3, false))
 	e.boot(1, "3", identity(3, false))
-	e.sh(0, "touch /var/lib/fake-ostree/broken")
+	hurried := set{"rpm_ostree.timeout": "1s"}
+	e.sh(0, "cd /var/lib/fake-ostree; echo Deploy >transaction; touch slow")
+	e.fail(hurried, "0: stage 4: rpm-ostree has been busy with Deploy for 1s", "rpm-ostree cancel")
+	e.sh(0, "rm /var/lib/fake-ostree/transaction")
+	e.fail(hurried, "0: stage 4:", "did not finish within 1s", "raise rpm_ostree.timeout")
+	e.wantFinalized("", "")
+
+	e.sh(0, "cd /var/lib/fake-ostree; rm slow; touch broken")
 	e.fail(nil, "0: check the new version: it is still on 3, not 4")
 	e.wantFinalized("4", "")
 

@@ -45,6 +45,31 @@ func TestLabAHostWhoseVersionCannotBeReadIsMended(t *testing.T) {
 	e.wantRuns("bad 2")
 }
 
+func TestLabAnUpgradeThatCannotStartYet(t *testing.T) {
+	e := newEstate(oneLab(t, hostlab.Bookworm, 2))
+	e.apply(live, set{"version": "1"})
+	e.edit(e.on(0), set{"version": "2", "rollout.when_closed": "wait"})
+
+	// It is installed anew after the plan, with the same host key and version.
+	plan := e.SavePlan()
+	e.sh(0, "tr -d - </proc/sys/kernel/random/uuid >/run/t-web/machine-id; mount --bind /run/t-web/machine-id /etc/machine-id")
+	result := e.Apply(plan.Path)
+	e.sh(0, "umount /etc/machine-id")
+	e.MustFail(result, "The plan is stale", "Host 0 has changed")
+
+	// Should the test be killed, the next lease leaves this link with no target.
+	e.sh(0, `cd /etc/t-os; printf '#!/bin/sh\necho no bus >&2; exit 1\n' >run; chmod 755 run; ln -sf /etc/t-os/run /usr/local/bin/systemd-run`)
+	e.fail(nil, "0: start the upgrade to 2", "no bus")
+	e.wantOutput(0, "rm /usr/local/bin/systemd-run; test -e /var/lib/rolling/upgrade/marker || echo unmarked", "unmarked")
+	// The host that the failed apply was to drop is still as it was last seen.
+	e.wantStatus("unproven", "ready")
+
+	e.fail(closedWindow().And(set{"timeouts.update": "3s"}), "The rollout timed out")
+	e.wantRuns("", "")
+	e.waitsForWindow(func(window set) { e.apply(window) })
+	e.wantRuns("2", "")
+}
+
 func TestLabTwoUpgradesTakeTurns(t *testing.T) {
 	e, lock := newEstate(oneLab(t, hostlab.Bookworm, 2)), lockserver.Start(t, lockserver.Airlock, 1)
 	e.edit(set{"fleet_lock.url": lock.URL})
@@ -63,7 +88,7 @@ func TestLabTwoUpgradesTakeTurns(t *testing.T) {
 	e.MustPlanNothing("-target=rolling_host_upgrade.agent")
 	e.extra = agent.With(set{"version": "8"}).Resource("rolling_host_upgrade", "agent")
 	e.edit()
-	e.MustFail(e.Apply("-target=rolling_host_upgrade.agent"), "Another upgrade is unfinished", "host 0 to 3")
+	e.MustFail(e.Apply("-target=rolling_host_upgrade.agent"), "Another upgrade is unfinished", "host 0 to 3", "release its lock (rolling:upgrade:0:")
 	equal(t, "slots held", len(lock.Holders()), 1)
 }
 

@@ -31,7 +31,7 @@ resource "rolling_host_upgrade" "apt" {
     upgrade = <<-EOT
       export DEBIAN_FRONTEND=noninteractive
       dpkg --configure --pending
-      apt-get -o DPkg::Lock::Timeout=600 -o Dpkg::Options::=--force-confold --yes dist-upgrade
+      apt-get -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold --yes dist-upgrade
       echo "$ROLLING_VERSION" >/etc/patch-level
     EOT
 

@@ -54,7 +54,8 @@ func (o *offer) failure(user string, err error) error {
 		return err
 	}
 	if !brokenSocket(err) {
-		return fmt.Errorf("%w as %s with %s: %w%s", ErrAuth, user, o.summary, err, quoteOutput(o.said))
+		return fmt.Errorf("%w as %s with %s: %w%s; check the user's name, and that the host allows it this login",
+			ErrAuth, user, o.summary, err, quoteOutput(o.said))
 	}
 	// OpenSSH passes on why PAM refuses an account, and then hangs up.
 	if said := quoteOutput(o.said); said != "" {

@@ -27,6 +27,16 @@ func TestAnyOneOfThreeHostKeysIsEnough(t *testing.T) {
 	}
 }
 
+func TestKnownHostsGivenAsText(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, &server{})
+	line := "web.test " + public(newKey()) + "\n"
+	// The longer one is too long for a file's name.
+	for _, text := range []string{line, strings.Repeat(line, 100)} {
+		wantFailure(t, newPool(t, Config{KnownHosts: text}).Host(s.unpinned()), Script{}, ErrHostKey, "give its path, without file()")
+	}
+}
+
 func TestKnownHostsAsPeopleHaveIt(t *testing.T) {
 	t.Parallel()
 	const unknown, changed, revoked, invalid = "which is not in", "has another key", "@revoked", "certificate is not valid"

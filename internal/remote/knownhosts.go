@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -137,6 +138,11 @@ func givenTrust(texts []string) (*trust, error) {
 		return nil, errors.New("no public key is given")
 	}
 	return t, nil
+}
+
+// holdsKeys reports whether what should be the path of known_hosts is its text.
+func holdsKeys(path string) bool {
+	return slices.ContainsFunc(keyLines(path), func(l keyLine) bool { return l.key() != nil })
 }
 
 // ParseHostKey checks a value for Target.HostKeys: one or more lines in

@@ -47,7 +47,7 @@ func TestTheAgentIsTheDefault(t *testing.T) {
 	wantLogin(t, s.host(Config{Environment: env}))
 	wantLogin(t, s.host(Config{Environment: env, Credentials: Credentials{PrivateKey: other.pem(), Agent: new(true)}}))
 	wantFailure(t, s.host(Config{Environment: env, Credentials: Credentials{PrivateKey: other.pem()}}), Script{},
-		ErrAuth, ssh.FingerprintSHA256(other.PublicKey()))
+		ErrAuth, ssh.FingerprintSHA256(other.PublicKey()), "check the user's name")
 	wantFailure(t, s.host(Config{Environment: env, Credentials: Credentials{Agent: new(false)}}), Script{}, ErrAuth, "no private_key or password")
 }
 

@@ -69,12 +69,27 @@ func (o *Operation) report(err error, next string) error {
 	return o.Conclude(err, "unit", report.Census("hosts", size, ready, others), next)
 }
 
+// importHint gives the id by which to import the owner's unit.
+func (o *Operation) importHint(owner string) string {
+	for _, m := range o.fleet.machines {
+		if m.err != nil {
+			continue
+		}
+		for _, claim := range m.host.Claims() {
+			if claim.Owner == owner {
+				return " as " + m.seen.Endpoint.importID(claim.Name)
+			}
+		}
+	}
+	return ""
+}
+
 func (o *Operation) nextStep(err error) string {
 	advice := ""
 	conflict, conflicts := errors.AsType[*systemd.Conflict](err)
 	switch {
 	case conflicts && rolling.IsID(conflict.Owner):
-		advice = "Nothing was changed. Remove the other rolling_unit first, or, if it is meant to be this one, import it. "
+		advice = "Nothing was changed. Remove the other rolling_unit first, or, if it is meant to be this one, import it" + o.importHint(conflict.Owner) + ". "
 	case errors.Is(err, errStaging):
 		advice = "Nothing was stopped or changed on any host. "
 	case errors.Is(err, rolling.ErrBlocked):

@@ -60,6 +60,28 @@ func TestFormat1OfThePrivateState(t *testing.T) {
 	}
 }
 
+func TestSummaryOfAHostThatMayOnlyHaveMoved(t *testing.T) {
+	data, err := os.ReadFile("testdata/format1/private.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	record, err := unit.DecodeRecord(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	moved, dropped := frozenSpec(), frozenSpec()
+	moved.Hosts["a"] = unit.Endpoint{Address: "a.example"}
+	delete(dropped.Hosts, "a")
+	for ending, spec := range map[string]unit.Spec{
+		"; take it off 1, unless a new address or login leads to the same machine": moved,
+		"; take it off 1": dropped,
+	} {
+		if summary := (unit.Change{Prior: frozenSpec(), Spec: spec, Record: record}).Preview().Summary; !strings.HasSuffix(summary, ending) {
+			t.Errorf("the plan is %q, want it to end in %q", summary, ending)
+		}
+	}
+}
+
 // Another hash would restart every user's units at a provider upgrade (P7).
 func TestRevisionsArePinned(t *testing.T) {
 	for what, c := range map[string]struct {

@@ -72,6 +72,10 @@ func (c Change) Preview() Preview {
 	p.Summary = rolling.Summary(p.want, p.scope, p.members, p.policy)
 	if leaving > 0 {
 		p.Summary = strings.Replace(p.Summary, "no member changes", "no change on the other hosts", 1) + fmt.Sprintf("; take it off %d", leaving)
+		// Only the apply can read a new host's machine id.
+		if c.Spec.Selector == nil && slices.ContainsFunc(p.want.Slots, func(key string) bool { return seen[p.hosts[key].location()].MachineID == "" }) {
+			p.Summary += ", unless a new address or login leads to the same machine"
+		}
 	}
 	if due := c.Record.Link.Due(c.Spec.Healing); due != "" {
 		p.Due, p.Summary = true, p.Summary+"; "+due

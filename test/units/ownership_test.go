@@ -77,7 +77,7 @@ func TestLabAnotherOwnersUnitIsRefused(t *testing.T) {
 		file := set{"file.path": "/etc/t-web.conf", "file.content": "ours"}
 		f.apply(f.on(1), file)
 		before, id := f.runs(), f.State().ID
-		other.fail(set{"content": web("v2")}, "t-web.service belongs to another resource, with the id "+id, "Nothing was changed", "import it")
+		other.fail(set{"content": web("v2")}, "t-web.service belongs to another resource, with the id "+id, "Nothing was changed", "import it as t-web.service/"+f.hosts[1].Address)
 		other.fail(file.And(set{"name": "t-other.service"}), "/etc/t-web.conf belongs to another resource")
 		equal(t, "the other state", len(other.Groups()), 0)
 		f.wantRestarted(before)

@@ -193,6 +193,9 @@ func (l *link) handshake(ctx context.Context, socket *watchedConn, trusted *trus
 		return nil, errors.Unwrap(err)
 	case isClosed(verified):
 		return nil, offer.failure(l.at.user, errors.Unwrap(err))
+	case brokenSocket(err):
+		// OpenSSH 9.8 and later give no reason for a penalty.
+		return nil, fmt.Errorf("%w: %w (if sshd has shut this machine out after failed logins, wait and try again)", ErrUnreachable, err)
 	default:
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}

@@ -239,3 +239,9 @@ func TestALegalNoticeIsNoRefusal(t *testing.T) {
 	}
 	wantFailure(t, startServer(t, s).host(Config{}), Script{}, ErrUnreachable, "hung up during the login as ops")
 }
+
+func TestAHostThatHangsUpAtOnce(t *testing.T) {
+	t.Parallel()
+	_, port := listen(t, func(conn net.Conn) { _ = conn.Close() })
+	wantFailure(t, newPool(t, Config{}).Host(Target{Address: "127.0.0.1", Port: port}), Script{}, ErrUnreachable, "after failed logins")
+}

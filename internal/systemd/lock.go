@@ -25,7 +25,10 @@ const heartbeat = 5 * time.Second
 // dies with its holder, even a frozen one. A reboot ends it too, so an upgrade
 // leaves a marker, with the time at which that expires.
 const lockScript = `
-need "$state"
+if ! (need "$state" && : >>"$state/lock") 2>/dev/null; then
+	printf 'denied %s\n' "$state"
+	exit 0
+fi
 exec 9>>"$state/lock"
 if ! flock -n 9; then
 	printf 'held %s\n' "$(cat "$state/holder" 2>/dev/null)"
@@ -83,7 +86,9 @@ func (h *Host) tryLock(ctx context.Context, holder string, passMarker bool) erro
 	line, err := stream.ReadLine(limited)
 	if verdict, other, _ := strings.Cut(line, " "); err != nil || verdict != "locked" {
 		stream.Close()
-		if err == nil {
+		if verdict == "denied" {
+			err = fmt.Errorf("cannot write in %s; check that its disk takes writes, and that the login is root or may use sudo (ssh.sudo)", other)
+		} else if err == nil {
 			err = &heldError{other, verdict == "marked"}
 		}
 		return err

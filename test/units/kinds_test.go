@@ -164,6 +164,9 @@ func TestLabAUsersUnit(t *testing.T) {
 		}
 		asUser := set{"hosts": map[string]dict{"0": {"address": f.hosts[0].Address, "user": "t-user"}}}
 		f.fail(asUser, "sudo")
+		f.provider = strings.Replace(f.provider, "ssh {", "ssh {\nsudo = false", 1)
+		f.fail(asUser, "cannot write in /var/lib/rolling", "ssh.sudo")
+		f.provider = f.lab.ProviderBlock()
 		f.fail(serve("v1").And(set{"scope": "user"}), "loginctl enable-linger t-user")
 		f.sh(0, "loginctl enable-linger t-user")
 		f.apply(set{"health.command.run": `[ "$(id -un)" = t-user ] && systemctl --user is-active t-web`, "health.command.on": "member"})

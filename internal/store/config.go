@@ -68,7 +68,7 @@ func CheckURL(text string) error {
 }
 
 func parseURL(text string) (location, error) {
-	const forms = "write it as file:///var/lib/rolling-store or etcd://192.0.2.10:2379"
+	const forms = "write it as file:///var/lib/rolling-store, etcd://192.0.2.10:2379, or for TLS and several members etcds://192.0.2.10,192.0.2.11"
 	scheme, rest, _ := strings.Cut(text, "://")
 	switch {
 	case scheme == "file":
@@ -122,7 +122,11 @@ func (c Config) locate() (location, error) {
 	return at, nil
 }
 
-func (c Config) tls() (*tls.Config, error) {
+// tls is nil for a connection that has none.
+func (c Config) tls(at location) (*tls.Config, error) {
+	if !at.secure {
+		return nil, nil
+	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if c.CACert != "" {
 		roots, err := readPEM("CA", c.CACert)
@@ -156,7 +160,7 @@ func readPEM(what, pathOrText string) ([]byte, error) {
 	}
 	data, err := os.ReadFile(filepath.Clean(pathOrText))
 	if failure, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, fmt.Errorf("the %s is neither PEM text nor a file that can be read: %w", what, failure.Err)
+		return nil, fmt.Errorf("the %s is neither PEM text nor a file that can be read: %w; check the path, and that this user may read it", what, failure.Err)
 	}
 	return data, err
 }

@@ -26,19 +26,21 @@ func TestBadConfigurations(t *testing.T) {
 		config Config
 		says   string
 	}{
-		"a bare path":             {Config{URL: "/var/lib/store"}, "write it as file:///"},
-		"another scheme":          {Config{URL: "https://127.0.0.1:1"}, "not a store's URL"},
-		"a relative directory":    {Config{URL: "file://store"}, "three slashes"},
-		"no host":                 {Config{URL: "etcd:///prefix"}, "not a host"},
-		"a bad port":              {Config{URL: "etcd://127.0.0.1:99999"}, "not a host"},
-		"a login in the URL":      {Config{URL: "etcd://root:hunter2@127.0.0.1:1"}, "takes no login"}, //nolint:gosec // It is the mistake under test.
-		"a login in a file URL":   {Config{URL: "file://root:hunter2@" + t.TempDir()}, "three slashes"},
-		"a login for a directory": {Config{URL: "file://" + t.TempDir(), Username: "root"}, "has no login"},
-		"half a login":            {Config{URL: etcd, Password: "hunter2"}, "both a user name and a password"},
-		"a key alone":             {Config{URL: etcd, Key: "hunter2"}, "no certificate"},
-		"a key that is no file":   {Config{URL: etcd, Cert: "-----BEGIN", Key: "hunter2"}, "private key is neither PEM text nor a file"},
-		"a CA that is empty":      {Config{URL: etcd, CACert: "-----BEGIN"}, "holds no PEM certificate"},
-		"a short secret":          {Config{URL: etcd, Secret: "hunter2"}, "openssl rand -base64 32"},
+		"a bare path":              {Config{URL: "/var/lib/store"}, "write it as file:///"},
+		"another scheme":           {Config{URL: "https://127.0.0.1:1"}, "not a store's URL"},
+		"a relative directory":     {Config{URL: "file://store"}, "three slashes"},
+		"a scheme for each member": {Config{URL: "etcds://127.0.0.1:1,etcds://127.0.0.2:1"}, "etcds://192.0.2.10,192.0.2.11"},
+		"a CA that is no file":     {Config{URL: etcd, CACert: t.TempDir()}, "that this user may read it"},
+		"no host":                  {Config{URL: "etcd:///prefix"}, "not a host"},
+		"a bad port":               {Config{URL: "etcd://127.0.0.1:99999"}, "not a host"},
+		"a login in the URL":       {Config{URL: "etcd://root:hunter2@127.0.0.1:1"}, "takes no login"}, //nolint:gosec // It is the mistake under test.
+		"a login in a file URL":    {Config{URL: "file://root:hunter2@" + t.TempDir()}, "three slashes"},
+		"a login for a directory":  {Config{URL: "file://" + t.TempDir(), Username: "root"}, "has no login"},
+		"half a login":             {Config{URL: etcd, Password: "hunter2"}, "both a user name and a password"},
+		"a key alone":              {Config{URL: etcd, Key: "hunter2"}, "no certificate"},
+		"a key that is no file":    {Config{URL: etcd, Cert: "-----BEGIN", Key: "hunter2"}, "private key is neither PEM text nor a file"},
+		"a CA that is empty":       {Config{URL: etcd, CACert: "-----BEGIN"}, "holds no PEM certificate"},
+		"a short secret":           {Config{URL: etcd, Secret: "hunter2"}, "openssl rand -base64 32"},
 	} {
 		_, err := Open(t.Context(), c.config)
 		if err == nil || !strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), "hunter2") {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,23 +29,17 @@ type etcd struct {
 	renewals sync.Map
 }
 
-func dialEtcd(at location, config Config) (*etcd, error) {
+func dialEtcd(at location, config Config, security *tls.Config) (*etcd, error) {
 	const pingAfter = 10 * time.Second
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 200*time.Millisecond, 2*time.Second
 	settings := clientv3.Config{
-		Endpoints: at.endpoints, Username: config.Username, Password: config.Password, Logger: zap.NewNop(),
+		Endpoints: at.endpoints, Username: config.Username, Password: config.Password, TLS: security, Logger: zap.NewNop(),
 		DialTimeout: requestTimeout, DialKeepAliveTime: pingAfter, DialKeepAliveTimeout: stopTime,
 		DialOptions: []grpc.DialOption{
 			grpc.WithChainUnaryInterceptor(failFast),
 			grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: stopTime}),
 		},
-	}
-	if at.secure {
-		var err error
-		if settings.TLS, err = config.tls(); err != nil {
-			return nil, err
-		}
 	}
 	client, err := clientv3.New(settings)
 	return &etcd{client: client, prefix: at.prefix}, err

@@ -43,10 +43,11 @@ func TestLabContractOfEtcdWithTLSAndALogin(t *testing.T) {
 		change func(*store.Config)
 		says   string
 	}{
-		"a wrong password":      {func(c *store.Config) { c.Password = "hunter2" }, "invalid user ID or password"},
-		"no login":              {func(c *store.Config) { c.Username, c.Password = "", "" }, "etcdserver: "},
-		"an unknown CA":         {func(c *store.Config) { c.CACert = "" }, "unknown authority"},
-		"no client certificate": {func(c *store.Config) { c.Cert, c.Key = "", "" }, "check that it is up, and the URL and credentials"},
+		"a wrong password": {func(c *store.Config) { c.Password = "hunter2" }, "invalid user ID or password"},
+		"no login":         {func(c *store.Config) { c.Username, c.Password = "", "" }, "--prefix readwrite /rolling/"},
+		"an unknown CA":    {func(c *store.Config) { c.CACert = "" }, store.EnvCACert},
+		// The server's alert races with its hang-up, so the reason varies.
+		"no client certificate": {func(c *store.Config) { c.Cert, c.Key = "", "" }, "; check that "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -66,6 +66,7 @@ type backend interface {
 type Store struct {
 	backend backend
 	url     string
+	at      location
 	id      atomic.Pointer[string]
 	keys    keyring
 }
@@ -89,7 +90,7 @@ func open(ctx context.Context, config Config, create bool) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{url: config.URL}
+	s := &Store{url: config.URL, at: at}
 	if s.keys, err = parseKeys(config.Secret); err != nil {
 		return nil, err
 	}
@@ -98,8 +99,14 @@ func open(ctx context.Context, config Config, create bool) (*Store, error) {
 			return nil, err
 		}
 		s.backend = newFiles(at.dir)
-	} else if s.backend, err = dialEtcd(at, config); err != nil {
-		return nil, s.explain(ctx, err)
+	} else {
+		security, err := config.tls(at)
+		if err != nil {
+			return nil, fmt.Errorf("%w at %s: %w", ErrUnavailable, s.url, err)
+		}
+		if s.backend, err = dialEtcd(at, config, security); err != nil {
+			return nil, s.explain(ctx, err)
+		}
 	}
 	if err := s.identify(ctx, create); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -162,7 +169,7 @@ func (s *Store) explain(ctx context.Context, err error) error {
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%w at %s: no answer within %s; check that it is up and can be reached", ErrUnavailable, s.url, requestTimeout)
 	default:
-		return fmt.Errorf("%w at %s: %w; check that it is up, and the URL and credentials", ErrUnavailable, s.url, err)
+		return fmt.Errorf("%w at %s: %w; %s", ErrUnavailable, s.url, err, s.at.advise(err))
 	}
 }
 

@@ -61,7 +61,7 @@ func (o *Operation) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.driver.Creating = true
+	o.driver.Creating, o.Record.Place = true, o.Cloud.Place()
 	if err := o.gather(ctx, preview); err != nil {
 		return err
 	}
@@ -242,7 +242,7 @@ func (o *Operation) newDriver(spec Spec, record Record) {
 }
 
 func (o *Operation) read(ctx context.Context) error {
-	snapshot, err := o.driver.Snapshot(ctx)
+	snapshot, err := o.Record.list(ctx, o.Cloud, o.driver)
 	if err == nil {
 		o.Record = o.Record.observed(snapshot)
 	}

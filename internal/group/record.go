@@ -27,6 +27,8 @@ type Record struct {
 	Settings *openstack.Settings `json:"settings,omitempty"`
 	// Snapshot is the cloud as last seen. Plans go by it.
 	Snapshot openstack.Snapshot `json:"snapshot"`
+	// Place is where its servers were last seen.
+	Place openstack.Place `json:"place,omitzero"`
 	// Inherited holds the addresses of adopted servers in stable slots, by slot and
 	// network id, until the slot has ports that outlive its server.
 	Inherited map[string]map[string]string `json:"inherited,omitempty"`

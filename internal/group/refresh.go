@@ -26,10 +26,19 @@ func newDriver(reach Reach, id string, spec Spec, record Record) *openstack.Driv
 	return openstack.NewDriver(reach.Cloud, group)
 }
 
+// list reads the group's objects, unless the login cannot be one that sees them.
+func (r *Record) list(ctx context.Context, cloud *openstack.Cloud, driver *openstack.Driver) (openstack.Snapshot, error) {
+	snapshot, err := driver.Snapshot(ctx)
+	if err == nil {
+		r.Place, err = cloud.Place().Locate(r.Place, len(snapshot.Members) > 0)
+	}
+	return snapshot, err
+}
+
 // Refresh reads the group. It changes nothing, and never waits for health (P8).
 func Refresh(ctx context.Context, reach Reach, id string, spec Spec, record Record) (Record, error) {
 	driver := newDriver(reach, id, spec, record)
-	snapshot, err := driver.Snapshot(ctx)
+	snapshot, err := record.list(ctx, reach.Cloud, driver)
 	if err != nil {
 		return record, err
 	}

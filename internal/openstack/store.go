@@ -8,12 +8,6 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// ProjectID is that of the project which the session works in.
-func (c *Cloud) ProjectID() string { return c.session.ProjectID() }
-
-// Region is the region that the session works in, or "" if that is not known.
-func (c *Cloud) Region() string { return c.session.Region() }
-
 // MarkStore brings the servers' mark of [Group.Store] up to date. It passes over
 // those that Nova lets nobody label just now, as any one mark is enough.
 func (d *Driver) MarkStore(ctx context.Context) error {

@@ -28,6 +28,8 @@ type Record struct {
 	// Servers are what Selector picked when it was last asked.
 	Selector *openstack.Selector `json:"selector,omitempty"`
 	Servers  map[string]Endpoint `json:"servers,omitempty"`
+	// Place is where it found them.
+	Place openstack.Place `json:"place,omitzero"`
 	// Link is set while the unit may have an entry in a store.
 	Link roster.Link `json:"published,omitzero"`
 

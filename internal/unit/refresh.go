@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -17,9 +18,20 @@ func sortedByKey(hosts []Seen) []Seen {
 
 // relist asks the spec's selector, if it has one.
 func (r Record) relist(ctx context.Context, reach Reach, spec Spec) (Record, error) {
-	var err error
-	if r.Selector, r.Servers = spec.Selector, nil; spec.Selector != nil {
-		r.Servers, err = reach.servers(ctx, *spec.Selector)
+	if spec.Selector == nil {
+		r.Selector, r.Servers, r.Place = nil, nil, openstack.Place{}
+		return r, nil
+	}
+	servers, here, err := reach.servers(ctx, *spec.Selector)
+	if err != nil {
+		return r, err
+	}
+	found := len(r.Servers) == 0
+	for id := range r.Servers {
+		found = found || servers[id].ServerID != ""
+	}
+	if r.Place, err = here.Locate(r.Place, found); err == nil {
+		r.Selector, r.Servers = spec.Selector, servers
 	}
 	return r, err
 }

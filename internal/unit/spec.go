@@ -103,17 +103,17 @@ type Reach struct {
 }
 
 // servers lists what the selector picks, by server id, as names can repeat.
-func (r Reach) servers(ctx context.Context, selector openstack.Selector) (map[string]Endpoint, error) {
+func (r Reach) servers(ctx context.Context, selector openstack.Selector) (map[string]Endpoint, openstack.Place, error) {
 	cloud, err := r.Cloud(ctx)
 	if err != nil {
-		return nil, err
+		return nil, openstack.Place{}, err
 	}
 	hosts, err := cloud.Hosts(ctx, selector)
 	servers := map[string]Endpoint{}
 	for _, host := range hosts {
 		servers[host.ID] = Endpoint{Address: host.Address, ServerID: host.ID, Name: host.Name, Metadata: host.Metadata}
 	}
-	return servers, err
+	return servers, cloud.Place(), err
 }
 
 // gone reports a host whose server has been deleted, and which so has nothing to take off.

@@ -30,6 +30,22 @@ func TestNamesakesLeaveEachOtherAlone(t *testing.T) {
 	f.MustPlanNothing()
 }
 
+func TestALoginToAnotherProjectForgetsNothing(t *testing.T) {
+	t.Parallel()
+	f := running(t)
+	before := f.ids()
+	f.edit()
+	f.Setenv("OS_USERNAME=alt", "OS_PROJECT_NAME=alt")
+	says := []string{"another project or region", sandbox.ProjectID("demo"), sandbox.ProjectID("alt"), "terraform state rm"}
+	f.MustFail(f.Plan(), says...)
+	f.MustFail(f.Apply("-destroy", "-refresh=false"), says...)
+	f.wantUntouched()
+
+	f.Setenv(f.cloud.Env()...)
+	f.MustPlanNothing()
+	equal(t, "the members", f.ids(), before)
+}
+
 // create_before_destroy spreads from a dependant, and then two groups of one name coexist.
 func TestCreateBeforeDestroy(t *testing.T) {
 	t.Parallel()

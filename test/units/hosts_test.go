@@ -163,6 +163,11 @@ func TestLabOpenStackHosts(t *testing.T) {
 	f.apply(noProbe, set{"hosts": nil, "openstack_hosts.tags": []string{"web"}})
 	equal(t, "status", f.State().Members[servers.State().Members["0"].ID].Status, "ready")
 
+	// From another project, the servers only seem to have gone.
+	f.Setenv("OS_USERNAME=alt", "OS_PROJECT_NAME=alt")
+	f.MustFail(f.Apply("-destroy", "-refresh=false"), "another project or region")
+	f.Setenv(cloud.Env()...)
+
 	// A server that came since the plan waits for the next one.
 	f.edit(set{"content": web("v2")})
 	plan := f.SavePlan()

@@ -10,14 +10,11 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// analyzeScript first leaves out the units that a standalone one depends on, which
-// takes a quarter of the time. Any finding, or a version before 250, brings the full
-// check. From that version on, a name with a colon would be read as FILE:NAME.
+// analyzeScript has a way round for names with a colon: from version 250 on,
+// systemd-analyze reads its argument as FILE:NAME. --recursive-errors=no would take
+// a quarter of the time, but misses what the host's own drop-ins and mounts break.
 const analyzeScript = `
-analyze() {
-	if $standalone && found=$(systemd-analyze "$scope" --man=no --recursive-errors=no verify "$1" 2>&1 8>&-) && [ -z "$found" ]; then return; fi
-	systemd-analyze "$scope" --man=no verify "$1" 2>&1 8>&- || status=$?
-}
+analyze() { systemd-analyze "$scope" --man=no verify "$1" 2>&1 8>&- || status=$?; }
 if ! command -v systemd-analyze >/dev/null; then
 	:
 elif [ "${main#*:}" = "$main" ] || [ "$(systemd-analyze --version | { read -r _ version _ && echo "${version%%[!0-9]*}"; })" -lt 250 ]; then
@@ -53,20 +50,9 @@ grep '^---.*---$' "$stage/.out" || :
 cat "$stage/.err"
 rm -f "$stage/.out" "$stage/.err"`)
 	} else {
-		s.add("standalone=%s", u.standalone(home))
 		s.line(analyzeScript)
 	}
 	s.line(`echo "$status"`)
-}
-
-// dependencyPattern errs towards a match.
-var dependencyPattern = regexp.MustCompile(`(?i)requi|binds?to|before|socket|slice|dbus|busname`)
-
-// standalone reports a service that names nothing whose absence or order would keep it from starting.
-func (u Unit) standalone(home string) bool {
-	return strings.HasSuffix(u.fileName().String(), ".service") && !slices.ContainsFunc(u.allFiles(home), func(f File) bool {
-		return strings.Contains(f.Path, "/systemd/") && (f.Version != "" || dependencyPattern.Match(f.Content))
-	})
 }
 
 // coming lists the files and units that verification cannot see yet.

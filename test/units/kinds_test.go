@@ -70,7 +70,9 @@ func TestLabAFailedOneshotIsUndone(t *testing.T) {
 	f.fail(job("echo no such column; exit 4"), "no such column", "1 of 1 hosts ready")
 	f.fail(job("exec sleep 600").And(set{"health.timeout": "1s"}), "did not restart within 10s", "1 of 1 hosts ready")
 	f.fail(set{"health.timeout": "1m", "content": "[Service]\nExecStart=/no/such/program\n"}, "systemd-analyze verify refuses", "/no/such/program", "Nothing was stopped")
-	f.fail(set{"content": "[Unit]\nRequires=t-none.service\n" + service("exec sleep 600")}, "systemd-analyze verify refuses", "t-none.service", "Nothing was stopped")
+	f.sh(0, "mkdir /etc/systemd/system/t-web.service.d; printf '[Unit]\\nRequires=t-none.service' >/etc/systemd/system/t-web.service.d/theirs.conf")
+	f.fail(set{"content": service("exec sleep 600")}, "systemd-analyze verify refuses", "t-none.service", "Nothing was stopped")
+	f.sh(0, "rm -r /etc/systemd/system/t-web.service.d")
 	f.fail(set{"content": "[Unit]\nConditionPathExists=/no/such/file\n" + service("exec sleep 600")}, "is inactive", "ConditionPathExists")
 	f.MustSucceed(f.apply(set{"content": service("exec sleep 600", "Restrat=always")}), "systemd ignores part of t-web.service", "Restrat")
 }
@@ -165,7 +167,7 @@ func TestLabAUsersUnit(t *testing.T) {
 		asUser := set{"hosts": map[string]dict{"0": {"address": f.hosts[0].Address, "user": "t-user"}}}
 		f.fail(asUser, "sudo")
 		f.provider = strings.Replace(f.provider, "ssh {", "ssh {\nsudo = false", 1)
-		f.fail(asUser, "cannot write in /var/lib/rolling", "ssh.sudo")
+		f.fail(asUser, "cannot write in /var/lib/rolling: Permission denied", "remove sudo = false")
 		f.provider = f.lab.ProviderBlock()
 		f.fail(serve("v1").And(set{"scope": "user"}), "loginctl enable-linger t-user")
 		f.sh(0, "loginctl enable-linger t-user")

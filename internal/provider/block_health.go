@@ -53,7 +53,7 @@ func healthArguments() attributes {
 	return attributes{
 		"interval": textArg("The time between probes. Default: `\"1s\"`."),
 		"watch_interval": textArg("The time between probes of the ready members, which a rollout watches throughout. " +
-			"A longer one costs less, and is slower to see that one has gone down. Default: `interval`, but at most 500 probes a second until one fails."),
+			"A longer one costs less, and is slower to see that one has gone down. Default: `interval`, but for at most 500 members in each, until a probe fails."),
 		"min_healthy_time": textArg("How long a new or updated member must pass without a break before it counts. Default: `\"10s\"`."),
 	}
 }

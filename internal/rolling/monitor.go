@@ -10,9 +10,9 @@ import (
 const (
 	// maxProbes bounds the probes of ready members that run at once.
 	maxProbes = 64
-	// calmGap spaces those probes while none has failed. A larger fleet also takes
-	// longer to roll, so their number would grow with the square of its size.
-	calmGap = time.Second / 500
+	// calmProbes bounds those in one interval while none has failed. A larger fleet also
+	// takes longer to roll, so their number would grow with the square of its size.
+	calmProbes = 500
 )
 
 // monitor keeps probing the ready members for the length of a run.
@@ -28,8 +28,9 @@ type monitor struct {
 	mu       sync.Mutex
 	watched  map[string]*vitals
 	alarmed  bool
-	proofs   int
 	lastTurn time.Time
+	// proven and updated count the members that came to be watched after a proof, and on the wanted revision.
+	proven, updated int
 }
 
 type vitals struct {
@@ -62,11 +63,9 @@ func (mon *monitor) watch(ctx context.Context, m Member, proven bool) {
 	v := &vitals{stop: stop, probed: proven}
 	if proven {
 		v.Health = Up
-		mon.proofs++
 	}
 	policy := mon.runner.Policy
-	// A canary's failure shows in no other member.
-	paced := policy.WatchInterval == 0 && (!proven || mon.proofs > policy.Canary)
+	paced := !mon.admitCanary(m, proven) && policy.WatchInterval == 0
 	mon.watched[m.ID] = v
 	mon.probers.Go(func() {
 		for wait := proven; !wait || Sleep(ctx, cmp.Or(policy.WatchInterval, policy.Interval)) == nil; wait = true {
@@ -83,15 +82,27 @@ func (mon *monitor) watch(ctx context.Context, m Member, proven bool) {
 	})
 }
 
+// admitCanary reports one of the first members to show a change, whether of its
+// revision or in place. Its failure would show in no other. The caller holds the lock.
+func (mon *monitor) admitCanary(m Member, proven bool) bool {
+	if m.Revision != mon.runner.Want.Revision {
+		return false
+	}
+	if mon.updated++; proven {
+		mon.proven++
+	}
+	return mon.updated <= mon.runner.Policy.Canary || proven && mon.proven <= mon.runner.Policy.Canary
+}
+
 // awaitTurn spreads a large fleet's probes evenly, so that what hits many members
 // is soon seen in one, which ends the pacing. It returns false if ctx has ended.
 func (mon *monitor) awaitTurn(ctx context.Context) bool {
 	mon.mu.Lock()
-	if mon.alarmed || time.Duration(len(mon.watched))*calmGap <= mon.runner.Policy.Interval {
+	if mon.alarmed || len(mon.watched) <= calmProbes {
 		mon.mu.Unlock()
 		return true
 	}
-	wait := max(0, time.Until(mon.lastTurn.Add(calmGap)))
+	wait := max(0, time.Until(mon.lastTurn.Add(mon.runner.Policy.Interval/calmProbes)))
 	mon.lastTurn = time.Now().Add(wait)
 	mon.mu.Unlock()
 	select {

@@ -51,7 +51,7 @@ func TestReadyMembersAreProbedAtTheWatchInterval(t *testing.T) {
 type crowd struct {
 	rolling.Driver
 	began time.Time
-	// failsAt is when slot 0 stops passing.
+	// failsAt is when slot 1 stops passing.
 	failsAt time.Duration
 
 	mu      sync.Mutex
@@ -85,7 +85,7 @@ func (c *crowd) Probe(_ context.Context, m rolling.Member) rolling.Reading {
 	defer c.mu.Unlock()
 	at := time.Since(c.began)
 	c.probes[m.Slot] = append(c.probes[m.Slot], at)
-	if m.Slot == "0" && at >= c.failsAt {
+	if m.Slot == "1" && at >= c.failsAt {
 		return rolling.Reading{Health: rolling.Down}
 	}
 	return rolling.Reading{Health: rolling.Up}
@@ -110,9 +110,9 @@ func TestALargeFleetSharesItsProbesUntilOneFails(t *testing.T) {
 		want           time.Duration
 	}{
 		"up to 500 members are not paced": {size: 499, failsAt: time.Hour, want: interval},
-		"1,000 take turns":                {size: 1000, failsAt: time.Hour, want: 2 * time.Second},
-		"a failure ends that":             {size: 1000, failsAt: settled - 2*time.Second, want: interval},
-		"watch_interval is kept to":       {size: 1000, failsAt: time.Hour, watch: interval, want: interval},
+		"1,000 take turns":                {size: 1001, failsAt: time.Hour, want: 2 * time.Second},
+		"a failure ends that":             {size: 1001, failsAt: settled - 2*time.Second, want: interval},
+		"watch_interval is kept to":       {size: 1001, failsAt: time.Hour, watch: interval, want: interval},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -128,13 +128,16 @@ func TestALargeFleetSharesItsProbesUntilOneFails(t *testing.T) {
 				if err := runner.Run(t.Context()); err != nil {
 					t.Fatal(err)
 				}
-				for _, slot := range want.Slots[2:] {
+				for _, slot := range want.Slots[3:] {
 					if got := driver.gaps(slot, settled); got != [2]time.Duration{c.want, c.want} {
 						t.Fatalf("slot %s was probed every %v, want %s", slot, got, c.want)
 					}
 				}
-				if got := driver.gaps("fast", 0); got != [2]time.Duration{interval, interval} {
-					t.Errorf("the canary was probed every %v, want %s", got, interval)
+				// One was the first on the revision, and the other the first that the run proved.
+				for _, canary := range []string{"0", "fast"} {
+					if got := driver.gaps(canary, 0); got != [2]time.Duration{interval, interval} {
+						t.Errorf("the canary %s was probed every %v, want %s", canary, got, interval)
+					}
 				}
 			})
 		})

@@ -107,15 +107,15 @@ func (e *Endpoint) Do(ctx context.Context, r Request) (Reply, error) {
 		return Reply{}, &failure{text: "no answer within " + r.Timeout.String(), passing: true}
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return Reply{}, &failure{text: e.Quote(err.Error()) + "; check the host name, or give the server's authority as ca_cert"}
+		return Reply{}, &failure{text: e.Quote(err.Error()) + "; check the host name, or give the server's authority as ca_cert", unsent: true}
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return Reply{}, &failure{text: "the server does not speak TLS; check the URL's scheme and port"}
+		return Reply{}, &failure{text: "the server does not speak TLS; check the URL's scheme and port", unsent: true}
 	}
 	// crypto/tls has no other mark for an alert from the server.
 	network, ok := errors.AsType[*net.OpError](err)
-	refused := ok && network.Op == "remote error"
-	return Reply{}, &failure{text: e.Quote(err.Error()) + "; check the URL, and that the server can be reached from here", passing: !refused}
+	refused, unsent := ok && network.Op == "remote error", ok && network.Op == "dial"
+	return Reply{}, &failure{text: e.Quote(err.Error()) + "; check the URL, and that the server can be reached from here", passing: !refused, unsent: unsent}
 }
 
 func (e *Endpoint) exchange(ctx context.Context, r Request) (Reply, error) {
@@ -152,8 +152,8 @@ func basic(user *url.Userinfo) string {
 }
 
 type failure struct {
-	text    string
-	passing bool
+	text            string
+	passing, unsent bool
 }
 
 func (f *failure) Error() string { return f.text }
@@ -162,6 +162,12 @@ func (f *failure) Error() string { return f.text }
 func Passing(err error) bool {
 	f, ok := errors.AsType[*failure](err)
 	return ok && f.passing
+}
+
+// Unsent reports whether an error from Do proves that the server never had the request.
+func Unsent(err error) bool {
+	f, ok := errors.AsType[*failure](err)
+	return ok && f.unsent
 }
 
 // PassingStatus reports whether a refusal may go away by itself.

@@ -61,7 +61,7 @@ func (c *Client) String() string { return fmt.Sprintf("%s (group %s)", c.server,
 func (c *Client) Place() (url, group string) { return c.server.String(), c.group }
 
 // Lock makes one attempt to take a slot for id, or to confirm the one that it has.
-// After an error that is not Busy, the server may have granted the slot all the same.
+// After an error that is neither Busy nor Void, the server may have granted the slot all the same.
 func (c *Client) Lock(ctx context.Context, id string) error {
 	if failure := c.post(ctx, "lock", LockPath, id); failure != nil {
 		return failure
@@ -137,6 +137,9 @@ func (e *Error) Busy() bool {
 func (e *Error) Retryable() bool {
 	return e.Busy() || endpoint.PassingStatus(e.Status) || endpoint.Passing(e.cause)
 }
+
+// Void reports that the attempt is sure to have had no effect.
+func (e *Error) Void() bool { return endpoint.Unsent(e.cause) || e.Status != 0 && !e.Retryable() }
 
 // Unwrap gives the context's cause, if that is what ended the attempt.
 func (e *Error) Unwrap() error { return e.cause }

@@ -203,6 +203,22 @@ func TestClientTLS(t *testing.T) {
 	}
 }
 
+func TestOnlyARefusalIsSureToHaveHadNoEffect(t *testing.T) {
+	for name, c := range map[string]struct {
+		handler http.HandlerFunc
+		want    bool
+	}{
+		"a refusal":       {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }, true},
+		"a proxy's error": {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }, false},
+		"a lost reply":    {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, false},
+	} {
+		failure, ok := errors.AsType[*Error](mustClient(t, serving(t, c.handler), "default", "").Lock(t.Context(), "a"))
+		if !ok || failure.Void() != c.want {
+			t.Errorf("%s: got %v", name, failure)
+		}
+	}
+}
+
 func TestNewClientRefuses(t *testing.T) {
 	for _, test := range []struct{ url, group, caCert, says string }{
 		{"", "g", "", "not an HTTP URL"},

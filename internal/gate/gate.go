@@ -76,7 +76,7 @@ type Keeper struct {
 	// asked holds the ids under which this operation has asked for a slot.
 	asked map[string]bool
 	// slotless holds the ids that are sure to have no slot: their mark is this
-	// operation's, and the server has turned down whatever they have asked.
+	// operation's, and whatever they have asked was turned down or never arrived.
 	slotless map[string]bool
 	// releasedAt is when one of them last let go.
 	releasedAt time.Time
@@ -176,7 +176,7 @@ func (k *Keeper) mark(ctx context.Context, m Member) error {
 	if !hold.Taken() {
 		hold = Hold{ID: m.Holder, Since: time.Now().UTC().Truncate(time.Second)}
 		k.mu.Lock()
-		if !k.asked[hold.ID] {
+		if !k.asked[hold.ID] && !k.holders[hold.ID].Taken() {
 			k.slotless[hold.ID] = true
 		}
 		k.mu.Unlock()

@@ -42,7 +42,7 @@ func (k *Keeper) lock(ctx context.Context, m Member) error {
 		err := k.Lock.Client.Lock(patient, id)
 		cancel()
 		refusal, _ := errors.AsType[*fleetlock.Error](err)
-		if err == nil || refusal.Retryable() || errors.Is(err, context.Canceled) {
+		if err == nil || !refusal.Void() {
 			k.mu.Lock()
 			delete(k.slotless, id)
 			k.mu.Unlock()

@@ -25,8 +25,8 @@ const heartbeat = 5 * time.Second
 // dies with its holder, even a frozen one. A reboot ends it too, so an upgrade
 // leaves a marker, with the time at which that expires.
 const lockScript = `
-if ! (need "$state" && : >>"$state/lock") 2>/dev/null; then
-	printf 'denied %s\n' "$state"
+if ! why=$({ need "$state" && : >>"$state/lock"; } 2>&1); then
+	printf 'denied %s: %s\n' "$state" "${why##*: }"
 	exit 0
 fi
 exec 9>>"$state/lock"
@@ -86,9 +86,12 @@ func (h *Host) tryLock(ctx context.Context, holder string, passMarker bool) erro
 	line, err := stream.ReadLine(limited)
 	if verdict, other, _ := strings.Cut(line, " "); err != nil || verdict != "locked" {
 		stream.Close()
-		if verdict == "denied" {
-			err = fmt.Errorf("cannot write in %s; check that its disk takes writes, and that the login is root or may use sudo (ssh.sudo)", other)
-		} else if err == nil {
+		switch {
+		case verdict == "denied" && !h.user && strings.HasSuffix(other, "Permission denied"):
+			err = fmt.Errorf("cannot write in %s; log in as root, or remove sudo = false from the provider's ssh block", other)
+		case verdict == "denied":
+			err = fmt.Errorf("cannot write in %s; mend that directory or its disk", other)
+		case err == nil:
 			err = &heldError{other, verdict == "marked"}
 		}
 		return err

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/pem"
+	"net/http/httptest"
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/test/lockserver"
@@ -13,7 +14,11 @@ func TestALockServerWithItsOwnAuthority(t *testing.T) {
 	f := running(t, deleteFirst, set{"size": 1, "fleet_lock.url": lock.URL, "fleet_lock.timeout": "200ms"})
 
 	// A lock that was never granted is not reported as left behind, in this apply or the next.
-	f.edit(set{image: "app-v2"})
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	f.edit(set{image: "app-v2", "fleet_lock.url": closed.URL})
+	f.wantSilent(f.MustFail(f.Apply(), "connection refused"), "could not let go")
+	f.edit(set{"fleet_lock.url": lock.URL})
 	f.wantSilent(f.MustFail(f.Apply(), "unknown authority", "ca_cert"), "could not let go")
 	f.edit(set{"fleet_lock.ca_cert": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})), "fleet_lock.group": "wrokers"})
 	f.wantSilent(f.MustFail(f.Apply(), "does not know the group"), "could not let go")

@@ -1,6 +1,9 @@
 package openstack
 
-import "testing"
+import (
+	"encoding/json"
+	"testing"
+)
 
 func TestServersAreOnlyGoneFromWhereTheyWere(t *testing.T) {
 	here := Place{"a", "north"}
@@ -19,5 +22,12 @@ func TestServersAreOnlyGoneFromWhereTheyWere(t *testing.T) {
 		if got, err := here.Locate(c.was, c.found); got != c.want || (err != nil) != c.refused {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
+	}
+}
+
+func TestTheStoredFormOfAPlace(t *testing.T) {
+	var place Place
+	if err := json.Unmarshal([]byte(`{"project":"a","region":"north"}`), &place); err != nil || place != (Place{"a", "north"}) {
+		t.Errorf("got %v, %v", place, err)
 	}
 }

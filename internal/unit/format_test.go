@@ -32,7 +32,8 @@ func frozenSpec() unit.Spec {
 	}
 }
 
-func TestFormat1OfThePrivateState(t *testing.T) {
+func frozenRecord(t *testing.T) (unit.Record, []byte) {
+	t.Helper()
 	data, err := os.ReadFile("testdata/format1/private.json")
 	if err != nil {
 		t.Fatal(err)
@@ -41,6 +42,11 @@ func TestFormat1OfThePrivateState(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return record, data
+}
+
+func TestFormat1OfThePrivateState(t *testing.T) {
+	record, data := frozenRecord(t)
 	preview := unit.Change{Prior: frozenSpec(), Spec: frozenSpec(), Record: record}.Preview()
 	want := map[string]unit.Member{
 		"a": {Address: "192.0.2.19", Revision: "414d0d5331f5", Status: "ready"},
@@ -61,14 +67,7 @@ func TestFormat1OfThePrivateState(t *testing.T) {
 }
 
 func TestSummaryOfAHostThatMayOnlyHaveMoved(t *testing.T) {
-	data, err := os.ReadFile("testdata/format1/private.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	record, err := unit.DecodeRecord(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	record, _ := frozenRecord(t)
 	moved, dropped := frozenSpec(), frozenSpec()
 	moved.Hosts["a"] = unit.Endpoint{Address: "a.example"}
 	delete(dropped.Hosts, "a")

@@ -237,7 +237,8 @@ func (v *inventory) listServers(ctx context.Context, awaitPorts func() error) er
 }
 
 // unlisted returns those of the servers that exist. After a wave of deletes they
-// are many, and all waiters wait for them, so it asks for several at once.
+// are many, and all waiters wait for them, so it asks for several at once. Unlike
+// parallel.Each it stops at the first error, which a cell that is down gives for each.
 func (c *Cloud) unlisted(ctx context.Context, ids []string) (found []server, err error) {
 	var mu sync.Mutex
 	all, ctx := errgroup.WithContext(ctx)

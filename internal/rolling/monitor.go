@@ -22,12 +22,12 @@ type monitor struct {
 	changed chan struct{}
 	places  chan struct{}
 	probers sync.WaitGroup
-	// alarm is closed by the first probe that fails.
-	alarm chan struct{}
+	// calm lasts until the first probe that fails, which calls alarm.
+	calm  context.Context
+	alarm context.CancelFunc
 
 	mu       sync.Mutex
 	watched  map[string]*vitals
-	alarmed  bool
 	lastTurn time.Time
 	// proven and updated count the members that came to be watched after a proof, and on the wanted revision.
 	proven, updated int
@@ -43,11 +43,13 @@ type vitals struct {
 }
 
 func newMonitor(r *Runner) *monitor {
+	calm, alarm := context.WithCancel(context.Background())
 	return &monitor{
 		runner:  r,
 		changed: make(chan struct{}, 1),
 		places:  make(chan struct{}, maxProbes),
-		alarm:   make(chan struct{}),
+		calm:    calm,
+		alarm:   alarm,
 		watched: map[string]*vitals{},
 	}
 }
@@ -98,7 +100,7 @@ func (mon *monitor) admitCanary(m Member, proven bool) bool {
 // is soon seen in one, which ends the pacing. It returns false if ctx has ended.
 func (mon *monitor) awaitTurn(ctx context.Context) bool {
 	mon.mu.Lock()
-	if mon.alarmed || len(mon.watched) <= calmProbes {
+	if mon.calm.Err() != nil || len(mon.watched) <= calmProbes {
 		mon.mu.Unlock()
 		return true
 	}
@@ -107,7 +109,7 @@ func (mon *monitor) awaitTurn(ctx context.Context) bool {
 	mon.mu.Unlock()
 	select {
 	case <-time.After(wait):
-	case <-mon.alarm:
+	case <-mon.calm.Done():
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
@@ -132,10 +134,7 @@ func (mon *monitor) record(m Member, v *vitals, reading Reading) {
 	switch {
 	case reading.Health != Up:
 		v.Reading, v.passingSince = reading, time.Time{}
-		if !mon.alarmed {
-			mon.alarmed = true
-			close(mon.alarm)
-		}
+		mon.alarm()
 		if v.failingSince.IsZero() {
 			v.failingSince = now
 			mon.runner.emit(About(m, MemberDown, reading.Detail))

@@ -148,3 +148,14 @@ func TestCommandCheckGetsFactsAtTheInterval(t *testing.T) {
 	}
 	equal(t, "facts", slices.Compact(probes), []string{s.ID + " " + s.Addresses[0]})
 }
+
+func TestWatchIntervalPacesOnlyTheReadyMembers(t *testing.T) {
+	t.Parallel()
+	f := running(t, set{"size": 1, "health.http": nil, "health.command.run": "true"})
+	// The new member passes at its fifth probe.
+	f.apply(set{
+		"size": 2, "health.watch_interval": "1h",
+		"health.command.run": `echo probe >>probes$ROLLING_SLOT; [ $ROLLING_SLOT = 0 ] || [ $(wc -l <probes1) -ge 5 ]`,
+	})
+	equal(t, "probes of the ready member and of the new one", []int{len(f.lines("probes0")), len(f.lines("probes1"))}, []int{1, 5})
+}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -19,9 +20,10 @@ func newHost(t *testing.T) host {
 	h := host{t, t.TempDir()}
 	for _, name := range []string{"sh", "cat", "sed", "awk", "cut", "mv", "rm", "printf", "sha256sum"} {
 		program, err := exec.LookPath(name)
-		if err != nil {
+		if err != nil && runtime.GOOS != "linux" {
 			t.Skip(err)
 		}
+		wantError(t, err, "")
 		wantError(t, os.Symlink(program, filepath.Join(h.dir, name)), "")
 	}
 	h.install("systemctl", `if [ "$1" = reboot ]; then echo "$$" >next-boot; else cat unit; fi`)

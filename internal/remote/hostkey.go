@@ -119,8 +119,7 @@ func (v *verifier) trust() (*trust, error) {
 		return t, nil
 	}
 	text, err := os.ReadFile(v.file)
-	// AcceptNew needs no file, whatever its name.
-	if missing := errors.Is(err, fs.ErrNotExist); err != nil && (!missing || !v.acceptNew) && holdsKeys(v.file) {
+	if err != nil && isFileText(v.file) {
 		return nil, fmt.Errorf("%w: known_hosts holds the text of a file; give its path, without file()", ErrHostKey)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

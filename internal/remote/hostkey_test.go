@@ -31,9 +31,12 @@ func TestKnownHostsGivenAsText(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, &server{})
 	line := "web.test " + public(newKey()) + "\n"
-	// The longer one is too long for a file's name.
-	for _, text := range []string{line, strings.Repeat(line, 100)} {
-		wantFailure(t, newPool(t, Config{KnownHosts: text}).Host(s.unpinned()), Script{}, ErrHostKey, "give its path, without file()")
+	// The longest is too long for a file's name.
+	for _, text := range []string{line, strings.TrimSpace(line), "# none yet\n", strings.Repeat(line, 100)} {
+		for _, mode := range []HostKeyMode{Strict, AcceptNew} {
+			h := newPool(t, Config{KnownHosts: text, HostKeys: mode}).Host(s.unpinned())
+			wantFailure(t, h, Script{}, ErrHostKey, "give its path, without file()")
+		}
 	}
 }
 

@@ -140,9 +140,9 @@ func givenTrust(texts []string) (*trust, error) {
 	return t, nil
 }
 
-// holdsKeys reports whether what should be the path of known_hosts is its text.
-func holdsKeys(path string) bool {
-	return slices.ContainsFunc(keyLines(path), func(l keyLine) bool { return l.key() != nil })
+// isFileText reports whether what should be the path of known_hosts is its text.
+func isFileText(path string) bool {
+	return strings.Contains(path, "\n") || slices.ContainsFunc(keyLines(path), func(l keyLine) bool { return l.key() != nil })
 }
 
 // ParseHostKey checks a value for Target.HostKeys: one or more lines in

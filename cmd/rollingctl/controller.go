@@ -55,7 +55,7 @@ type controllerFlags struct {
 }
 
 func newControllerCommand() *cobra.Command {
-	var f controllerFlags
+	f := controllerFlags{cloud: auth.Config{CloudFlag: "--os-cloud"}}
 	cmd := &cobra.Command{
 		Use:     "controller",
 		Short:   "Keep groups and units whole between applies",
@@ -85,7 +85,7 @@ func (f *controllerFlags) run(cmd *cobra.Command) error {
 	slots, slotsErr := f.fleetLockSlots()
 	log, logErr := f.logger(cmd.ErrOrStderr())
 	ssh, sshErr := f.ssh.config(cmd)
-	cluster := sync.OnceValues(func() (gate.Cluster, error) { return kube.Connect(f.kubernetes) })
+	cluster := sync.OnceValues(f.cluster)
 	if err := cmp.Or(slotsErr, logErr, sshErr); err != nil {
 		return err
 	}
@@ -123,6 +123,14 @@ func (f *controllerFlags) run(cmd *cobra.Command) error {
 	}
 	log.Info("stopped")
 	return nil
+}
+
+func (f *controllerFlags) cluster() (gate.Cluster, error) {
+	cluster, err := kube.Connect(f.kubernetes)
+	if errors.Is(err, kube.ErrNotConfigured) {
+		err = errors.New("no cluster is configured; pass --kubeconfig, or export KUBE_CONFIG_PATH or KUBE_HOST; KUBECONFIG and ~/.kube/config are not read")
+	}
+	return cluster, err
 }
 
 // serve calls fail if the server ends before it is shut down.

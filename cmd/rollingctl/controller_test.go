@@ -81,6 +81,15 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 	}
 }
 
+func TestWithNoClusterTheErrorNamesTheFlag(t *testing.T) {
+	for _, name := range []string{"KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS", "KUBE_HOST"} {
+		t.Setenv(name, "")
+	}
+	if _, err := new(controllerFlags).cluster(); err == nil || !strings.Contains(err.Error(), "pass --kubeconfig") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestEverySSHFlagReachesTheLogin(t *testing.T) {
 	const hostKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIKxe9H3Tu/vgikCyTudjdFa0NHEOE5dXsdjvcct2tHBU"
 	file := func(content string) string {

@@ -54,7 +54,8 @@ type Exec struct {
 	Env        map[string]string
 }
 
-var errNotConfigured = errors.New("no cluster is configured: set config_path or host in the provider's kubernetes block, " +
+// ErrNotConfigured means that neither the settings nor the environment name a cluster.
+var ErrNotConfigured = errors.New("no cluster is configured: set config_path or host in the provider's kubernetes block, " +
 	"or KUBE_CONFIG_PATH or KUBE_HOST in the environment; KUBECONFIG and ~/.kube/config are not read")
 
 func (c Config) restConfig() (*rest.Config, error) {
@@ -123,7 +124,7 @@ func (c *Config) readEnvironment() error {
 func (c Config) readKubeconfig() (*api.Cluster, *api.AuthInfo, error) {
 	paths := slices.DeleteFunc(append([]string{c.ConfigPath}, c.ConfigPaths...), func(path string) bool { return path == "" })
 	if len(paths) == 0 && c.Host == "" {
-		return nil, nil, errNotConfigured
+		return nil, nil, ErrNotConfigured
 	}
 	if len(paths) == 0 && c.ConfigContext+c.ConfigContextCluster+c.ConfigContextAuthInfo != "" {
 		return nil, nil, errors.New("config_context, config_context_cluster and config_context_auth_info (KUBE_CTX*) choose from a kubeconfig; set config_path too")

@@ -139,7 +139,19 @@ func (c *Cloud) send(ctx context.Context, r request) error {
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return translate(r, err)
+	err = translate(r, err)
+	if r.misdirected(err) {
+		return fmt.Errorf("%w; %s", err, c.session.EndpointAdvice(r.service))
+	}
+	return err
+}
+
+// misdirected reports an answer that the request's own service would not give.
+// Nova, Glance and Cinder answer 300 to a path in a version that they lack.
+func (r request) misdirected(err error) bool {
+	wholeCollection := len(r.path) == 1 || slices.Equal(r.path, []string{"servers", "detail"})
+	return hasStatus(err, http.StatusMultipleChoices) ||
+		hasStatus(err, http.StatusNotFound) && r.method == http.MethodGet && wholeCollection && !r.query.Has("marker")
 }
 
 func newBackOff(first, most time.Duration) *backoff.ExponentialBackOff {

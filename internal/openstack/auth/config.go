@@ -51,8 +51,20 @@ type Config struct {
 	EndpointOverrides map[string]string
 	MaxRetries        *int
 
+	// CloudFlag is the flag that sets Cloud, in a program that has no provider
+	// block. Errors then point to the flag, and not to a block.
+	CloudFlag string
+
 	// Environment replaces the process's own. Tests set it; nil is for real use.
 	Environment *Environment
+}
+
+// orBlock starts a list of the places for a setting.
+func (c *Config) orBlock() string {
+	if c.CloudFlag != "" {
+		return ""
+	}
+	return "the provider's openstack block or "
 }
 
 // Environment is all that resolving a Config may learn from the machine. The

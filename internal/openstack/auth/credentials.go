@@ -45,15 +45,15 @@ type credentials struct {
 	project    *ref
 }
 
-func resolveCredentials(layers stack) (credentials, error) {
-	m, err := chooseMethod(layers)
+func resolveCredentials(layers stack, orBlock string) (credentials, error) {
+	m, err := chooseMethod(layers, orBlock)
 	if err != nil {
 		return credentials{}, err
 	}
 	c := credentials{method: m, secret: layers.get(secretKeys[m])}
 	if c.secret.value == "" {
-		return c, fmt.Errorf("the %[1]s is missing; set %[1]s in the provider's openstack block or secure.yaml, or export OS_%[2]s",
-			secretKeys[m], strings.ToUpper(secretKeys[m]))
+		return c, fmt.Errorf("the %[1]s is missing; set %[1]s in %[2]ssecure.yaml, or export OS_%[3]s",
+			secretKeys[m], orBlock, strings.ToUpper(secretKeys[m]))
 	}
 	user := layers.ref("user_id", "username", layers.domain("user"))
 	project := layers.ref("project_id", "project_name", layers.domain("project"))
@@ -81,7 +81,7 @@ func resolveCredentials(layers stack) (credentials, error) {
 
 // chooseMethod lets the first layer that implies a method decide, so that a
 // leftover OS_TOKEN does not displace a password in the provider block.
-func chooseMethod(layers stack) (method, error) {
+func chooseMethod(layers stack, orBlock string) (method, error) {
 	available := func(m method) bool { return layers.get(secretKeys[m]).value != "" }
 	for _, l := range layers {
 		authType := l["auth_type"]
@@ -112,7 +112,7 @@ func chooseMethod(layers stack) (method, error) {
 		return byPassword, nil
 	}
 	return "", errors.New("no OpenStack credentials are set; give an application credential, a user name and password, or a token, " +
-		"in the provider's openstack block, clouds.yaml or OS_* variables")
+		"in " + orBlock + "clouds.yaml, or in OS_* variables")
 }
 
 func declaredMethod(authType string) (method, bool) {

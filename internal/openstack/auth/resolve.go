@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -16,7 +17,7 @@ type settings struct {
 	tls         tlsSettings
 	region      string
 	iface       string
-	overrides   map[Service]string
+	overrides   map[Service]setting
 	maxRetries  int
 }
 
@@ -37,10 +38,13 @@ func resolve(cfg *Config) (*settings, error) {
 		return nil, err
 	}
 	s.region = layers.get("region_name").value
+	if layers.get("auth_url").value == "" {
+		return nil, errNoCloud(cfg)
+	}
 	if s.identityURL, err = identityURL(layers, s.region); err != nil {
 		return nil, err
 	}
-	if s.credentials, err = resolveCredentials(layers); err != nil {
+	if s.credentials, err = resolveCredentials(layers, cfg.orBlock()); err != nil {
 		return nil, err
 	}
 	if s.tls, err = resolveTLS(layers, env); err != nil {
@@ -55,6 +59,14 @@ func resolve(cfg *Config) (*settings, error) {
 	return s, nil
 }
 
+func errNoCloud(cfg *Config) error {
+	step := "set cloud or auth_url in the provider's openstack block"
+	if cfg.CloudFlag != "" {
+		step = "pass " + cfg.CloudFlag
+	}
+	return fmt.Errorf("no OpenStack cloud is configured; %s, or export OS_CLOUD or OS_AUTH_URL", step)
+}
+
 // loadLayers stacks the provider block over the chosen cloud, if any, over the
 // variables.
 func loadLayers(cfg *Config, env *Environment) (stack, error) {
@@ -63,7 +75,7 @@ func loadLayers(cfg *Config, env *Environment) (stack, error) {
 		return nil, err
 	}
 	vars := environmentLayer(env)
-	cloud := setting{strings.TrimSpace(cfg.Cloud), "the provider's cloud"}
+	cloud := setting{strings.TrimSpace(cfg.Cloud), cmp.Or(cfg.CloudFlag, "the provider's cloud")}
 	// A block with its own auth_url has chosen its cloud, and must not be sent
 	// the credentials of whichever one the shell points at.
 	if cloud.value == "" && !block.has("auth_url") {
@@ -90,10 +102,6 @@ func identityURL(layers stack, region string) (string, error) {
 	authURL, err := expandRegion(layers.get("auth_url"), region)
 	if err != nil {
 		return "", err
-	}
-	if authURL.value == "" {
-		return "", errors.New("no OpenStack cloud is configured; set cloud or auth_url in the provider's openstack block, " +
-			"or export OS_CLOUD or OS_AUTH_URL")
 	}
 	if err := checkURL(authURL); err != nil {
 		return "", err
@@ -141,9 +149,9 @@ func resolveInterface(s setting) (string, error) {
 // projectPlaceholder stands for the project's id in an endpoint override.
 const projectPlaceholder = "{project_id}"
 
-func resolveOverrides(layers stack, region string) (map[Service]string, error) {
+func resolveOverrides(layers stack, region string) (map[Service]setting, error) {
 	placeholders := strings.NewReplacer("%(project_id)s", projectPlaceholder, "%(tenant_id)s", projectPlaceholder)
-	overrides := map[Service]string{}
+	overrides := map[Service]setting{}
 	for kind := range services {
 		s, err := expandRegion(layers.get(overrideKey(kind)), region)
 		if err != nil {
@@ -156,7 +164,7 @@ func resolveOverrides(layers stack, region string) (map[Service]string, error) {
 		if err := checkURL(s); err != nil {
 			return nil, err
 		}
-		overrides[kind] = s.value
+		overrides[kind] = s
 	}
 	return overrides, nil
 }

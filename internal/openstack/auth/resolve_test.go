@@ -51,7 +51,7 @@ func describe(s *settings) string {
 	c := s.credentials
 	return fmt.Sprintf(" url=%s %s=%s user=%s project=%s credential=%s region=%s iface=%s insecure=%t ca=%s cert=%s key=%s compute=%s retries=%d ",
 		s.identityURL, c.method, c.secret.value, short(c.user), short(c.project), short(c.credential), s.region, s.iface,
-		s.tls.insecure, s.tls.cacert.value, s.tls.cert.value, s.tls.key.value, s.overrides[Compute], s.maxRetries)
+		s.tls.insecure, s.tls.cacert.value, s.tls.cert.value, s.tls.key.value, s.overrides[Compute].value, s.maxRetries)
 }
 
 // wantSettings checks each of the comma-separated words in want.
@@ -173,6 +173,19 @@ func TestPrecedence(t *testing.T) {
 			tc.block.Environment = &Environment{Vars: vars(tc.vars), Dirs: []string{dir}, Home: "/home/pat"}
 			wantSettings(t, tc.block, tc.want)
 		})
+	}
+}
+
+func TestAProgramWithNoProviderBlockIsNotSentToOne(t *testing.T) {
+	dir := writeFiles(t, exampleFiles)
+	for _, tc := range []struct{ cloud, vars, want string }{
+		{"", "", "no OpenStack cloud is configured; pass --os-cloud, or export OS_CLOUD"},
+		{"prd", "", `"prd" (from --os-cloud)`},
+		{"", "AUTH_URL=https://env.test", "or a token, in clouds.yaml"},
+		{"bare", "", "set password in secure.yaml"},
+	} {
+		_, err := resolve(&Config{Cloud: tc.cloud, CloudFlag: "--os-cloud", Environment: &Environment{Vars: vars(tc.vars), Dirs: []string{dir}}})
+		wantError(t, err, tc.want)
 	}
 }
 

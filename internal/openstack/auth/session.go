@@ -92,8 +92,8 @@ func (s *Session) renew(ctx context.Context) error {
 // Service returns a new client for kind, without making a request. The caller
 // may change its fields, but not those of the ProviderClient, which is shared.
 func (s *Session) Service(kind Service) (*gophercloud.ServiceClient, error) {
-	endpoint, overridden := s.settings.overrides[kind]
-	if !overridden {
+	endpoint := s.settings.overrides[kind].value
+	if endpoint == "" {
 		var err error
 		if endpoint, err = s.catalog.find(kind, s.settings.region, s.settings.iface); err != nil {
 			return nil, err
@@ -101,6 +101,14 @@ func (s *Session) Service(kind Service) (*gophercloud.ServiceClient, error) {
 	}
 	base := resourceBase(kind, endpoint, s.projectID)
 	return &gophercloud.ServiceClient{ProviderClient: s.provider, Type: string(kind), Endpoint: base, ResourceBase: base}, nil
+}
+
+// EndpointAdvice says what to do if the URL of kind does not answer as that service would.
+func (s *Session) EndpointAdvice(kind Service) string {
+	if override, ok := s.settings.overrides[kind]; ok {
+		return fmt.Sprintf("%s is %s, which does not seem to be the %s API; correct or remove it", override.origin, override.value, kind)
+	}
+	return fmt.Sprintf("the catalog's URL does not seem to be the %s API; give the right one as an endpoint override", kind)
 }
 
 // ProjectID returns the id of the project that the session works in.

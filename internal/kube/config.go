@@ -198,6 +198,16 @@ func expandHome(path string) (string, error) {
 	return filepath.Join(home, path[1:]), nil
 }
 
+// programPath makes a path absolute, and leaves a bare name for PATH.
+// client-go would clean "./login" to "login", and then search PATH for that.
+func programPath(command string) (string, error) {
+	command, err := expandHome(command)
+	if err != nil || !strings.Contains(filepath.ToSlash(command), "/") {
+		return command, err
+	}
+	return filepath.Abs(command)
+}
+
 func (c Config) overrideCluster(cluster *api.Cluster) error {
 	cluster.Server = cmp.Or(c.Host, cluster.Server)
 	if !strings.Contains(cluster.Server, "://") {
@@ -268,7 +278,7 @@ func (c Config) overrideUser(user *api.AuthInfo) error {
 		if c.hasFixedCredentials() {
 			return errors.New("exec would never run beside token, username or client_certificate; set only one")
 		}
-		command, err := expandHome(c.Exec.Command)
+		command, err := programPath(c.Exec.Command)
 		if err != nil {
 			return err
 		}

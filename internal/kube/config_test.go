@@ -107,6 +107,12 @@ contexts:
 	file(".kube/config", text)
 	t.Setenv("KUBECONFIG", path)
 	login := shell(`echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "'$WORD'"}}'`)
+	if err := os.Symlink("/bin/sh", filepath.Join(home, "my-login")); err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir(home)
+	nearby := *login
+	nearby.Command = "./my-login"
 	proxy := tunnelTo(t, two)
 
 	type env = map[string]string
@@ -129,6 +135,7 @@ contexts:
 		"insecure over CA": {config: Config{ConfigPath: path, TLSServerName: "wrong", Insecure: new(true)}, want: "one wrong Bearer a"},
 		"a proxy":          {config: Config{ConfigPath: path, ProxyURL: proxy}, want: "two Bearer a"},
 		"a program":        {config: Config{ConfigPath: path, Exec: login}, env: env{"KUBE_TOKEN": "x"}, want: "one Bearer program"},
+		"a program nearby": {config: Config{ConfigPath: path, Exec: &nearby}, want: "one Bearer program"},
 		"arguments win": {
 			config: Config{ConfigPaths: []string{path}, ConfigContext: "one", Token: "x"},
 			env:    env{"KUBE_CONFIG_PATH": second, "KUBE_CTX": "two", "KUBE_TOKEN": "y"}, want: "one Bearer x",

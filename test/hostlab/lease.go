@@ -16,6 +16,8 @@ const Prefix = "t-"
 
 // scrub removes what tests may have left, also those that were killed.
 const scrub = `
+# A waiting connection would start a stopped service again.
+systemctl stop 't-*.socket' 't-*.timer'
 systemctl stop 't-*'
 systemctl kill --signal=KILL 'rolling-*'
 shutdown -c --no-wall

@@ -71,6 +71,7 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.heard.Store(true)
+		acknowledge(c.Conn)
 	}
 	if err != nil {
 		c.lost.Store(true)

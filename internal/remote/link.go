@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -159,6 +160,15 @@ func (l *link) connect(ctx context.Context) (net.Conn, error) {
 	return socket, nil
 }
 
+// keyExchanges are the library's defaults, with P-256 for a server that lacks the post-quantum
+// one. It is as strong as Curve25519, and saves sshd a quarter of its work for a login.
+func keyExchanges() []string {
+	var defaults ssh.Config
+	defaults.SetDefaults()
+	rank := map[string]int{ssh.KeyExchangeMLKEM768X25519: -2, ssh.KeyExchangeECDHP256: -1}
+	return slices.SortedStableFunc(slices.Values(defaults.KeyExchanges), func(a, b string) int { return rank[a] - rank[b] })
+}
+
 func (l *link) handshake(ctx context.Context, socket *watchedConn, trusted *trust, offer *offer) (*connection, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, l.timeout, timeoutError(fmt.Sprintf("it accepted a connection, but no login within %s", l.timeout)))
 	defer cancel()
@@ -170,6 +180,7 @@ func (l *link) handshake(ctx context.Context, socket *watchedConn, trusted *trus
 	verified := make(chan struct{})
 	markVerified := sync.OnceFunc(func() { close(verified) })
 	conn, channels, requests, err := ssh.NewClientConn(socket, l.at.hostPort(), &ssh.ClientConfig{
+		Config:            ssh.Config{KeyExchanges: keyExchanges()},
 		User:              l.at.user,
 		Auth:              offer.methods,
 		AuthCallback:      offer.begin,

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -244,4 +245,15 @@ func TestAHostThatHangsUpAtOnce(t *testing.T) {
 	t.Parallel()
 	_, port := listen(t, func(conn net.Conn) { _ = conn.Close() })
 	wantFailure(t, newPool(t, Config{}).Host(Target{Address: "127.0.0.1", Port: port}), Script{}, ErrUnreachable, "after failed logins")
+}
+
+func TestKeyExchangesAreTheLibrarysWithThePostQuantumOneFirst(t *testing.T) {
+	t.Parallel()
+	var defaults ssh.Config
+	defaults.SetDefaults()
+	got := keyExchanges()
+	if !slices.Equal(got[:2], []string{ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeECDHP256}) ||
+		!slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(defaults.KeyExchanges))) {
+		t.Errorf("got %q of %q", got, defaults.KeyExchanges)
+	}
 }

@@ -65,7 +65,7 @@ func newHost(config *Config, l *link) *Host {
 		link:    l,
 		runs:    make(chan struct{}, maxRuns),
 		streams: make(chan struct{}, maxStreams),
-		workers: map[bool]*worker{false: {}, true: {}},
+		workers: map[bool]*worker{false: newWorker(), true: newWorker()},
 		spares:  map[*attempt]struct{}{},
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -32,35 +32,71 @@ const workerIdle = 3 * time.Second
 
 // worker is a host's lasting shell, for one of the two users.
 type worker struct {
-	// busy is held by the script that has it, and guards the rest.
-	busy   sync.Mutex
+	// patience is longer than most scripts take. To wait so long for one to
+	// end costs less than another session.
+	patience time.Duration
+	// taken is when the last script got it.
+	taken atomic.Pointer[time.Time]
+	// busy is filled by the script that has it, and guards the rest.
+	busy   chan struct{}
 	stream *Stream
 	mark   string
 	idle   *time.Timer
+}
+
+func newWorker() *worker {
+	return &worker{patience: 250 * time.Millisecond, busy: make(chan struct{}, 1)}
 }
 
 // errNoWorker means that a script has not been sent.
 var errNoWorker = errors.New("no worker took the script")
 
 func (w *worker) run(ctx context.Context, h *Host, script Script) (result Result, err error) {
-	if !w.busy.TryLock() {
+	if !w.take() {
 		return result, errNoWorker
 	}
-	defer w.busy.Unlock()
+	defer func() { <-w.busy }()
+	if ctx.Err() != nil {
+		return result, interrupted(ctx)
+	}
 	if w.stream == nil || !w.idle.Stop() || isClosed(w.stream.Done()) {
 		if err := w.start(ctx, h, script); err != nil {
 			return result, err
 		}
 	}
-	ctx, cancel := script.deadline(ctx)
+	// To give up on a script costs the worker, and probes are called off all the time.
+	later, cancel := script.deadline(context.WithoutCancel(ctx))
 	defer cancel()
-	if result, err = w.converse(ctx, script.Text); err != nil {
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(w.patience, cancel) })()
+	if result, err = w.converse(later, script.Text); err != nil {
 		w.stream.shell.close()
 		w.stream = nil
+		if ctx.Err() != nil {
+			err = interrupted(ctx)
+		}
 		return result, err
 	}
 	w.idle = time.AfterFunc(workerIdle, w.stream.shell.close)
 	return result, nil
+}
+
+// take waits for the script that has the worker only while that may be a quick one.
+func (w *worker) take() bool {
+	select {
+	case w.busy <- struct{}{}:
+	default:
+		wait := w.patience
+		if taken := w.taken.Load(); taken != nil {
+			wait -= time.Since(*taken)
+		}
+		select {
+		case w.busy <- struct{}{}:
+		case <-time.After(wait):
+			return false
+		}
+	}
+	w.taken.Store(new(time.Now()))
+	return true
 }
 
 func (w *worker) start(ctx context.Context, h *Host, script Script) (err error) {

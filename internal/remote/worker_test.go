@@ -1,6 +1,8 @@
 package remote
 
 import (
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,7 +37,40 @@ func TestTidyScriptsShareAShellAndNothingElse(t *testing.T) {
 	}
 }
 
-func TestTidyScriptsDoNotWaitForEachOther(t *testing.T) {
+func TestQuickScriptsKeepTheShellWhenTheyOverlapOrAreCalledOff(t *testing.T) {
+	t.Parallel()
+	s, dir := startServer(t, &server{}), t.TempDir()
+	h := s.host(Config{})
+	h.workers[false].patience = time.Minute
+	ctx, callOff := context.WithCancel(t.Context())
+	var all sync.WaitGroup
+	all.Go(func() {
+		_, _ = h.Run(ctx, Script{Text: "cd " + Quote(dir) + "; touch begun; until [ -e end ]; do sleep 0.01; done", Tidy: true})
+	})
+	for _, err := os.Stat(dir + "/begun"); err != nil && t.Context().Err() == nil; _, err = os.Stat(dir + "/begun") {
+		time.Sleep(time.Millisecond)
+	}
+	all.Go(func() { wantOutput(t, h, Script{Text: "ls " + Quote(dir), Tidy: true}, "begun\nend\n") })
+	callOff()
+	check(t, os.WriteFile(dir+"/end", nil, 0o600))
+	all.Wait()
+	if _, err := h.Run(ctx, Script{Text: "exit 1", Tidy: true}); !errors.Is(err, context.Canceled) || s.commands.Load() != 1 {
+		t.Errorf("a script that was called off in time gave %v, and %d sessions were opened", err, s.commands.Load())
+	}
+}
+
+func TestASlowTidyScriptIsGivenUpOn(t *testing.T) {
+	t.Parallel()
+	h, why := startServer(t, &server{}).host(Config{}), errors.New("the lease is lost")
+	wantOutput(t, h, Script{Text: ":", Tidy: true}, "")
+	ctx, callOff := context.WithCancelCause(t.Context())
+	time.AfterFunc(50*time.Millisecond, func() { callOff(why) })
+	if _, err := h.Run(ctx, Script{Text: "while echo; do sleep 0.1; done", Tidy: true}); !errors.Is(err, why) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestATidyScriptDoesNotWaitForASlowOne(t *testing.T) {
 	t.Parallel()
 	h, dir := startServer(t, &server{}).host(Config{}), Quote(t.TempDir())
 	var both sync.WaitGroup

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -37,6 +35,8 @@ type Deployment struct {
 	since   string
 	// due is how the units are still to take up their files.
 	due OnChange
+	// inspected holds until files are next put in place.
+	inspected inspection
 }
 
 // Deployment returns the owner's unit on a host that has been read.
@@ -177,72 +177,6 @@ func (d *Deployment) Recall() Status {
 
 // Check is the public part of the check that the current revision passed.
 func (d *Deployment) Check() health.Check { return d.current().Check.Public() }
-
-// Inspect compares the files and asks systemd. Where the owner has no record,
-// it looks for what already runs in the place of wanted, if that has a name.
-func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
-	d.host.mu.Lock()
-	unreadable := d.host.unreadable[d.owner]
-	d.host.mu.Unlock()
-	if unreadable != nil {
-		return Status{}, unreadable
-	}
-	r := d.record()
-	if r == nil {
-		err := d.findUnmanaged(ctx, wanted)
-		return d.Recall(), err
-	}
-	status := d.Recall()
-	if r.Phase != phaseReady {
-		return status, nil
-	}
-	s := d.script()
-	s.line("edited=")
-	for i, path := range r.Current.Paths {
-		s.add(`same %s "$dir"/%s || edited=%s`, path, r.Current.Copy, i)
-	}
-	s.line(`echo "$edited"`)
-	s.released(r.Current)
-	s.show(r.Current.Units)
-	output, err := d.host.run(ctx, s.String(), quickTimeout)
-	if err != nil {
-		return status, err
-	}
-	edited, shown, _ := strings.Cut(output, "\n")
-	status.Released, shown, _ = strings.Cut(shown, "\n")
-	if i, err := strconv.Atoi(edited); err == nil && i < len(r.Current.Paths) {
-		status.Edited, status.Detail = true, r.Current.Paths[i]+" was changed by hand"
-	}
-	states, err := parseStates(r.Current.Units, shown)
-	for _, state := range states {
-		if !r.Current.Dormant && (state.dead() || state.crashing()) {
-			status.State, status.Detail = rolling.Broken, state.String()
-		}
-		unwanted := map[bool]string{false: "disabled", true: "enabled"}[r.Current.Disabled]
-		status.Toggled = status.Toggled || state.properties["UnitFileState"] == unwanted
-	}
-	return status, err
-}
-
-func (d *Deployment) findUnmanaged(ctx context.Context, wanted Unit) error {
-	if wanted.Name == "" {
-		return nil
-	}
-	states, err := d.host.states(ctx, wanted.predecessors())
-	found := install{Name: wanted.Name, Revision: Unmanaged, Disabled: true, Quadlet: wanted.fileName().Quadlet()}
-	for _, state := range states {
-		if state.active() {
-			found.Units = append(found.Units, state.name)
-			found.Disabled = found.Disabled && state.properties["UnitFileState"] != "enabled"
-		}
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.unmanaged = nil; len(found.Units) > 0 {
-		d.unmanaged = &found
-	}
-	return err
-}
 
 // Conflict is a unit or a file that another owner has.
 type Conflict struct{ Owner, What string }

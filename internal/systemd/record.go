@@ -63,6 +63,8 @@ type install struct {
 	Quadlet  bool         `json:"quadlet,omitempty"`
 	Secret   bool         `json:"secret,omitempty"`
 	Check    health.Check `json:"check,omitzero"`
+	// Ties is [Unit.ties], which tells an update what it need not redo.
+	Ties string `json:"ties,omitempty"`
 }
 
 func decodeRecord(owner, text string) (*record, error) {

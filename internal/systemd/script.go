@@ -123,6 +123,7 @@ halt() {
 job() {
 	timeout "${patience:-0}" systemctl "$scope" --no-ask-password "$1" -- "$2" 8>&- && return
 	[ $? != 124 ] || fail "$2 did not $1 within ${patience}s; raise health.timeout if it needs longer"
+	loaded "$2"
 	exit 1
 }
 start() {
@@ -131,7 +132,7 @@ start() {
 }
 restart() {
 	# A socket cannot be restarted under its running service.
-	case $1 in *.socket) halt "$1" ;; esac
+	case $1 in *.socket) loaded "$1"; halt "$1" ;; esac
 	reset "$1"
 	job restart "$1"
 }
@@ -140,5 +141,10 @@ reloadable() { ! running "$1" || [ "$(prop CanReload "$1")" = yes ]; }
 reload_or_restart() { if reloadable "$1"; then reload "$1"; else restart "$1"; fi; }
 # Only reenable drops the links of an earlier [Install] section.
 enable() { for unit; do ctl --quiet --no-reload reenable -- "$unit"; done; }
+# linked DIRECTORY UNIT
+linked() {
+	for link in "$1"/*.wants/"$2" "$1"/*.requires/"$2"; do [ ! -L "$link" ] || return 0; done
+	return 1
+}
 disable() { for unit; do ctl --quiet --no-reload disable -- "$unit" 2>/dev/null || :; done; }
 `

@@ -48,7 +48,7 @@ func (d *Deployment) Stage(ctx context.Context, u Unit, siblings ...Unit) (warni
 		if r != nil {
 			leaving = without(r.Paths, u.Paths(home))
 		}
-		s.verify(u, home, leaving)
+		s.verify(u, home, leaving, d.keepsTies(u.ties()))
 		return r, nil
 	})
 	if err != nil {

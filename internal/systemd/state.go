@@ -106,7 +106,10 @@ func (s unitState) String() string {
 // Watch returns a probe of the current units. A restart between two probes
 // reads as Down: a unit that crashes every few seconds is nearly always active.
 // The probe returns an error once a unit is dead or in a crash loop.
-func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) {
+func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) { return d.WatchFrom(0) }
+
+// WatchFrom is [Deployment.Watch], but its first probe goes by an inspection that is younger than age.
+func (d *Deployment) WatchFrom(age time.Duration) func(context.Context) (rolling.Reading, error) {
 	const crashLoop = 3
 	var mu sync.Mutex
 	first, last := map[string]unitState{}, map[string]unitState{}
@@ -115,9 +118,12 @@ func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) {
 		if current.Dormant || len(current.Units) == 0 {
 			return rolling.Reading{Health: rolling.Up}, nil
 		}
-		states, err := d.host.states(ctx, current.Units)
-		if err != nil {
-			return rolling.Reading{Health: rolling.Down, Detail: err.Error()}, context.Cause(ctx)
+		var err error
+		states := d.recentStates(age)
+		if states == nil {
+			if states, err = d.host.states(ctx, current.Units); err != nil {
+				return rolling.Reading{Health: rolling.Down, Detail: err.Error()}, context.Cause(ctx)
+			}
 		}
 		mu.Lock()
 		defer mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
@@ -117,6 +118,22 @@ func (u Unit) parsed() []unitfile.File {
 	}
 	return files
 }
+
+// ties is a digest of how the unit says that it hangs together with others: its name, and
+// its [Unit] and [Install] sections. It is "" if a further file could add to those.
+func (u Unit) ties() string {
+	if slices.ContainsFunc(u.Files, File.forSystemd) {
+		return ""
+	}
+	parts := []any{u.fileName().String(), slices.Sorted(maps.Keys(u.DropIns))}
+	for _, file := range u.parsed() {
+		parts = append(parts, file.Settings("Unit"), file.Settings("Install"))
+	}
+	return revision.Digest("ties/1", parts, 12)
+}
+
+// forSystemd reports a file that systemd or Podman may parse.
+func (f File) forSystemd() bool { return strings.Contains(f.Path, "/systemd/") }
 
 // instances names the units to run: the lowest slice numbers that are not taken.
 func (u Unit) instances(taken []string) []string {

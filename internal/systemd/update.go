@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -79,6 +80,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 	next := install{
 		Name: u.Name, Revision: u.Revision(), Paths: u.Paths(d.home()), Units: u.instances(nil),
 		Disabled: u.Handling.Disabled, Dormant: u.Dormant(), Quadlet: u.fileName().Quadlet(), Secret: u.WriteOnly(), Check: check.Public(),
+		Ties: u.ties(),
 	}
 	if mode == Overlap {
 		taken, err := d.serving(ctx)
@@ -93,6 +95,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 		// After an overlap the slices have other numbers, and a reload must find them.
 		next.Units = current.Units
 	}
+	sameTies := d.keepsTies(next.Ties)
 	d.mu.Lock()
 	next.Copy, d.attempt = d.staged[next.Revision], next
 	delete(d.staged, next.Revision)
@@ -108,6 +111,8 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 		renamed := len(r.Current.Paths) == 0 || r.Current.Paths[0] != next.Paths[0]
 		d.startAs(mode)
 		r = s.switchTo(*r, next, next.Copy, mode, mode == Overlap && renamed)
+		s.setEnabled(next, sameTies)
+		s.load(next, mode)
 		if mode == Reload {
 			for _, unit := range next.Units {
 				s.add("reloadable %s || fail %s", unit, unit+` cannot be reloaded; give it an ExecReload=, or use on_change = "restart"`)
@@ -134,7 +139,10 @@ func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
 			mode = Restart
 		}
 		d.startBackAs(mode)
-		return s.switchTo(*r, previous, r.Backup, mode, mode == Overlap), nil
+		r = s.switchTo(*r, previous, r.Backup, mode, mode == Overlap)
+		s.setEnabled(previous, false)
+		s.load(previous, mode)
+		return r, nil
 	})
 }
 
@@ -186,6 +194,7 @@ func (d *Deployment) patience() time.Duration { return max(d.Timeout, 10*time.Se
 
 // activate runs a script that changes files, and notes the time for the journal.
 func (d *Deployment) activate(ctx context.Context, build func(*script, *record) (*record, error)) error {
+	d.remember(inspection{})
 	output, err := d.change(ctx, quickTimeout+d.Timeout, build)
 	if since, _, _ := strings.Cut(output, "\n"); since != "" {
 		current := d.current()
@@ -212,12 +221,17 @@ func (s *script) switchTo(r record, next install, store string, mode OnChange, l
 	if !linger || next.Revision == Unmanaged && mode != Overlap {
 		s.release(without(r.Paths, next.Paths))
 	}
-	s.setEnabled(next)
-	s.line("ctl daemon-reload")
-	for _, unit := range next.Units {
-		s.add("loaded %s", unit)
-	}
 	return &r
+}
+
+// load makes systemd read the files. A restart finds out for itself if that failed.
+func (s *script) load(i install, mode OnChange) {
+	s.line("ctl daemon-reload")
+	if mode != Restart || i.Dormant {
+		for _, unit := range i.Units {
+			s.add("loaded %s", unit)
+		}
+	}
 }
 
 // stop comes before a unit's file goes: without it, disable fails and ExecStop= is lost.
@@ -235,11 +249,15 @@ func (s *script) release(paths []string) {
 	}
 }
 
-func (s *script) setEnabled(i install) {
+func (s *script) setEnabled(i install, sameTies bool) {
 	switch {
 	case i.Quadlet: // its [Install] section decides
 	case i.Disabled:
 		s.each("disable %s", i.Units)
+	case sameTies:
+		for _, unit := range i.Units {
+			s.add("linked %s %s || enable %[2]s", path.Dir(i.Paths[0]), unit)
+		}
 	default:
 		s.each("enable %s", i.Units)
 	}
@@ -310,7 +328,7 @@ func (d *Deployment) SetEnabled(ctx context.Context, u Unit) error {
 		}
 		wakes := r.Current.Dormant && !u.Dormant()
 		r.Current.Disabled, r.Current.Dormant = u.Handling.Disabled, u.Dormant()
-		s.setEnabled(r.Current)
+		s.setEnabled(r.Current, false)
 		s.line("ctl daemon-reload")
 		s.add("patience=%s", int(d.patience().Seconds()))
 		for _, unit := range r.Current.Units {

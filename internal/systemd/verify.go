@@ -26,6 +26,13 @@ else
 	rm "$stage/.unit"
 fi`
 
+// noDefaultsScript hides a service's default dependencies, which bring in the whole early
+// boot and take three quarters of the time. Only its [Unit] section can be at odds with them.
+const noDefaultsScript = `
+mkdir -p "$stage/.verify/${main##*/}.d"
+printf '[Unit]\nDefaultDependencies=no\n' >"$stage/.verify/${main##*/}.d/rolling.conf"
+export SYSTEMD_UNIT_PATH="$stage/.verify:"`
+
 const findGenerator = `
 for generator in /usr/lib/systemd/system-generators/podman-system-generator /usr/local/lib/systemd/system-generators/podman-system-generator ""; do
 	[ -x "$generator" ] && break
@@ -34,7 +41,7 @@ done
 [ "$scope" = --user ] && user=-user || user=`
 
 // verify prints what systemd, or Podman's generator, makes of the staged unit, then its exit status.
-func (s *script) verify(u Unit, home string, leaving []string) {
+func (s *script) verify(u Unit, home string, leaving []string, sameTies bool) {
 	s.add(`main=%s`, u.unitPath(home))
 	// An empty file hides the installed drop-in that is about to go.
 	for _, old := range leaving {
@@ -50,6 +57,9 @@ grep '^---.*---$' "$stage/.out" || :
 cat "$stage/.err"
 rm -f "$stage/.out" "$stage/.err"`)
 	} else {
+		if sameTies && strings.HasSuffix(u.Name, ".service") {
+			s.line(noDefaultsScript)
+		}
 		s.line(analyzeScript)
 	}
 	s.line(`echo "$status"`)
@@ -116,7 +126,7 @@ var placePattern = regexp.MustCompile(`^/\S+:\d+:`)
 
 // quotable keeps only the places of findings if systemd or Podman parses a write-only file, as they quote what they dislike (P10).
 func (u Unit) quotable(findings []string) []string {
-	if !slices.ContainsFunc(u.Files, func(f File) bool { return f.Version != "" && strings.Contains(f.Path, "/systemd/") }) {
+	if !slices.ContainsFunc(u.Files, func(f File) bool { return f.Version != "" && f.forSystemd() }) {
 		return findings
 	}
 	var places []string

@@ -77,6 +77,35 @@ func TestLabAFailedOneshotIsUndone(t *testing.T) {
 	f.MustSucceed(f.apply(set{"content": service("exec sleep 600", "Restrat=always")}), "systemd ignores part of t-web.service", "Restrat")
 }
 
+// An update that keeps [Unit] and [Install] does less on a host, and must miss nothing for that.
+func TestLabLinksAndDependencies(t *testing.T) {
+	eachLab(t, 1, func(_ *testing.T, f *fleet) {
+		const links = "cd /etc/systemd/system; echo */t-web.service"
+		unit := func(run int, target string, settings ...string) set {
+			return set{"content": service(fmt.Sprint("exec sleep 60", run), settings...) + "[Install]\nWantedBy=" + target + ".target\n"}
+		}
+		f.apply(noProbe, unit(1, "multi-user"))
+		f.apply(unit(2, "graphical"))
+		f.wantOutput(0, links, "graphical.target.wants/t-web.service")
+		f.apply(unit(3, "graphical"), set{"hook.when": "before_stop", "hook.on": "member", "hook.run": "systemctl disable t-web"})
+		f.wantOutput(0, links, "graphical.target.wants/t-web.service")
+
+		before := f.runs()
+		f.fail(unit(4, "graphical", "[Unit]", "Before=sysinit.target"), "systemd-analyze verify refuses", "cyclic", "Nothing was stopped")
+		f.fail(unit(4, "graphical", "ExecStart=/bin/true"), "systemd-analyze verify refuses", "more than one ExecStart=")
+		f.sh(0, "cd /etc/systemd/system; mkdir t-web.service.requires; ln -s ../t-none.service t-web.service.requires")
+		f.fail(unit(4, "graphical"), "systemd-analyze verify refuses", "t-none.service", "Nothing was stopped")
+		f.sh(0, "rm -r /etc/systemd/system/t-web.service.requires")
+		f.wantRestarted(before)
+
+		// What breaks the unit only after it was verified must not stop the old process.
+		const dropIn = "/etc/systemd/system/t-web.service.d"
+		f.fail(set{"hook.run": "mkdir -p " + dropIn + "; printf '[Service]\\nExecStart=/bin/true' >" + dropIn + "/theirs.conf"}, "cannot load t-web.service: it is bad-setting")
+		f.wantRestarted(before)
+		f.sh(0, "rm -r "+dropIn)
+	})
+}
+
 func TestLabSlicesAndNames(t *testing.T) {
 	f := oneLab(t, hostlab.Trixie, 1)
 	content := service("exec sleep 600") + "[Install]\nWantedBy=multi-user.target\n"

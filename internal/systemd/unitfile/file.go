@@ -82,6 +82,17 @@ func (f File) Has(section string) bool { return slices.Contains(f.sections, sect
 // escapes and specifiers stay as written, since their meaning depends on the key.
 func (f File) Last(section, key string) string { return last(section, key, f) }
 
+// Settings lists a section's lines in order, as key=value.
+func (f File) Settings(section string) []string {
+	var lines []string
+	for _, s := range f.settings {
+		if s.section == section {
+			lines = append(lines, s.key+"="+s.value)
+		}
+	}
+	return lines
+}
+
 // last lets later files override earlier ones, with an empty value too.
 func last(section, key string, files ...File) string {
 	var value string

@@ -61,10 +61,7 @@ func (b *bench) close(ctx context.Context) (err error) {
 	if b.hostsLab != nil {
 		err = b.hostsLab.close(ctx)
 	}
-	if b.cloudLab != nil {
-		err = errors.Join(err, b.cloudLab.close(ctx))
-	}
-	return err
+	return errors.Join(err, b.closeCloudLab(ctx))
 }
 
 func detached(ctx context.Context) (context.Context, context.CancelFunc) {

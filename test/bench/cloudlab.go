@@ -82,10 +82,14 @@ func (l *cloudLab) control(ctx context.Context, args ...string) (string, error) 
 	return output(ctx, os.Environ(), append([]string{l.script}, args...)...)
 }
 
-func (l *cloudLab) close(ctx context.Context) (err error) {
-	if l.started {
-		_, err = l.control(ctx, "down")
+// closeCloudLab stops the lab if the benchmark started it.
+func (b *bench) closeCloudLab(ctx context.Context) (err error) {
+	ctx, cancel := detached(ctx)
+	defer cancel()
+	if b.cloudLab != nil && b.cloudLab.started {
+		_, err = b.cloudLab.control(ctx, "down")
 	}
+	b.cloudLab = nil
 	return err
 }
 

@@ -27,16 +27,18 @@ type benchmark struct {
 	// runs is the default: one where a run takes minutes.
 	runs    int
 	measure func(*bench, context.Context, *row) error
+	// onCloud rows need the OpenStack lab. Even idle, it would take CPU time from the others.
+	onCloud bool
 }
 
 // Those on hosts come last, as the hosts stay up until the end.
 var benchmarks = []benchmark{
-	{"server-plan", 3, (*bench).serverPlan},
-	{"server-roll", 1, (*bench).serverRoll},
-	{"schedule", 1, (*bench).schedule},
-	{"host-roll", 3, (*bench).hostRoll},
-	{"host-plan", 3, (*bench).hostPlan},
-	{"scale", 1, (*bench).scale},
+	{"server-plan", 3, (*bench).serverPlan, true},
+	{"server-roll", 1, (*bench).serverRoll, true},
+	{"schedule", 1, (*bench).schedule, false},
+	{"host-roll", 5, (*bench).hostRoll, false},
+	{"host-plan", 3, (*bench).hostPlan, false},
+	{"scale", 1, (*bench).scale, false},
 }
 
 // sizes says how much work the rows do.
@@ -76,7 +78,7 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.rows, "rows", strings.Join(names, ","), "the `rows` to measure")
-	flag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: 3, but 1 for server-roll, schedule and scale)")
+	flag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: 3, but 5 for host-roll, and 1 for server-roll, schedule and scale)")
 	flag.BoolVar(&o.small, "small", false, "do a fraction of the work, to try the benchmark itself")
 	flag.DurationVar(&o.appStart, "app-start", 3*time.Second, "how long the app of server-roll takes to start")
 	flag.StringVar(&o.out, "out", "bench-results", "the `directory` for results.json and serving.svg")
@@ -150,6 +152,9 @@ func measureAll(ctx context.Context, o options, all *results) (err error) {
 	for _, next := range benchmarks {
 		if !o.wants(next.name) || ctx.Err() != nil {
 			continue
+		}
+		if !next.onCloud {
+			err = errors.Join(err, b.closeCloudLab(ctx))
 		}
 		r := &row{Name: next.name, Runs: next.runs}
 		if o.runs > 0 {

@@ -28,7 +28,7 @@ type ward struct {
 // Open returns the group that an entry describes. It makes no request.
 func Open(reach Reach, s *store.Store, id string, entry *roster.Entry) (roster.Fleet, error) {
 	spec, err := decodePublished(id, entry)
-	if err = cmp.Or(err, entry.CheckLogin(reach.Cloud.ProjectID(), reach.Cloud.Region())); err != nil {
+	if err = cmp.Or(err, reach.Cloud.Place().Reaches(openstack.Place{Project: entry.Project, Region: entry.Region})); err != nil {
 		return nil, err
 	}
 	spec.Identities.Triggers = spec.Triggers

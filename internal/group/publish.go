@@ -108,7 +108,8 @@ func (o *Operation) describe(p Preview, phase roster.Phase) func(*roster.Entry) 
 			return nil, err
 		}
 		entry := &roster.Entry{Kind: roster.Group, Name: o.Spec.Shape.Name, Phase: phase, Slots: o.proven(earlier, phase)}
-		entry.Project, entry.Region = o.Cloud.ProjectID(), o.Cloud.Region()
+		here := o.Cloud.Place()
+		entry.Project, entry.Region = here.Project, here.Region
 		spec := published{
 			Size: o.Spec.Size, Templates: map[string]openstack.Template{}, Settings: o.driver.Settings, Identities: o.Spec.Identities,
 			Triggers: o.Spec.Identities.Triggers, Inherited: o.Record.Inherited, StopBeforeDestroy: o.Spec.StopBeforeDestroy,

@@ -20,14 +20,23 @@ func (p Place) String() string {
 	return "the project " + p.Project + " in " + p.Region
 }
 
-// ProjectID is that of the project which the session works in.
-func (c *Cloud) ProjectID() string { return c.session.ProjectID() }
-
-// Region is the region that the session works in, or "" if that is not known.
-func (c *Cloud) Region() string { return c.session.Region() }
-
 // Place is that of the session.
-func (c *Cloud) Place() Place { return Place{Project: c.ProjectID(), Region: c.Region()} }
+func (c *Cloud) Place() Place {
+	return Place{Project: c.session.ProjectID(), Region: c.session.Region()}
+}
+
+// apart reports that the servers of one cannot be seen from the other.
+func (p Place) apart(other Place) bool {
+	return p.Project != other.Project || p.Region != other.Region && p.Region != "" && other.Region != ""
+}
+
+// Reaches refuses a resource that a controller with this login cannot see.
+func (p Place) Reaches(resource Place) error {
+	if !p.apart(resource) {
+		return nil
+	}
+	return fmt.Errorf("it is in %s, and the OpenStack login is to %s; give each project and region a controller and a store of its own", resource, p)
+}
 
 // Locate returns where a resource's servers are, given where they were, if that
 // is known, and whether any was found here. From elsewhere they only seem gone.
@@ -35,7 +44,7 @@ func (p Place) Locate(was Place, found bool) (Place, error) {
 	switch {
 	case found:
 		return p, nil
-	case was == Place{}, was.Project == p.Project && (was.Region == p.Region || was.Region == "" || p.Region == ""):
+	case was == Place{}, !p.apart(was):
 		return was, nil
 	}
 	return was, &report.Error{Summary: "The OpenStack login is to another project or region", Detail: fmt.Sprintf(

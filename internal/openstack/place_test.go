@@ -25,6 +25,14 @@ func TestServersAreOnlyGoneFromWhereTheyWere(t *testing.T) {
 	}
 }
 
+func TestAControllerReachesOnlyItsOwnPlace(t *testing.T) {
+	for resource, want := range map[Place]bool{{"a", "north"}: true, {"a", ""}: true, {"a", "south"}: false, {"b", "north"}: false, {}: false} {
+		if err := (Place{"a", "north"}).Reaches(resource); (err == nil) != want {
+			t.Errorf("%v: got %v", resource, err)
+		}
+	}
+}
+
 func TestTheStoredFormOfAPlace(t *testing.T) {
 	var place Place
 	if err := json.Unmarshal([]byte(`{"project":"a","region":"north"}`), &place); err != nil || place != (Place{"a", "north"}) {

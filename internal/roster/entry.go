@@ -73,18 +73,6 @@ var Entries = store.Table[Entry]{
 	},
 }
 
-// CheckLogin refuses a login to another project or region than the resource's.
-func (e *Entry) CheckLogin(project, region string) error {
-	switch {
-	case project != e.Project:
-		return fmt.Errorf("it is in the OpenStack project %s, and these credentials are for %s; give each project a controller and a store of its own", e.Project, project)
-	case region != e.Region && region != "" && e.Region != "":
-		return fmt.Errorf("it is in the OpenStack region %s, and this login is to %s; give each region a controller and a store of its own", e.Region, region)
-	default:
-		return nil
-	}
-}
-
 // Seal stores a value of the resource with the given id, encrypted.
 func (e *Entry) Seal(s *store.Store, id, name string, value any) error {
 	plain, _ := json.Marshal(value) // plain data

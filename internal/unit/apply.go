@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -37,9 +38,9 @@ type Operation struct {
 	deferred bool
 
 	apply *roster.Apply
-	// planned are the hosts that the plan knew of, and project and region those of the servers among them.
-	planned         []Seen
-	project, region string
+	// planned are the hosts that the plan knew of, and place is that of the servers among them.
+	planned []Seen
+	place   openstack.Place
 }
 
 // Create puts the unit on its hosts, and takes over what a killed create left.

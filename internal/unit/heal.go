@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
@@ -57,7 +58,7 @@ func (w *ward) list(ctx context.Context) (hosts map[string]Endpoint, err error) 
 	if w.Spec.Selector != nil {
 		cloud, err := w.Cloud(ctx)
 		if err == nil {
-			err = w.entry.CheckLogin(cloud.ProjectID(), cloud.Region())
+			err = cloud.Place().Reaches(openstack.Place{Project: w.entry.Project, Region: w.entry.Region})
 		}
 		if err != nil {
 			return nil, err

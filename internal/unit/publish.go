@@ -107,7 +107,7 @@ func (o *Operation) leased(ctx context.Context, work func(context.Context) error
 			if err != nil {
 				return err
 			}
-			o.project, o.region = cloud.ProjectID(), cloud.Region()
+			o.place = cloud.Place()
 		}
 		return work(ctx)
 	})
@@ -141,7 +141,7 @@ func (o *Operation) describe(phase roster.Phase) func(*roster.Entry) (*roster.En
 		wanted, lastGood := o.Spec.Unit.Revision(), o.Record.LastGood
 		// The hosts that a controller has added since the plan wait for the next one.
 		hosts := slices.Concat(installed(o.Record.Hosts), apartFrom(before.Installed, slices.Concat(installed(o.planned), o.Record.Hosts)))
-		entry := &roster.Entry{Kind: roster.Unit, Name: o.Spec.Unit.Name, Phase: phase, Project: o.project, Region: o.region, Slots: proven(hosts, earlier)}
+		entry := &roster.Entry{Kind: roster.Unit, Name: o.Spec.Unit.Name, Phase: phase, Project: o.place.Project, Region: o.place.Region, Slots: proven(hosts, earlier)}
 		spec := published{
 			Current: wanted, Templates: map[string]Template{}, Installed: sortedByKey(hosts),
 			Hosts: o.Spec.Hosts, Selector: o.Spec.Selector, Matches: o.Spec.Matches, Triggers: o.Spec.MemberTriggers,

@@ -305,7 +305,7 @@ func TestLabNothingIsDeleted(t *testing.T) {
 		"or made, with another project's credentials": func(t *testing.T, s *site) {
 			s.create(web(2)).impatient()
 			c := s.control(func(c *controller.Config) { c.Cloud = s.login("alt") })
-			c.Await(t, 1, "and these credentials are for "+sandbox.ProjectID("alt"))
+			c.Await(t, 1, "and the OpenStack login is to the project "+sandbox.ProjectID("alt"))
 			c.AwaitPasses(t, 3)
 			equal(t, "changes", s.count(mutates), 0)
 		},

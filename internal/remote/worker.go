@@ -68,16 +68,16 @@ func (w *worker) run(ctx context.Context, h *Host, script Script) (result Result
 	later, cancel := script.deadline(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(w.patience, cancel) })()
-	if result, err = w.converse(later, script.Text); err != nil {
+	if result, err = w.converse(later, script.Text, ctx.Done()); err != nil && !errors.Is(err, errCalledOff) {
 		w.stream.shell.close()
 		w.stream = nil
-		if ctx.Err() != nil {
-			err = interrupted(ctx)
-		}
-		return result, err
+	} else {
+		w.idle = time.AfterFunc(workerIdle, w.stream.shell.close)
 	}
-	w.idle = time.AfterFunc(workerIdle, w.stream.shell.close)
-	return result, nil
+	if err != nil && ctx.Err() != nil {
+		err = interrupted(ctx)
+	}
+	return result, err
 }
 
 // take waits for the script that has the worker only while that may be a quick one.
@@ -114,22 +114,34 @@ func (w *worker) start(ctx context.Context, h *Host, script Script) (err error) 
 	return err
 }
 
-func (w *worker) converse(ctx context.Context, text string) (result Result, err error) {
-	payload := text + "\n\n#" + w.mark
+// errCalledOff means that the worker is sound, and was not sent the script.
+var errCalledOff = errors.New("the script was called off")
+
+func (w *worker) converse(ctx context.Context, text string, callOff <-chan struct{}) (result Result, err error) {
+	tail := "\n\n#" + w.mark
+	size := len(text) + len(tail)
 	// A failed write shows as the end of the stream.
-	go func(s *Stream) { _ = s.WriteLine(strconv.Itoa(len(payload))) }(w.stream)
+	go func(s *Stream) { _ = s.WriteLine(strconv.Itoa(size)) }(w.stream)
 	if _, err := w.read(ctx); ctx.Err() != nil {
 		return result, interrupted(ctx)
 	} else if err != nil {
 		return result, errNoWorker
 	}
-	go func(sh *shell) { _, _ = io.WriteString(sh.stdin, payload) }(w.stream.shell)
+	calledOff := isClosed(callOff)
+	if calledOff {
+		// The worker expects so many bytes.
+		text = strings.Repeat(" ", len(text))
+	}
+	go func(sh *shell) { _, _ = io.WriteString(sh.stdin, text+tail) }(w.stream.shell)
 	if result.Stdout, err = w.read(ctx); err != nil {
 		return result, err
 	}
 	end, err := w.read(ctx)
 	if err != nil {
 		return result, err
+	}
+	if calledOff {
+		return result, errCalledOff
 	}
 	status, said, _ := strings.Cut(end, "\n")
 	result.Stderr = said[max(0, len(said)-maxStderr):]

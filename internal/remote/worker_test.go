@@ -59,6 +59,24 @@ func TestQuickScriptsKeepTheShellWhenTheyOverlapOrAreCalledOff(t *testing.T) {
 	}
 }
 
+func TestAScriptThatIsCalledOffBeforeItIsSentDoesNotRun(t *testing.T) {
+	t.Parallel()
+	s, ran := startServer(t, &server{}), filepath.Join(t.TempDir(), "ran")
+	h := s.host(Config{})
+	wantOutput(t, h, Script{Text: ":", Tidy: true}, "")
+	calledOff := make(chan struct{})
+	close(calledOff)
+	w := h.workers[false]
+	w.idle.Reset(time.Minute)
+	if _, err := w.converse(t.Context(), "touch "+Quote(ran), calledOff); !errors.Is(err, errCalledOff) {
+		t.Errorf("got %v", err)
+	}
+	wantOutput(t, h, Script{Text: "[ -e " + Quote(ran) + " ] || echo no", Tidy: true}, "no\n")
+	if s.commands.Load() != 1 {
+		t.Errorf("%d sessions were opened", s.commands.Load())
+	}
+}
+
 func TestASlowTidyScriptIsGivenUpOn(t *testing.T) {
 	t.Parallel()
 	h, why := startServer(t, &server{}).host(Config{}), errors.New("the lease is lost")

@@ -132,7 +132,7 @@ start() {
 }
 restart() {
 	# A socket cannot be restarted under its running service.
-	case $1 in *.socket) loaded "$1"; halt "$1" ;; esac
+	case $1 in *.socket) halt "$1" ;; esac
 	reset "$1"
 	job restart "$1"
 }
@@ -141,10 +141,6 @@ reloadable() { ! running "$1" || [ "$(prop CanReload "$1")" = yes ]; }
 reload_or_restart() { if reloadable "$1"; then reload "$1"; else restart "$1"; fi; }
 # Only reenable drops the links of an earlier [Install] section.
 enable() { for unit; do ctl --quiet --no-reload reenable -- "$unit"; done; }
-# linked DIRECTORY UNIT
-linked() {
-	for link in "$1"/*.wants/"$2" "$1"/*.requires/"$2"; do [ ! -L "$link" ] || return 0; done
-	return 1
-}
+linked() { for link; do [ -L "$link" ] || return 1; done; }
 disable() { for unit; do ctl --quiet --no-reload disable -- "$unit" 2>/dev/null || :; done; }
 `

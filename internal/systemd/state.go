@@ -106,10 +106,15 @@ func (s unitState) String() string {
 // Watch returns a probe of the current units. A restart between two probes
 // reads as Down: a unit that crashes every few seconds is nearly always active.
 // The probe returns an error once a unit is dead or in a crash loop.
-func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) { return d.WatchFrom(0) }
+func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) { return d.watch(0) }
 
-// WatchFrom is [Deployment.Watch], but its first probe goes by an inspection that is younger than age.
-func (d *Deployment) WatchFrom(age time.Duration) func(context.Context) (rolling.Reading, error) {
+// WatchFromInspection is [Deployment.Watch], but its first probe may go by an
+// inspection that is no older than a probe's own reading can be when it arrives.
+func (d *Deployment) WatchFromInspection() func(context.Context) (rolling.Reading, error) {
+	return d.watch(250 * time.Millisecond)
+}
+
+func (d *Deployment) watch(age time.Duration) func(context.Context) (rolling.Reading, error) {
 	const crashLoop = 3
 	var mu sync.Mutex
 	first, last := map[string]unitState{}, map[string]unitState{}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,6 +131,24 @@ func (u Unit) ties() string {
 		parts = append(parts, file.Settings("Unit"), file.Settings("Install"))
 	}
 	return revision.Digest("ties/1", parts, 12)
+}
+
+var wantedByPattern = regexp.MustCompile(`^WantedBy=[\w.\- ]+$`)
+
+// links lists what enabling the unit makes, or nil if that takes more than plain WantedBy= lines.
+func (u Unit) links(home, instance string) []string {
+	var links []string
+	for _, file := range u.parsed() {
+		for _, setting := range file.Settings("Install") {
+			if !wantedByPattern.MatchString(setting) {
+				return nil
+			}
+			for _, target := range strings.Fields(strings.TrimPrefix(setting, "WantedBy=")) {
+				links = append(links, path.Join(path.Dir(u.unitPath(home)), target+".wants", instance))
+			}
+		}
+	}
+	return links
 }
 
 // forSystemd reports a file that systemd or Podman may parse.

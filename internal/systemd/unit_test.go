@@ -1,6 +1,26 @@
 package systemd
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
+
+func TestLinksAreKnownOnlyFromPlainTargets(t *testing.T) {
+	const dir = "/etc/systemd/system/"
+	for install, want := range map[string][]string{
+		"WantedBy=a.target  b.target\nWantedBy=c.target": {dir + "a.target.wants/web.service", dir + "b.target.wants/web.service", dir + "c.target.wants/web.service"},
+		"":                                       nil,
+		"WantedBy=a.target\nAlias=ui.service":    nil,
+		"WantedBy=a.target\nWantedBy=":           nil,
+		"WantedBy=%p.target":                     nil,
+		"WantedBy=a.target\nRequiredBy=b.target": nil,
+	} {
+		u := Unit{Name: "web.service", Content: "[Service]\n[Install]\n" + install}
+		if got := u.links("/root", u.Name); !slices.Equal(got, want) {
+			t.Errorf("%q: got %q", install, got)
+		}
+	}
+}
 
 func TestTiesChangeWithAllThatNamesOtherUnits(t *testing.T) {
 	const content = "[Unit]\nAfter=db.service\n[Service]\nExecStart=/bin/web\n[Install]\nWantedBy=multi-user.target\n"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -95,7 +94,9 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 		// After an overlap the slices have other numbers, and a reload must find them.
 		next.Units = current.Units
 	}
-	sameTies := d.keepsTies(next.Ties)
+	// One service that keeps its ties has its links, and a restart that cannot load it stops nothing.
+	routine := d.keepsTies(next.Ties) && mode == Restart && len(next.Units) == 1 && strings.HasSuffix(u.Name, ".service")
+	links := u.links(d.home(), next.Units[0])
 	d.mu.Lock()
 	next.Copy, d.attempt = d.staged[next.Revision], next
 	delete(d.staged, next.Revision)
@@ -111,8 +112,12 @@ func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) er
 		renamed := len(r.Current.Paths) == 0 || r.Current.Paths[0] != next.Paths[0]
 		d.startAs(mode)
 		r = s.switchTo(*r, next, next.Copy, mode, mode == Overlap && renamed)
-		s.setEnabled(next, sameTies)
-		s.load(next, mode)
+		if routine && links != nil && !next.Disabled {
+			s.add("linked %s || enable %s", links, next.Units)
+			s.line("ctl daemon-reload")
+		} else {
+			s.load(next)
+		}
 		if mode == Reload {
 			for _, unit := range next.Units {
 				s.add("reloadable %s || fail %s", unit, unit+` cannot be reloaded; give it an ExecReload=, or use on_change = "restart"`)
@@ -140,8 +145,7 @@ func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
 		}
 		d.startBackAs(mode)
 		r = s.switchTo(*r, previous, r.Backup, mode, mode == Overlap)
-		s.setEnabled(previous, false)
-		s.load(previous, mode)
+		s.load(previous)
 		return r, nil
 	})
 }
@@ -224,13 +228,12 @@ func (s *script) switchTo(r record, next install, store string, mode OnChange, l
 	return &r
 }
 
-// load makes systemd read the files. A restart finds out for itself if that failed.
-func (s *script) load(i install, mode OnChange) {
+// load makes systemd read the files, and fails before any unit is restarted if it cannot.
+func (s *script) load(i install) {
+	s.setEnabled(i)
 	s.line("ctl daemon-reload")
-	if mode != Restart || i.Dormant {
-		for _, unit := range i.Units {
-			s.add("loaded %s", unit)
-		}
+	for _, unit := range i.Units {
+		s.add("loaded %s", unit)
 	}
 }
 
@@ -249,15 +252,11 @@ func (s *script) release(paths []string) {
 	}
 }
 
-func (s *script) setEnabled(i install, sameTies bool) {
+func (s *script) setEnabled(i install) {
 	switch {
 	case i.Quadlet: // its [Install] section decides
 	case i.Disabled:
 		s.each("disable %s", i.Units)
-	case sameTies:
-		for _, unit := range i.Units {
-			s.add("linked %s %s || enable %[2]s", path.Dir(i.Paths[0]), unit)
-		}
 	default:
 		s.each("enable %s", i.Units)
 	}
@@ -274,10 +273,12 @@ func (d *Deployment) Retire(ctx context.Context) error {
 			return r, nil
 		}
 		s.stop(units)
-		if len(paths) > 0 {
-			s.release(paths)
-			s.line("ctl daemon-reload")
+		s.release(paths)
+		if len(units) > 0 {
+			// Those took with them the links that they shared with the rest, such as those of Also=.
+			s.setEnabled(r.Current)
 		}
+		s.line("ctl daemon-reload")
 		r.Units, r.Paths = r.Current.Units, r.Current.Paths
 		s.add("save %s", r.encode())
 		return r, nil
@@ -328,7 +329,7 @@ func (d *Deployment) SetEnabled(ctx context.Context, u Unit) error {
 		}
 		wakes := r.Current.Dormant && !u.Dormant()
 		r.Current.Disabled, r.Current.Dormant = u.Handling.Disabled, u.Dormant()
-		s.setEnabled(r.Current, false)
+		s.setEnabled(r.Current)
 		s.line("ctl daemon-reload")
 		s.add("patience=%s", int(d.patience().Seconds()))
 		for _, unit := range r.Current.Units {

@@ -27,7 +27,8 @@ else
 fi`
 
 // noDefaultsScript hides a service's default dependencies, which bring in the whole early
-// boot and take three quarters of the time. Only its [Unit] section can be at odds with them.
+// boot and take three quarters of the time. Only [Unit] sections can be at odds with them,
+// so an update that keeps the service's own brings no fault that this would hide.
 const noDefaultsScript = `
 mkdir -p "$stage/.verify/${main##*/}.d"
 printf '[Unit]\nDefaultDependencies=no\n' >"$stage/.verify/${main##*/}.d/rolling.conf"

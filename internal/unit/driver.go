@@ -53,9 +53,7 @@ func (d *driver) Probe(ctx context.Context, member rolling.Member) rolling.Readi
 	}
 	m.mu.Lock()
 	if m.watch == nil {
-		// A later wave begins on readings that are twice as old.
-		policy := d.spec.Policy(0)
-		m.watch = m.unit.WatchFrom(cmp.Or(policy.WatchInterval, policy.Interval) / 2)
+		m.watch = m.unit.WatchFromInspection()
 	}
 	watch := m.watch
 	m.mu.Unlock()

@@ -4,6 +4,7 @@ package units
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -87,7 +88,8 @@ func TestLabLinksAndDependencies(t *testing.T) {
 		f.apply(noProbe, unit(1, "multi-user"))
 		f.apply(unit(2, "graphical"))
 		f.wantOutput(0, links, "graphical.target.wants/t-web.service")
-		f.apply(unit(3, "graphical"), set{"hook.when": "before_stop", "hook.on": "member", "hook.run": "systemctl disable t-web"})
+		const relink = "systemctl disable t-web; systemctl add-wants rescue.target t-web.service"
+		f.apply(unit(3, "graphical"), set{"hook.when": "before_stop", "hook.on": "member", "hook.run": relink})
 		f.wantOutput(0, links, "graphical.target.wants/t-web.service")
 
 		before := f.runs()
@@ -104,6 +106,32 @@ func TestLabLinksAndDependencies(t *testing.T) {
 		f.wantRestarted(before)
 		f.sh(0, "rm -r "+dropIn)
 	})
+}
+
+func TestLabSlicesStandOrFallTogether(t *testing.T) {
+	f := oneLab(t, hostlab.Bookworm, 1)
+	const install = "[Install]\nWantedBy=multi-user.target\nAlso=t-side.service\n"
+	f.sh(0, `cd /etc/systemd/system; printf '[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target' >t-side.service
+mkdir t-web@2.service.d; printf '[Service]\nRestart=always' >t-web@2.service.d/theirs.conf`)
+	f.apply(noProbe, set{"content": service("exec sleep 600") + install, "slices": 2})
+	f.fail(set{"content": service("touch /run/t-ran", "Type=oneshot") + install}, "cannot load t-web@2.service")
+	f.wantOutput(0, "[ -e /run/t-ran ] || echo no slice ran it", "no slice ran it")
+	f.apply(set{"content": service("exec sleep 600") + install, "slices": 1})
+	f.wantOutput(0, "cd /etc/systemd/system/multi-user.target.wants; echo t-*", "t-side.service t-web@1.service")
+}
+
+func TestLabAHostThatDiesDuringStagingGoesFirst(t *testing.T) {
+	f := oneLab(t, hostlab.Trixie, 2)
+	f.apply(noProbe, set{
+		"content": service("exec sleep 600"), "health.watch_interval": "30s", "file.path": "/etc/t-conf", "file.content": "1",
+		"file.validate": "cat %s; if rm /run/t-die; then systemctl stop t-web; sleep 0.3; fi",
+	})
+	f.sh(1, "touch /run/t-die")
+	from := len(f.Events())
+	f.apply(set{"file.content": "2"})
+	events := f.Events()[from:]
+	first := slices.IndexFunc(events, func(event map[string]any) bool { return event["type"] == "action_started" })
+	equal(t, "the first host", events[first]["slot"], any("1"))
 }
 
 func TestLabSlicesAndNames(t *testing.T) {

@@ -114,3 +114,10 @@ func TestSavedResultsPrintAndDraw(t *testing.T) {
 		}
 	}
 }
+
+func TestANarrowMissIsNotRoundedAway(t *testing.T) {
+	got := target{What: "lead", Value: 0.997, Relation: atLeast, Bound: 1}.String()
+	if want := "MISSED  lead: 0.997 (target: at least 1)"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

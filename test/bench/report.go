@@ -59,11 +59,15 @@ func (t target) String() string {
 	if t.Relation == "" {
 		return fmt.Sprintf("        %s: %s", t.What, number(t.Value))
 	}
-	verdict := "met"
+	verdict, value := "met", number(t.Value)
 	if !t.met() {
 		verdict = "MISSED"
+		if value == number(t.Bound) {
+			// Rounded, a narrow miss would look like a hit.
+			value = strconv.FormatFloat(t.Value, 'g', 5, 64)
+		}
 	}
-	return fmt.Sprintf("%-7s %s: %s (target: %s %s)", verdict, t.What, number(t.Value), t.Relation, number(t.Bound))
+	return fmt.Sprintf("%-7s %s: %s (target: %s %s)", verdict, t.What, value, t.Relation, number(t.Bound))
 }
 
 // number keeps two decimals at most, and fewer of a large value.

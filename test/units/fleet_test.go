@@ -109,6 +109,15 @@ func (f *fleet) shAll(script string) []string {
 	return f.lab.ShAll(f.t, f.hosts, script)
 }
 
+// start runs a script that starts a server by hand. systemd returns before that listens.
+func (f *fleet) start(script string, ports ...int) {
+	f.t.Helper()
+	for _, port := range ports {
+		script += fmt.Sprintf("\ntimeout 60 sh -c 'until ss -Hltn sport = %d | grep -q .; do sleep 0.05; done'", port)
+	}
+	f.shAll(script)
+}
+
 // wantServing checks what each host answers, "" for nothing. One version stands for all hosts.
 func (f *fleet) wantServing(versions ...string) {
 	f.t.Helper()

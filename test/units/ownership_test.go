@@ -105,7 +105,7 @@ func TestLabImport(t *testing.T) {
 func TestLabAUnitThatRunsIsTakenOver(t *testing.T) {
 	f := oneLab(t, hostlab.Bookworm, 2)
 	const path = "/etc/systemd/system/" + name
-	f.shAll("printf '%s\\n' " + word(web("old")) + " >" + path + "; systemctl daemon-reload; systemctl enable --now " + name + " 2>&1")
+	f.start("printf '%s\\n' "+word(web("old"))+" >"+path+"; systemctl daemon-reload; systemctl enable --now "+name+" 2>&1", port)
 	before, fewest := f.runs(), f.probe()
 	f.fail(crashing, "status 3", "2 of 2 hosts ready (2 on unmanaged)", "not saved in the state")
 	f.wantServing("old")

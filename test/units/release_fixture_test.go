@@ -56,8 +56,8 @@ func moveAuth(current, target string) set {
 
 // newShop has ui:1, proxy:p1 and auth:a running, and configures the release to ui:2, proxy:p2 and auth:b.
 func newShop(f *fleet) *shop {
-	f.shAll(fmt.Sprintf("cat >/etc/systemd/system/%s <<'END'\n%sEND\ncat >/etc/systemd/system/%s <<'END'\n%sEND\nsystemctl daemon-reload; systemctl start %[1]s %[3]s",
-		ui, uiUnit, auth, authUnit))
+	f.start(fmt.Sprintf("cat >/etc/systemd/system/%s <<'END'\n%sEND\ncat >/etc/systemd/system/%s <<'END'\n%sEND\nsystemctl daemon-reload; systemctl start %[1]s %[3]s",
+		ui, uiUnit, auth, authUnit), port, authPort)
 	return configureShop(f)
 }
 

@@ -35,7 +35,7 @@ systemctl daemon-reload; systemctl --quiet enable --now %[2]s
 
 // newEstate has version 1 running, and configures the upgrade to 2 with a script whose last line reboots.
 func newEstate(f *fleet) *estate {
-	f.shAll(system)
+	f.start(system, port)
 	f.t.Cleanup(func() {
 		for _, host := range f.hosts {
 			f.lab.HangUp(host)

@@ -315,7 +315,7 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			s.etcd.Put(t, key, strings.Replace(s.etcd.Dump(t)[key], `"region":"`+sandbox.Region, `"region":"Elsewhere`, 1))
 			s.DeleteServer(s.member("0").ID)
 			c := s.control()
-			c.Await(t, 1, "region Elsewhere, and this login is to "+sandbox.Region)
+			c.Await(t, 1, "in Elsewhere, and the OpenStack login is to the project "+sandbox.ProjectID("demo")+" in "+sandbox.Region)
 			c.AwaitPasses(t, 3)
 			equal(t, "changes", s.count(mutates), 0)
 		},

@@ -40,7 +40,12 @@ func TestOpenStackProviderBlockReachesConfig(t *testing.T) {
 
 	cfg := model.config()
 	for field, value := range reflect.ValueOf(cfg).Fields() {
-		if value.Kind() == reflect.String && value.String() != strings.ToLower(field.Name) {
+		if field.Name == "CloudFlag" {
+			// It is no argument, and would point errors to a flag.
+			if cfg.CloudFlag != "" {
+				t.Errorf("the provider names the flag %q", cfg.CloudFlag)
+			}
+		} else if value.Kind() == reflect.String && value.String() != strings.ToLower(field.Name) {
 			t.Errorf("%s got the argument %q", field.Name, value.String())
 		}
 	}

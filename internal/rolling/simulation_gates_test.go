@@ -141,3 +141,9 @@ func TestRoomGoesToTheSlotThatGaveItUp(t *testing.T) {
 		t.Errorf("got %+v, want a member for slot 1", actions)
 	}
 }
+
+// In this seed, a window that closes leaves a slot with an updated member and its replacement,
+// and both fail. It takes many runs, as a tie between two timers decides what is seen first.
+func TestASlotWithTwoFailedMembersIsBuiltFromTheLastGoodRevision(t *testing.T) {
+	runSeeds(t, *seeds/2, func(uint64) *world { return simulateGates(serversWithUnits, 38, nil) })
+}

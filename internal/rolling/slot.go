@@ -106,7 +106,9 @@ func (p *pass) cameFrom(s *slot) string {
 	for _, m := range s.members {
 		from, updated := p.servedBefore[m.ID]
 		settled := p.busy[m.ID].takesDown() || p.proof[m.ID].Verb == Update && p.proof[m.ID].Undo
-		if updated && !settled && !p.unbuildable[[2]string{s.name, from}] && p.Want.Method(m, from) != Replace {
+		// Beside another that stands, it would be replaced, which does need a template.
+		alone := !slices.ContainsFunc(p.standingIn(s), func(other Member) bool { return other.ID != m.ID })
+		if updated && alone && !settled && !p.unbuildable[[2]string{s.name, from}] && p.Want.Method(m, from) != Replace {
 			return from
 		}
 	}

@@ -10,6 +10,10 @@ const (
 	Create Verb = "create"
 	// Prove takes an unproven member the rest of the way to ready.
 	Prove Verb = "prove"
+	// Start powers on a ready member that the platform calls stopped, and proves it.
+	Start Verb = "start"
+	// PutBack returns a leaving member to service, and proves it.
+	PutBack Verb = "put_back"
 	// Update moves a member to another revision where it stands, and proves it.
 	// It takes no room, and the member does not count as serving meanwhile.
 	Update Verb = "update"
@@ -17,7 +21,7 @@ const (
 	Adjust Verb = "adjust"
 	// Park takes a failed member out of service and keeps it.
 	Park Verb = "park"
-	// Remove takes a member out of service and deletes it. It cannot be undone.
+	// Remove takes a member out of service and deletes it. It can be called off until the deletion.
 	Remove Verb = "remove"
 )
 
@@ -40,6 +44,11 @@ type Action struct {
 	// Inherited marks the proving of a member that an earlier run left. Its
 	// failure says little about the release, so it is replaced, not counted.
 	Inherited bool
+	// Successor is set on a Remove that empties a slot which is then filled again. It is
+	// the revision of the next member, whose needs the driver secures before it changes anything.
+	Successor string
+	// Trial marks the Create of an extra member that proves new settings, and is removed afterwards.
+	Trial bool
 	// InWindow marks an action that was let through by an open window.
 	InWindow bool
 }

@@ -40,6 +40,8 @@ type Step struct {
 // Reading is the result of one probe.
 type Reading struct {
 	Health Health
+	// StatusOnly is set when the member has no check, so that Health only repeats the platform's claim.
+	StatusOnly bool
 	// Detail says what was seen, such as an HTTP status. It holds no secret.
 	Detail string
 	// Output is what a user's command printed. It is shown in errors, never in events.

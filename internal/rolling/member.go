@@ -8,7 +8,7 @@ package rolling
 
 import "time"
 
-// State is what a driver knows of a member without probing it.
+// State is whether a member exists, and what our own marks say of it.
 type State string
 
 const (
@@ -17,12 +17,29 @@ const (
 	Unproven State = "unproven"
 	// Ready members were proven healthy, and nothing has disrupted them since.
 	Ready State = "ready"
-	// Broken members cannot serve, on the platform's own word.
+	// Broken members are known not to serve: we marked them as failed, or we
+	// never marked them ready and the platform reports a fault.
 	Broken State = "broken"
 	// Deleting members are on their way out, and still count against the ceiling.
 	Deleting State = "deleting"
 	// Remains are the leftovers of a member that is gone. They take no room.
 	Remains State = "remains"
+)
+
+// Claim is what the platform says of a member. The platform can be wrong, so a
+// claim alone never shows that a member has stopped serving (P9).
+type Claim string
+
+const (
+	// Running is the claim that nothing is wrong.
+	Running Claim = ""
+	// Faulty members have an error that does not pass by itself. They are due for replacement.
+	Faulty Claim = "faulty"
+	// Stopped members are powered off. They are started, and replaced only if that fails.
+	Stopped Claim = "stopped"
+	// Suspended members were taken out of service by someone's decision, such as a
+	// pause or a rescue. They count as down, and only a roll or a trigger replaces them.
+	Suspended Claim = "suspended"
 )
 
 // Health is what probes say of a member.
@@ -55,12 +72,20 @@ type Member struct {
 	Revision string
 	State    State
 	ReadyAt  time.Time
+	Claim    Claim
 	Health   Health
+	// StatusOnly is set when Health only repeats the claim, as the member has no check.
+	StatusOnly bool
+	// Leaving is set for an Unproven member that was ready until its removal began.
+	Leaving bool
 	// Detail is the last thing seen of a member that is not up.
 	Detail string
 	// Expired members must be replaced whatever their revision.
 	Expired bool
 	Drift   Drift
+	// MayCutOff is set when correcting Risky drift could end the member's service,
+	// as a change of firewall rules could. Joining a further pool cannot.
+	MayCutOff bool
 }
 
 func (m Member) serving() bool   { return m.State == Ready && m.Health == Up }

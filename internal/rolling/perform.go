@@ -16,8 +16,9 @@ func (r *Runner) perform(ctx context.Context, a Action, l *leash) Outcome {
 	// The health waits share the timeout. The steps between them, which may queue, do not use it up.
 	left := r.Policy.Timeout
 	for _, step := range r.Driver.Steps(a) {
-		var err error
+		err := CheckLease(ctx)
 		switch {
+		case err != nil:
 		case step.Yield != 0:
 			err = r.tentatively(ctx, a, step, l)
 		case ctx.Err() != nil:

@@ -19,6 +19,8 @@ type Runner struct {
 	Policy Policy
 	// Events receives progress, from several goroutines. It may be nil.
 	Events func(Event)
+	// LastSeen receives the members with their health as the run ends. It may be nil.
+	LastSeen func([]Member)
 }
 
 // Failure is the error of a run that did not reach its goal.
@@ -98,6 +100,9 @@ func (r *Runner) Run(ctx context.Context) error {
 		<-run.finished
 	}
 	run.monitor.probers.Wait()
+	if r.LastSeen != nil {
+		r.LastSeen(run.members)
+	}
 
 	past := readHistory(run.outcomes, r.Policy.MaxFailures)
 	if interrupted == nil && !past.stopped() {

@@ -13,8 +13,10 @@ import (
 type Yield int
 
 const (
+	// ToFloor steps belong to a removal that has begun. They end only when the floor needs the member back.
+	ToFloor Yield = iota + 1
 	// ToStop steps end when the rollout has stopped.
-	ToStop Yield = iota + 1
+	ToStop
 	// ToAny steps also end when the window has closed or the budget has gone.
 	ToAny
 )

@@ -1,0 +1,31 @@
+package rolling
+
+import "errors"
+
+// A driver's error is a failure of the release, unless it matches one of these (P11).
+var (
+	// ErrPlatform is trouble with the platform that the driver has waited out in vain.
+	// The rollout halts, and is not rolled back.
+	ErrPlatform = errors.New("the platform has failed")
+	// ErrRetrying comes from Observe or an Await while the driver is still waiting
+	// for the platform to answer. The time that passes counts against no timeout.
+	ErrRetrying = errors.New("the platform does not answer")
+	// ErrStuck means that one member cannot be removed. The rollout goes on
+	// with the other slots as far as the ceiling allows, and then fails.
+	ErrStuck = errors.New("the member cannot be removed")
+)
+
+// Classify returns an error with err's message that also matches kind. It returns nil for nil.
+func Classify(err, kind error) error {
+	if err == nil {
+		return nil
+	}
+	return classified{error: err, kind: kind}
+}
+
+type classified struct {
+	error
+	kind error
+}
+
+func (c classified) Unwrap() []error { return []error{c.error, c.kind} }

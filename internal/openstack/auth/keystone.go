@@ -24,6 +24,11 @@ const (
 	maxBackoff    = 30 * time.Second
 )
 
+// ErrUnavailable matches, with errors.Is, the error of a login that may work
+// later: Keystone gave no answer, or answered 408, 429 or a 5xx. Refused
+// credentials and a certificate that is not trusted do not match.
+var ErrUnavailable = errors.New("the identity service is unavailable")
+
 // keystone gets tokens. It speaks HTTP itself because gophercloud's errors
 // quote the reply's body, in which Keystone can echo a secret.
 type keystone struct {
@@ -48,6 +53,13 @@ type failure struct {
 	retryAfter time.Duration
 }
 
+func (f *failure) Error() string { return f.err.Error() }
+
+func (f *failure) Unwrap() error { return f.err }
+
+// Is makes a transient failure match ErrUnavailable.
+func (f *failure) Is(target error) bool { return f.transient && target == ErrUnavailable }
+
 func (k *keystone) login(ctx context.Context) (*token, error) {
 	for attempt := 0; ; attempt++ {
 		t, f := k.attempt(ctx)
@@ -58,12 +70,12 @@ func (k *keystone) login(ctx context.Context) (*token, error) {
 			if attempt > 0 {
 				f.err = fmt.Errorf("after %d attempts: %w", attempt+1, f.err)
 			}
-			return nil, fmt.Errorf("logging in to %s as %s: %w", k.url, k.credentials, f.err)
+			return nil, fmt.Errorf("logging in to %s as %s: %w", k.url, k.credentials, f)
 		}
 		select {
 		case <-time.After(backoff(attempt, f.retryAfter)):
 		case <-ctx.Done():
-			return nil, fmt.Errorf("logging in to %s: %w; before that: %w", k.url, ctx.Err(), f.err)
+			return nil, fmt.Errorf("logging in to %s: %w; before that: %w", k.url, ctx.Err(), f)
 		}
 	}
 }
@@ -87,8 +99,12 @@ func (k *keystone) attempt(ctx context.Context) (*token, *failure) {
 	if f != nil && f.status == http.StatusForbidden && c.method == byToken {
 		// A token made from an application credential or a trust cannot be
 		// exchanged, but will do as it is if it is for the right project.
-		if t, _ := k.inspect(ctx); t != nil && c.project.matches(&t.Project) {
-			return t, nil
+		own, inspection := k.inspect(ctx)
+		if inspection != nil && inspection.transient {
+			return nil, inspection
+		}
+		if own != nil && c.project.matches(&own.Project) {
+			return own, nil
 		}
 	}
 	return t, f
@@ -173,8 +189,8 @@ func (k *keystone) statusFailure(resp *http.Response, body []byte) *failure {
 	advice := urlAdvice
 	message := k.message(body)
 	switch code := resp.StatusCode; {
-	case code == http.StatusTooManyRequests || code >= http.StatusInternalServerError:
-		f.transient, advice = true, "try again later, or raise max_retries"
+	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= http.StatusInternalServerError:
+		f.transient, advice = true, "try again later"
 		if seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16); err == nil {
 			f.retryAfter = time.Duration(seconds) * time.Second
 		}

@@ -19,6 +19,8 @@ type settings struct {
 	iface       string
 	overrides   map[Service]setting
 	maxRetries  int
+	// retriesLimited is whether maxRetries is the user's own choice.
+	retriesLimited bool
 }
 
 func resolve(cfg *Config) (*settings, error) {
@@ -29,6 +31,7 @@ func resolve(cfg *Config) (*settings, error) {
 	s := &settings{maxRetries: DefaultMaxRetries}
 	if cfg.MaxRetries != nil {
 		s.maxRetries = *cfg.MaxRetries
+		s.retriesLimited = true
 	}
 	if s.maxRetries < 0 {
 		return nil, errors.New("max_retries must be 0 or more")

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 const (
 	// renewalGrace is how long a renewal outlives the request that began it.
 	renewalGrace = 3 * time.Second
-	// failureMemory is how long a failed renewal answers for later ones. A
+	// failureMemory is how long a refused renewal answers for later ones. A
 	// burst of requests with a changed password could lock the account.
 	failureMemory = 5 * time.Second
 )
@@ -32,7 +33,8 @@ type Session struct {
 // Connect resolves cfg and logs in, normally with a single request. ctx bounds
 // only this call: when a later request gets a 401, the session logs in again
 // and repeats it. If that login fails, the request's error is a
-// *gophercloud.ErrUnableToReauthenticate, and the request had no effect.
+// *gophercloud.ErrUnableToReauthenticate, and the request had no effect. That
+// type has no Unwrap method: its ErrReauth is what matches ErrUnavailable.
 func Connect(ctx context.Context, cfg Config, userAgent string) (*Session, error) {
 	settings, err := resolve(&cfg)
 	if err != nil {
@@ -79,7 +81,7 @@ func (s *Session) renew(ctx context.Context) error {
 	if err == nil && t.Project.ID != s.projectID {
 		err = fmt.Errorf("the credentials now lead to project %s instead of %s; set tenant_id", t.Project.ID, s.projectID)
 	}
-	if shared.Err() == nil {
+	if shared.Err() == nil && !errors.Is(err, ErrUnavailable) {
 		s.renewalErr, s.renewedAt = err, time.Now()
 	}
 	if err != nil {
@@ -130,3 +132,7 @@ func (s *Session) Region() string {
 
 // MaxRetries returns how many times a failed request may be repeated.
 func (s *Session) MaxRetries() int { return s.settings.maxRetries }
+
+// RetriesLimited reports whether the user chose MaxRetries. That count then
+// holds even where a request would otherwise wait for an outage to end.
+func (s *Session) RetriesLimited() bool { return s.settings.retriesLimited }

@@ -130,7 +130,8 @@ func TestLoginFailures(t *testing.T) {
 		"dashboard":     {200, "", "<html>", "not a Keystone token", 1},
 		"unscoped":      {201, "X-Subject-Token", `{"token": {}}`, "tenant_name", 1},
 		"down":          {503, "", echo, "after 2 attempts: HTTP 503 (no good: ***)", 2},
-		"throttled":     {429, "Retry-After", "", "max_retries", 2},
+		"throttled":     {429, "Retry-After", "", "try again later", 2},
+		"timed out":     {408, "", "", "try again later", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -151,6 +152,9 @@ func TestLoginFailures(t *testing.T) {
 			if got := c.requests.Load(); got != tc.attempts {
 				t.Errorf("%d requests, want %d", got, tc.attempts)
 			}
+			if got, want := errors.Is(err, ErrUnavailable), tc.attempts > 1; got != want {
+				t.Errorf("matches ErrUnavailable: %t, want %t", got, want)
+			}
 		})
 	}
 }
@@ -169,6 +173,9 @@ func TestLoginRetriesLostConnections(t *testing.T) {
 	cfg.MaxRetries = new(0)
 	_, err := Connect(t.Context(), cfg, "")
 	wantError(t, err, "the network")
+	if !errors.Is(err, ErrUnavailable) {
+		t.Errorf("got %v, want ErrUnavailable", err)
+	}
 	connect(t, c.config())
 }
 
@@ -232,6 +239,42 @@ func TestRenewalSurvivesTheRequestThatBeganIt(t *testing.T) {
 	}
 	if err := listServers(t.Context(), s); err != nil || c.logins.Load() != 2 {
 		t.Errorf("%d logins: %v", c.logins.Load(), err)
+	}
+}
+
+func TestRenewalIsTriedAgainAfterAnOutage(t *testing.T) {
+	c := newFakeCloud(t)
+	c.onLogin = func(w http.ResponseWriter, _ *http.Request, n int32) bool {
+		if n == 2 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		return n == 2
+	}
+	c.Start()
+	cfg := c.config()
+	cfg.MaxRetries = new(0)
+	s := connect(t, cfg)
+	c.revokeToken()
+	err := listServers(t.Context(), s)
+	login, ok := errors.AsType[*gophercloud.ErrUnableToReauthenticate](err)
+	if !ok || !errors.Is(login.ErrReauth, ErrUnavailable) {
+		t.Fatalf("got %v, want a login that matches ErrUnavailable", err)
+	}
+	if err := listServers(t.Context(), s); err != nil {
+		t.Errorf("after the outage: %v", err)
+	}
+}
+
+func TestRetriesAreLimitedOnlyByTheUser(t *testing.T) {
+	c := newFakeCloud(t)
+	c.Start()
+	cfg := c.config()
+	if connect(t, cfg).RetriesLimited() {
+		t.Error("retries are limited by default")
+	}
+	cfg.MaxRetries = new(DefaultMaxRetries)
+	if !connect(t, cfg).RetriesLimited() {
+		t.Error("max_retries does not limit retries")
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,17 +21,22 @@ load balancer's pools. Servers never run their user data: the image decides what
 they do (app-v1, app-v2, app-v3, app-9090, broken, broken-500, flaky, no-boot).
 
 A --fault rule is a list of words. These choose the requests:
-  method=POST  service=compute  path=REGEXP  mutating  skip=N  times=N
+  method=POST  service=compute  path=REGEXP  mutating  listing
+  skip=N  times=N  for=DURATION
 and these say what happens to them:
-  status=CODE  drop  delay=DURATION  after-effect`
+  status=CODE  drop  delay=DURATION  after-effect  message=TEXT  empty
+  server-status=STATUS  kill-guest  kill-hypervisor  stick-delete  balancer-error
+With server=REGEXP, the words about servers apply only to those of that name.`
 
 const sandboxExample = `  rollingctl sandbox --env-file sandbox.env --build-time 2s
-  rollingctl sandbox --fault 'method=POST path=/servers$ status=504 after-effect times=1'`
+  rollingctl sandbox --fault 'method=POST path=/servers$ status=504 after-effect times=1'
+  rollingctl sandbox --fault 'service=network skip=20 status=503 for=30s'`
 
 type sandboxFlags struct {
 	options                     sandbox.Options
 	faults                      faultFlags
 	envFile, cloudsYAML, caFile string
+	maxMicroversion             string
 }
 
 func newSandboxCommand() *cobra.Command {
@@ -64,6 +71,13 @@ func newSandboxCommand() *cobra.Command {
 	flags.IntVar(&o.Quota.FloatingIPs, "quota-floating-ips", 0, "most floating IPs in a project (default: no limit)")
 	flags.IntVar(&o.Quota.Volumes, "quota-volumes", 0, "most volumes in a project (default: no limit)")
 	flags.BoolVar(&o.Quota.AfterAccept, "quota-after-accept", false, "accept a server over --quota-instances, then put it in ERROR")
+	flags.DurationVar(&o.Lag.Listings, "listing-lag", 0, "how long a listing takes to show a change")
+	flags.DurationVar(&o.Lag.Reads, "read-lag", 0, "how long a read by id takes to show a change")
+	flags.StringSliceVar(&o.Lag.Only, "lag-only", nil, "the `collections` that lag: servers, ports, floatingips, members, volumes (default: all)")
+	flags.BoolVar(&o.SoftDelete, "soft-delete", false, "keep a deleted server, with its ports and volumes, until forceDelete")
+	flags.StringVar(&f.maxMicroversion, "max-microversion", "2.93", "Nova's newest `microversion`")
+	flags.BoolVar(&o.LegacyCompute, "legacy-compute", false, "put /compute/v2, which ignores microversions, in the catalog")
+	flags.StringVar(&o.LoadBalancerProvider, "load-balancer-provider", sandbox.Amphora, "`name` of Octavia's provider: amphora, or ovn, which ignores weights")
 	flags.StringArrayVar(&f.faults.rules, "fault", nil, "a fault `rule`; repeatable, and the first that fires wins")
 	flags.Float64Var(&f.faults.rate, "fault-rate", 0, "`share` of requests, from 0 to 1, that fail at random")
 	flags.Uint64Var(&f.faults.seed, "fault-seed", 1, "`seed` of the random faults")
@@ -77,6 +91,15 @@ func (f *sandboxFlags) run(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("fault-seed") && f.faults.rate == 0 {
 		return errors.New("--fault-seed needs --fault-rate")
 	}
+	if len(f.options.Lag.Only) > 0 && f.options.Lag.Listings == 0 && f.options.Lag.Reads == 0 {
+		return errors.New("--lag-only needs --listing-lag or --read-lag")
+	}
+	minor, isV2 := strings.CutPrefix(f.maxMicroversion, "2.")
+	number, err := strconv.Atoi(minor)
+	if !isV2 || err != nil || number < 1 {
+		return fmt.Errorf("--max-microversion must be a microversion such as 2.60, not %q", f.maxMicroversion)
+	}
+	f.options.MaxMicroversion = number
 	faults, err := f.faults.injector()
 	if err != nil {
 		return err

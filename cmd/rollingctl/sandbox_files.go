@@ -109,7 +109,7 @@ func shellExports(cloud *sandbox.Sandbox, caPath string) string {
 		prefix := "SANDBOX_POOL_" + strings.ToUpper(strings.ReplaceAll(pool, "-", "_"))
 		variables = append(variables, prefix+"_ID="+cloud.PoolID(pool), prefix+"_URL="+cloud.PoolURL(pool))
 	}
-	variables = append(variables, "SANDBOX_COUNTS_URL="+cloud.CountsURL())
+	variables = append(variables, "SANDBOX_FAULTS_URL="+cloud.FaultsURL(), "SANDBOX_COUNTS_URL="+cloud.CountsURL())
 
 	// Any of these, left over from a real cloud, would win over the variables
 	// below, and OS_CLOUD would send a test to that cloud.

@@ -49,6 +49,8 @@ type call struct {
 	project *project
 	// microversion is the minor part of Nova's.
 	microversion int
+	// legacy is set on /compute/v2, which ignores microversions.
+	legacy bool
 }
 
 // reply is a handler's answer. Helpers return one only to refuse a request.
@@ -108,6 +110,9 @@ func (s *Sandbox) routeOpen(pattern string, h handler) {
 		answer := refuse(http.StatusServiceUnavailable, "The sandbox is closed.")
 		if !s.closed {
 			answer = h(&call{Request: r, body: body, query: r.URL.Query()})
+		}
+		if r.Method != http.MethodGet {
+			s.remember()
 		}
 		answer.write(w, serviceOf(r.URL.Path))
 	})

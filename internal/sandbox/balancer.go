@@ -17,16 +17,33 @@ const (
 	draining  = "DRAINING"
 )
 
+// The providers of a load balancer. OVN ignores the weights of members.
+const (
+	Amphora = "amphora"
+	OVN     = "ovn"
+)
+
 type balancer struct {
 	object
 	provisioning string
-	vip          fixedIP
+	provider     string
+	// failed holds the load balancer in ERROR. Its traffic goes on.
+	failed bool
+	vip    fixedIP
+}
+
+func (lb *balancer) provisioningStatus() string {
+	if lb.failed {
+		return statusError
+	}
+	return lb.provisioning
 }
 
 type listener struct {
 	object
 	balancer     *balancer
 	provisioning string
+	protocol     string
 	port         int
 	pool         *pool
 	endpoint     *endpoint
@@ -36,6 +53,7 @@ type pool struct {
 	object
 	balancer     *balancer
 	provisioning string
+	protocol     string
 	listener     *listener
 	monitor      *monitor
 	members      map[string]*member
@@ -118,7 +136,7 @@ func (s *Sandbox) watch(m *member) {
 		return
 	}
 	s.after(time.Duration(mon.Delay)*time.Second, func() {
-		if m.pool.members[m.id] == nil {
+		if m.pool.members[m.id] == nil || m.pool.monitor != mon {
 			return
 		}
 		needed := mon.MaxRetriesDown
@@ -145,6 +163,14 @@ func (s *Sandbox) passes(m *member) bool {
 	return srv != nil && m.pool.monitor.accepts(srv.guest.status())
 }
 
+// effectiveWeight is the member's share of the traffic, as its provider sees it.
+func (m *member) effectiveWeight() int {
+	if m.pool.balancer.provider == OVN {
+		return 1
+	}
+	return m.live.weight
+}
+
 func (m *member) operatingStatus() string {
 	monitored := m.pool.monitor != nil && m.pool.monitor.provisioning == statusActive
 	switch {
@@ -156,7 +182,7 @@ func (m *member) operatingStatus() string {
 		return noMonitor
 	case m.down:
 		return statusError
-	case m.live.weight == 0:
+	case m.effectiveWeight() == 0:
 		return draining
 	}
 	return online

@@ -20,7 +20,9 @@ const (
 	volumeDeleting  = "deleting"
 )
 
-var volumeTypes = []string{"__DEFAULT__", "ssd"}
+const multiattachType = "multiattach"
+
+var volumeTypes = []string{"__DEFAULT__", "ssd", multiattachType}
 
 type volume struct {
 	object
@@ -28,8 +30,10 @@ type volume struct {
 	size                                  int
 	metadata                              map[string]string
 	image                                 *image
-	// server has reserved or attached the volume.
-	server *server
+	multiattach                           bool
+	// Only a multiattach volume has more than one server in these two lists.
+	reservedFor, attachedTo []*server
+	detachments             []Detachment
 }
 
 type volumeInput struct {
@@ -76,7 +80,7 @@ func (s *Sandbox) addVolume(p *project, in volumeInput, source *image) *volume {
 	v := &volume{
 		object: s.newObject(p, in.Name), status: volumeAvailable, description: in.Description, size: in.Size,
 		zone: cmp.Or(in.Zone, zones[0]), volumeType: cmp.Or(in.Type, volumeTypes[0]),
-		metadata: map[string]string{}, image: source,
+		metadata: map[string]string{}, image: source, multiattach: in.Type == multiattachType,
 	}
 	maps.Copy(v.metadata, in.Metadata)
 	s.volumes[v.id] = v
@@ -106,6 +110,8 @@ func (s *Sandbox) createVolume(c *call) *reply {
 		return notFound("Volume type with name %s could not be found.", in.Type)
 	case in.ImageRef != "" && s.images[in.ImageRef] == nil:
 		return badRequest("Invalid image identifier or unable to access requested image.")
+	case in.ImageRef != "" && s.images[in.ImageRef].deactivated:
+		return badRequest("Invalid input received: Image %s is not active.", in.ImageRef)
 	}
 	if refusal := cmp.Or(checkVolumeMetadata(in.Metadata), s.volumeQuota(c.project)); refusal != nil {
 		return refusal
@@ -119,7 +125,7 @@ func (s *Sandbox) createVolume(c *call) *reply {
 
 func (s *Sandbox) withVolume(h func(*call, *volume) *reply) handler {
 	return func(c *call) *reply {
-		v, ok := find(s.volumes, c.project, c.PathValue("id"))
+		v, ok := find(readable(s, c, "volumes", s.volumes), c.project, c.PathValue("id"))
 		if !ok {
 			return notFound("Volume %s could not be found.", c.PathValue("id"))
 		}
@@ -133,7 +139,7 @@ var metadataPair = regexp.MustCompile(`['"]([^'"]*)['"]\s*:\s*['"]([^'"]*)['"]`)
 func (s *Sandbox) listVolumes(c *call) *reply {
 	pairs := metadataPair.FindAllStringSubmatch(c.query.Get("metadata"), -1)
 	return list(s, c, listing[*volume]{
-		key: "volumes", items: s.volumes, order: newestFirst, view: (*volume).view, maxPage: defaultMaxPage,
+		key: "volumes", items: listed(s, "volumes", s.volumes), order: newestFirst, view: (*volume).view, maxPage: defaultMaxPage,
 		filters: filters[*volume]{
 			"name":              equals(func(v *volume) string { return v.name }),
 			"status":            equals(func(v *volume) string { return v.status }),
@@ -224,20 +230,20 @@ func listVolumeTypes(*call) *reply {
 func (v *volume) view() doc {
 	const layout = "2006-01-02T15:04:05.000000"
 	attachments := []doc{}
-	if v.status == volumeInUse {
-		position := slices.IndexFunc(v.server.disks, func(d *disk) bool { return d.volume == v })
-		if v.server.image != nil && !v.server.disks[0].boots() {
+	for _, srv := range v.attachedTo {
+		position := slices.IndexFunc(srv.disks, func(d *disk) bool { return d.volume != nil && d.volume.id == v.id })
+		if srv.image != nil && !srv.disks[0].boots() {
 			position++
 		}
 		attachments = append(attachments, doc{
-			"id": v.id, "volume_id": v.id, "server_id": v.server.id, "attachment_id": stableID(v.id + v.server.id),
+			"id": v.id, "volume_id": v.id, "server_id": srv.id, "attachment_id": stableID(v.id + srv.id),
 			"device": fmt.Sprintf("/dev/vd%c", 'a'+position), "attached_at": v.updated.UTC().Format(layout),
 		})
 	}
 	view := doc{
 		"id": v.id, "name": v.name, "description": orNull(v.description), "status": v.status, "size": v.size,
 		"availability_zone": v.zone, "volume_type": v.volumeType, "metadata": v.metadata, "attachments": attachments,
-		"bootable": strconv.FormatBool(v.image != nil), "encrypted": false, "multiattach": false,
+		"bootable": strconv.FormatBool(v.image != nil), "encrypted": false, "multiattach": v.multiattach,
 		"created_at": v.created.UTC().Format(layout), "updated_at": v.updated.UTC().Format(layout),
 		"user_id": v.project.userID, "os-vol-tenant-attr:tenant_id": v.project.id,
 	}

@@ -1,50 +1,14 @@
 package sandbox
 
-// The methods here change the cloud behind its API's back, as an operator or
+import "slices"
+
+// The methods here and in control_servers.go change the cloud behind its API's back, as an operator or
 // an accident would. They take effect at once and ignore quotas and locks.
 
-func (s *Sandbox) changeServer(id string, change func(*server)) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	srv, exists := s.servers[id]
-	if exists {
-		change(srv)
-	}
-	return exists
-}
-
-// DeleteServer removes a server, and reports whether it existed.
-func (s *Sandbox) DeleteServer(id string) bool {
-	return s.changeServer(id, func(srv *server) { s.removeServer(srv, 0) })
-}
-
-// StopServer shuts off a server if it is ACTIVE, and reports whether it exists.
-func (s *Sandbox) StopServer(id string) bool {
-	return s.changeServer(id, func(srv *server) {
-		if srv.status == statusActive && !srv.deleting {
-			s.stop(srv, 0)
-		}
-	})
-}
-
-// SetSick makes a server's app answer 503, or recover. The server stays ACTIVE
-// and its port stays open. It reports whether the server exists.
-func (s *Sandbox) SetSick(id string, sick bool) bool {
-	return s.changeServer(id, func(srv *server) {
-		srv.guest.sick.Store(sick)
-		s.rewire(srv)
-	})
-}
-
-// PrintToConsole adds lines to a server's boot log, and reports whether the server exists.
-func (s *Sandbox) PrintToConsole(id string, lines ...string) bool {
-	return s.changeServer(id, func(srv *server) { srv.guest.console = append(srv.guest.console, lines...) })
-}
-
-// HideServer omits a server from listings, as Nova does when its cell is down,
-// or shows it again. It reports whether the server exists.
-func (s *Sandbox) HideServer(id string, hidden bool) bool {
-	return s.changeServer(id, func(srv *server) { srv.hidden = hidden })
+// unlockAfterChange releases the lock once the lagging listings know of the change.
+func (s *Sandbox) unlockAfterChange() {
+	s.remember()
+	s.mu.Unlock()
 }
 
 // AddImage adds an image that behaves like the built-in one named, even if that
@@ -55,7 +19,7 @@ func (s *Sandbox) AddImage(name, behavesLike string) string {
 		panic("sandbox: no built-in image " + behavesLike)
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	return s.addImage(name, b).id
 }
 
@@ -63,7 +27,7 @@ func (s *Sandbox) AddImage(name, behavesLike string) string {
 // Servers and volumes made from it go on working.
 func (s *Sandbox) DeleteImage(nameOrID string) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	delete(s.images, mustFind(s, s.images, "image", nameOrID).id)
 }
 
@@ -73,7 +37,7 @@ func (s *Sandbox) AddNetwork(name string) string {
 	// Each takes a /20 of the /16.
 	const most = 16
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	if len(s.networks) == most {
 		return ""
 	}
@@ -84,7 +48,7 @@ func (s *Sandbox) AddNetwork(name string) string {
 // or "" if the public network is full.
 func (s *Sandbox) AddFloatingIP() string {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	public := mustFind(s, s.networks, "network", "public")
 	address, refusal := public.subnet.allocate("")
 	if refusal != nil {
@@ -98,36 +62,152 @@ func (s *Sandbox) AddFloatingIP() string {
 // AddVolume gives demo an available volume of size GiB and returns its id.
 func (s *Sandbox) AddVolume(size int) string {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	return s.addVolume(s.demo, volumeInput{Size: size}, nil).id
 }
 
 // AddAntiAffinityGroup gives demo a server group and returns its id.
 func (s *Sandbox) AddAntiAffinityGroup() string {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	return s.addServerGroup(s.demo, antiAffinity, antiAffinity).id
 }
 
 // ExpireTokens makes every token issued so far answer 401.
 func (s *Sandbox) ExpireTokens() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	clear(s.tokens)
 }
 
 // SetQuota replaces the quota. What is already over it stays.
 func (s *Sandbox) SetQuota(quota Quota) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	s.opts.Quota = quota
 }
 
 // SetLatencies replaces all the latencies. Waits already begun keep theirs.
 func (s *Sandbox) SetLatencies(l Latencies) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlockAfterChange()
 	s.unbindTime = l.UnbindTime
 	s.opts.BuildTime, s.opts.StartTime, s.opts.DeleteTime = l.BuildTime, l.StartTime, l.DeleteTime
 	s.opts.APILatency, s.opts.LoadBalancerBusy = l.APILatency, l.LoadBalancerBusy
+}
+
+// SetImageCommunity makes an image a community image of another project, or public again.
+func (s *Sandbox) SetImageCommunity(nameOrID string, community bool) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	mustFind(s, s.images, "image", nameOrID).community = community
+}
+
+// SetImageDeactivated deactivates or reactivates an image. Nothing new can be
+// made from a deactivated image.
+func (s *Sandbox) SetImageDeactivated(nameOrID string, deactivated bool) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	mustFind(s, s.images, "image", nameOrID).deactivated = deactivated
+}
+
+// SetNetworkTraits replaces the traits of a network that demo can see. Existing
+// ports keep their addresses and their port security.
+func (s *Sandbox) SetNetworkTraits(nameOrID string, traits NetworkTraits) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	mustFind(s, s.networks, "network", nameOrID).traits = traits
+}
+
+// AddToPort adds security groups, by name, and allowed address pairs to one of
+// demo's ports, as Kubernetes' cloud controller does.
+func (s *Sandbox) AddToPort(id string, securityGroups, addressPairs []string) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	p := mustFind(s, s.ports, "port", id)
+	groups := each(securityGroups, func(name string) *securityGroup { return mustFind(s, s.securityGroups, "security group", name) })
+	pairs := each(addressPairs, func(address string) addressPair { return addressPair{IPAddress: address} })
+	p.securityGroups = slices.Concat(p.securityGroups, groups)
+	p.addressPairs = slices.Concat(p.addressPairs, pairs)
+	p.revise()
+	s.rewire(p.server)
+}
+
+// SetMultiattach makes one of demo's volumes a multiattach volume, or a plain one.
+func (s *Sandbox) SetMultiattach(id string, multiattach bool) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	mustFind(s, s.volumes, "volume", id).multiattach = multiattach
+}
+
+// ClearVolumeMetadata removes all metadata from one of demo's volumes.
+func (s *Sandbox) ClearVolumeMetadata(id string) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	mustFind(s, s.volumes, "volume", id).metadata = map[string]string{}
+}
+
+// AddPool gives the seeded load balancer another pool like web, or like
+// unmonitored, with a listener of its own. It returns the pool's id.
+func (s *Sandbox) AddPool(name string, monitored bool) (string, error) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	port := seededPools[0].port
+	for _, l := range s.listeners {
+		port = max(port, l.port+1)
+	}
+	id := newID()
+	return id, s.addPool(mustFind(s, s.balancers, "load balancer", LoadBalancerID), id, name, port, monitored)
+}
+
+// DeletePool deletes one of demo's pools, with its members and its monitor.
+func (s *Sandbox) DeletePool(nameOrID string) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	s.removePool(mustFind(s, s.pools, "pool", nameOrID))
+}
+
+// SetLoadBalancerError puts one of demo's load balancers in ERROR, or ends that.
+// In ERROR its traffic goes on, and every write to its children gets 409.
+func (s *Sandbox) SetLoadBalancerError(nameOrID string, failed bool) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	mustFind(s, s.balancers, "load balancer", nameOrID).failed = failed
+}
+
+// SetLoadBalancerProvider makes one of demo's load balancers Amphora or OVN.
+func (s *Sandbox) SetLoadBalancerProvider(nameOrID, provider string) {
+	mustBeValid(checkProvider(provider))
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	mustFind(s, s.balancers, "load balancer", nameOrID).provider = provider
+}
+
+// SetSoftDelete replaces Options.SoftDelete.
+func (s *Sandbox) SetSoftDelete(soft bool) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	s.opts.SoftDelete = soft
+}
+
+// SetMaxMicroversion replaces Options.MaxMicroversion.
+func (s *Sandbox) SetMaxMicroversion(minor int) {
+	mustBeValid(checkMicroversion(minor))
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	s.opts.MaxMicroversion = minor
+}
+
+// SetLegacyCompute replaces Options.LegacyCompute, for catalogs given out from now on.
+func (s *Sandbox) SetLegacyCompute(legacy bool) {
+	s.mu.Lock()
+	defer s.unlockAfterChange()
+	s.opts.LegacyCompute = legacy
+}
+
+// mustBeValid panics on a setting that a test has misspelt.
+func mustBeValid(err error) {
+	if err != nil {
+		panic("sandbox: " + err.Error())
+	}
 }

@@ -2,11 +2,13 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,10 +31,27 @@ type Request struct {
 	Status int
 }
 
+// listingPath matches the path of a collection.
+var listingPath = regexp.MustCompile(`/(servers|detail|flavors|os-server-groups|networks|subnets|security-groups|ports|floatingips|` +
+	`images|types|loadbalancers|listeners|pools|healthmonitors|members)$`)
+
+// Listing reports whether the request lists a collection.
+func (r Request) Listing() bool { return r.Method == http.MethodGet && listingPath.MatchString(r.Path) }
+
 // Fault is what goes wrong with one request. The zero Fault is nothing.
 type Fault struct {
 	// Status answers with this error instead of the real reply.
 	Status int
+	// Message is the text of that error, in place of the sandbox's own.
+	Message string
+	// Empty answers a listing with an empty collection.
+	Empty bool
+	// Servers picks by name the servers for ServerStatus and Accident. Nil picks all.
+	Servers *regexp.Regexp
+	// ServerStatus replaces the status of those servers in the reply, and nowhere else.
+	ServerStatus string
+	// Accident changes the cloud just before the request is carried out.
+	Accident Accident
 	// Drop closes the connection with no reply.
 	Drop bool
 	// AfterEffect lets a request take effect despite Status or Drop.
@@ -76,6 +95,10 @@ func (s *Sandbox) serveAPI(w http.ResponseWriter, r *http.Request) {
 		s.serveCounts(w, r)
 		return
 	}
+	if r.URL.Path == faultsPath {
+		s.serveRules(w, r)
+		return
+	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxRequestBody+1))
 	if err != nil {
 		return
@@ -88,7 +111,9 @@ func (s *Sandbox) serveAPI(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	s.suffer(fault)
 	answer := s.answer(r, len(body), fault)
+	falsify(answer, request, fault)
 	if !fault.Drop {
 		request.Status = answer.Code
 	}
@@ -115,13 +140,14 @@ func describe(r *http.Request, body []byte) Request {
 	return Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.RawQuery, Service: service, Mutating: !reads}
 }
 
-// faultFor asks the interceptor, and adds the API's own latency.
+// faultFor asks the rules and then the interceptor, and adds the API's own latency.
 func (s *Sandbox) faultFor(request Request) Fault {
 	s.mu.Lock()
 	decide, latency := s.intercept, s.opts.APILatency
+	rules := s.rules
 	s.mu.Unlock()
-	var fault Fault
-	if decide != nil {
+	fault, fired := FirstFault(rules, request)
+	if !fired && decide != nil {
 		fault = decide(request)
 	}
 	fault.Delay += latency
@@ -140,10 +166,43 @@ func (s *Sandbox) answer(r *http.Request, size int, fault Fault) *httptest.Respo
 	}
 	if fault.Status != 0 {
 		answer = httptest.NewRecorder()
-		refuse(fault.Status, "The sandbox injected this fault.").write(answer, service)
+		refuse(fault.Status, "%s", cmp.Or(fault.Message, "The sandbox injected this fault.")).write(answer, service)
 	}
 	return answer
 }
+
+// falsify rewrites a successful reply as the fault's Empty and ServerStatus ask.
+func falsify(answer *httptest.ResponseRecorder, request Request, fault Fault) {
+	empty := fault.Empty && request.Listing()
+	if answer.Code != http.StatusOK || (!empty && fault.ServerStatus == "") {
+		return
+	}
+	var body doc
+	if err := json.Unmarshal(answer.Body.Bytes(), &body); err != nil {
+		return
+	}
+	if empty {
+		delete(body, "next")
+		for key, value := range body {
+			if _, isList := value.([]any); isList {
+				body[key] = []any{}
+			}
+		}
+	}
+	views, _ := body["servers"].([]any)
+	for _, item := range append(views, body["server"]) {
+		view, _ := item.(doc)
+		name, _ := view["name"].(string)
+		if fault.ServerStatus != "" && view["status"] != nil && fault.picks(name) {
+			view["status"] = fault.ServerStatus
+			view["OS-EXT-STS:vm_state"] = vmStates[fault.ServerStatus]
+		}
+	}
+	answer.Body.Reset()
+	_ = json.NewEncoder(answer.Body).Encode(body)
+}
+
+func (f Fault) picks(server string) bool { return f.Servers == nil || f.Servers.MatchString(server) }
 
 // sleep reports whether the sandbox is still open after d.
 func (s *Sandbox) sleep(d time.Duration) bool {
@@ -161,57 +220,5 @@ func (s *Sandbox) sleep(d time.Duration) bool {
 func hangUp(w http.ResponseWriter) {
 	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 		_ = conn.Close()
-	}
-}
-
-const countsPath = "/sandbox/counts"
-
-// Counts sums up the request log and the extremes.
-type Counts struct {
-	Requests      int            `json:"requests"`
-	Mutating      int            `json:"mutating"`
-	ByService     map[string]int `json:"by_service"`
-	Servers       int            `json:"servers"`
-	Serving       int            `json:"serving"`
-	FewestServing int            `json:"fewest_serving"`
-	MostServers   int            `json:"most_servers"`
-}
-
-// Counts returns the present counts.
-func (s *Sandbox) Counts() Counts {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	counts := Counts{
-		Requests: len(s.requests), ByService: map[string]int{},
-		Servers: len(s.servers), Serving: s.serving,
-		FewestServing: s.fewestServing, MostServers: s.mostServers,
-	}
-	for _, request := range s.requests {
-		if request.Service != "" {
-			counts.ByService[request.Service]++
-		}
-		if request.Mutating {
-			counts.Mutating++
-		}
-	}
-	return counts
-}
-
-// CountsURL is where another process can GET the Counts as JSON, or DELETE
-// them to reset the request log and the extremes.
-func (s *Sandbox) CountsURL() string { return s.url + countsPath }
-
-func (s *Sandbox) serveCounts(w http.ResponseWriter, r *http.Request) {
-	switch r.Method {
-	case http.MethodGet:
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(s.Counts())
-	case http.MethodDelete:
-		s.ResetRequests()
-		s.ResetExtremes()
-		w.WriteHeader(http.StatusNoContent)
-	default:
-		w.Header().Set("Allow", "GET, DELETE")
-		w.WriteHeader(http.StatusMethodNotAllowed)
 	}
 }

@@ -1,10 +1,16 @@
 package sandbox
 
-import "net/http"
+import (
+	"maps"
+	"net/http"
+)
 
 type image struct {
 	object
 	behaviour behaviour
+	// A community image is listed only to those who ask for that visibility.
+	community   bool
+	deactivated bool
 }
 
 func (s *Sandbox) routeGlance() {
@@ -19,6 +25,26 @@ func (s *Sandbox) routeGlance() {
 		delete(s.images, img.id)
 		return respond(http.StatusNoContent, nil)
 	}))
+	for action, deactivated := range map[string]bool{"deactivate": true, "reactivate": false} {
+		s.route("POST", "/image/v2/images/{id}/actions/"+action, s.withImage(func(img *image) *reply {
+			img.deactivated = deactivated
+			return respond(http.StatusNoContent, nil)
+		}))
+	}
+}
+
+func (img *image) status() string {
+	if img.deactivated {
+		return "deactivated"
+	}
+	return "active"
+}
+
+func (img *image) visibility() string {
+	if img.community {
+		return "community"
+	}
+	return "public"
 }
 
 func (s *Sandbox) addImage(name string, b behaviour) *image {
@@ -38,11 +64,15 @@ func (s *Sandbox) withImage(h func(*image) *reply) handler {
 }
 
 func (s *Sandbox) listImages(c *call) *reply {
+	items := maps.Clone(s.images)
+	if !c.query.Has("visibility") {
+		maps.DeleteFunc(items, func(_ string, img *image) bool { return img.community })
+	}
 	views, next, refusal := listing[*image]{
-		items: s.images, order: newestFirst, view: (*image).view, maxPage: defaultMaxPage,
+		items: items, order: newestFirst, view: (*image).view, maxPage: defaultMaxPage,
 		filters: commonFilters(filters[*image]{
-			"status":     equals(func(*image) string { return "active" }),
-			"visibility": func(_ *image, want string) bool { return want == "public" || want == "all" },
+			"status":     equals((*image).status),
+			"visibility": func(img *image, want string) bool { return want == img.visibility() || want == "all" },
 		}),
 		badMarker: func(id string) *reply { return badRequest("No image found with ID %s", id) },
 	}.page(c, s.opts.PageSize)
@@ -58,7 +88,7 @@ func (s *Sandbox) listImages(c *call) *reply {
 
 func (img *image) view() doc {
 	return doc{
-		"id": img.id, "name": img.name, "status": "active", "visibility": "public", "owner": img.projectID(),
+		"id": img.id, "name": img.name, "status": img.status(), "visibility": img.visibility(), "owner": img.projectID(),
 		"disk_format": "raw", "container_format": "bare", "size": 1024, "min_disk": 0, "min_ram": 0,
 		"protected": false, "os_hidden": false, "tags": []string{},
 		"created_at": zulu(img.created), "updated_at": zulu(img.updated),

@@ -50,6 +50,12 @@ type guest struct {
 	boot      int
 	listening bool
 	serving   bool
+	// frozen is set while the guest is paused or suspended.
+	frozen bool
+	// killed keeps the guest from answering, across boots too.
+	killed bool
+	// mounted is set from a boot until a clean shutdown.
+	mounted bool
 	// sick is atomic so that app traffic does not contend for the lock.
 	sick      atomic.Bool
 	endpoints map[netip.AddrPort]*endpoint
@@ -63,12 +69,15 @@ func (g *guest) status() int {
 }
 
 func (s *Sandbox) powerOn(srv *server) {
-	g := &srv.guest
+	g := srv.guest
 	g.boot++
 	boot := g.boot
+	g.frozen = false
+	g.mounted = true
+	srv.power = powerRunning
 	g.console = append(g.console,
 		"[    0.000000] Linux version 6.12.0-sandbox",
-		"[    0.812044] systemd[1]: Hostname set to <"+srv.name+">.",
+		"[    0.812044] systemd[1]: Hostname set to <"+srv.hostname+">.",
 		"[    1.530112] systemd[1]: Starting app.service...")
 	s.after(s.opts.StartTime, func() {
 		if g.boot != boot {
@@ -101,7 +110,7 @@ func (s *Sandbox) rewire(srv *server) {
 	if srv == nil || s.closed {
 		return
 	}
-	g := &srv.guest
+	g := srv.guest
 	wanted := s.reachableAt(srv)
 	for address, e := range g.endpoints {
 		if !slices.Contains(wanted, address) {
@@ -135,7 +144,7 @@ func (s *Sandbox) rewire(srv *server) {
 }
 
 func (s *Sandbox) reachableAt(srv *server) []netip.AddrPort {
-	if !srv.guest.listening {
+	if !srv.guest.listening || srv.guest.frozen || srv.guest.killed || srv.hypervisorDead {
 		return nil
 	}
 	number := cmp.Or(srv.guest.behaviour.port, s.opts.AppPort)

@@ -8,6 +8,13 @@ import (
 // Server is a snapshot of a server.
 type Server struct {
 	ID, Name, Project, Status string
+	// Task is Nova's task state, such as powering-off.
+	Task string
+	// Hostname is what the guest calls itself: at most 63 characters of its name.
+	Hostname string
+	Locked   bool
+	// ImageID is the id of the image that it boots, also through a volume.
+	ImageID string
 	// Image is the name of the image that it boots, also through a volume.
 	Image, Flavor, Zone string
 	// Addresses are its fixed addresses, in the order of its ports.
@@ -39,6 +46,8 @@ type Disk struct {
 type Port struct {
 	ID, Name, Description, Network, DeviceID       string
 	Addresses, SecurityGroups, AllowedAddressPairs []string
+	VNICType                                       string
+	PortSecurity                                   bool
 }
 
 // FloatingIP is a snapshot of a floating IP.
@@ -52,6 +61,15 @@ type Volume struct {
 	Size                                   int
 	Bootable                               bool
 	Metadata                               map[string]string
+	// Detachments are the times that it left a server, oldest first.
+	Detachments []Detachment
+}
+
+// Detachment tells how a volume left a server.
+type Detachment struct {
+	ServerID string
+	// Clean is whether the guest had been shut down first, or had never run.
+	Clean bool
 }
 
 // PoolMember is a snapshot of a member of a load balancer's pool.
@@ -59,6 +77,7 @@ type PoolMember struct {
 	ID, Name, Address, SubnetID string
 	Port, MonitorPort, Weight   int
 	Tags                        []string
+	AdminStateUp                bool
 	// Status is its operating status, such as ONLINE.
 	Status string
 	// InFlight counts the requests that it is serving.
@@ -72,8 +91,9 @@ func (s *Sandbox) Servers() []Server {
 	defer s.mu.Unlock()
 	return each(sorted(s.servers, oldestFirst), func(srv *server) Server {
 		snapshot := Server{
-			ID: srv.id, Name: srv.name, Project: srv.project.name, Status: srv.status,
-			Image: srv.imageName, Flavor: srv.flavor.name, Zone: srv.zone,
+			ID: srv.id, Name: srv.name, Project: srv.project.name, Status: srv.shownStatus(),
+			Task: srv.task, Hostname: srv.hostname, Locked: srv.locked, ImageID: srv.bootImage.id,
+			Image: srv.bootImage.name, Flavor: srv.flavor.name, Zone: srv.zone,
 			Metadata: maps.Clone(srv.metadata), Tags: slices.Clone(srv.tags), UserData: srv.userData,
 			KeyName: srv.keyName, ConfigDrive: srv.configDrive, Hints: maps.Clone(srv.hints),
 			Serving: srv.guest.serving, Deleting: srv.deleting,
@@ -105,7 +125,8 @@ func (s *Sandbox) Ports() []Port {
 	defer s.mu.Unlock()
 	return each(sorted(s.ports, oldestFirst), func(p *port) Port {
 		return Port{
-			ID: p.id, Name: p.name, Description: p.description, Network: p.network.name, DeviceID: p.deviceID(),
+			ID: p.id, Name: p.name, Description: p.description, Network: p.network.name, DeviceID: p.deviceID,
+			VNICType: p.vnicType, PortSecurity: !p.securityOff,
 			Addresses:           p.addresses(),
 			SecurityGroups:      each(p.securityGroups, func(g *securityGroup) string { return g.name }),
 			AllowedAddressPairs: each(p.addressPairs, func(pair addressPair) string { return pair.IPAddress }),
@@ -129,10 +150,10 @@ func (s *Sandbox) Volumes() []Volume {
 	return each(sorted(s.volumes, oldestFirst), func(v *volume) Volume {
 		snapshot := Volume{
 			ID: v.id, Name: v.name, Status: v.status, Zone: v.zone, Type: v.volumeType,
-			Size: v.size, Bootable: v.image != nil, Metadata: maps.Clone(v.metadata),
+			Size: v.size, Bootable: v.image != nil, Metadata: maps.Clone(v.metadata), Detachments: slices.Clone(v.detachments),
 		}
-		if v.server != nil {
-			snapshot.ServerID = v.server.id
+		if srv := v.holder(); srv != nil {
+			snapshot.ServerID = srv.id
 		}
 		return snapshot
 	})
@@ -146,7 +167,7 @@ func (s *Sandbox) PoolMembers(name string) []PoolMember {
 		return PoolMember{
 			ID: m.id, Name: m.name, Address: m.address.Addr().String(), SubnetID: m.subnetID,
 			Port: int(m.address.Port()), MonitorPort: m.wanted.monitorPort, Weight: m.wanted.weight,
-			Tags: slices.Clone(m.tags), Status: m.operatingStatus(), InFlight: len(m.inFlight),
+			Tags: slices.Clone(m.tags), Status: m.operatingStatus(), InFlight: len(m.inFlight), AdminStateUp: m.wanted.adminUp,
 		}
 	})
 }

@@ -192,9 +192,13 @@ func (s *Sandbox) catalog(p *project) []doc {
 		})
 		return doc{"id": stableHex(name), "type": service, "name": name, "endpoints": endpoints}
 	}
+	compute := computeRoot
+	if s.opts.LegacyCompute {
+		compute = legacyComputeRoot
+	}
 	return []doc{
 		entry(Identity, "keystone", "/identity/v3"),
-		entry(Compute, "nova", "/compute/v2.1"),
+		entry(Compute, "nova", compute),
 		entry(Network, "neutron", "/network"),
 		entry(Image, "glance", "/image"),
 		entry(LoadBalancer, "octavia", "/load-balancer"),

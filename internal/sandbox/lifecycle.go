@@ -8,17 +8,32 @@ import (
 )
 
 const (
-	statusBuild   = "BUILD"
-	statusActive  = "ACTIVE"
-	statusShutoff = "SHUTOFF"
-	statusError   = "ERROR"
-	statusDeleted = "DELETED"
+	statusBuild        = "BUILD"
+	statusActive       = "ACTIVE"
+	statusShutoff      = "SHUTOFF"
+	statusError        = "ERROR"
+	statusDeleted      = "DELETED"
+	statusSoftDeleted  = "SOFT_DELETED"
+	statusPaused       = "PAUSED"
+	statusSuspended    = "SUSPENDED"
+	statusShelved      = "SHELVED_OFFLOADED"
+	statusRescue       = "RESCUE"
+	statusVerifyResize = "VERIFY_RESIZE"
 )
 
 // vmStates are Nova's internal names for the statuses; its errors quote them.
 var vmStates = map[string]string{
 	statusBuild: "building", statusActive: "active", statusShutoff: "stopped", statusError: "error", statusDeleted: "deleted",
+	statusSoftDeleted: "soft-delete", statusPaused: "paused", statusSuspended: "suspended", statusShelved: "shelved_offloaded",
+	statusRescue: "rescued", statusVerifyResize: "resized",
 }
+
+// The power states, as Nova numbers them.
+const (
+	powerRunning  = 1
+	powerPaused   = 3
+	powerShutdown = 4
+)
 
 var zones = []string{"az1", "az2"}
 
@@ -27,12 +42,16 @@ const noHost = -1
 type server struct {
 	object
 	status, task string
-	fault        doc
+	// power is what the hypervisor last reported, which the status can contradict.
+	power    int
+	hostname string
+	fault    doc
 	// unscheduled is set if it failed before it had a host. Listings then lack its fault.
 	unscheduled bool
 	// image is nil for a server that boots from a volume.
-	image       *image
-	imageName   string
+	image *image
+	// bootImage is the image that the guest came from, also through a volume.
+	bootImage   *image
 	flavor      *flavor
 	zone        string
 	host        int
@@ -50,9 +69,19 @@ type server struct {
 	disks          []*disk
 
 	locked, hidden, spawned, deleting bool
+	hypervisorDead, deleteSticks      bool
+	// finishTask ends the present task, if that waits for a dead hypervisor.
+	finishTask func()
+	// tasks counts the tasks begun or called off, so that a timer can tell that it is stale.
+	tasks int
+	// beforeResize is what a resize that is not yet confirmed can go back to.
+	beforeResize struct {
+		flavor *flavor
+		status string
+	}
 	// goneAt ends the time for which a deleted server can still be fetched.
 	goneAt time.Time
-	guest  guest
+	guest  *guest
 }
 
 // nic is a requested interface: an existing port, or one for Nova to make.
@@ -75,7 +104,7 @@ func (s *Sandbox) build(srv *server) {
 			case srv.deleting:
 			case srv.guest.behaviour.neverBoot:
 				s.failBuild(srv, http.StatusInternalServerError,
-					"Build of instance %s aborted: Image %s is unacceptable: it has no bootable partition", srv.id, srv.imageName)
+					"Build of instance %s aborted: Image %s is unacceptable: it has no bootable partition", srv.id, srv.bootImage.name)
 			default:
 				srv.status, srv.task, srv.spawned = statusActive, "", true
 				srv.touch()
@@ -148,51 +177,6 @@ func (s *Sandbox) hostsOf(hint any) []int {
 	return hosts
 }
 
-func (s *Sandbox) plugNICs(srv *server) bool {
-	for _, n := range srv.nics {
-		p := s.ports[n.portID]
-		if n.network != nil {
-			p, _ = s.addPort(srv.project, n.network, []fixedIPInput{{SubnetID: n.network.subnet.id, IPAddress: n.fixedIP}})
-			if p != nil {
-				p.madeByNova, p.securityGroups = true, srv.securityGroups
-			}
-		}
-		if p == nil {
-			return false
-		}
-		if p.server != nil {
-			// Nova cleans up after the loser by unbinding the port, which
-			// takes it from the winner.
-			s.unplug(p)
-			return false
-		}
-		p.server = srv
-		p.revise()
-		srv.ports = append(srv.ports, p)
-	}
-	return true
-}
-
-func (s *Sandbox) unplug(p *port) {
-	srv := p.server
-	if srv == nil {
-		return
-	}
-	p.server = nil
-	p.revise()
-	srv.ports = without(srv.ports, p)
-	s.rewire(srv)
-}
-
-func (s *Sandbox) releasePorts(srv *server) {
-	for _, p := range srv.ports {
-		s.unplug(p)
-		if p.madeByNova {
-			s.removePort(p)
-		}
-	}
-}
-
 func (s *Sandbox) failBuild(srv *server, code int, format string, args ...any) {
 	srv.unscheduled = srv.host == noHost
 	srv.status, srv.task, srv.host = statusError, "", noHost
@@ -200,55 +184,4 @@ func (s *Sandbox) failBuild(srv *server, code int, format string, args ...any) {
 	srv.fault = doc{"code": code, "created": zulu(srv.updated), "message": fmt.Sprintf(format, args...)}
 	s.releasePorts(srv)
 	srv.detachDisks()
-}
-
-// beginDelete cuts the server's traffic at once, the worst case for a client,
-// and frees what it holds only after DeleteTime.
-func (s *Sandbox) beginDelete(srv *server) {
-	if srv.deleting {
-		return
-	}
-	srv.deleting, srv.task = true, "deleting"
-	srv.touch()
-	s.powerOff(srv)
-	wait := s.opts.DeleteTime
-	if srv.status == statusBuild {
-		// Nova lets the build finish first, and for a moment the server looks fine.
-		s.after(wait/2, func() {
-			if srv.status == statusBuild {
-				srv.status, srv.task = statusActive, ""
-			}
-		})
-	}
-	s.after(wait, func() { s.removeServer(srv, wait/4) })
-}
-
-// removeServer ends a server, which then shows as DELETED for linger.
-func (s *Sandbox) removeServer(srv *server, linger time.Duration) {
-	if srv.status == statusDeleted {
-		return
-	}
-	srv.deleting, srv.status, srv.task = true, statusDeleted, ""
-	srv.touch()
-	srv.goneAt = srv.updated.Add(linger)
-	s.powerOff(srv)
-	s.after(s.unbindTime, func() { s.releasePorts(srv) })
-	s.releaseDisks(srv)
-	if srv.group != nil {
-		srv.group.members = without(srv.group.members, srv)
-	}
-	srv.tags, srv.userData, srv.guest.console = nil, "", nil
-	delete(s.servers, srv.id)
-	s.deletedServers[srv.id] = srv
-}
-
-func (s *Sandbox) stop(srv *server, wait time.Duration) {
-	srv.task = "powering-off"
-	s.powerOff(srv)
-	s.after(wait, func() {
-		if !srv.deleting && srv.task == "powering-off" {
-			srv.status, srv.task = statusShutoff, ""
-			srv.touch()
-		}
-	})
 }

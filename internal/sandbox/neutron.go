@@ -14,6 +14,22 @@ type network struct {
 	external bool
 	// routed is whether a router joins it to the external network.
 	routed bool
+	traits NetworkTraits
+}
+
+// NetworkTraits are the ways in which a network can differ from a project's plain one.
+type NetworkTraits struct {
+	// Shared makes it another project's network. Neutron's policy then forbids
+	// choosing an address, address pairs and port security.
+	Shared bool
+	// LateAddresses makes it a routed provider network: a port that names no
+	// subnet or address gets its address only when a server binds it.
+	LateAddresses bool
+	// NoPortSecurity turns port security off for new ports.
+	NoPortSecurity bool
+	// GuaranteedBandwidth gives its ports a resource request, which Nova takes
+	// only from microversion 2.72, and only on ports that it did not make.
+	GuaranteedBandwidth bool
 }
 
 type subnet struct {
@@ -43,9 +59,9 @@ func (k collection[T]) missing(id string) *reply {
 	return notFound("%s %s could not be found.", k.title, id).ofKind(strings.ReplaceAll(k.title, " ", "") + "NotFound")
 }
 
-func (k collection[T]) with(h func(*call, T) *reply) handler {
+func (k collection[T]) with(s *Sandbox, h func(*call, T) *reply) handler {
 	return func(c *call) *reply {
-		item, ok := find(k.items, c.project, c.PathValue("id"))
+		item, ok := find(readable(s, c, k.path, k.items), c.project, c.PathValue("id"))
 		if !ok {
 			return k.missing(c.PathValue("id"))
 		}
@@ -60,11 +76,11 @@ func (k collection[T]) routeReads(s *Sandbox) {
 			return badRequest("['%s'] is invalid attribute for filtering", key)
 		}
 		return list(s, c, listing[T]{
-			key: k.key + "s", items: k.items, filters: k.filters, order: byID, badMarker: k.missing,
+			key: k.key + "s", items: listed(s, k.path, k.items), filters: k.filters, order: byID, badMarker: k.missing,
 			view: func(item T) doc { return selectFields(c, k.view(item)) },
 		})
 	})
-	s.route("GET", neutronRoot+k.path+"/{id}", k.with(func(c *call, item T) *reply {
+	s.route("GET", neutronRoot+k.path+"/{id}", k.with(s, func(c *call, item T) *reply {
 		return respond(http.StatusOK, doc{k.key: selectFields(c, k.view(item))})
 	}))
 }
@@ -75,7 +91,7 @@ func (s *Sandbox) routeNeutron() {
 		path: "networks", key: "network", title: "Network", items: s.networks, view: (*network).view,
 		filters: commonFilters(filters[*network]{
 			"status":          equals(func(*network) string { return statusActive }),
-			"shared":          equals(func(*network) string { return "false" }),
+			"shared":          equals(func(n *network) string { return strconv.FormatBool(n.traits.Shared) }),
 			"router:external": equals(func(n *network) string { return strconv.FormatBool(n.external) }),
 		}),
 	}.routeReads(s)
@@ -106,10 +122,22 @@ func (o *object) neutronView(view doc) doc {
 }
 
 func (n *network) view() doc {
-	return n.neutronView(doc{
-		"name": n.name, "description": "", "status": statusActive, "admin_state_up": true, "shared": false, "mtu": 1500,
-		"subnets": []string{n.subnet.id}, "router:external": n.external, "port_security_enabled": true,
+	view := n.neutronView(doc{
+		"name": n.name, "description": "", "status": statusActive, "admin_state_up": true, "shared": n.traits.Shared, "mtu": 1500,
+		"subnets": []string{n.subnet.id}, "router:external": n.external, "port_security_enabled": !n.traits.NoPortSecurity,
+		"l2_adjacency": !n.traits.LateAddresses, "qos_policy_id": n.qosPolicyID(),
 	})
+	if n.traits.Shared {
+		view["project_id"], view["tenant_id"] = ProjectID("admin"), ProjectID("admin")
+	}
+	return view
+}
+
+func (n *network) qosPolicyID() any {
+	if !n.traits.GuaranteedBandwidth {
+		return nil
+	}
+	return stableID("qos/" + n.id)
 }
 
 func (n *subnet) view() doc {

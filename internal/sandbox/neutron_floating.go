@@ -33,8 +33,8 @@ func (s *Sandbox) routeFloatingIPs() {
 	}
 	ips.routeReads(s)
 	s.route("POST", neutronRoot+"floatingips", s.createFloatingIP)
-	s.route("PUT", neutronRoot+"floatingips/{id}", ips.with(s.updateFloatingIP))
-	s.route("DELETE", neutronRoot+"floatingips/{id}", ips.with(func(_ *call, f *floatingIP) *reply {
+	s.route("PUT", neutronRoot+"floatingips/{id}", ips.with(s, s.updateFloatingIP))
+	s.route("DELETE", neutronRoot+"floatingips/{id}", ips.with(s, func(_ *call, f *floatingIP) *reply {
 		s.associate(f, nil, netip.Addr{})
 		delete(f.network.subnet.pool.used, f.address)
 		delete(s.floatingIPs, f.id)

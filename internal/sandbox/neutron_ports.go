@@ -18,9 +18,16 @@ type port struct {
 	addressPairs   []addressPair
 	adminDown      bool
 	revision       int
-	server         *server
-	floatingIPs    []*floatingIP
-	madeByNova     bool
+	securityOff    bool
+	vnicType       string
+	// deferred is set if the port was made to get its address when it is bound.
+	deferred bool
+	// server is where the port is plugged in. The device fields normally name
+	// that server, but the port's owner can write anything there.
+	server                *server
+	deviceID, deviceOwner string
+	floatingIPs           []*floatingIP
+	madeByNova            bool
 }
 
 type fixedIP struct {
@@ -38,18 +45,9 @@ type addressPair struct {
 	MACAddress string `json:"mac_address"`
 }
 
-// portSettings are the fields that both create and update take.
-type portSettings struct {
-	Name, Description *string
-	AdminStateUp      *bool          `json:"admin_state_up"`
-	SecurityGroups    *[]string      `json:"security_groups"`
-	AddressPairs      *[]addressPair `json:"allowed_address_pairs"`
-}
-
 type portInput struct {
 	portSettings
-	NetworkID string         `json:"network_id"`
-	FixedIPs  []fixedIPInput `json:"fixed_ips"`
+	NetworkID string `json:"network_id"`
 	// Neutron takes tags here and silently drops them.
 	Tags []string
 }
@@ -60,8 +58,8 @@ func (s *Sandbox) routePorts() {
 		filters: commonFilters(filters[*port]{
 			"description":  equals(func(p *port) string { return p.description }),
 			"network_id":   equals(func(p *port) string { return p.network.id }),
-			"device_id":    equals((*port).deviceID),
-			"device_owner": equals((*port).deviceOwner),
+			"device_id":    equals(func(p *port) string { return p.deviceID }),
+			"device_owner": equals(func(p *port) string { return p.deviceOwner }),
 			"status":       equals((*port).status),
 			"mac_address":  equals((*port).mac),
 			"fixed_ips":    (*port).hasFixedIP,
@@ -69,8 +67,8 @@ func (s *Sandbox) routePorts() {
 	}
 	ports.routeReads(s)
 	s.route("POST", neutronRoot+"ports", s.createPorts)
-	s.route("PUT", neutronRoot+"ports/{id}", ports.with(s.updatePort))
-	s.route("DELETE", neutronRoot+"ports/{id}", ports.with(func(_ *call, p *port) *reply {
+	s.route("PUT", neutronRoot+"ports/{id}", ports.with(s, s.updatePort))
+	s.route("DELETE", neutronRoot+"ports/{id}", ports.with(s, func(_ *call, p *port) *reply {
 		s.removePort(p)
 		return respond(http.StatusNoContent, nil)
 	}))
@@ -116,11 +114,19 @@ func (s *Sandbox) createPort(owner *project, in portInput) (*port, *reply) {
 	if n.external {
 		return nil, refuse(http.StatusForbidden, "Tenant %s not allowed to create port on this network", owner.id)
 	}
+	if refusal := in.checkPolicy("create_port", n); refusal != nil {
+		return nil, refusal
+	}
 	p, refusal := s.addPort(owner, n, in.FixedIPs)
 	if refusal != nil {
 		return nil, refusal
 	}
-	p.securityGroups = s.defaultSecurityGroups(owner)
+	if in.PortSecurity != nil {
+		p.securityOff = !*in.PortSecurity
+	}
+	if !p.securityOff {
+		p.securityGroups = s.defaultSecurityGroups(owner)
+	}
 	if refusal := s.configurePort(p, in.portSettings); refusal != nil {
 		s.removePort(p)
 		return nil, refusal
@@ -132,10 +138,13 @@ func (s *Sandbox) addPort(owner *project, n *network, wanted []fixedIPInput) (*p
 	if atLimit(s.ports, owner, s.opts.Quota.Ports) {
 		return nil, overQuota("port")
 	}
-	if wanted == nil {
+	p := &port{
+		object: s.newObject(owner, ""), network: n, revision: 1, vnicType: vnicTypes[0],
+		securityOff: n.traits.NoPortSecurity, deferred: wanted == nil && n.traits.LateAddresses,
+	}
+	if wanted == nil && !p.deferred {
 		wanted = []fixedIPInput{{}}
 	}
-	p := &port{object: s.newObject(owner, ""), network: n, revision: 1}
 	for _, in := range wanted {
 		address, refusal := s.allocateFixedIP(n, in)
 		if refusal != nil {
@@ -177,66 +186,12 @@ func (n *subnet) allocate(wanted string) (netip.Addr, *reply) {
 	return address, nil
 }
 
-// configurePort applies all of the settings or none.
-func (s *Sandbox) configurePort(p *port, in portSettings) *reply {
-	if refusal := cmp.Or(checkLength("name", in.Name), checkLength("description", in.Description), checkAddressPairs(in.AddressPairs)); refusal != nil {
-		return refusal
-	}
-	if in.SecurityGroups != nil {
-		var groups []*securityGroup
-		for _, id := range *in.SecurityGroups {
-			group, ok := find(s.securityGroups, p.project, id)
-			if !ok {
-				return notFound("Security group %s does not exist", id).ofKind("SecurityGroupNotFound")
-			}
-			groups = append(groups, group)
-		}
-		p.securityGroups = groups
-	}
-	assign(&p.name, in.Name)
-	assign(&p.description, in.Description)
-	assign(&p.addressPairs, in.AddressPairs)
-	if in.AdminStateUp != nil {
-		p.adminDown = !*in.AdminStateUp
-	}
-	return nil
-}
-
-func checkAddressPairs(pairs *[]addressPair) *reply {
-	if pairs == nil {
-		return nil
-	}
-	for _, pair := range *pairs {
-		_, notAddress := netip.ParseAddr(pair.IPAddress)
-		_, notPrefix := netip.ParsePrefix(pair.IPAddress)
-		if notAddress != nil && notPrefix != nil {
-			return badRequest("Invalid input for allowed_address_pairs. Reason: '%s' is not a valid IP address.", pair.IPAddress)
-		}
-	}
-	return nil
-}
-
-func (s *Sandbox) updatePort(c *call, p *port) *reply {
-	var in struct{ Port portSettings }
-	if refusal := cmp.Or(c.decode(&in), checkRevision(c, p.revision)); refusal != nil {
-		return refusal
-	}
-	if refusal := s.configurePort(p, in.Port); refusal != nil {
-		return refusal
-	}
-	p.revise()
-	s.rewire(p.server)
-	return respond(http.StatusOK, doc{"port": p.view()})
-}
-
 func (s *Sandbox) removePort(p *port) {
 	s.unplug(p)
 	for _, f := range p.floatingIPs {
 		s.associate(f, nil, netip.Addr{})
 	}
-	for _, ip := range p.fixedIPs {
-		delete(ip.subnet.pool.used, ip.address)
-	}
+	free(p.fixedIPs)
 	delete(s.ports, p.id)
 }
 
@@ -245,9 +200,10 @@ func (p *port) revise() {
 	p.touch()
 }
 
-// admitsTraffic is false for a port with no security group at all, as in Neutron.
+// admitsTraffic is false for a port with port security and no security group, as in Neutron.
 func (p *port) admitsTraffic() bool {
-	return !p.adminDown && slices.ContainsFunc(p.securityGroups, func(g *securityGroup) bool { return g.open })
+	open := slices.ContainsFunc(p.securityGroups, func(g *securityGroup) bool { return g.open })
+	return !p.adminDown && (p.securityOff || open)
 }
 
 func (p *port) hasFixedIP(want string) bool {
@@ -257,25 +213,21 @@ func (p *port) hasFixedIP(want string) bool {
 	})
 }
 
-func (p *port) deviceID() string {
-	if p.server == nil {
-		return ""
-	}
-	return p.server.id
-}
-
-func (p *port) deviceOwner() string {
-	if p.server == nil {
-		return ""
-	}
-	return "compute:" + p.server.zone
-}
-
 func (p *port) status() string {
-	if p.server == nil || p.adminDown || p.server.status != statusActive {
+	if p.server == nil || p.adminDown || p.server.power != powerRunning {
 		return "DOWN"
 	}
 	return statusActive
+}
+
+func (p *port) ipAllocation() string {
+	switch {
+	case p.deferred:
+		return "deferred"
+	case len(p.fixedIPs) == 0:
+		return "none"
+	}
+	return "immediate"
 }
 
 func (p *port) mac() string {
@@ -285,8 +237,9 @@ func (p *port) mac() string {
 func (p *port) view() doc {
 	return p.neutronView(doc{
 		"name": p.name, "description": p.description, "network_id": p.network.id, "mac_address": p.mac(),
-		"status": p.status(), "admin_state_up": !p.adminDown, "device_id": p.deviceID(), "device_owner": p.deviceOwner(),
-		"security_groups": each(p.securityGroups, idOf), "port_security_enabled": true, "revision_number": p.revision,
+		"status": p.status(), "admin_state_up": !p.adminDown, "device_id": p.deviceID, "device_owner": p.deviceOwner,
+		"security_groups": each(p.securityGroups, idOf), "port_security_enabled": !p.securityOff, "revision_number": p.revision,
+		"binding:vnic_type": p.vnicType, "ip_allocation": p.ipAllocation(), "qos_network_policy_id": p.network.qosPolicyID(),
 		"fixed_ips": each(p.fixedIPs, func(ip fixedIP) fixedIPInput {
 			return fixedIPInput{SubnetID: ip.subnet.id, IPAddress: ip.address.String()}
 		}),

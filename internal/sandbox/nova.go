@@ -10,13 +10,24 @@ import (
 
 // The minor parts of the microversions at which simulated behaviour changes.
 const (
-	sinceTags           = 26
-	sinceNetworksNeeded = 37
-	sinceEmbeddedFlavor = 47
-	sinceTagsAtCreate   = 52
-	sinceSinglePolicy   = 64
-	sinceVolumeType     = 67
-	maxMicroversion     = 67
+	sinceTags            = 26
+	sinceNetworksNeeded  = 37
+	sinceEmbeddedFlavor  = 47
+	sinceTagsAtCreate    = 52
+	sinceMultiattach     = 60
+	sinceSinglePolicy    = 64
+	sinceVolumeType      = 67
+	sinceServerGroups    = 71
+	sinceResourceRequest = 72
+	sinceStrictQuery     = 75
+	sinceHostname        = 90
+	sinceVolumeRebuild   = 93
+	maxMicroversion      = 93
+)
+
+const (
+	computeRoot       = "/compute/v2.1"
+	legacyComputeRoot = "/compute/v2"
 )
 
 type flavor struct {
@@ -31,12 +42,18 @@ var flavors = map[string]*flavor{
 
 func (s *Sandbox) routeNova() {
 	version := func() doc {
-		v := s.version("v2.1", "/compute/v2.1")
-		v["min_version"], v["version"] = "2.1", fmt.Sprintf("2.%d", maxMicroversion)
+		v := s.version("v2.1", computeRoot)
+		v["min_version"], v["version"] = "2.1", fmt.Sprintf("2.%d", s.opts.MaxMicroversion)
 		return v
 	}
-	s.routeVersions("/compute", http.StatusOK, func() doc { return doc{"versions": []doc{version()}} })
-	s.routeVersions("/compute/v2.1", http.StatusOK, func() doc { return doc{"version": version()} })
+	legacy := func() doc {
+		v := s.version("v2.0", legacyComputeRoot)
+		v["status"], v["min_version"], v["version"] = "SUPPORTED", "", ""
+		return v
+	}
+	s.routeVersions(legacyComputeRoot, http.StatusOK, func() doc { return doc{"version": legacy()} })
+	s.routeVersions("/compute", http.StatusOK, func() doc { return doc{"versions": []doc{legacy(), version()}} })
+	s.routeVersions(computeRoot, http.StatusOK, func() doc { return doc{"version": version()} })
 
 	for pattern, h := range map[string]handler{
 		"POST /servers":                       s.createServer,
@@ -70,25 +87,29 @@ func (s *Sandbox) routeNova() {
 		"GET /limits":                         s.showLimits,
 	} {
 		method, path, _ := strings.Cut(pattern, " ")
-		s.route(method, "/compute/v2.1"+path, withMicroversion(h))
+		s.route(method, computeRoot+path, s.withMicroversion(h))
+		s.route(method, legacyComputeRoot+path, func(c *call) *reply {
+			c.legacy = true
+			return h(c)
+		})
 	}
 }
 
-func withMicroversion(h handler) handler {
+func (s *Sandbox) withMicroversion(h handler) handler {
 	return func(c *call) *reply {
 		asked := cmp.Or(strings.TrimPrefix(c.Header.Get("OpenStack-API-Version"), "compute "),
 			c.Header.Get("X-OpenStack-Nova-API-Version"), "2.1")
 		if asked == "latest" {
-			asked = fmt.Sprintf("2.%d", maxMicroversion)
+			asked = fmt.Sprintf("2.%d", s.opts.MaxMicroversion)
 		}
 		major, minor, _ := strings.Cut(asked, ".")
 		var err error
 		if c.microversion, err = strconv.Atoi(minor); err != nil {
 			return badRequest("API Version String %s is of invalid format. Must be of format MajorNum.MinorNum.", asked)
 		}
-		if major != "2" || c.microversion < 1 || c.microversion > maxMicroversion {
+		if major != "2" || c.microversion < 1 || c.microversion > s.opts.MaxMicroversion {
 			return refuse(http.StatusNotAcceptable,
-				"Version %s is not supported by the API. Minimum is 2.1 and maximum is 2.%d.", asked, maxMicroversion)
+				"Version %s is not supported by the API. Minimum is 2.1 and maximum is 2.%d.", asked, s.opts.MaxMicroversion)
 		}
 		answer := h(c)
 		answer.header = http.Header{"Openstack-Api-Version": {"compute " + asked}}
@@ -100,7 +121,8 @@ func unknownMarker(id string) *reply { return badRequest("marker [%s] not found"
 
 func (s *Sandbox) listFlavors(c *call) *reply {
 	return list(s, c, listing[*flavor]{
-		key: "flavors", items: flavors, order: byID, view: (*flavor).view, maxPage: defaultMaxPage, badMarker: unknownMarker,
+		key: "flavors", items: flavors, order: byID, maxPage: defaultMaxPage, badMarker: unknownMarker,
+		view: func(f *flavor) doc { return f.view(c) },
 	})
 }
 
@@ -109,12 +131,16 @@ func showFlavor(c *call) *reply {
 	if !ok {
 		return notFound("Flavor %s could not be found.", c.PathValue("id"))
 	}
-	return respond(http.StatusOK, doc{"flavor": f.view()})
+	return respond(http.StatusOK, doc{"flavor": f.view(c)})
 }
 
-func (f *flavor) view() doc {
+func (f *flavor) view(c *call) doc {
+	var swap any = ""
+	if c.microversion >= sinceStrictQuery {
+		swap = 0
+	}
 	return doc{
-		"id": f.id, "name": f.name, "vcpus": f.vcpus, "ram": f.ram, "disk": f.disk, "swap": "", "rxtx_factor": 1.0,
+		"id": f.id, "name": f.name, "vcpus": f.vcpus, "ram": f.ram, "disk": f.disk, "swap": swap, "rxtx_factor": 1.0,
 		"OS-FLV-EXT-DATA:ephemeral": 0, "os-flavor-access:is_public": true,
 	}
 }
@@ -140,7 +166,7 @@ func createKeyPair(c *call) *reply {
 		return conflict("Key pair '%s' already exists.", name)
 	}
 	c.project.keyPairs[name] = in.KeyPair.PublicKey
-	if c.microversion == 1 {
+	if c.microversion <= 1 {
 		return respond(http.StatusOK, keyPairView(c.project, name))
 	}
 	return respond(http.StatusCreated, keyPairView(c.project, name))
@@ -159,7 +185,7 @@ func deleteKeyPair(c *call) *reply {
 		return shown
 	}
 	delete(c.project.keyPairs, c.PathValue("name"))
-	if c.microversion == 1 {
+	if c.microversion <= 1 {
 		return respond(http.StatusAccepted, nil)
 	}
 	return respond(http.StatusNoContent, nil)
@@ -179,7 +205,7 @@ func listZones(*call) *reply {
 func (s *Sandbox) showLimits(c *call) *reply {
 	return respond(http.StatusOK, doc{"limits": doc{"rate": []doc{}, "absolute": doc{
 		"maxTotalInstances":  cmp.Or(s.opts.Quota.Instances, -1),
-		"totalInstancesUsed": countOwned(s.servers, c.project),
+		"totalInstancesUsed": s.instancesUsed(c.project),
 		"maxTotalCores":      -1,
 		"maxTotalRAMSize":    -1,
 		"maxServerMeta":      maxMetadata,

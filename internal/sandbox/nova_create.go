@@ -1,11 +1,13 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -13,11 +15,13 @@ import (
 
 const (
 	maxName            = 255
+	maxHostname        = 63
 	maxEncodedUserData = 65535
 )
 
 type serverInput struct {
 	Name           string
+	Hostname       string
 	ImageRef       string
 	FlavorRef      string
 	KeyName        string `json:"key_name"`
@@ -55,10 +59,10 @@ func (s *Sandbox) createServer(c *call) *reply {
 	srv := &server{
 		object: s.newObject(c.project, in.Server.Name), status: statusBuild, task: "scheduling", host: noHost,
 		hints: in.Hints, configDrive: in.Server.ConfigDrive, metadata: map[string]string{},
-		guest: guest{endpoints: map[netip.AddrPort]*endpoint{}},
+		guest: &guest{endpoints: map[netip.AddrPort]*endpoint{}},
 	}
 	for _, resolve := range []func(*call, serverInput, *server) *reply{
-		resolveLabels, resolveUserData, s.resolvePlacement, s.resolveDisks, s.resolveNICs,
+		resolveLabels, resolveHostname, resolveUserData, s.resolvePlacement, s.resolveDisks, s.resolveNICs,
 	} {
 		if refusal := resolve(c, in.Server, srv); refusal != nil {
 			return refusal
@@ -88,11 +92,23 @@ func (s *Sandbox) createServer(c *call) *reply {
 
 func (s *Sandbox) instanceQuota(p *project) *reply {
 	limit := s.opts.Quota.Instances
-	if !atLimit(s.servers, p, limit) {
+	used := s.instancesUsed(p)
+	if limit == 0 || used < limit {
 		return nil
 	}
 	return refuse(http.StatusForbidden,
-		"Quota exceeded for instances: Requested 1, but already used %d of %d instances", countOwned(s.servers, p), limit)
+		"Quota exceeded for instances: Requested 1, but already used %d of %d instances", used, limit)
+}
+
+// instancesUsed leaves out soft-deleted servers, as Nova's quota does.
+func (s *Sandbox) instancesUsed(p *project) int {
+	used := 0
+	for _, srv := range s.servers {
+		if srv.project == p && srv.status != statusSoftDeleted {
+			used++
+		}
+	}
+	return used
 }
 
 func checkServerName(name string) *reply {
@@ -111,6 +127,10 @@ func resolveLabels(c *call, in serverInput, srv *server) *reply {
 	if refusal := checkServerName(in.Name); refusal != nil {
 		return refusal
 	}
+	// The legacy API drops the properties that it does not know.
+	if c.legacy {
+		in.Tags = nil
+	}
 	if in.Tags != nil && c.microversion < sinceTagsAtCreate {
 		return unexpectedProperty("server", "tags")
 	}
@@ -120,6 +140,33 @@ func resolveLabels(c *call, in serverInput, srv *server) *reply {
 	srv.setTags(in.Tags)
 	maps.Copy(srv.metadata, in.Metadata)
 	return checkMetadata(srv.metadata)
+}
+
+var (
+	validHostname     = regexp.MustCompile(`^[a-zA-Z0-9]+[a-zA-Z0-9-]*[a-zA-Z0-9]+$`)
+	hostnameSeparator = regexp.MustCompile(`[ _.]`)
+	notInHostname     = regexp.MustCompile(`[^\w-]`)
+)
+
+// resolveHostname derives the host name from the name, unless one is given.
+// Nova cuts the name first, so two long names can give the same host name.
+func resolveHostname(c *call, in serverInput, srv *server) *reply {
+	if in.Hostname != "" && !c.legacy {
+		if c.microversion < sinceHostname {
+			return unexpectedProperty("server", "hostname")
+		}
+		if len(in.Hostname) > maxHostname || !validHostname.MatchString(in.Hostname) {
+			return invalidField("hostname", in.Hostname, "is not a valid host name")
+		}
+		srv.hostname = in.Hostname
+		return nil
+	}
+	letters := []rune(in.Name)
+	name := string(letters[:min(len(letters), maxHostname)])
+	name = hostnameSeparator.ReplaceAllString(name, "-")
+	name = notInHostname.ReplaceAllString(name, "")
+	srv.hostname = cmp.Or(strings.Trim(strings.ToLower(name), "-"), "Server-"+srv.id)
+	return nil
 }
 
 // resolveUserData echoes what it refuses, as Nova does; clients must not pass
@@ -164,7 +211,7 @@ func (s *Sandbox) resolveNICs(c *call, in serverInput, srv *server) *reply {
 		return conflict("Multiple possible networks found, use a Network ID to be more specific.")
 	}
 	for _, wanted := range in.Networks {
-		n, refusal := s.resolveNIC(c.project, wanted)
+		n, refusal := s.resolveNIC(c, wanted)
 		if refusal != nil {
 			return refusal
 		}
@@ -187,7 +234,8 @@ func (s *Sandbox) resolveNICs(c *call, in serverInput, srv *server) *reply {
 	return nil
 }
 
-func (s *Sandbox) resolveNIC(p *project, in nicInput) (nic, *reply) {
+func (s *Sandbox) resolveNIC(c *call, in nicInput) (nic, *reply) {
+	p := c.project
 	if in.Port != "" {
 		existing, ok := find(s.ports, p, in.Port)
 		switch {
@@ -195,8 +243,11 @@ func (s *Sandbox) resolveNIC(p *project, in nicInput) (nic, *reply) {
 			return nic{}, badRequest("Port id %s could not be found.", in.Port)
 		case in.FixedIP != "":
 			return nic{}, badRequest("Specified Fixed IP '%s' cannot be used with port '%s': the two cannot be specified together.", in.FixedIP, in.Port)
-		case existing.server != nil:
+		case existing.deviceID != "":
 			return nic{}, conflict("Port %s is still in use.", in.Port)
+		case existing.network.traits.GuaranteedBandwidth && c.microversion < sinceResourceRequest:
+			return nic{}, badRequest("Creating servers with ports having resource requests, like a port with a QoS " +
+				"minimum bandwidth policy, is not supported until microversion 2.72.")
 		}
 		return nic{portID: in.Port}, nil
 	}

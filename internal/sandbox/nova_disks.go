@@ -36,8 +36,9 @@ func (d *disk) boots() bool { return d.BootIndex != nil && *d.BootIndex == 0 }
 // resolveDisks checks the mappings and finds the image that the server boots.
 func (s *Sandbox) resolveDisks(c *call, in serverInput, srv *server) *reply {
 	if in.ImageRef != "" {
-		if srv.image = s.images[in.ImageRef]; srv.image == nil {
-			return badRequest("Image %s could not be found.", in.ImageRef)
+		var refusal *reply
+		if srv.image, refusal = s.bootableImage(in.ImageRef); refusal != nil {
+			return refusal
 		}
 	}
 	boot := srv.image
@@ -63,8 +64,19 @@ func (s *Sandbox) resolveDisks(c *call, in serverInput, srv *server) *reply {
 		}
 		return badRequest("Block Device Mapping is Invalid: Boot sequence for the instance and image/block device mapping combination is not valid.")
 	}
-	srv.imageName, srv.guest.behaviour = boot.name, boot.behaviour
+	srv.bootImage, srv.guest.behaviour = boot, boot.behaviour
 	return nil
+}
+
+func (s *Sandbox) bootableImage(id string) (*image, *reply) {
+	img := s.images[id]
+	switch {
+	case img == nil:
+		return nil, badRequest("Image %s could not be found.", id)
+	case img.deactivated:
+		return nil, badRequest("Image %s is not active.", id)
+	}
+	return img, nil
 }
 
 func (s *Sandbox) resolveDisk(c *call, in diskInput) (*disk, *reply) {
@@ -81,7 +93,11 @@ func (s *Sandbox) resolveDisk(c *call, in diskInput) (*disk, *reply) {
 		if !ok {
 			return nil, badRequest("Block Device Mapping is Invalid: failed to get volume %s.", in.UUID)
 		}
-		if v.status != volumeAvailable {
+		if v.multiattach && c.microversion < sinceMultiattach {
+			return nil, badRequest("Multiattach volumes are only supported starting with compute API version 2.60.")
+		}
+		shareable := v.multiattach && (v.status == volumeInUse || v.status == volumeReserved)
+		if v.status != volumeAvailable && !shareable {
 			return nil, badRequest("Invalid volume: Volume %s status must be available or downloading to reserve, but the current status is %s.", v.id, v.status)
 		}
 		d.Destination, d.volume, d.image = sourceVolume, v, v.image
@@ -89,6 +105,9 @@ func (s *Sandbox) resolveDisk(c *call, in diskInput) (*disk, *reply) {
 	case sourceImage:
 		if d.image = s.images[in.UUID]; d.image == nil {
 			return nil, badRequest("Block Device Mapping is Invalid: failed to get image %s.", in.UUID)
+		}
+		if d.image.deactivated {
+			return nil, badRequest("Image %s is not active.", in.UUID)
 		}
 	case sourceBlank:
 	default:
@@ -103,7 +122,7 @@ func (s *Sandbox) resolveDisk(c *call, in diskInput) (*disk, *reply) {
 func (srv *server) reserveDisks() {
 	for _, d := range srv.disks {
 		if d.volume != nil {
-			d.volume.status, d.volume.server = volumeReserved, srv
+			d.volume.reserve(srv)
 		}
 	}
 }
@@ -121,17 +140,15 @@ func (s *Sandbox) attachDisks(srv *server) *reply {
 			}
 			d.volume = s.addVolume(srv.project, volumeInput{Size: d.Size, Zone: srv.zone, Type: d.VolumeType}, d.image)
 		}
-		d.volume.status, d.volume.server = volumeInUse, srv
-		d.volume.touch()
+		d.volume.attach(srv)
 	}
 	return nil
 }
 
 func (srv *server) detachDisks() {
 	for _, d := range srv.disks {
-		if v := d.volume; v != nil && v.server == srv {
-			v.status, v.server = volumeAvailable, nil
-			v.touch()
+		if d.volume != nil {
+			d.volume.release(srv)
 		}
 	}
 }
@@ -139,7 +156,7 @@ func (srv *server) detachDisks() {
 func (s *Sandbox) releaseDisks(srv *server) {
 	srv.detachDisks()
 	for _, d := range srv.disks {
-		if d.DeleteOnTermination && d.volume != nil && d.volume.server == nil {
+		if d.DeleteOnTermination && d.volume != nil && d.volume.holder() == nil {
 			delete(s.volumes, d.volume.id)
 		}
 	}

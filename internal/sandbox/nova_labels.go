@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"regexp"
@@ -14,6 +15,9 @@ const (
 	maxTags      = 50
 	maxTagLength = 60
 )
+
+// labelStatuses are those in which metadata and tags can be written, whatever the task.
+var labelStatuses = []string{statusActive, statusShutoff, statusPaused, statusSuspended}
 
 var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9\-_:. ]{1,255}$`)
 
@@ -36,7 +40,7 @@ func checkMetadata(metadata map[string]string) *reply {
 }
 
 func (srv *server) setMetadata(metadata map[string]string) *reply {
-	if refusal := srv.requireState("update metadata", statusActive, statusShutoff); refusal != nil {
+	if refusal := cmp.Or(srv.requireUnlocked(), srv.requireStatus("update metadata", labelStatuses...)); refusal != nil {
 		return refusal
 	}
 	if refusal := checkMetadata(metadata); refusal != nil {
@@ -132,7 +136,7 @@ func (s *Sandbox) withTags(h serverHandler) handler {
 		if c.microversion < sinceTags {
 			return notFound("The resource could not be found.")
 		}
-		if c.Method != http.MethodGet && srv.status != statusActive && srv.status != statusShutoff {
+		if c.Method != http.MethodGet && !slices.Contains(labelStatuses, srv.status) {
 			return conflict("Cannot 'update tag' instance %s while it is in vm_state %s", srv.id, vmStates[srv.status])
 		}
 		return h(c, srv)

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -17,7 +18,7 @@ type serverHandler func(*call, *server) *reply
 func (s *Sandbox) withServer(h serverHandler) handler {
 	return func(c *call) *reply {
 		id := c.PathValue("id")
-		if srv, ok := find(s.servers, c.project, id); ok {
+		if srv, ok := find(readable(s, c, "servers", s.servers), c.project, id); ok {
 			return h(c, srv)
 		}
 		if srv, ok := find(s.deletedServers, c.project, id); ok && c.Method == http.MethodGet && time.Now().Before(srv.goneAt) {
@@ -27,7 +28,10 @@ func (s *Sandbox) withServer(h serverHandler) handler {
 	}
 }
 
-// listServers ignores parameters that it does not know, as Nova does.
+// serverParameters are the query parameters of a listing that are not always among its filters.
+var serverParameters = []string{"limit", "marker", "changes-since", "deleted", "all_tenants"}
+
+// listServers ignores parameters that it does not know until 2.75, as Nova does.
 func (s *Sandbox) listServers(view func(*call, *server) doc) handler {
 	return func(c *call) *reply {
 		name, err := regexp.Compile("(?i)" + c.query.Get("name"))
@@ -36,7 +40,7 @@ func (s *Sandbox) listServers(view func(*call, *server) doc) handler {
 		}
 		known := filters[*server]{
 			"name":              func(srv *server, _ string) bool { return name.MatchString(srv.name) },
-			"status":            equals(func(srv *server) string { return srv.status }),
+			"status":            equals(func(srv *server) string { return srv.shownStatus() }),
 			"flavor":            equals(func(srv *server) string { return srv.flavor.id }),
 			"availability_zone": equals(func(srv *server) string { return srv.zone }),
 			"image":             func(srv *server, want string) bool { return srv.image != nil && srv.image.id == want },
@@ -44,7 +48,12 @@ func (s *Sandbox) listServers(view func(*call, *server) doc) handler {
 		if c.microversion >= sinceTags {
 			known = known.withTags(func(srv *server) []string { return srv.tags })
 		}
-		items := maps.Clone(s.servers)
+		for key := range c.query {
+			if c.microversion >= sinceStrictQuery && known[key] == nil && !slices.Contains(serverParameters, key) {
+				return unexpectedProperty("query parameters", key)
+			}
+		}
+		items := maps.Clone(listed(s, "servers", s.servers))
 		if c.query.Has("changes-since") {
 			since, err := time.Parse(time.RFC3339, c.query.Get("changes-since"))
 			if err != nil {
@@ -53,7 +62,9 @@ func (s *Sandbox) listServers(view func(*call, *server) doc) handler {
 			maps.Copy(items, s.deletedServers)
 			known["changes-since"] = func(srv *server, _ string) bool { return !srv.updated.Before(since) }
 		}
-		maps.DeleteFunc(items, func(_ string, srv *server) bool { return srv.hidden })
+		maps.DeleteFunc(items, func(_ string, srv *server) bool {
+			return srv.hidden || (srv.status == statusSoftDeleted && !c.query.Has("changes-since"))
+		})
 		return list(s, c, listing[*server]{
 			key: "servers", items: items, gone: s.deletedServers, filters: known, order: newestFirst,
 			view: func(srv *server) doc { return view(c, srv) }, maxPage: defaultMaxPage, badMarker: unknownMarker,
@@ -67,25 +78,33 @@ func showServer(c *call, srv *server) *reply {
 
 func briefServer(_ *call, srv *server) doc { return doc{"id": srv.id, "name": srv.name} }
 
-var powerStates = map[string]int{statusActive: 1, statusShutoff: 4}
+// taskStatuses are the statuses that Nova shows during a task, in place of the server's own.
+var taskStatuses = map[string]string{
+	taskRebuilding: "REBUILD", taskResizing: "RESIZE", taskReverting: "REVERT_RESIZE",
+	taskRebooting: "REBOOT", taskRebootingHard: "HARD_REBOOT",
+}
+
+func (srv *server) shownStatus() string { return cmp.Or(taskStatuses[srv.task], srv.status) }
+
+func bookmark(path string) []doc { return []doc{{"rel": "bookmark", "href": "/compute" + path}} }
 
 func serverView(c *call, srv *server) doc {
 	view := doc{
-		"id": srv.id, "name": srv.name, "status": srv.status, "tenant_id": srv.project.id, "user_id": srv.project.userID,
+		"id": srv.id, "name": srv.name, "status": srv.shownStatus(), "tenant_id": srv.project.id, "user_id": srv.project.userID,
 		"created": zulu(srv.created), "updated": zulu(srv.updated), "hostId": "", "image": "", "config_drive": "",
-		"flavor": doc{"id": srv.flavor.id}, "metadata": srv.metadata, "key_name": orNull(srv.keyName),
+		"flavor": doc{"id": srv.flavor.id, "links": bookmark("/flavors/" + srv.flavor.id)}, "metadata": srv.metadata, "key_name": orNull(srv.keyName),
 		"addresses": srv.addressesView(), "locked": srv.locked,
 		"OS-EXT-AZ:availability_zone":          srv.zone,
 		"OS-EXT-STS:task_state":                orNull(srv.task),
 		"OS-EXT-STS:vm_state":                  vmStates[srv.status],
-		"OS-EXT-STS:power_state":               powerStates[srv.status],
+		"OS-EXT-STS:power_state":               srv.power,
 		"os-extended-volumes:volumes_attached": srv.volumesView(),
 	}
-	if srv.host != noHost {
+	if srv.host != noHost && srv.status != statusShelved {
 		view["hostId"] = stableHex(srv.project.id + strconv.Itoa(srv.host))
 	}
 	if srv.image != nil {
-		view["image"] = doc{"id": srv.image.id}
+		view["image"] = doc{"id": srv.image.id, "links": bookmark("/images/" + srv.image.id)}
 	}
 	if srv.configDrive {
 		view["config_drive"] = "True"
@@ -104,7 +123,18 @@ func serverView(c *call, srv *server) doc {
 		view["tags"] = orEmpty(srv.tags)
 	}
 	if f := srv.flavor; c.microversion >= sinceEmbeddedFlavor {
-		view["flavor"] = doc{"original_name": f.name, "vcpus": f.vcpus, "ram": f.ram, "disk": f.disk, "ephemeral": 0, "swap": 0}
+		view["flavor"] = doc{
+			"original_name": f.name, "vcpus": f.vcpus, "ram": f.ram, "disk": f.disk, "ephemeral": 0, "swap": 0, "extra_specs": doc{},
+		}
+	}
+	if c.microversion >= sinceServerGroups && c.PathValue("id") != "" {
+		view["server_groups"] = []string{}
+		if srv.group != nil {
+			view["server_groups"] = []string{srv.group.id}
+		}
+	}
+	if c.microversion >= sinceHostname {
+		view["OS-EXT-SRV-ATTR:hostname"] = srv.hostname
 	}
 	return view
 }
@@ -146,65 +176,16 @@ func renameServer(c *call, srv *server) *reply {
 	return showServer(c, srv)
 }
 
-func (s *Sandbox) deleteServer(_ *call, srv *server) *reply {
-	if srv.locked {
-		return conflict("Instance %s is locked", srv.id)
-	}
-	s.beginDelete(srv)
-	return respond(http.StatusNoContent, nil)
-}
-
-// requireState refuses an action on a server that is locked, busy or in
-// another status than those given.
-func (srv *server) requireState(action string, statuses ...string) *reply {
-	switch {
-	case srv.locked:
-		return conflict("Instance %s is locked", srv.id)
-	case !slices.Contains(statuses, srv.status):
-		return conflict("Cannot '%s' instance %s while it is in vm_state %s", action, srv.id, vmStates[srv.status])
-	case srv.deleting:
-		return conflict("Cannot '%s' instance %s while it is in task_state deleting", action, srv.id)
-	case srv.task != "":
-		return conflict("Cannot '%s' instance %s while it is in task_state %s", action, srv.id, srv.task)
-	}
-	return nil
-}
-
-func (s *Sandbox) serverAction(c *call, srv *server) *reply {
-	var in map[string]json.RawMessage
-	if refusal := c.decode(&in); refusal != nil {
-		return refusal
-	}
-	switch action := strings.Join(slices.Sorted(maps.Keys(in)), ", "); action {
-	case "os-getConsoleOutput":
-		return srv.consoleOutput(in[action])
-	case "os-stop":
-		if refusal := srv.requireState("stop", statusActive); refusal != nil {
-			return refusal
-		}
-		s.stop(srv, s.opts.DeleteTime/2)
-	case "os-start":
-		if refusal := srv.requireState("start", statusShutoff); refusal != nil {
-			return refusal
-		}
-		srv.status = statusActive
-		srv.touch()
-		s.powerOn(srv)
-	case "lock", "unlock":
-		srv.locked = action == "lock"
-	default:
-		return badRequest("There is no such action: %s", action)
-	}
-	return respond(http.StatusAccepted, nil)
-}
-
 func (srv *server) consoleOutput(arguments json.RawMessage) *reply {
 	var in struct{ Length *int }
 	if err := json.Unmarshal(arguments, &in); err != nil {
 		return badRequest("Invalid input for field/attribute length: %v", err)
 	}
-	if !srv.spawned {
+	if !srv.spawned || srv.status == statusShelved {
 		return conflict("Instance %s is not ready", srv.id)
+	}
+	if srv.hypervisorDead {
+		return refuse(http.StatusInternalServerError, "Unexpected API Error. <class 'oslo_messaging.exceptions.MessagingTimeout'>")
 	}
 	lines := srv.guest.console
 	if in.Length != nil && *in.Length >= 0 {

@@ -11,7 +11,11 @@ func (s *Sandbox) routeOctavia() {
 	s.routeVersions("/load-balancer", http.StatusOK, func() doc {
 		return doc{"versions": []doc{s.version("v2.26", "/load-balancer/v2")}}
 	})
-	balancers := octaviaKind[*balancer]{key: "loadbalancer", title: "Load Balancer", items: s.balancers, view: s.balancerView}
+	balancers := octaviaKind[*balancer]{key: "loadbalancer", title: "Load Balancer", items: s.balancers, view: s.balancerView,
+		filters: filters[*balancer]{
+			"provider":            equals(func(lb *balancer) string { return lb.provider }),
+			"provisioning_status": equals((*balancer).provisioningStatus),
+		}}
 	listeners := octaviaKind[*listener]{key: "listener", title: "Listener", items: s.listeners, view: (*listener).view,
 		filters: filters[*listener]{"loadbalancer_id": equals(func(l *listener) string { return l.balancer.id })}}
 	pools := octaviaKind[*pool]{key: "pool", title: "Pool", items: s.pools, view: (*pool).view,
@@ -27,6 +31,7 @@ func (s *Sandbox) routeOctavia() {
 		"POST /listeners":                     s.createListener,
 		"GET /listeners":                      listeners.list(s),
 		"GET /listeners/{id}":                 listeners.with(listeners.show),
+		"DELETE /listeners/{id}":              listeners.with(s.deleteListener),
 		"POST /pools":                         s.createPool,
 		"GET /pools":                          pools.list(s),
 		"GET /pools/{id}":                     pools.with(pools.show),
@@ -34,12 +39,13 @@ func (s *Sandbox) routeOctavia() {
 		"POST /healthmonitors":                s.createMonitor,
 		"GET /healthmonitors":                 monitors.list(s),
 		"GET /healthmonitors/{id}":            monitors.with(monitors.show),
+		"DELETE /healthmonitors/{id}":         monitors.with(s.deleteMonitor),
 		"POST /pools/{id}/members":            pools.with(s.createMember),
 		"GET /pools/{id}/members":             pools.with(s.listMembers),
 		"PUT /pools/{id}/members":             pools.with(s.replaceMembers),
-		"GET /pools/{id}/members/{member}":    pools.with(withMember(showMember)),
-		"PUT /pools/{id}/members/{member}":    pools.with(withMember(s.updateMember)),
-		"DELETE /pools/{id}/members/{member}": pools.with(withMember(s.deleteMember)),
+		"GET /pools/{id}/members/{member}":    pools.with(s.withMember(showMember)),
+		"PUT /pools/{id}/members/{member}":    pools.with(s.withMember(s.updateMember)),
+		"DELETE /pools/{id}/members/{member}": pools.with(s.withMember(s.deleteMember)),
 	} {
 		method, path, _ := strings.Cut(pattern, " ")
 		s.route(method, "/load-balancer/v2/lbaas"+path, h)
@@ -99,7 +105,7 @@ func (k octaviaKind[T]) list(s *Sandbox) handler {
 // refuseIfBusy blames the resource named, although it is the load balancer
 // that is locked.
 func (lb *balancer) refuseIfBusy(title, id string) *reply {
-	if lb.provisioning == statusActive {
+	if lb.provisioningStatus() == statusActive {
 		return nil
 	}
 	return conflict("%s %s is immutable and cannot be updated.", title, id)
@@ -128,6 +134,7 @@ func (s *Sandbox) createBalancer(c *call) *reply {
 	var body struct {
 		LoadBalancer struct {
 			Name      string
+			Provider  string
 			SubnetID  string `json:"vip_subnet_id"`
 			NetworkID string `json:"vip_network_id"`
 			Address   string `json:"vip_address"`
@@ -137,6 +144,10 @@ func (s *Sandbox) createBalancer(c *call) *reply {
 		return refusal
 	}
 	in := body.LoadBalancer
+	provider := cmp.Or(in.Provider, s.opts.LoadBalancerProvider)
+	if checkProvider(provider) != nil {
+		return badRequest("Provider '%s' is not enabled.", provider)
+	}
 	if n, ok := find(s.networks, c.project, in.NetworkID); ok {
 		in.SubnetID = cmp.Or(in.SubnetID, n.subnet.id)
 	}
@@ -148,7 +159,10 @@ func (s *Sandbox) createBalancer(c *call) *reply {
 	if refusal != nil {
 		return refusal
 	}
-	lb := &balancer{object: s.newObject(c.project, in.Name), provisioning: pendingCreate, vip: fixedIP{subnet: vipSubnet, address: address}}
+	lb := &balancer{
+		object: s.newObject(c.project, in.Name), provisioning: pendingCreate, provider: provider,
+		vip: fixedIP{subnet: vipSubnet, address: address},
+	}
 	s.balancers[lb.id] = lb
 	return s.accepted(lb, "loadbalancer", s.balancerView(lb), func() {})
 }
@@ -192,13 +206,16 @@ func (s *Sandbox) deleteBalancer(c *call, lb *balancer) *reply {
 
 func (s *Sandbox) balancerView(lb *balancer) doc {
 	listeners, pools := s.childrenOf(lb)
-	return lb.octaviaView(lb.provisioning, doc{
-		"provider": "amphora", "listeners": each(listeners, link), "pools": each(pools, link),
+	return lb.octaviaView(lb.provisioningStatus(), doc{
+		"provider": lb.provider, "listeners": each(listeners, link), "pools": each(pools, link),
 		"vip_address": lb.vip.address.String(), "vip_subnet_id": lb.vip.subnet.id, "vip_network_id": lb.vip.subnet.network.id,
 	})
 }
 
-const protocolHTTP = "HTTP"
+const (
+	protocolHTTP = "HTTP"
+	protocolTCP  = "TCP"
+)
 
 func (s *Sandbox) createListener(c *call) *reply {
 	var body struct {
@@ -216,21 +233,36 @@ func (s *Sandbox) createListener(c *call) *reply {
 	if refusal != nil {
 		return refusal
 	}
-	if in.Protocol != protocolHTTP {
-		return badRequest("The sandbox has only HTTP listeners.")
+	if in.Protocol != protocolHTTP && in.Protocol != protocolTCP {
+		return badRequest("The sandbox has only HTTP and TCP listeners.")
 	}
 	if refusal := cmp.Or(checkPort("protocol_port", &in.Port), lb.refuseIfBusy("Load Balancer", lb.id)); refusal != nil {
 		return refusal
 	}
 	for _, other := range s.listeners {
 		if other.balancer == lb && other.port == in.Port {
-			return conflict("Another listener on this Load Balancer is already using protocol HTTP and port %d", in.Port)
+			return conflict("Another listener on this Load Balancer is already using protocol %s and port %d", other.protocol, in.Port)
 		}
 	}
-	l := &listener{object: s.newObject(c.project, in.Name), balancer: lb, provisioning: pendingCreate, port: in.Port}
+	l := &listener{object: s.newObject(c.project, in.Name), balancer: lb, provisioning: pendingCreate, protocol: in.Protocol, port: in.Port}
 	s.listeners[l.id] = l
 	// A port that cannot be bound shows as the listener's provisioning status.
 	return s.accepted(lb, "listener", l.view(), func() { _ = s.openListener(l) })
+}
+
+func (s *Sandbox) deleteListener(_ *call, l *listener) *reply {
+	if refusal := l.balancer.refuseIfBusy("Load Balancer", l.balancer.id); refusal != nil {
+		return refusal
+	}
+	l.provisioning = pendingDelete
+	s.reconfigure(l.balancer, func() {
+		l.endpoint.close()
+		if l.pool != nil {
+			l.pool.listener = nil
+		}
+		delete(s.listeners, l.id)
+	})
+	return respond(http.StatusNoContent, nil)
 }
 
 func checkPort(field string, number *int) *reply {
@@ -241,7 +273,7 @@ func checkPort(field string, number *int) *reply {
 }
 
 func (l *listener) view() doc {
-	view := doc{"protocol": protocolHTTP, "protocol_port": l.port, "loadbalancers": []doc{link(l.balancer)}, "default_pool_id": nil}
+	view := doc{"protocol": l.protocol, "protocol_port": l.port, "loadbalancers": []doc{link(l.balancer)}, "default_pool_id": nil}
 	if l.pool != nil {
 		view["default_pool_id"] = l.pool.id
 	}

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"net/netip"
 	"strconv"
@@ -101,26 +102,26 @@ func (s *Sandbox) replaceMembers(c *call, p *pool) *reply {
 	if refusal := cmp.Or(c.decode(&in), p.refuseIfBusy()); refusal != nil {
 		return refusal
 	}
-	listed := map[netip.AddrPort]*member{}
+	given := map[netip.AddrPort]*member{}
 	for _, wanted := range in.Members {
 		m, refusal := s.newMember(p, wanted)
 		if refusal != nil {
 			return refusal
 		}
-		if listed[m.address] != nil {
+		if given[m.address] != nil {
 			return duplicateMember(m.address)
 		}
-		listed[m.address] = m
+		given[m.address] = m
 	}
 	for _, m := range p.members {
-		if update := listed[m.address]; update != nil {
+		if update := given[m.address]; update != nil {
 			m.provisioning, m.name, m.tags, m.wanted = pendingUpdate, update.name, update.tags, update.wanted
-			delete(listed, m.address)
+			delete(given, m.address)
 		} else if !strings.EqualFold(c.query.Get("additive_only"), "true") {
 			m.provisioning = pendingDelete
 		}
 	}
-	for _, m := range listed {
+	for _, m := range given {
 		p.members[m.id] = m
 	}
 	s.reconfigurePool(p, func() {
@@ -143,9 +144,25 @@ func (s *Sandbox) settle(m *member) {
 	}
 }
 
+// members returns the members of every pool.
+func (s *Sandbox) members() map[string]*member {
+	all := map[string]*member{}
+	for _, p := range s.pools {
+		maps.Copy(all, p.members)
+	}
+	return all
+}
+
+// own returns those of the members that belong to the pool.
+func (p *pool) own(members map[string]*member) map[string]*member {
+	own := maps.Clone(members)
+	maps.DeleteFunc(own, func(_ string, m *member) bool { return m.pool != p })
+	return own
+}
+
 func (s *Sandbox) listMembers(c *call, p *pool) *reply {
 	return octaviaKind[*member]{
-		key: "member", items: p.members, view: (*member).view,
+		key: "member", items: p.own(listed(s, "members", s.members())), view: (*member).view,
 		filters: filters[*member]{
 			"address":       equals(func(m *member) string { return m.address.Addr().String() }),
 			"protocol_port": equals(func(m *member) string { return strconv.Itoa(int(m.address.Port())) }),
@@ -154,9 +171,9 @@ func (s *Sandbox) listMembers(c *call, p *pool) *reply {
 	}.list(s)(c)
 }
 
-func withMember(h func(*call, *member) *reply) func(*call, *pool) *reply {
+func (s *Sandbox) withMember(h func(*call, *member) *reply) func(*call, *pool) *reply {
 	return func(c *call, p *pool) *reply {
-		m, refusal := findOwn(p.members, c.project, "Member", c.PathValue("member"))
+		m, refusal := findOwn(p.own(readable(s, c, "members", s.members())), c.project, "Member", c.PathValue("member"))
 		if refusal != nil {
 			return refusal
 		}

@@ -23,10 +23,10 @@ func (s *Sandbox) createPool(c *call) *reply {
 		return refusal
 	}
 	in := body.Pool
-	if in.Protocol != protocolHTTP || in.Algorithm != roundRobin {
-		return badRequest("The sandbox has only HTTP pools with ROUND_ROBIN.")
+	if (in.Protocol != protocolHTTP && in.Protocol != protocolTCP) || in.Algorithm != roundRobin {
+		return badRequest("The sandbox has only HTTP and TCP pools with ROUND_ROBIN.")
 	}
-	p := &pool{object: s.newObject(c.project, in.Name), provisioning: pendingCreate, members: map[string]*member{}}
+	p := &pool{object: s.newObject(c.project, in.Name), provisioning: pendingCreate, protocol: in.Protocol, members: map[string]*member{}}
 	var refusal *reply
 	if in.ListenerID != "" {
 		if p.listener, refusal = findOwn(s.listeners, c.project, "Listener", in.ListenerID); refusal != nil {
@@ -34,6 +34,9 @@ func (s *Sandbox) createPool(c *call) *reply {
 		}
 		if p.listener.pool != nil {
 			return conflict("This listener already has a default pool")
+		}
+		if p.listener.protocol == protocolHTTP && in.Protocol != protocolHTTP {
+			return badRequest("Validation failure: The pool protocol '%s' is invalid while the listener protocol is 'HTTP'.", in.Protocol)
 		}
 		in.BalancerID = p.listener.balancer.id
 	}
@@ -85,7 +88,7 @@ func (s *Sandbox) reconfigurePool(p *pool, apply func()) {
 
 func (p *pool) view() doc {
 	view := doc{
-		"protocol": protocolHTTP, "lb_algorithm": roundRobin, "loadbalancers": []doc{link(p.balancer)},
+		"protocol": p.protocol, "lb_algorithm": roundRobin, "loadbalancers": []doc{link(p.balancer)},
 		"members": each(sorted(p.members, oldestFirst), link), "listeners": []doc{}, "healthmonitor_id": nil,
 	}
 	if p.listener != nil {
@@ -132,7 +135,7 @@ func (s *Sandbox) createMonitor(c *call) *reply {
 	switch {
 	case refusal != nil:
 		return refusal
-	case in.Type != protocolHTTP && in.Type != "TCP":
+	case in.Type != protocolHTTP && in.Type != protocolTCP:
 		return badRequest("The sandbox has only HTTP and TCP health monitors.")
 	case in.Delay < 1 || min(in.MaxRetries, in.MaxRetriesDown) < 1 || max(in.MaxRetries, in.MaxRetriesDown) > maxRetries:
 		return badRequest("Invalid input: delay must be at least 1, and max_retries and max_retries_down between 1 and %d.", maxRetries)
@@ -152,6 +155,22 @@ func (s *Sandbox) createMonitor(c *call) *reply {
 			s.watch(m)
 		}
 	})
+}
+
+func (s *Sandbox) deleteMonitor(_ *call, mon *monitor) *reply {
+	p := mon.pool
+	if refusal := p.refuseIfBusy(); refusal != nil {
+		return refusal
+	}
+	mon.provisioning = pendingDelete
+	s.reconfigure(p.balancer, func() {
+		p.monitor = nil
+		delete(s.monitors, mon.id)
+		for _, m := range p.members {
+			m.down, m.streak = false, 0
+		}
+	})
+	return respond(http.StatusNoContent, nil)
 }
 
 func (mon *monitor) view() doc {

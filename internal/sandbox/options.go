@@ -46,6 +46,19 @@ type Options struct {
 	Quota Quota
 	// TLS serves the API over HTTPS, signed by the CA that CACert returns.
 	TLS bool
+
+	// Lag makes reads show the cloud as it was a while ago.
+	Lag Lag
+	// SoftDelete makes Nova keep a deleted server, with its ports and volumes,
+	// until forceDelete, as it does with a reclaim_instance_interval.
+	SoftDelete bool
+	// MaxMicroversion is the minor part of Nova's newest microversion. Default: 93.
+	MaxMicroversion int
+	// LegacyCompute puts /compute/v2, which ignores microversions, in the catalog.
+	LegacyCompute bool
+	// LoadBalancerProvider is the provider of the seeded load balancer, and the
+	// default for others: Amphora or OVN. Default: Amphora.
+	LoadBalancerProvider string
 }
 
 // Quota limits each project. Zero is unlimited.
@@ -70,11 +83,13 @@ func (o Options) withDefaults() Options {
 	o.AppPort = cmp.Or(o.AppPort, 8080)
 	o.FlakyTime = cmp.Or(o.FlakyTime, 500*time.Millisecond)
 	o.Hosts = cmp.Or(o.Hosts, len(zones))
+	o.MaxMicroversion = cmp.Or(o.MaxMicroversion, maxMicroversion)
+	o.LoadBalancerProvider = cmp.Or(o.LoadBalancerProvider, Amphora)
 	return o
 }
 
 func (o Options) validate() error {
-	var problems []error
+	problems := []error{o.Lag.validate(), checkMicroversion(o.MaxMicroversion), checkProvider(o.LoadBalancerProvider)}
 	if address, err := netip.ParseAddrPort(o.Listen); err != nil || !address.Addr().IsLoopback() {
 		problems = append(problems, fmt.Errorf("listen address %q must be a loopback address and a port, such as 127.0.0.1:5000", o.Listen))
 	}
@@ -106,4 +121,18 @@ func (o Options) validate() error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+func checkMicroversion(minor int) error {
+	if minor < 1 || minor > maxMicroversion {
+		return fmt.Errorf("the newest microversion must be from 2.1 to 2.%d, not 2.%d", maxMicroversion, minor)
+	}
+	return nil
+}
+
+func checkProvider(provider string) error {
+	if provider != Amphora && provider != OVN {
+		return fmt.Errorf("load balancer provider %q must be %s or %s", provider, Amphora, OVN)
+	}
+	return nil
 }

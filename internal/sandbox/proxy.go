@@ -67,12 +67,12 @@ func (p *pool) pick() *member {
 	var best *member
 	total := 0
 	for _, m := range p.rotation {
-		if m.down || !m.live.adminUp || m.live.weight == 0 {
+		if m.down || !m.live.adminUp || m.effectiveWeight() == 0 {
 			m.credit = 0
 			continue
 		}
-		m.credit += m.live.weight
-		total += m.live.weight
+		m.credit += m.effectiveWeight()
+		total += m.effectiveWeight()
 		if best == nil || m.credit > best.credit {
 			best = m
 		}

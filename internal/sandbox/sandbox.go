@@ -44,7 +44,9 @@ type Sandbox struct {
 	timers    map[*time.Timer]struct{}
 	sequence  int
 	intercept func(Request) Fault
+	rules     []*Rule
 	requests  []Request
+	history   []moment
 
 	demo     *project
 	projects []*project
@@ -125,6 +127,7 @@ func (s *Sandbox) start() error {
 	if err := s.seed(); err != nil {
 		return err
 	}
+	s.remember()
 	s.routeKeystone()
 	s.routeNova()
 	s.routeNeutron()
@@ -216,6 +219,7 @@ func (s *Sandbox) after(d time.Duration, step func()) {
 		delete(s.timers, timer)
 		if !s.closed {
 			step()
+			s.remember()
 		}
 	})
 	s.timers[timer] = struct{}{}

@@ -56,6 +56,21 @@ func (s *Sandbox) seed() error {
 	public.external = true
 	// Tenants see the external network, but not its subnet.
 	delete(s.subnets, public.subnet.id)
+
+	for _, seeded := range []struct {
+		owner  *project
+		name   string
+		traits NetworkTraits
+	}{
+		{nil, "shared", NetworkTraits{Shared: true}},
+		{s.demo, "routed", NetworkTraits{LateAddresses: true}},
+		{s.demo, "unsecured", NetworkTraits{NoPortSecurity: true}},
+		{s.demo, "guaranteed", NetworkTraits{GuaranteedBandwidth: true}},
+	} {
+		n := s.addNetwork(seeded.owner, seeded.name)
+		n.routed, n.traits = true, seeded.traits
+	}
+	s.addImage("app-community", behaviours["app-v1"]).community = true
 	return s.seedBalancer()
 }
 
@@ -74,24 +89,35 @@ func (s *Sandbox) addNetwork(p *project, name string) *network {
 func (s *Sandbox) seedBalancer() error {
 	private, _ := findNamed(s.subnets, s.demo, "private")
 	vip, _ := private.allocate("")
-	lb := &balancer{object: s.newObject(s.demo, "web"), provisioning: statusActive, vip: fixedIP{subnet: private, address: vip}}
+	lb := &balancer{object: s.newObject(s.demo, "web"), provisioning: statusActive, provider: s.opts.LoadBalancerProvider, vip: fixedIP{subnet: private, address: vip}}
 	lb.id = LoadBalancerID
 	s.balancers[lb.id] = lb
 
 	for _, seeded := range seededPools {
-		l := &listener{object: s.newObject(s.demo, seeded.name), balancer: lb, port: seeded.port}
-		p := &pool{object: s.newObject(s.demo, seeded.name), balancer: lb, provisioning: statusActive, listener: l, members: map[string]*member{}}
-		p.id, l.pool = seeded.id, p
-		s.listeners[l.id], s.pools[p.id] = l, p
-		if seeded.monitored {
-			p.monitor = &monitor{object: s.newObject(s.demo, seeded.name), pool: p, provisioning: statusActive, monitorInput: monitorInput{
-				Type: "HTTP", Delay: 1, Timeout: 1, MaxRetries: 1, MaxRetriesDown: 1, URLPath: "/", ExpectedCodes: "200",
-			}}
-			s.monitors[p.monitor.id] = p.monitor
+		if err := s.addPool(lb, seeded.id, seeded.name, seeded.port, seeded.monitored); err != nil {
+			return err
 		}
-		if err := s.openListener(l); err != nil {
-			return fmt.Errorf("starting the listener of pool %s: %w", seeded.name, err)
-		}
+	}
+	return nil
+}
+
+// addPool gives a load balancer a pool behind a listener of its own.
+func (s *Sandbox) addPool(lb *balancer, id, name string, port int, monitored bool) error {
+	l := &listener{object: s.newObject(s.demo, name), balancer: lb, protocol: protocolHTTP, port: port}
+	p := &pool{
+		object: s.newObject(s.demo, name), balancer: lb, provisioning: statusActive, protocol: protocolHTTP,
+		listener: l, members: map[string]*member{},
+	}
+	p.id, l.pool = id, p
+	s.listeners[l.id], s.pools[p.id] = l, p
+	if monitored {
+		p.monitor = &monitor{object: s.newObject(s.demo, name), pool: p, provisioning: statusActive, monitorInput: monitorInput{
+			Type: "HTTP", Delay: 1, Timeout: 1, MaxRetries: 1, MaxRetriesDown: 1, URLPath: "/", ExpectedCodes: "200",
+		}}
+		s.monitors[p.monitor.id] = p.monitor
+	}
+	if err := s.openListener(l); err != nil {
+		return fmt.Errorf("starting the listener of pool %s: %w", name, err)
 	}
 	return nil
 }

@@ -1,0 +1,74 @@
+package sandbox
+
+import (
+	"net/http"
+	"time"
+)
+
+func (s *Sandbox) deleteServer(_ *call, srv *server) *reply {
+	if refusal := srv.requireUnlocked(); refusal != nil {
+		return refusal
+	}
+	// Nova keeps only a server that has run, and whose hypervisor answers.
+	keepable := srv.spawned && !srv.hypervisorDead && srv.status != statusShelved
+	if s.opts.SoftDelete && keepable && !srv.deleting && !srv.deleteSticks {
+		s.softDelete(srv)
+	} else {
+		s.beginDelete(srv)
+	}
+	return respond(http.StatusNoContent, nil)
+}
+
+func (s *Sandbox) softDelete(srv *server) {
+	if srv.task == taskSoftDeleting {
+		return
+	}
+	s.powerOff(srv)
+	s.beginTask(srv, taskSoftDeleting, s.opts.DeleteTime, func() {
+		srv.status, srv.power = statusSoftDeleted, powerShutdown
+	})
+}
+
+// beginDelete cuts the server's traffic at once, the worst case for a client,
+// and frees what it holds only after DeleteTime.
+func (s *Sandbox) beginDelete(srv *server) {
+	if srv.deleting {
+		return
+	}
+	srv.endTask()
+	srv.deleting, srv.task = true, "deleting"
+	s.powerOff(srv)
+	wait := s.opts.DeleteTime
+	if srv.status == statusBuild {
+		// Nova lets the build finish first, and for a moment the server looks fine.
+		s.after(wait/2, func() {
+			if srv.status == statusBuild {
+				srv.status, srv.task = statusActive, ""
+			}
+		})
+	}
+	s.after(wait, func() {
+		if srv.deleting && !srv.deleteSticks {
+			s.removeServer(srv, wait/4)
+		}
+	})
+}
+
+// removeServer ends a server, which then shows as DELETED for linger.
+func (s *Sandbox) removeServer(srv *server, linger time.Duration) {
+	if srv.status == statusDeleted {
+		return
+	}
+	srv.endTask()
+	srv.deleting, srv.status, srv.power = true, statusDeleted, 0
+	srv.goneAt = srv.updated.Add(linger)
+	s.powerOff(srv)
+	s.after(s.unbindTime, func() { s.releasePorts(srv) })
+	s.releaseDisks(srv)
+	if srv.group != nil {
+		srv.group.members = without(srv.group.members, srv)
+	}
+	srv.tags, srv.userData, srv.guest.console = nil, "", nil
+	delete(s.servers, srv.id)
+	s.deletedServers[srv.id] = srv
+}

@@ -1,0 +1,93 @@
+package sandbox
+
+import (
+	"net/http"
+	"slices"
+)
+
+// rebuild gives the server another image. It keeps its id, ports, metadata and data volumes.
+func (s *Sandbox) rebuild(c *call, srv *server) *reply {
+	var in struct{ Rebuild struct{ ImageRef string } }
+	if refusal := c.decode(&in); refusal != nil {
+		return refusal
+	}
+	img, refusal := s.bootableImage(in.Rebuild.ImageRef)
+	if refusal != nil {
+		return refusal
+	}
+	root := slices.IndexFunc(srv.disks, func(d *disk) bool { return d.boots() && d.volume != nil })
+	switch {
+	case root < 0:
+		srv.image = img
+	case img != srv.bootImage && c.microversion < sinceVolumeRebuild:
+		return badRequest("Unable to rebuild with a different image for a volume-backed server.")
+	default:
+		srv.disks[root].volume.image = img
+	}
+	srv.bootImage = img
+	stopped := srv.status == statusShutoff
+	s.powerOff(srv)
+	s.beginTask(srv, taskRebuilding, s.opts.BuildTime, func() {
+		// Requests in flight read the old guest without the lock, so its behaviour must not change.
+		s.powerOff(srv)
+		srv.guest = &guest{behaviour: img.behaviour, endpoints: srv.guest.endpoints}
+		switch {
+		case img.behaviour.neverBoot:
+			srv.status, srv.power = statusError, powerShutdown
+			srv.fault = doc{
+				"code": http.StatusInternalServerError, "created": zulu(srv.updated),
+				"message": "Image " + img.name + " is unacceptable: it has no bootable partition",
+			}
+		case !stopped:
+			s.restart(srv)
+		}
+	})
+	return respond(http.StatusAccepted, doc{"server": serverView(c, srv)})
+}
+
+// resize restarts the server with another flavor, and leaves it in VERIFY_RESIZE.
+func (s *Sandbox) resize(c *call, srv *server) *reply {
+	var in struct{ Resize struct{ FlavorRef string } }
+	if refusal := c.decode(&in); refusal != nil {
+		return refusal
+	}
+	wanted := flavors[in.Resize.FlavorRef]
+	switch {
+	case wanted == nil:
+		return badRequest("Unable to locate requested flavor.")
+	case wanted == srv.flavor:
+		return badRequest("When resizing, instances must change flavor!")
+	case srv.hypervisorDead:
+		return conflict("Service is unavailable at this time.")
+	}
+	srv.beforeResize.flavor, srv.beforeResize.status = srv.flavor, srv.status
+	s.shutDown(srv)
+	s.beginTask(srv, taskResizing, s.opts.BuildTime, func() {
+		srv.status, srv.flavor = statusVerifyResize, wanted
+		if srv.beforeResize.status != statusShutoff {
+			s.powerOn(srv)
+		}
+	})
+	return nil
+}
+
+func (s *Sandbox) confirmResize(_ *call, srv *server) *reply {
+	srv.status = statusActive
+	if srv.power == powerShutdown {
+		srv.status = statusShutoff
+	}
+	srv.touch()
+	return respond(http.StatusNoContent, nil)
+}
+
+func (s *Sandbox) revertResize(srv *server) {
+	// A server that SetStatus put in VERIFY_RESIZE has no earlier flavor.
+	if srv.beforeResize.flavor != nil {
+		srv.flavor = srv.beforeResize.flavor
+	}
+	if srv.beforeResize.status == statusShutoff {
+		srv.status = statusShutoff
+		return
+	}
+	s.restart(srv)
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // Facts describe a member to a command. They travel as ROLLING_* variables, so
@@ -46,7 +47,7 @@ func (t Target) Run(ctx context.Context, script string, onMember bool, timeout t
 // Unix undoes what saving on Windows does to a script: a heredoc would
 // otherwise end each line's last word with a carriage return.
 func Unix(script string) string {
-	return strings.ReplaceAll(strings.TrimPrefix(script, "\ufeff"), "\r\n", "\n")
+	return strings.ReplaceAll(textfile.Decode(script), "\r\n", "\n")
 }
 
 // Environment lists the facts as NAME=value.

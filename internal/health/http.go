@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // maxBody is how much of a reply the body pattern sees.
@@ -122,5 +124,5 @@ func (h *HTTP) tls(host string) *tls.Config {
 // Roots reads PEM certificates, and reports whether there was one.
 func Roots(pem string) (*x509.CertPool, bool) {
 	pool := x509.NewCertPool()
-	return pool, pool.AppendCertsFromPEM([]byte(strings.TrimPrefix(pem, "\ufeff")))
+	return pool, pool.AppendCertsFromPEM(textfile.PEM(pem))
 }

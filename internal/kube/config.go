@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // Config says how to reach a cluster, in the kubernetes provider's terms. What
@@ -171,12 +173,12 @@ func load(paths []string) (*api.Config, error) {
 			return nil, err
 		}
 		// kubectl skips a missing file, and so falls back on the next one's cluster.
-		data, err := os.ReadFile(filepath.Clean(path))
+		text, err := textfile.Read(path)
 		if err != nil {
 			return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 		}
 		// The parser's own words can quote the file, credentials and all.
-		if _, err := clientcmd.Load(data); err != nil {
+		if _, err := clientcmd.Load([]byte(text)); err != nil {
 			if line := lineNumber.FindStringSubmatch(err.Error()); line != nil {
 				path += "," + line[1] + ","
 			}
@@ -225,10 +227,11 @@ func (c Config) overrideCluster(cluster *api.Cluster) error {
 	}
 	cluster.TLSServerName = cmp.Or(c.TLSServerName, cluster.TLSServerName)
 	if c.ClusterCACertificate != "" {
-		if block, _ := pem.Decode([]byte(c.ClusterCACertificate)); block == nil {
+		authority := textfile.PEM(c.ClusterCACertificate)
+		if block, _ := pem.Decode(authority); block == nil {
 			return errors.New("cluster_ca_certificate is not PEM; pass a path through file(), and a kubeconfig's value through base64decode()")
 		}
-		cluster.CertificateAuthority, cluster.CertificateAuthorityData = "", []byte(c.ClusterCACertificate)
+		cluster.CertificateAuthority, cluster.CertificateAuthorityData = "", authority
 		cluster.InsecureSkipTLSVerify = false
 	}
 	if c.Insecure == nil {
@@ -261,8 +264,8 @@ func (c Config) overrideUser(user *api.AuthInfo) error {
 	if c.hasCredentials() {
 		user.Token, user.TokenFile = c.Token, ""
 		user.Username, user.Password = c.Username, c.Password
-		user.ClientCertificate, user.ClientCertificateData = "", []byte(c.ClientCertificate)
-		user.ClientKey, user.ClientKeyData = "", []byte(c.ClientKey)
+		user.ClientCertificate, user.ClientCertificateData = "", textfile.PEM(c.ClientCertificate)
+		user.ClientKey, user.ClientKeyData = "", textfile.PEM(c.ClientKey)
 		user.AuthProvider, user.Exec = nil, nil
 	}
 	if c.ClientCertificate+c.ClientKey != "" {

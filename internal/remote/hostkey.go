@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // trust is the keys that one host may show.
@@ -118,14 +119,14 @@ func (v *verifier) trust() (*trust, error) {
 		}
 		return t, nil
 	}
-	text, err := os.ReadFile(v.file)
+	text, err := textfile.Read(v.file)
 	if err != nil && isFileText(v.file) {
 		return nil, fmt.Errorf("%w: known_hosts holds the text of a file; give its path, without file()", ErrHostKey)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: reading known_hosts: %w", ErrHostKey, err)
 	}
-	t := knownHostsTrust(string(text), v.at)
+	t := knownHostsTrust(text, v.at)
 	t.noFile = err != nil
 	if v.acceptNew && v.at.identity != "" {
 		t.keys, t.listed = nil, false

@@ -11,10 +11,11 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 const (
-	byteOrderMark   = "\ufeff"
 	markerAuthority = "@cert-authority"
 	markerRevoked   = "@revoked"
 )
@@ -29,8 +30,8 @@ type keyLine struct {
 // keyLines splits text, leaving out blank lines and comments.
 func keyLines(text string) []keyLine {
 	var lines []keyLine
-	for line := range strings.Lines(text) {
-		fields := strings.Fields(strings.TrimPrefix(line, byteOrderMark))
+	for line := range strings.Lines(textfile.DecodeJoined(text)) {
+		fields := strings.Fields(line)
 		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
 			continue
 		}

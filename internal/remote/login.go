@@ -16,6 +16,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // login turns Credentials into what each handshake offers.
@@ -126,7 +128,7 @@ func (o *offer) askAgent(ctx context.Context, socket string, timeout time.Durati
 
 // certify pairs a certificate with the signer that holds its key.
 func certify(text string, signers []ssh.Signer) (signer ssh.Signer, summary string, err error) {
-	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(strings.TrimPrefix(text, byteOrderMark)))
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(textfile.Decode(text)))
 	cert, ok := key.(*ssh.Certificate)
 	if err != nil || !ok {
 		return nil, "", errors.New("certificate is not an OpenSSH certificate; give the text of the -cert.pub file, as with file()")
@@ -145,7 +147,7 @@ func certify(text string, signers []ssh.Signer) (signer ssh.Signer, summary stri
 }
 
 func parsePrivateKey(text, passphrase string) (ssh.Signer, error) {
-	block := tidyPEM(text)
+	block := tidyPEM(textfile.Decode(text))
 	if block == nil {
 		if ParseHostKey(text) == nil {
 			return nil, errors.New("private_key is a public key; give the file without .pub")

@@ -17,6 +17,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // Limits on what is sent to each host.
@@ -198,9 +199,10 @@ func (u Unit) unitPath(home string) string {
 func (u Unit) allFiles(home string) []File {
 	const readable = 0o644
 	main := u.unitPath(home)
-	files := []File{{Path: main, Content: []byte(unitfile.StripBOM(u.Content)), Mode: readable}}
+	// Podman refuses a Quadlet with a byte order mark, and systemd misreads any but the first.
+	files := []File{{Path: main, Content: []byte(textfile.DecodeJoined(u.Content)), Mode: readable}}
 	for _, name := range slices.Sorted(maps.Keys(u.DropIns)) {
-		files = append(files, File{Path: path.Join(main+".d", name), Content: []byte(unitfile.StripBOM(u.DropIns[name])), Mode: readable})
+		files = append(files, File{Path: path.Join(main+".d", name), Content: []byte(textfile.DecodeJoined(u.DropIns[name])), Mode: readable})
 	}
 	return append(files, u.Files...)
 }

@@ -18,6 +18,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
 	"terraform.local/rolling/terraform-provider-rolling/internal/upgrade/ostree"
 )
@@ -71,7 +72,7 @@ func CheckVersion(version string) error {
 }
 
 // TrimVersion drops what files and commands put around a version.
-func TrimVersion(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) }
+func TrimVersion(text string) string { return strings.TrimSpace(textfile.Decode(text)) }
 
 // gauge tells the ways of reading a version apart, as one's answer says nothing of another's.
 func (s Spec) gauge() string {

@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // A file is the outcome of looking for clouds.yaml or one of its companions.
@@ -23,12 +24,12 @@ type file struct {
 // base in the search path. Like openstacksdk, it never merges two of one name.
 func findFile(env *Environment, base, variable string) (file, error) {
 	if path := env.expandHome(env.get(variable)); path != "" {
-		data, err := os.ReadFile(filepath.Clean(path))
+		text, err := textfile.Read(path)
 		if err != nil {
 			// Falling back on the search path could pick another cloud of the same name.
 			return file{}, fmt.Errorf("%s names a file that cannot be read; correct or unset it: %w", variable, err)
 		}
-		root, err := parseYAML(path, data)
+		root, err := parseYAML(path, []byte(text))
 		return file{path, root, path + " (from " + variable + ")"}, err
 	}
 
@@ -40,7 +41,7 @@ func findFile(env *Environment, base, variable string) (file, error) {
 	for _, dir := range dirs {
 		for _, ext := range []string{".yaml", ".yml", ".json"} {
 			path := filepath.Join(dir, base+ext)
-			data, err := os.ReadFile(filepath.Clean(path))
+			text, err := textfile.Read(path)
 			switch {
 			case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 			case errors.Is(err, fs.ErrPermission):
@@ -49,7 +50,7 @@ func findFile(env *Environment, base, variable string) (file, error) {
 			case err != nil:
 				return file{}, fmt.Errorf("reading the OpenStack settings: %w", err)
 			default:
-				root, err := parseYAML(path, data)
+				root, err := parseYAML(path, []byte(text))
 				return file{path, root, searched}, err
 			}
 		}

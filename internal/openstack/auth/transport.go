@@ -8,10 +8,10 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 const (
@@ -128,24 +128,18 @@ func (t tlsSettings) keyPair() (tls.Certificate, error) {
 	return pair, nil
 }
 
-// readPEM takes PEM text or a path. It forgives what editors and HCL heredocs
-// add, and PEM does not allow: a byte order mark and indentation.
+// readPEM takes PEM text or a path.
 func readPEM(s setting) ([]byte, error) {
-	text := s.value
-	if !strings.Contains(text, "-----BEGIN") {
-		data, err := os.ReadFile(filepath.Clean(text))
-		if err != nil {
-			// The "path" may be a mangled private key, so the error must not repeat it.
-			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-				err = pathErr.Err
-			}
-			return nil, fmt.Errorf("%s is neither PEM text nor the path of a readable file: %w", s.origin, err)
+	if strings.Contains(s.value, "-----BEGIN") {
+		return textfile.PEM(s.value), nil
+	}
+	text, err := textfile.Read(s.value)
+	if err != nil {
+		// The "path" may be a mangled private key, so the error must not repeat it.
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
 		}
-		text = string(data)
+		return nil, fmt.Errorf("%s is neither PEM text nor the path of a readable file: %w", s.origin, err)
 	}
-	var pem []byte
-	for line := range strings.Lines(strings.ReplaceAll(text, "\ufeff", "")) {
-		pem = append(pem, strings.TrimSpace(line)+"\n"...)
-	}
-	return pem, nil
+	return textfile.PEM(text), nil
 }

@@ -71,8 +71,6 @@ func parseYAML(path string, data []byte) (*node, error) {
 func syntaxError(path string, data []byte, err error) error {
 	advice := "indent with spaces, not tabs, and " + quoteAdvice
 	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		// UTF-16, which the parser reads but the cases below cannot.
 	case !utf8.Valid(data), bytes.IndexByte(data, 0) >= 0:
 		return fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
 	case bytes.ContainsRune(data, '\u00a0'):
@@ -92,11 +90,10 @@ var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 // requoteJSON rewrites the escapes that JSON has and the YAML parser lacks,
 // "\/" and surrogate pairs. Lines keep their numbers. Other input is unchanged.
 func requoteJSON(data []byte) []byte {
-	plain := bytes.TrimPrefix(data, []byte("\ufeff"))
-	if !utf8.Valid(plain) || !json.Valid(plain) {
+	if !utf8.Valid(data) || !json.Valid(data) {
 		return data
 	}
-	return jsonString.ReplaceAllFunc(plain, func(quoted []byte) []byte {
+	return jsonString.ReplaceAllFunc(data, func(quoted []byte) []byte {
 		var text string
 		if json.Unmarshal(quoted, &text) != nil {
 			return quoted

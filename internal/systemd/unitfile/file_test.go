@@ -19,7 +19,7 @@ func savedForms(content string) map[string]string {
 	crlf := strings.ReplaceAll(content, "\n", "\r\n")
 	return map[string]string{
 		"LF": content, "CRLF": crlf, "CR": strings.ReplaceAll(content, "\n", "\r"),
-		"BOM": byteOrderMark + content, "BOM and CRLF": byteOrderMark + crlf,
+		"BOM": "\ufeff" + content, "BOM and CRLF": "\ufeff" + crlf,
 	}
 }
 
@@ -82,12 +82,5 @@ func TestParseRefuses(t *testing.T) {
 				}
 			})
 		}
-	}
-}
-
-func TestStripBOM(t *testing.T) {
-	const want = "[S]\r\nK=a\ufeff\r\n[T]\r\n"
-	if got := StripBOM("\ufeff[S]\r\nK=a\ufeff\r\n\ufeff[T]\r\n"); got != want {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }

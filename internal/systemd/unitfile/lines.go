@@ -3,13 +3,12 @@ package unitfile
 import (
 	"fmt"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
-const (
-	// maxLine is systemd's limit, which holds for a continued line as a whole.
-	maxLine       = 1 << 20
-	byteOrderMark = "\ufeff"
-)
+// maxLine is systemd's limit, which holds for a continued line as a whole.
+const maxLine = 1 << 20
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\n\r", "\n", "\r", "\n")
 
@@ -32,7 +31,7 @@ func logicalLines(content string) ([]line, error) {
 		}
 		joined.Reset()
 	}
-	for i, text := range strings.Split(lineEnds.Replace(StripBOM(content)), "\n") {
+	for i, text := range strings.Split(lineEnds.Replace(textfile.DecodeJoined(content)), "\n") {
 		if joined.Len() == 0 {
 			start = i + 1
 		}
@@ -66,10 +65,3 @@ func isContinued(text string) bool {
 
 // trim leaves Unicode spaces alone, as systemd does.
 func trim(s string) string { return strings.Trim(s, " \t") }
-
-// StripBOM drops the byte order mark from the start of each line, as Parse
-// does: joined files may have several. Podman refuses a Quadlet that has one,
-// and systemd misreads all but the first, so install the result.
-func StripBOM(content string) string {
-	return strings.ReplaceAll(strings.TrimPrefix(content, byteOrderMark), "\n"+byteOrderMark, "\n")
-}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"unicode"
@@ -86,13 +87,18 @@ func Line(resource string, event rolling.Event) string {
 	return Printable(strings.ReplaceAll(line+event.Message, "\n", " "))
 }
 
+// escapeSequence matches ECMA-48's control sequences, such as a change of colour,
+// and its operating system commands, such as a change of the window's title.
+var escapeSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(\a|\x1b\\)`)
+
 // Printable drops what a terminal would obey instead of showing, from text
-// that a member or a cloud supplied.
+// that a member or a cloud supplied. Line breaks and tabs stay.
 func Printable(text string) string {
+	text = escapeSequence.ReplaceAllString(strings.ToValidUTF8(text, "?"), "")
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
 			return -1
 		}
 		return r
-	}, strings.ToValidUTF8(text, "?"))
+	}, text)
 }

@@ -92,7 +92,8 @@ func TestLine(t *testing.T) {
 		"of the group":       {rolling.Event{Message: "done"}, "web: done"},
 		"of a member":        {rolling.Event{Member: "web-0", Message: "ready"}, "web: web-0: ready"},
 		"stays one line":     {rolling.Event{Message: "a\r\nb"}, "web: a b"},
-		"no escape sequence": {rolling.Event{Message: "\x1b[2J\a\u009bé"}, "web: [2Jé"},
+		"no escape sequence": {rolling.Event{Message: "\x1b[2J\a\u009bé"}, "web: é"},
+		"no window title":    {rolling.Event{Message: "a\x1b]0;title\ab\x1b]0;open"}, "web: ab]0;open"},
 		"no invalid UTF-8":   {rolling.Event{Message: "a\xffb"}, "web: a?b"},
 	} {
 		t.Run(name, func(t *testing.T) {

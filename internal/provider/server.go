@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -36,25 +38,72 @@ func muteUnreadLogs() error {
 	return os.Setenv("TF_LOG_PROVIDER_ROLLING", "error")
 }
 
-// server keeps the members out of the framework's own planning, whose cost grows
-// with the square of their number. Each ModifyPlan sets them from scratch anyway.
+// server does what the framework has no place for. It judges whole numbers before
+// the framework does, and keeps the members out of the framework's planning.
 type server struct {
 	tfprotov6.ProviderServer
-	resources map[string]resource.Resource
+	provider    *rollingProvider
+	resources   map[string]resource.Resource
+	dataSources map[string]datasource.DataSource
 }
 
-func newServer(version string) server {
+func newServer(version string) tfprotov6.ProviderServer {
+	ctx := context.Background()
 	p := &rollingProvider{version: version}
-	s := server{ProviderServer: providerserver.NewProtocol6(p)(), resources: map[string]resource.Resource{}}
-	for _, construct := range p.Resources(context.Background()) {
+	s := server{
+		ProviderServer: providerserver.NewProtocol6(p)(),
+		provider:       p,
+		resources:      map[string]resource.Resource{},
+		dataSources:    map[string]datasource.DataSource{},
+	}
+	for _, construct := range p.Resources(ctx) {
 		var named resource.MetadataResponse
 		r := construct()
-		r.Metadata(context.Background(), resource.MetadataRequest{ProviderTypeName: typeName}, &named)
+		r.Metadata(ctx, resource.MetadataRequest{ProviderTypeName: typeName}, &named)
 		s.resources[named.TypeName] = r
 	}
-	return s
+	for _, construct := range p.DataSources(ctx) {
+		var named datasource.MetadataResponse
+		d := construct()
+		d.Metadata(ctx, datasource.MetadataRequest{ProviderTypeName: typeName}, &named)
+		s.dataSources[named.TypeName] = d
+	}
+	return printableServer{s}
 }
 
+func (s server) ValidateProviderConfig(ctx context.Context, req *tfprotov6.ValidateProviderConfigRequest) (*tfprotov6.ValidateProviderConfigResponse, error) {
+	var described provider.SchemaResponse
+	s.provider.Schema(ctx, provider.SchemaRequest{}, &described)
+	if refusals := checkWholeNumbers(ctx, req.Config, described.Schema); refusals != nil {
+		return &tfprotov6.ValidateProviderConfigResponse{Diagnostics: refusals}, nil
+	}
+	return s.ProviderServer.ValidateProviderConfig(ctx, req)
+}
+
+func (s server) ValidateResourceConfig(ctx context.Context, req *tfprotov6.ValidateResourceConfigRequest) (*tfprotov6.ValidateResourceConfigResponse, error) {
+	if r, known := s.resources[req.TypeName]; known {
+		var described resource.SchemaResponse
+		r.Schema(ctx, resource.SchemaRequest{}, &described)
+		if refusals := checkWholeNumbers(ctx, req.Config, described.Schema); refusals != nil {
+			return &tfprotov6.ValidateResourceConfigResponse{Diagnostics: refusals}, nil
+		}
+	}
+	return s.ProviderServer.ValidateResourceConfig(ctx, req)
+}
+
+func (s server) ValidateDataResourceConfig(ctx context.Context, req *tfprotov6.ValidateDataResourceConfigRequest) (*tfprotov6.ValidateDataResourceConfigResponse, error) {
+	if d, known := s.dataSources[req.TypeName]; known {
+		var described datasource.SchemaResponse
+		d.Schema(ctx, datasource.SchemaRequest{}, &described)
+		if refusals := checkWholeNumbers(ctx, req.Config, described.Schema); refusals != nil {
+			return &tfprotov6.ValidateDataResourceConfigResponse{Diagnostics: refusals}, nil
+		}
+	}
+	return s.ProviderServer.ValidateDataResourceConfig(ctx, req)
+}
+
+// PlanResourceChange hides the members from the framework, whose cost grows with
+// the square of their number. Each ModifyPlan sets them from scratch anyway.
 func (s server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanResourceChangeRequest) (*tfprotov6.PlanResourceChangeResponse, error) {
 	if r, known := s.resources[req.TypeName]; known && req.ProposedNewState != nil {
 		var described resource.SchemaResponse

@@ -62,6 +62,7 @@ linters:
             - "**/internal/systemd/**"
             - "**/internal/unit/**"
             - "**/internal/upgrade/**"
+            - "**/internal/userdata/**"
           deny:
             - pkg: terraform.local/rolling/terraform-provider-rolling/internal/provider
               desc: the provider imports the drivers, never the reverse

@@ -60,6 +60,10 @@ func scriptMistakes() []mistake {
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	mistakes := []mistake{
 		wrong("user_data", encode(script), "base64 already"),
+		wrong("user_data", encode(`{"ignition": {"version": "3.4.0"}, "passwd": "`+scriptSecret+`"}`), "base64 already"),
+		wrong("user_data", "boot.sh", "file()"),
+		{set{"user_data_wo": scriptSecret + ".yaml", "user_data_wo_version": 1}, "user_data_wo", "file()"},
+		wrong("user_data_base64", expr(`base64gzip("#cloud-config\nruncmd: [")`), "not valid YAML"),
 		wrong("user_data_base64", script, "not base64"),
 		wrong("user_data_wo", script, "user_data_wo_version"),
 		wrong("user_data_wo_version", 1, "not set"),
@@ -67,8 +71,9 @@ func scriptMistakes() []mistake {
 		{set{"user_data_wo": script, "user_data_wo_version": 1, "rollout.on_failure": "rollback"}, "rollout.on_failure", "never stored"},
 	}
 	for says, text := range map[string]string{
-		"CRLF": strings.ReplaceAll(script, "\n", "\r\n"), "BOM": "\ufeff" + script, "white space": "\n" + script,
-		"49150 bytes": script + strings.Repeat("#", 49_150-len(script)),
+		"carriage return": strings.ReplaceAll(script, "\n", "\r"), "BOM": "\ufeff" + script, "white space": "\n" + script,
+		"not valid YAML near line 2": "#cloud-config\npassword: " + scriptSecret + ": x\n",
+		"49150 bytes":                script + strings.Repeat("#", 49_150-len(script)),
 	} {
 		mistakes = append(mistakes,
 			wrong("user_data", text, says), wrong("user_data_base64", encode(text), says),
@@ -80,6 +85,10 @@ func scriptMistakes() []mistake {
 var groupMistakes = []mistake{
 	wrong("size", -1, "0 to 2000"),
 	wrong("size", 2001, "0 to 2000"),
+	wrong("size", 1.5, "whole number"),
+	wrong("size", expr("1e30"), "out of range"),
+	wrong("rollout.max_failures", 0.5, "whole number"),
+	wrong("openstack.block_device[0].volume_size", "2.5", "whole number"),
 	wrong("name", "", "empty"),
 	wrong("name", " web", "space"),
 	wrong("name", strings.Repeat("n", 201), "at most 200"),

@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -62,8 +63,23 @@ type Lease struct {
 	alive   context.Context
 	lose    context.CancelCauseFunc
 	beating sync.WaitGroup
+	renewed atomic.Pointer[renewal]
 
 	wanted chan struct{}
+}
+
+// renewal is the store's latest word that a lease is held.
+type renewal struct {
+	// asked is when the question was sent, so that the deadline is early rather than late.
+	asked    time.Time
+	deadline time.Time
+}
+
+// passed goes by both clocks. The monotonic clock stands still while the
+// machine sleeps, and the wall clock can be set back.
+func passed(moment time.Time) bool {
+	now := time.Now()
+	return !now.Before(moment) || !now.Round(0).Before(moment.Round(0))
 }
 
 func (l *Lease) fenced() (*Store, place) { return l.store, l.at }
@@ -95,7 +111,8 @@ func (s *Store) Acquire(ctx context.Context, name string, self Holder, wait func
 		}
 		asked = asked.Add(life - leaseTime)
 	}
-	l.beating.Go(func() { l.beat(alive, asked.Add(leaseTime-stopTime)) })
+	l.renewed.Store(&renewal{asked: asked, deadline: asked.Add(leaseTime - stopTime)})
+	l.beating.Go(func() { l.beat(alive) })
 	return l, nil
 }
 
@@ -131,12 +148,11 @@ func (l *Lease) position(ctx context.Context) (queue []ticket, position int, err
 }
 
 // beat ends the lease at the deadline, which only an answer from the store moves.
-// That counts from when the question was sent, so it is early rather than late.
-func (l *Lease) beat(alive context.Context, deadline time.Time) {
+func (l *Lease) beat(alive context.Context) {
 	announce := sync.OnceFunc(func() { close(l.wanted) })
-	for rolling.Sleep(alive, min(heartbeat, time.Until(deadline))) == nil {
+	for rolling.Sleep(alive, min(heartbeat, time.Until(l.renewed.Load().deadline))) == nil {
 		asked := time.Now()
-		ctx, cancel := context.WithDeadline(alive, deadline)
+		ctx, cancel := context.WithDeadline(alive, l.renewed.Load().deadline)
 		queue, _, err := l.position(ctx)
 		var life time.Duration
 		if err == nil {
@@ -144,29 +160,56 @@ func (l *Lease) beat(alive context.Context, deadline time.Time) {
 		}
 		cancel()
 		if err == nil {
-			deadline = asked.Add(life - stopTime)
+			l.renewed.Store(&renewal{asked: asked, deadline: asked.Add(life - stopTime)})
 		}
-		switch {
-		case errors.Is(err, ErrLost):
+		if errors.Is(err, ErrLost) {
 			l.lose(err)
-		case !time.Now().Before(deadline):
-			l.lose(fmt.Errorf("%w: it could not be renewed at %s", ErrLost, l.store.url))
-		case len(queue) > 1:
+		}
+		if l.expired() == nil && len(queue) > 1 {
 			announce()
 		}
 	}
 }
 
-// Bind returns a context that also ends, with [ErrLost], when the lease does.
-func (l *Lease) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
+// expired says why the lease is no longer held, by the clocks alone.
+func (l *Lease) expired() error {
+	if passed(l.renewed.Load().deadline) {
+		l.lose(fmt.Errorf("%w: it could not be renewed in time at %s, as the store did not answer or this process was suspended", ErrLost, l.store.url))
+	}
+	return context.Cause(l.alive)
+}
+
+// check comes before each write. After missed heartbeats it also asks the store,
+// as the lease may have been taken from a suspended process before its deadline.
+func (l *Lease) check(ctx context.Context) error {
+	if l.expired() == nil && passed(l.renewed.Load().asked.Add(2*heartbeat)) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), heartbeat)
+		defer cancel()
+		// If the store does not answer, the deadline decides.
+		_ = l.Confirm(ctx)
+	}
+	return l.expired()
+}
+
+// Bind returns a context that also ends, with [ErrLost], when the lease does. In
+// that context, [rolling.CheckLease] checks this lease and those of the parent.
+func (l *Lease) Bind(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
 	stop := context.AfterFunc(l.alive, func() { cancel(context.Cause(l.alive)) })
-	return ctx, func() { stop(); cancel(nil) }
+	check := func() error {
+		err := cmp.Or(rolling.CheckLease(parent), l.check(parent))
+		if err != nil {
+			// The caller must find its context ended, or it would blame a member for the error.
+			cancel(err)
+		}
+		return err
+	}
+	return rolling.WithLease(ctx, check), func() { stop(); cancel(nil) }
 }
 
 // Confirm asks the store whether the lease is still held.
 func (l *Lease) Confirm(ctx context.Context) error {
-	if err := context.Cause(l.alive); err != nil { //nolint:contextcheck // It only reads why the lease has ended.
+	if err := l.expired(); err != nil {
 		return err
 	}
 	_, _, err := l.position(ctx)

@@ -48,9 +48,11 @@ type Record[T any] struct {
 // Writer is a [*Store], or a [*Lease], whose writes fail once it is lost.
 type Writer interface {
 	fenced() (*Store, place)
+	expired() error
 }
 
 func (s *Store) fenced() (*Store, place) { return s, place{} }
+func (s *Store) expired() error          { return nil }
 
 type envelope[T any] struct {
 	Version int `json:"version"`
@@ -132,7 +134,7 @@ func (t Table[T]) List(ctx context.Context, s *Store) ([]Record[T], error) {
 // [ErrConflict]. No value deletes it.
 func (t Table[T]) Swap(ctx context.Context, w Writer, was Record[T], value *T) error {
 	data, err := t.encode(was.Name, value)
-	if err = errors.Join(was.Err, checkName(was.Name), err); err != nil {
+	if err = errors.Join(was.Err, checkName(was.Name), err, w.expired()); err != nil {
 		return err
 	}
 	s, fence := w.fenced()

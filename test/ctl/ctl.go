@@ -23,7 +23,11 @@ import (
 const patience = 3 * time.Minute
 
 // binary has a lasting place for each test package, so that Go links it only after a change.
+// ROLLING_TEST_CTL names a rollingctl to run in its place.
 var binary = sync.OnceValues(func() (string, error) {
+	if built := os.Getenv("ROLLING_TEST_CTL"); built != "" {
+		return built, nil
+	}
 	root, err := harness.Root()
 	if err != nil {
 		return "", err

@@ -9,15 +9,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/controller"
-	"terraform.local/rolling/terraform-provider-rolling/internal/fleetlock"
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/kube"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
@@ -34,11 +31,12 @@ or advances a rollout. Several can share a store, and one at a time acts.
 
 It logs in to OpenStack as the provider does, by clouds.yaml and OS_* variables.
 Secrets come only from the environment:
-  ROLLING_STORE_PASSWORD     the etcd user's password
-  ROLLING_STORE_SECRET       the key of write-only values, as the apply had it
-  ROLLING_SSH_PASSPHRASE     the passphrase of --ssh-key and --bastion-key
-  ROLLING_SSH_PASSWORD       the SSH user's password
-  ROLLING_SSH_SUDO_PASSWORD  the password for sudo, if that is another`
+  ROLLING_STORE_PASSWORD       the etcd user's password
+  ROLLING_STORE_SECRET         the key that seals the store's records, as the apply had it
+  ROLLING_FLEET_LOCK_PASSWORD  the password of --fleet-lock-user
+  ROLLING_SSH_PASSPHRASE       the passphrase of --ssh-key and --bastion-key
+  ROLLING_SSH_PASSWORD         the SSH user's password
+  ROLLING_SSH_SUDO_PASSWORD    the password for sudo, if that is another`
 
 const controllerExample = `  rollingctl controller --store file:///var/lib/rolling-store
   rollingctl controller --store etcd://192.0.2.10 --listen :9333 --fleet-lock workers=2`
@@ -50,7 +48,7 @@ type controllerFlags struct {
 	kubernetes          kube.Config
 	interval            time.Duration
 	listen              string
-	slots               []string
+	fleetLock           fleetLockFlags
 	logFormat, logLevel string
 }
 
@@ -67,8 +65,8 @@ func newControllerCommand() *cobra.Command {
 	f.store.addTo(cmd)
 	flags := cmd.Flags()
 	flags.DurationVar(&f.interval, "interval", 30*time.Second, "time between passes over the resources")
-	flags.StringVar(&f.listen, "listen", "", "`address` and port at which to serve /healthz, /metrics and FleetLock (default: none)")
-	flags.StringArrayVar(&f.slots, "fleet-lock", nil, "a FleetLock group and its slots, as `GROUP=N`; repeatable (default default=1)")
+	flags.StringVar(&f.listen, "listen", "", "`address` and port at which to serve /healthz and /metrics (default: none)")
+	f.fleetLock.addTo(cmd)
 	flags.StringVar(&f.logFormat, "log-format", "json", "`json` or text")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, `info`, warn or error")
 	flags.StringVar(&f.cloud.Cloud, "os-cloud", "", "an `entry` of clouds.yaml (default $OS_CLOUD)")
@@ -82,11 +80,11 @@ func (f *controllerFlags) run(cmd *cobra.Command) error {
 	if f.interval < shortestInterval {
 		return fmt.Errorf("--interval must be at least %s", shortestInterval)
 	}
-	slots, slotsErr := f.fleetLockSlots()
+	lock, lockErr := f.fleetLock.config(f.listen)
 	log, logErr := f.logger(cmd.ErrOrStderr())
 	ssh, sshErr := f.ssh.config(cmd)
 	cluster := sync.OnceValues(f.cluster)
-	if err := cmp.Or(slotsErr, logErr, sshErr); err != nil {
+	if err := cmp.Or(lockErr, logErr, sshErr); err != nil {
 		return err
 	}
 	if f.kubernetes.ConfigPath != "" {
@@ -110,7 +108,7 @@ func (f *controllerFlags) run(cmd *cobra.Command) error {
 		},
 	})
 	if f.listen != "" {
-		shutDown, err := serve(ctx, f.listen, c.Handler(slots), log, stop)
+		shutDown, err := serve(ctx, f.listen, c.Handler(lock), log, stop)
 		if err != nil {
 			return err
 		}
@@ -152,31 +150,6 @@ func serve(ctx context.Context, address string, handler http.Handler, log *slog.
 		// A client that is cut off asks again.
 		_ = server.Shutdown(ctx)
 	}, nil
-}
-
-func (f *controllerFlags) fleetLockSlots() (map[string]int, error) {
-	if len(f.slots) == 0 {
-		return map[string]int{fleetlock.DefaultGroup: 1}, nil
-	}
-	if f.listen == "" {
-		return nil, errors.New("--fleet-lock needs --listen")
-	}
-	const longestName = 128
-	slots := map[string]int{}
-	for _, text := range f.slots {
-		group, number, _ := strings.Cut(text, "=")
-		n, err := strconv.Atoi(number)
-		switch {
-		case err != nil || n < 1 || n > fleetlock.MaxSlots || len(group) > longestName:
-			return nil, fmt.Errorf("--fleet-lock %q is not a group with 1 to %d slots; write it as workers=2", text, fleetlock.MaxSlots)
-		case fleetlock.CheckGroup(group) != nil:
-			return nil, fmt.Errorf("--fleet-lock: %w", fleetlock.CheckGroup(group))
-		case slots[group] > 0:
-			return nil, fmt.Errorf("--fleet-lock gives the group %s twice; remove one", group)
-		}
-		slots[group] = n
-	}
-	return slots, nil
 }
 
 func (f *controllerFlags) logger(w io.Writer) (*slog.Logger, error) {

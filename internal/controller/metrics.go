@@ -93,12 +93,29 @@ func (m *metrics) resign() {
 	m.stuck.Reset()
 }
 
-// Handler serves /healthz, /metrics and FleetLock with the given slots by group, whether this controller leads or not.
-func (c *Controller) Handler(slots map[string]int) http.Handler {
+// FleetLock is the settings of the FleetLock server. With no slots there is no such server.
+type FleetLock struct {
+	// Slots holds the limit of each group.
+	Slots map[string]int
+	// User, unless it is "", is demanded with Password as basic authentication.
+	User, Password string
+}
+
+// Handler serves /healthz, /metrics and FleetLock, whether this controller leads or not.
+func (c *Controller) Handler(lock FleetLock) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(c.metrics.registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", c.serveHealth)
-	mux.Handle("/v1/", &fleetlock.Server{Store: c.Store, Slots: slots, Log: c.Log, Answered: func(result string) { c.metrics.locks.WithLabelValues(result).Inc() }})
+	if len(lock.Slots) == 0 {
+		mux.HandleFunc("/v1/", func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "this controller serves no FleetLock; start it with --fleet-lock GROUP=N", http.StatusNotFound)
+		})
+		return mux
+	}
+	mux.Handle("/v1/", &fleetlock.Server{
+		Store: c.Store, Slots: lock.Slots, User: lock.User, Password: lock.Password, Log: c.Log,
+		Answered: func(result string) { c.metrics.locks.WithLabelValues(result).Inc() },
+	})
 	return mux
 }
 

@@ -1,6 +1,8 @@
 package fleetlock
 
 import (
+	"crypto/sha256"
+	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +25,9 @@ const (
 	kindInternal = "internal_error"
 )
 
+// kindUnauthorized is our own, as the protocol has no login.
+const kindUnauthorized = "unauthorized"
+
 const (
 	maxRequest = 4 << 10
 	maxID      = 512
@@ -36,7 +41,9 @@ type Server struct {
 	Store *store.Store
 	// Slots holds the limit of each group. Other groups are refused.
 	Slots map[string]int
-	Log   *slog.Logger
+	// User, unless it is "", is demanded with Password as basic authentication.
+	User, Password string
+	Log            *slog.Logger
 	// Answered, if set, receives "locked", "unlocked" or the kind of refusal, for each request.
 	Answered func(result string)
 }
@@ -71,8 +78,23 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// admits compares digests, so that the time taken tells nothing of the password.
+func (s *Server) admits(r *http.Request) bool {
+	if s.User == "" {
+		return true
+	}
+	user, password, _ := r.BasicAuth()
+	got := sha256.Sum256([]byte(user + ":" + password))
+	want := sha256.Sum256([]byte(s.User + ":" + s.Password))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
 func (s *Server) read(w http.ResponseWriter, r *http.Request) (ClientParams, *refusal) {
 	var request Request
+	if !s.admits(r) {
+		w.Header().Set("WWW-Authenticate", `Basic realm="FleetLock"`)
+		return request.ClientParams, refuse(http.StatusUnauthorized, kindUnauthorized, "the user name or the password is missing or wrong")
+	}
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
 		return request.ClientParams, refuse(http.StatusMethodNotAllowed, kindMethod, "use POST")
@@ -125,6 +147,6 @@ func (s *Server) act(r *http.Request, client ClientParams) *refusal {
 	if errors.Is(err, store.ErrUnreadable) {
 		return refuse(http.StatusInternalServerError, kindInternal, "%s", err)
 	}
-	// Clients are not authenticated, so where the store is stays in the log.
+	// Clients may be anyone, so where the store is stays in the log.
 	return refuse(http.StatusServiceUnavailable, kindInternal, "the server cannot use its store; see its log")
 }

@@ -151,6 +151,10 @@ func (k *Keeper) Enter(m Member, stance Stance) []rolling.Step {
 	if stance != Untouched {
 		for i := range steps {
 			steps[i].Yield = 0
+			if stance == Begun {
+				// A leaving member may be needed again while it waits.
+				steps[i].Yield = rolling.ToFloor
+			}
 		}
 		return steps[1:]
 	}

@@ -1,6 +1,9 @@
 package rolling
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // Verb is what an action does to a member.
 type Verb string
@@ -25,7 +28,7 @@ const (
 	Remove Verb = "remove"
 )
 
-func (v Verb) bringsUp() bool  { return v == Create || v == Prove || v == Update }
+func (v Verb) bringsUp() bool  { return v == Create || v == Prove || v == Update || v == PutBack }
 func (v Verb) takesDown() bool { return v == Remove || v == Park }
 
 // Action is one piece of work on one member.
@@ -41,8 +44,8 @@ type Action struct {
 	// Undo is set once the rollout has stopped. An Adjust then restores the
 	// settings that the member had before.
 	Undo bool
-	// Inherited marks the proving of a member that an earlier run left. Its
-	// failure says little about the release, so it is replaced, not counted.
+	// Inherited marks the proving, starting or putting back of a member that an earlier
+	// run made. Its failure says little about the release, so it is replaced, not counted.
 	Inherited bool
 	// Successor is set on a Remove that empties a slot which is then filled again. It is
 	// the revision of the next member, whose needs the driver secures before it changes anything.
@@ -55,7 +58,12 @@ type Action struct {
 
 // provesHealth reports whether the member is healthy once the action succeeds.
 func (a Action) provesHealth() bool {
-	return a.Verb.bringsUp() || a.Verb == Adjust && a.Member.Drift == Risky
+	return a.Verb.bringsUp() || a.Verb == Start || (a.Verb == Adjust && a.Member.Drift == Risky)
+}
+
+// mayCutOff reports whether the action changes settings that could end its member's service.
+func (a Action) mayCutOff() bool {
+	return a.Verb == Adjust && a.Member.Drift == Risky && a.Member.MayCutOff && !a.Undo
 }
 
 // Outcome is a finished action. One with no verb is a budget that stayed blocked.
@@ -65,80 +73,32 @@ type Outcome struct {
 	Err error
 	// Evidence is what may explain a failure.
 	Evidence []Exhibit
-	// CalledOff is set when it ended before it had changed its member, through no fault of that.
+	// CalledOff is set when the planner ended the action, through no fault of its member.
 	CalledOff bool
+	// Recalled is set when a removal was called off after it had begun, so that its member must be put back.
+	Recalled bool
 }
 
 // Exhibit is a quotation for an error, such as the end of a member's log.
 type Exhibit struct{ Title, Text string }
 
-func (o Outcome) failed() bool { return o.Err != nil && !o.Inherited }
-
-// history is what this run's outcomes mean for the planner.
-type history struct {
-	// cause is the failure that stopped the rollout, if one has.
-	cause *Outcome
-	// abandoned is set when undoing has failed too.
-	abandoned bool
-	// last is each member's latest outcome.
-	last map[string]Outcome
-	// proof is the action that proved a member, while nothing has gone wrong with it since.
-	proof map[string]Action
-	// rejected members failed to come up, or to stay up.
-	rejected map[string]bool
-	// unbuildable holds the revisions that failed to come up, by slot.
-	unbuildable map[[2]string]bool
-	// servedBefore holds the revision that each member served before its latest update.
-	servedBefore map[string]string
-	// adjustedAt holds when each risky adjustment was proven.
-	adjustedAt []time.Time
-	// spared members are those whose latest action was called off, unless that was undoing.
-	spared map[string]bool
+func (o Outcome) failed() bool {
+	return o.Err != nil && (!o.Inherited || o.blame() == BlamePlatform)
 }
 
-func readHistory(outcomes []Outcome, maxFailures int) history {
-	h := history{
-		last: make(map[string]Outcome, len(outcomes)), proof: map[string]Action{}, rejected: map[string]bool{},
-		unbuildable: map[[2]string]bool{}, servedBefore: map[string]string{}, spared: map[string]bool{},
-	}
-	failures := 0
-	for i, o := range outcomes {
-		if h.spared[o.Member.ID] = o.CalledOff && !o.Undo; o.CalledOff {
-			continue
-		}
-		h.last[o.Member.ID] = o
-		if o.Err == nil && o.Verb == Adjust && o.provesHealth() {
-			h.adjustedAt = append(h.adjustedAt, o.At)
-		}
-		if o.Err == nil && o.provesHealth() {
-			h.proof[o.Member.ID] = o.Action
-		} else if o.Err != nil || o.Verb != Adjust {
-			delete(h.proof, o.Member.ID)
-		}
-		if o.Verb == Update && o.From.State == Ready {
-			h.servedBefore[o.Member.ID] = o.From.Revision
-		}
-		if o.Verb.bringsUp() {
-			h.rejected[o.Member.ID] = o.Err != nil
-		}
-		if !o.failed() {
-			continue
-		}
-		if o.Verb.bringsUp() {
-			h.unbuildable[[2]string{o.Member.Slot, o.Member.Revision}] = true
-		}
-		h.abandoned = h.abandoned || o.Undo
-		if failures++; h.cause == nil && (failures > maxFailures || o.Verb == "") {
-			h.cause = &outcomes[i]
-		}
-	}
-	return h
-}
+func (o Outcome) lostLease() bool { return errors.Is(o.Err, errLeaseLost) }
 
-func (h history) stopped() bool { return h.cause != nil }
+func (o Outcome) stuck() bool { return o.blame() == BlameRemoval && errors.Is(o.Err, ErrStuck) }
 
-// vouchesFor reports whether this run proved the member, and so answers for it (P3).
-func (h history) vouchesFor(id string) bool {
-	_, proven := h.proof[id]
-	return proven
+func (o Outcome) blame() Blame {
+	switch {
+	case errors.Is(o.Err, ErrPlatform) || errors.Is(o.Err, ErrRetrying):
+		return BlamePlatform
+	case o.Verb.takesDown():
+		return BlameRemoval
+	case errors.Is(o.Err, errOtherMembers):
+		return BlameBudget
+	default:
+		return BlameRelease
+	}
 }

@@ -14,6 +14,8 @@ func (p *pass) begin() {
 	for _, s := range p.slots {
 		switch _, reusable := p.reusable(s); {
 		case !p.needsMember(s):
+		case p.holdsStuck(s) && (p.Policy.Exclusive || p.roomCount >= p.ceiling()):
+			// The slot cannot start, so it must not take the canary's place.
 		case reusable:
 			reused = append(reused, s)
 		case p.vacant(s):
@@ -32,8 +34,17 @@ func (p *pass) begin() {
 			p.fill(s)
 		}
 	}
-	if p.abandoned || len(sick)+len(healthy) == 0 || p.needsWindow() || !p.batchMayStart() {
+	if p.abandoned {
 		return
+	}
+	waits := func(s *slot) bool { return p.waitsForWindow(s, p.leastUseful(s)) }
+	sick, healthy = slices.DeleteFunc(sick, waits), slices.DeleteFunc(healthy, waits)
+	if len(sick)+len(healthy) == 0 || !p.batchMayStart() {
+		return
+	}
+	if p.stillShrinking() {
+		// An emptied slot would have no room for its next member.
+		healthy = nil
 	}
 	if p.lostSlots() > p.Policy.MaxUnavailable {
 		// The old member could not leave once its successor was proven.
@@ -117,7 +128,7 @@ func (p *pass) replace(s *slot, use *surge) {
 // mayEmpty reports whether a slot's only member may stop standing (P1, P9).
 func (p *pass) mayEmpty(m Member, budget int) bool {
 	if m.Health == Down {
-		return p.vacantCount < p.probeAllowance()
+		return m.surelyDown() || p.vacantCount < p.probeAllowance()
 	}
 	return p.vacantCount < budget && p.canSpare(m, p.size-budget)
 }
@@ -143,6 +154,10 @@ func (p *pass) whyReplace(s *slot, m Member) string {
 		return "it runs " + m.Revision + ", not " + s.target
 	case m.Expired:
 		return "it was triggered, or changed by hand"
+	case m.Claim == Faulty:
+		return "the platform reports a fault"
+	case p.starts[m.ID] != nil:
+		return "it did not start"
 	default:
 		return "it fails its check"
 	}
@@ -200,8 +215,9 @@ func (p *pass) doubtful() bool {
 }
 
 // pauseAfter reports whether the pause that began at start still lasts.
-func (p *pass) pauseAfter(start time.Time) bool {
-	until := start.Add(p.Policy.Pause)
+func (p *pass) pauseAfter(start time.Time) bool { return p.pauseUntil(start.Add(p.Policy.Pause)) }
+
+func (p *pass) pauseUntil(until time.Time) bool {
 	if !p.Now.Before(until) {
 		return false
 	}

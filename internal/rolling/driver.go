@@ -12,7 +12,7 @@ type Driver interface {
 	// Steps lists the work of an action, in order. Every step must be safe to
 	// repeat, and leave what it has done where Observe finds it.
 	Steps(a Action) []Step
-	// Probe judges a ready member, once, by the check of its own revision.
+	// Probe judges a ready or leaving member, once, by the check of its own revision.
 	Probe(ctx context.Context, m Member) Reading
 	// Evidence returns what may explain a member's failure, such as its log.
 	Evidence(ctx context.Context, m Member) []Exhibit
@@ -22,15 +22,15 @@ type Driver interface {
 type Step struct {
 	Name string
 	Do   func(ctx context.Context) error
-	// Await is asked at every interval until it says Up. An error ends the wait.
+	// Await is asked at every interval until it says Up. An error ends the wait, unless it is [ErrRetrying].
 	Await func(ctx context.Context) (Reading, error)
 	// Hold makes Await pass without a break for the policy's MinHealthy.
 	Hold bool
 	// Afresh gives Await the whole timeout, whatever earlier waits have used.
 	Afresh bool
-	// Tries, unless 0, is how many probes may fail before the step does.
+	// Tries, unless 0, is how many probes may say Down before the step fails, during a hold too.
 	Tries int
-	// Yield lets the action be called off before, during or at the end of Do.
+	// Yield lets the action be called off before or during the step and, unless it is [ToFloor], at its end.
 	Yield Yield
 	// Retract takes back the action so far, when a step that yields fails or is
 	// called off. Its context may have ended.

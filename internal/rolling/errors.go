@@ -15,6 +15,12 @@ var (
 	ErrStuck = errors.New("the member cannot be removed")
 )
 
+var (
+	// errOtherMembers marks a blocked budget in which no member of the release has a part.
+	errOtherMembers = errors.New("the release is not in the way")
+	errLeaseLost    = errors.New("the lease is lost")
+)
+
 // Classify returns an error with err's message that also matches kind. It returns nil for nil.
 func Classify(err, kind error) error {
 	if err == nil {

@@ -14,7 +14,7 @@ func WithLease(ctx context.Context, check func() error) context.Context {
 // past its lease resumes before any timer has cancelled its context.
 func CheckLease(ctx context.Context) error {
 	if check, leased := ctx.Value(leaseKey{}).(func() error); leased {
-		return check()
+		return Classify(check(), errLeaseLost)
 	}
 	return nil
 }

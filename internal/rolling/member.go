@@ -18,7 +18,8 @@ const (
 	// Ready members were proven healthy, and nothing has disrupted them since.
 	Ready State = "ready"
 	// Broken members are known not to serve: we marked them as failed, or we
-	// never marked them ready and the platform reports a fault.
+	// never marked them ready and the platform reports a fault. The planner also
+	// calls a ready member broken once it is [Faulty] and keeps failing its probe.
 	Broken State = "broken"
 	// Deleting members are on their way out, and still count against the ceiling.
 	Deleting State = "deleting"
@@ -76,6 +77,10 @@ type Member struct {
 	Health   Health
 	// StatusOnly is set when Health only repeats the claim, as the member has no check.
 	StatusOnly bool
+	// Unconfirmed is set while Down rests on fewer than three probes in a row.
+	Unconfirmed bool
+	// Lapsed is set when the member passed its probe earlier in this run, and is not up now.
+	Lapsed bool
 	// Leaving is set for an Unproven member that was ready until its removal began.
 	Leaving bool
 	// Detail is the last thing seen of a member that is not up.
@@ -90,6 +95,22 @@ type Member struct {
 
 func (m Member) serving() bool   { return m.State == Ready && m.Health == Up }
 func (m Member) takesRoom() bool { return m.State != Remains }
+
+// surelyDown reports whether both the platform and the probes say that the member does not serve (P9).
+func (m Member) surelyDown() bool {
+	return m.Claim != Running && m.Health == Down && !m.StatusOnly && !m.Unconfirmed
+}
+
+// weighed is the member with the platform's claim taken into account.
+func (m Member) weighed() Member {
+	if m.State == Ready && m.Claim == Faulty && m.surelyDown() {
+		m.State = Broken
+	}
+	if m.Claim == Suspended {
+		m.Drift = InSync
+	}
+	return m
+}
 
 // describe names a member that is not serving, and says why.
 func (m Member) describe() string {

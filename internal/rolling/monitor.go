@@ -13,9 +13,11 @@ const (
 	// calmProbes bounds those in one interval while none has failed. A larger fleet also
 	// takes longer to roll, so their number would grow with the square of its size.
 	calmProbes = 500
+	// confirmingProbes is how many probes in a row must fail before that is more than a blip.
+	confirmingProbes = 3
 )
 
-// monitor keeps probing the ready members for the length of a run.
+// monitor keeps probing the ready and the leaving members for the length of a run.
 type monitor struct {
 	runner *Runner
 	// changed is signalled when a member's health changes.
@@ -40,6 +42,11 @@ type vitals struct {
 	// failingSince is when the member last stopped counting as up.
 	failingSince time.Time
 	passingSince time.Time
+	// downSince is like failingSince, but an Unknown reading clears it, as that says nothing against the member.
+	downSince time.Time
+	// failures counts the Down readings since the last that was Up.
+	failures int
+	wasUp    bool
 }
 
 func newMonitor(r *Runner) *monitor {
@@ -62,7 +69,7 @@ func (mon *monitor) watch(ctx context.Context, m Member, proven bool) {
 		return
 	}
 	ctx, stop := context.WithCancel(ctx)
-	v := &vitals{stop: stop, probed: proven}
+	v := &vitals{stop: stop, probed: proven, wasUp: proven}
 	if proven {
 		v.Health = Up
 	}
@@ -131,6 +138,17 @@ func (mon *monitor) record(m Member, v *vitals, reading Reading) {
 	defer mon.mu.Unlock()
 	now, before, first := time.Now(), v.Health, !v.probed
 	v.probed = true
+	switch reading.Health {
+	case Up:
+		v.failures = 0
+	case Down:
+		v.failures++
+		if v.downSince.IsZero() {
+			v.downSince = now
+		}
+	case Unknown:
+		v.downSince = time.Time{}
+	}
 	switch {
 	case reading.Health != Up:
 		v.Reading, v.passingSince = reading, time.Time{}
@@ -147,11 +165,12 @@ func (mon *monitor) record(m Member, v *vitals, reading Reading) {
 		}
 		v.Health = Unknown
 		if now.Sub(v.passingSince) >= mon.runner.Policy.MinHealthy {
-			v.Reading, v.failingSince = reading, time.Time{}
+			v.Reading, v.failingSince, v.downSince = reading, time.Time{}, time.Time{}
 			mon.runner.emit(About(m, MemberUp, "healthy again"))
 		}
 	}
-	if first || v.Health != before {
+	v.wasUp = v.wasUp || v.Health == Up
+	if first || v.Health != before || v.failures == confirmingProbes {
 		select {
 		case mon.changed <- struct{}{}:
 		default:
@@ -165,20 +184,31 @@ func (mon *monitor) annotate(members []Member) (complete bool) {
 	defer mon.mu.Unlock()
 	complete = true
 	for i, m := range members {
-		if v := mon.watched[m.ID]; v != nil && m.State == Ready {
-			members[i].Health, members[i].Detail = v.Health, v.Detail
-			complete = complete && v.probed
+		v := mon.watched[m.ID]
+		if v == nil || (m.State != Ready && !m.Leaving) {
+			continue
 		}
+		m.Health, m.StatusOnly = v.Health, v.StatusOnly
+		m.Unconfirmed = v.Health == Down && v.failures < confirmingProbes
+		m.Lapsed = v.wasUp && v.Health != Up
+		switch {
+		case m.Claim == Running || m.Detail == "" || v.StatusOnly:
+			m.Detail = v.Detail
+		case v.Health != Up && v.Detail != "":
+			m.Detail += "; " + v.Detail
+		}
+		members[i] = m
+		complete = complete && v.probed
 	}
 	return complete
 }
 
-// failingFor is how long the member has not counted as up.
+// failingFor is how long the member has not counted as up since a probe said that it was down.
 func (mon *monitor) failingFor(id string) time.Duration {
 	mon.mu.Lock()
 	defer mon.mu.Unlock()
-	if v := mon.watched[id]; v != nil && !v.failingSince.IsZero() {
-		return time.Since(v.failingSince)
+	if v := mon.watched[id]; v != nil && !v.downSince.IsZero() {
+		return time.Since(v.downSince)
 	}
 	return 0
 }

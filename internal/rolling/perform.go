@@ -11,29 +11,23 @@ import (
 var ErrUnhealthy = errors.New("not healthy")
 
 // perform runs an action's steps in order, up to the first that fails.
-func (r *Runner) perform(ctx context.Context, a Action, l *leash) Outcome {
+func (r *run) perform(ctx context.Context, a Action, l *leash) Outcome {
 	started := time.Now()
 	// The health waits share the timeout. The steps between them, which may queue, do not use it up.
 	left := r.Policy.Timeout
 	for _, step := range r.Driver.Steps(a) {
+		work := func(ctx context.Context) error { return r.runStep(ctx, a, step, &left) }
 		err := CheckLease(ctx)
 		switch {
 		case err != nil:
 		case step.Yield != 0:
-			err = r.tentatively(ctx, a, step, l)
-		case ctx.Err() != nil:
-			err = context.Cause(ctx)
-		case step.Await == nil:
-			r.emit(a.event(StepStarted, step.Name))
-			err = step.Do(ctx)
+			err = r.tentatively(ctx, a, step, l, work)
 		default:
-			r.emit(a.event(StepStarted, step.Name))
-			if step.Afresh {
-				left = r.Policy.Timeout
-			}
-			deadline := time.Now().Add(left)
-			err = r.await(ctx, step, deadline)
-			left = time.Until(deadline)
+			err = work(ctx)
+		}
+		if calledOff(err) && step.Yield == ToFloor {
+			r.emit(a.event(ActionCalledOff, "its removal is called off: "+err.Error()))
+			return Outcome{Action: a, At: time.Now(), CalledOff: true, Recalled: true}
 		}
 		if calledOff(err) {
 			r.emit(a.event(ActionCalledOff, "left as it is: "+err.Error()))
@@ -43,35 +37,64 @@ func (r *Runner) perform(ctx context.Context, a Action, l *leash) Outcome {
 			return r.failure(ctx, a, fmt.Errorf("%s: %w", step.Name, err))
 		}
 	}
-	done := map[Verb]string{Create: "ready", Prove: "ready", Update: "ready", Adjust: "updated", Park: "kept, out of service", Remove: "removed"}
+	done := map[Verb]string{
+		Create: "ready", Prove: "ready", Start: "ready", PutBack: "back in service", Update: "ready",
+		Adjust: "updated", Park: "kept, out of service", Remove: "removed",
+	}
 	r.emit(a.event(ActionFinished, fmt.Sprintf("%s after %s", done[a.Verb], time.Since(started).Round(100*time.Millisecond))))
 	return Outcome{Action: a, At: time.Now()}
 }
 
+func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Duration) error {
+	if ctx.Err() != nil || (step.Do == nil && step.Await == nil) {
+		return context.Cause(ctx)
+	}
+	r.emit(a.event(StepStarted, step.Name))
+	if step.Await == nil {
+		return step.Do(ctx)
+	}
+	if step.Afresh {
+		*left = r.Policy.Timeout
+	}
+	return r.await(ctx, step, left)
+}
+
 func (r *Runner) failure(ctx context.Context, a Action, err error) Outcome {
 	outcome := Outcome{Action: a, At: time.Now(), Err: err}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || outcome.lostLease() {
 		return outcome
 	}
 	r.emit(a.event(ActionFailed, err.Error()))
 	outcome.Evidence = Printed(err)
-	if a.provesHealth() {
+	if a.provesHealth() && outcome.blame() != BlamePlatform {
 		outcome.Evidence = append(outcome.Evidence, r.Driver.Evidence(ctx, a.Member)...)
 	}
 	return outcome
 }
 
-// await probes until the step passes. A hold that is unbroken at the deadline may finish.
-func (r *Runner) await(ctx context.Context, step Step, deadline time.Time) error {
-	var passingSince time.Time
+// await probes until the step passes, and takes the time that it needs from left. A
+// hold that is unbroken at the deadline may finish. An outage stops both clocks.
+func (r *run) await(ctx context.Context, step Step, left *time.Duration) error {
+	var (
+		passingSince time.Time
+		spell        outage
+	)
+	deadline := time.Now().Add(*left)
+	defer func() {
+		*left = time.Until(deadline)
+		r.endOutage(&spell)
+	}()
 	for failures := 0; ; {
 		asked := time.Now()
 		reading, err := step.Await(ctx)
-		if err != nil {
-			return err
-		}
+		lost := r.noteOutage(&spell, asked, err)
+		deadline, passingSince = deadline.Add(lost), postpone(passingSince, lost)
 		wait := r.Policy.Interval
-		if reading.Health == Up {
+		switch {
+		case !spell.counted.IsZero():
+		case err != nil:
+			return err
+		case reading.Health == Up:
 			if passingSince.IsZero() {
 				passingSince, asked = time.Now(), time.Now()
 			}
@@ -79,9 +102,12 @@ func (r *Runner) await(ctx context.Context, step Step, deadline time.Time) error
 				return nil
 			}
 			wait = min(wait, r.Policy.MinHealthy-time.Since(passingSince))
-		} else {
+		default:
 			passingSince = time.Time{}
-			if failures++; failures == step.Tries {
+			if reading.Health == Down {
+				failures++
+			}
+			if step.Tries > 0 && failures >= step.Tries {
 				return &OutputError{Err: fmt.Errorf("%w; last seen: %s", ErrUnhealthy, reading.Detail), Output: reading.Output}
 			}
 			if !time.Now().Before(deadline) {
@@ -118,7 +144,7 @@ func Printed(err error) []Exhibit {
 // KeepsFailing returns what was last seen if the member fails three probes in
 // a row. It is for a refresh, which must not wait for health (P8).
 func KeepsFailing(ctx context.Context, driver Driver, m Member, interval time.Duration) string {
-	for left := 2; ; left-- {
+	for left := confirmingProbes - 1; ; left-- {
 		reading := driver.Probe(ctx, m)
 		if reading.Health != Down {
 			return ""

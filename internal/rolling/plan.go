@@ -27,6 +27,8 @@ type Decision struct {
 	// Blockers are set when work remains that nothing in flight will unblock.
 	// They name the members that are in the way.
 	Blockers []string
+	// BlockedByRelease is set when a member of the release is among the blockers.
+	BlockedByRelease bool
 	// ClosedUntil is set while work waits for a window.
 	ClosedUntil time.Time
 	// CallOffs holds, by member id, the actions in flight that would not be started now.
@@ -43,10 +45,15 @@ type pass struct {
 	extras []*slot // those to vacate, highest first
 	busy   map[string]Verb
 	closed bool // no window is open
+	// trialStands is set while a trial member is ready.
+	trialStands bool
+	// unadjusted holds the members that wait for settings which could cut them off.
+	unadjusted []Member
 
 	size          int // the slots that are to be filled
 	priorSize     int // the wanted slots that this run does not add
 	servingCount  int // standing members that pass their check
+	seamlessCount int // members that serve while they are updated
 	standingCount int
 	vacantCount   int // wanted slots with no standing member
 	roomCount     int // members that count against the ceiling
@@ -58,6 +65,7 @@ type pass struct {
 func Plan(in Input) Decision {
 	p := newPass(in)
 	p.reconsider()
+	p.putBack()
 	for _, s := range slices.Concat(p.slots, p.extras) {
 		p.clearOut(s)
 	}
@@ -65,13 +73,17 @@ func Plan(in Input) Decision {
 		p.advance(s)
 	}
 	p.adjust()
+	p.endTrials()
 	p.scaleIn(p.size, p.size)
 	p.begin()
 	if p.idle() {
-		p.scaleIn(p.floor(), p.size-p.probeAllowance())
+		p.scaleInToFloor()
+	}
+	if p.idle() {
+		p.beginTrial()
 	}
 	if p.idle() && (p.ClosedUntil.IsZero() || p.doubtful()) {
-		p.Blockers = p.blockers()
+		p.findBlockers()
 	}
 	return p.Decision
 }
@@ -79,17 +91,32 @@ func Plan(in Input) Decision {
 func newPass(in Input) *pass {
 	p := &pass{Input: in, history: readHistory(in.Outcomes, in.Policy.MaxFailures), busy: map[string]Verb{}}
 	p.closed = !in.Policy.Windows.Open(in.Now)
-	for _, m := range in.Members {
-		if p.stopped() && p.unharmed(m) {
+	if p.stopped() && !p.releaseFailed() {
+		p.Policy.Rollback, p.Policy.KeepFailed = false, false
+	}
+	p.Members = make([]Member, len(in.Members))
+	for i, m := range in.Members {
+		if p.recalled[m.ID] && m.State == Ready {
+			// Its mark could not be changed, but it may have left its pools.
+			m.State, m.Leaving = Unproven, true
+		}
+		p.Members[i] = m.weighed()
+		if p.stopped() && p.unharmed(p.Members[i]) {
 			delete(p.rejected, m.ID)
 		}
 	}
-	bySlot := BySlot(in.Members)
+	bySlot := BySlot(p.Members)
 	for _, a := range in.InFlight {
 		m := a.Member
 		p.busy[m.ID] = a.Verb
+		if a.Trial {
+			p.trials[m.ID] = true
+		}
+		if a.Verb == Update && a.From.serving() && in.Want.Method(a.From, m.Revision) == Seamless {
+			p.seamlessCount++
+		}
 		// Until an action ends, its member is what it was, or is about to be.
-		if a.Verb != Adjust {
+		if a.Verb != Adjust && a.Verb != Start {
 			others := filter(bySlot[m.Slot], func(other Member) bool { return other.ID != m.ID })
 			bySlot[m.Slot] = append(others, m)
 		}
@@ -105,8 +132,12 @@ func newPass(in Input) *pass {
 		return cmp.Or(cmp.Compare(len(b.name), len(a.name)), cmp.Compare(b.name, a.name))
 	})
 	for _, s := range slices.Concat(p.slots, p.extras) {
+		p.findTrial(s)
 		p.aim(s)
 		p.count(s)
+	}
+	for _, a := range in.InFlight {
+		p.discount(a)
 	}
 	return p
 }
@@ -155,7 +186,7 @@ func (p *pass) canSpare(m Member, floor int) bool {
 }
 
 func (p *pass) emit(a Action) {
-	a.Undo, a.InWindow = p.stopped(), !p.stopped() && !p.closed
+	a.Undo = p.stopped()
 	p.Actions = append(p.Actions, a)
 	if a.Verb != Create {
 		p.busy[a.Member.ID] = a.Verb
@@ -164,20 +195,51 @@ func (p *pass) emit(a Action) {
 
 // takeDown removes a member, or parks it.
 func (p *pass) takeDown(s *slot, m Member, reason string) {
-	last := p.last[m.ID]
-	// A refusal, such as a hook's, stands. Only clean-up gets a second try.
-	refused := p.stopped() && last.Verb.takesDown() && last.Err != nil &&
-		(last.Undo || m.State == Ready || m.State == Unproven)
 	// What the stop has called off is not begun again, unless the slot is to go back.
-	spared := p.stopped() && p.spared[m.ID] && (!p.Policy.Rollback || s.target == s.goal.Revision)
-	if p.busy[m.ID] != "" || refused || last.Verb == Park || spared {
+	spared := p.stopped() && p.spared[m.ID] && !p.trials[m.ID] && (!p.Policy.Rollback || s.target == s.goal.Revision)
+	if p.busy[m.ID] != "" || p.cannotRemove(m) || p.last[m.ID].Verb == Park || spared || p.isNeeded(m) {
 		return
 	}
-	verb := Remove
 	if why := p.reasonToKeep(s, m); why != "" {
-		verb, reason = Park, why
+		p.disrupt(s, m, Action{Verb: Park, Member: m, Reason: why})
+		return
 	}
-	p.disrupt(s, m, Action{Verb: verb, Member: m, Reason: reason})
+	p.disrupt(s, m, Action{Verb: Remove, Member: m, Reason: reason, Successor: p.successor(s, m)})
+}
+
+// cannotRemove reports whether a failed removal of the member is final. Once the
+// rollout has stopped, a refusal such as a hook's stands, and only clean-up gets a second try.
+func (p *pass) cannotRemove(m Member) bool {
+	switch last := p.last[m.ID]; {
+	case p.stuck[m.ID]:
+		return true
+	case !p.stopped() || !last.Verb.takesDown() || last.Err == nil:
+		return false
+	case last.Undo && last.blame() == BlamePlatform:
+		return p.undoOutages[m.Slot] >= platformTries
+	default:
+		return last.Undo || m.State == Ready || m.State == Unproven
+	}
+}
+
+func (p *pass) holdsStuck(s *slot) bool {
+	return slices.ContainsFunc(s.members, func(m Member) bool { return p.stuck[m.ID] })
+}
+
+// successor is the revision that will fill the slot once the member has gone, or "" if the slot needs none.
+func (p *pass) successor(s *slot, m Member) string {
+	stays := func(other Member) bool {
+		return other.ID != m.ID && (p.standing(other) || p.busy[other.ID].bringsUp() || s.keeps(other))
+	}
+	switch {
+	case p.Want.Fixed || !p.mayBuild(s) || slices.ContainsFunc(s.members, stays):
+		return ""
+	case s.target == "" && !p.rejected[m.ID]:
+		// This run has nothing to build, so a later run fills the slot.
+		return s.goal.Revision
+	default:
+		return s.target
+	}
 }
 
 // update moves a member to its slot's target in place.
@@ -189,6 +251,7 @@ func (p *pass) update(s *slot, m Member, reason string) {
 // disrupt emits an action after which the member no longer stands.
 func (p *pass) disrupt(s *slot, m Member, a Action) {
 	wasStanding := p.standing(m)
+	a.InWindow = !p.stopped() && !p.closed && !p.goesBack(s, m)
 	p.emit(a)
 	if wasStanding {
 		p.standingCount--
@@ -203,11 +266,12 @@ func (p *pass) disrupt(s *slot, m Member, a Action) {
 
 func (p *pass) reasonToKeep(s *slot, m Member) string {
 	switch {
-	case p.Want.Fixed || !p.stopped() || !p.rejected[m.ID] || m.State == Deleting || m.State == Remains:
+	case p.Want.Fixed || !p.stopped() || !p.rejected[m.ID] || p.trials[m.ID] || m.State == Deleting || m.State == Remains:
 		return ""
 	case p.keeps(m):
 		return "keep_failed is set"
-	case m.State == Unproven && m.Revision == p.Want.LastGood && p.vacant(s) && !p.Want.New[s.name] && !p.last[m.ID].Inherited:
+	case m.State == Unproven && m.Revision == p.Want.LastGood && p.vacant(s) && !p.Want.New[s.name] &&
+		!p.last[m.ID].Inherited && p.unbuildable[[2]string{s.name, m.Revision}]:
 		// The runner may be what is cut off, and there is nothing better to put there.
 		return "it is all that the slot has, and of the last good revision"
 	case m.State == Unproven && p.servedBefore[m.ID] != "" && s.target == "":
@@ -232,9 +296,11 @@ func (p *pass) clearOut(s *slot) {
 		switch {
 		case p.standing(m) && p.keptInPlace(m) && p.mayEmpty(m, p.Policy.MaxUnavailable):
 			p.takeDown(s, m, "it failed")
-		case m.State == Ready || m.ID == reused.ID || s.keeper != nil && s.keeper.ID == m.ID:
+		case m.State == Ready || m.ID == reused.ID || s.keeps(m):
 		case p.rejected[m.ID]:
 			p.takeDown(s, m, "it failed")
+		case m.Leaving:
+			p.takeDown(s, m, "its removal had begun")
 		case m.State == Unproven:
 			p.takeDown(s, m, "it is not marked ready, and is not needed")
 		case m.State == Broken:
@@ -263,7 +329,7 @@ func (p *pass) uninstall(s *slot) {
 // advance brings a slot down to one ready member.
 func (p *pass) advance(s *slot) {
 	if p.needsMember(s) && len(p.standingIn(s)) > 1 {
-		if m := p.leastUseful(s); !p.needsWindow() && (m.Health == Down || p.canSpare(m, p.floor())) {
+		if m := p.leastUseful(s); !p.waitsForWindow(s, m) && (m.Health == Down || p.canSpare(m, p.floor())) {
 			p.takeDown(s, m, "its slot is doubled")
 		}
 	}
@@ -271,81 +337,24 @@ func (p *pass) advance(s *slot) {
 		return
 	}
 	keeper := *s.keeper
-	if keeper.State == Unproven {
+	switch {
+	case keeper.State == Unproven && keeper.Leaving:
+		p.emitPutBack(keeper, "its slot wants it after all")
+		return
+	case keeper.State == Unproven:
 		p.emit(Action{Verb: Prove, Member: keeper, Reason: "it is not marked ready", Inherited: !p.stopped()})
 		return
-	}
-	if !keeper.serving() {
+	case p.dueToStart(s, keeper):
+		p.emit(Action{Verb: Start, Member: keeper, Reason: "it is stopped", Inherited: true})
+		return
+	case !keeper.serving():
 		return
 	}
 	for _, m := range p.standingIn(s) {
 		// A replacement that this run began is in flight until the old member has gone.
 		inFlight := p.proof[keeper.ID].Verb == Create && !p.spared[m.ID]
-		if m.ID != keeper.ID && (inFlight || !p.needsWindow()) && (m.Health == Down || p.canSpare(m, p.floor())) {
+		if m.ID != keeper.ID && !p.trials[m.ID] && (inFlight || !p.waitsForWindow(s, m)) && (m.Health == Down || p.canSpare(m, p.floor())) {
 			p.takeDown(s, m, keeper.Name+" has replaced it")
 		}
-	}
-}
-
-// scaleIn removes surplus members while enough serve. One that fails its probe
-// may be serving all the same, so for it enough must be standing.
-func (p *pass) scaleIn(minServing, minStanding int) {
-	if p.stopped() {
-		return
-	}
-	for _, sick := range []bool{true, false} {
-		for _, s := range p.extras {
-			for _, m := range p.standingIn(s) {
-				if s.goal.Aim != Vacate || sick != (m.Health == Down) || p.needsWindow() {
-					continue
-				}
-				if sick && p.standingCount > minStanding || !sick && p.canSpare(m, minServing) {
-					p.takeDown(s, m, "its slot is no longer wanted")
-				}
-			}
-		}
-	}
-}
-
-// blockers names what stands in the way, or nothing if the work is done.
-func (p *pass) blockers() []string {
-	all := slices.Concat(p.slots, p.extras)
-	if !slices.ContainsFunc(all, p.unfinished) {
-		return nil
-	}
-	var names []string
-	for _, s := range all {
-		if s.wanted && s.roomTaken() == 0 {
-			names = append(names, "slot "+s.name+" (empty)")
-		}
-		for _, m := range s.members {
-			if m.takesRoom() && !m.serving() {
-				names = append(names, m.describe())
-			} else if m.Drift != InSync && p.last[m.ID].Verb == Adjust {
-				names = append(names, m.Name+" (its settings do not stay as they were set)")
-			}
-		}
-	}
-	if len(names) == 0 {
-		return []string{"the budget (no room to add a member, and none to spare)"}
-	}
-	return names
-}
-
-func (p *pass) unfinished(s *slot) bool {
-	switch {
-	case p.stopped():
-		// Only a rollback is worth waiting for.
-		return p.Policy.Rollback && !p.abandoned && s.goal.MayReplace() &&
-			s.target != "" && (s.target == p.Want.LastGood || s.target == Previous || s.target == p.cameFrom(s)) &&
-			slices.ContainsFunc(p.standingIn(s), func(m Member) bool { return m.Revision != s.target })
-	case s.goal.Aim == Vacate:
-		return len(s.members) > 0
-	case s.goal.Aim == Fill:
-		return s.keeper == nil || len(s.members) > 1 || s.keeper.Drift != InSync || !s.keeper.serving()
-	case s.keeper != nil:
-		return s.keeper.Drift != InSync || p.vouchesFor(s.keeper.ID) && !s.keeper.serving()
-	default:
-		return false
 	}
 }

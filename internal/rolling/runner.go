@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,65 +24,24 @@ type Runner struct {
 	LastSeen func([]Member)
 }
 
-// Failure is the error of a run that did not reach its goal.
-type Failure struct {
-	// Outcomes are the failed actions, oldest first.
-	Outcomes []Outcome
-	// Interrupted is why the run ended before it could finish or undo, if it did.
-	Interrupted error
-	// Suspects are the ids of members that are marked ready, and that the run
-	// touched and left unhealthy.
-	Suspects []string
-}
-
-func (f *Failure) Error() string {
-	var lines []string
-	for _, o := range f.Outcomes {
-		lines = append(lines, o.Describe())
-	}
-	if f.Interrupted != nil {
-		lines = append(lines, f.Interrupted.Error())
-	}
-	return strings.Join(lines, "\n")
-}
-
-// Unwrap gives the causes.
-func (f *Failure) Unwrap() []error {
-	var causes []error
-	for _, o := range f.Outcomes {
-		causes = append(causes, o.Err)
-	}
-	if f.Interrupted != nil {
-		causes = append(causes, f.Interrupted)
-	}
-	return causes
-}
-
-// Describe says which member failed, and how.
-func (o Outcome) Describe() string {
-	if o.Verb == "" {
-		return o.Err.Error()
-	}
-	if o.Member.ID == o.Member.Slot {
-		// A fixed machine's slot is only another name for it.
-		return fmt.Sprintf("%s: %v", o.Member.Name, o.Err)
-	}
-	return fmt.Sprintf("%s (slot %s): %v", o.Member.Name, o.Member.Slot, o.Err)
-}
-
-// run is the state of one call to Run. Only its own goroutine touches it.
+// run is the state of one call to Run. Only its own goroutine changes it, except for waiters.
 type run struct {
 	*Runner
 	monitor  *monitor
 	finished chan Outcome
 	started  time.Time
 
+	// listed are the members as the driver last gave them, and members the same with their health.
+	listed   []Member
 	members  []Member
 	inFlight []Action
 	leashes  map[string]*leash // of the actions in flight, by member id
 	outcomes []Outcome
 
-	blindSince   time.Time // since when Observe has been failing
+	// waiters counts the callers that the driver has told [ErrRetrying], and has not answered since.
+	waiters      atomic.Int64
+	outage       outage    // of Observe
+	blindSince   time.Time // since when Observe has been failing for another reason
 	blockedSince time.Time
 	pausedUntil  time.Time
 	stopping     bool
@@ -103,18 +63,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	if r.LastSeen != nil {
 		r.LastSeen(run.members)
 	}
-
-	past := readHistory(run.outcomes, r.Policy.MaxFailures)
-	if interrupted == nil && !past.stopped() {
-		return nil
-	}
-	failure := &Failure{Outcomes: filter(run.outcomes, Outcome.failed), Interrupted: interrupted}
-	for _, m := range run.members {
-		if last := past.last[m.ID]; m.State == Ready && m.Health != Up && (last.provesHealth() || past.vouchesFor(m.ID) || past.rejected[m.ID]) {
-			failure.Suspects = append(failure.Suspects, m.ID)
-		}
-	}
-	return failure
+	return run.result(interrupted)
 }
 
 func (r *run) loop(ctx context.Context) error {
@@ -161,8 +110,11 @@ func (r *run) collect(ctx context.Context, outcome Outcome) {
 		delete(r.leashes, outcome.Member.ID)
 		if ctx.Err() == nil {
 			r.outcomes = append(r.outcomes, outcome)
-			if outcome.Err == nil && !outcome.CalledOff && outcome.provesHealth() {
+			proven := outcome.Err == nil && !outcome.CalledOff && outcome.provesHealth()
+			if proven || outcome.Verb.takesDown() {
 				r.monitor.forget(outcome.Member.ID)
+			}
+			if proven {
 				r.monitor.watch(ctx, outcome.Member, true)
 			}
 		}
@@ -177,21 +129,15 @@ func (r *run) collect(ctx context.Context, outcome Outcome) {
 // turn observes, plans and starts actions. It returns how long to wait at most.
 func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err error) {
 	wait = min(r.Policy.Interval, time.Second)
+	if err := r.checkLease(ctx); err != nil {
+		return 0, false, err
+	}
 	if known, err := r.observe(ctx); !known {
-		if !r.blindSince.IsZero() {
-			// The budget may have gone, so no wait for a lock may end in a disruption.
-			for _, l := range r.leashes {
-				l.pull(outOfSight)
-			}
-		}
 		return wait, false, err
 	}
 	began := time.Now()
 	r.judgeProven(ctx)
-	decision := Plan(Input{
-		Want: r.Want, Scope: r.Scope, Policy: r.Policy,
-		Members: r.members, InFlight: r.inFlight, Outcomes: r.outcomes, Now: time.Now(),
-	})
+	decision := r.plan()
 	r.announceStop()
 	r.thinking = time.Since(began)
 	for id, l := range r.leashes {
@@ -207,7 +153,7 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 			r.emit(Event{Type: Paused, Message: fmt.Sprintf("pausing for %s", time.Until(until).Round(time.Second))})
 		}
 	}
-	r.noteBlockers(decision.Blockers)
+	r.noteBlockers(decision.Blockers, decision.BlockedByRelease)
 	done = len(r.inFlight) == 0 && decision.PauseUntil.IsZero() && len(decision.Blockers) == 0
 	if done && !decision.ClosedUntil.IsZero() {
 		return 0, false, r.awaitWindow(ctx, decision.ClosedUntil)
@@ -215,33 +161,21 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	return wait, done, nil
 }
 
-// observe reports whether every member and its health is known. Nothing is decided blind.
-func (r *run) observe(ctx context.Context) (known bool, err error) {
-	members, err := r.Driver.Observe(ctx)
-	if err != nil {
-		if r.blindSince.IsZero() && ctx.Err() == nil {
-			r.blindSince = time.Now()
-			r.emit(Event{Type: Warning, Message: "cannot see the members: " + err.Error()})
-		}
-		if ctx.Err() == nil && time.Since(r.blindSince) >= r.Policy.Timeout {
-			return false, fmt.Errorf("could not see the members for %s: %w", r.Policy.Timeout, err)
-		}
-		return false, nil
+func (r *run) plan() Decision {
+	return Plan(Input{
+		Want: r.Want, Scope: r.Scope, Policy: r.Policy,
+		Members: r.members, InFlight: r.inFlight, Outcomes: r.outcomes, Now: time.Now(),
+	})
+}
+
+// checkLease ends a run that has lost its lease, before that can be taken for a failure to undo.
+func (r *run) checkLease(ctx context.Context) error {
+	err := CheckLease(ctx)
+	if i := slices.IndexFunc(r.outcomes, Outcome.lostLease); i >= 0 {
+		err = r.outcomes[i].Err
+		r.outcomes = slices.DeleteFunc(r.outcomes, Outcome.lostLease)
 	}
-	r.blindSince = time.Time{}
-	busy := r.busy()
-	for i, m := range members {
-		if m.ReadyAt.After(time.Now()) {
-			// Another machine's clock must not stretch a pause.
-			members[i].ReadyAt = r.started
-		}
-		// Destroying needs no health (P8).
-		if m.State == Ready && !busy[m.ID] && len(r.Want.Slots) > 0 {
-			r.monitor.watch(ctx, m, false)
-		}
-	}
-	r.members = members
-	return r.monitor.annotate(members), nil
+	return err
 }
 
 func (r *run) busy() map[string]bool {
@@ -253,7 +187,7 @@ func (r *run) busy() map[string]bool {
 }
 
 // judgeProven turns the success of an action into a failure when its member
-// has since broken, gone, or failed its check for a whole timeout.
+// has since broken, gone, or kept failing its check. A fixed machine gets a whole timeout to recover.
 func (r *run) judgeProven(ctx context.Context) {
 	past, busy := readHistory(r.outcomes, r.Policy.MaxFailures), r.busy()
 	present := make(map[string]Member, len(r.members))
@@ -273,6 +207,8 @@ func (r *run) judgeProven(ctx context.Context) {
 			err = errors.New("it was deleted after it was proven")
 		case m.State != Ready:
 			err = fmt.Errorf("it broke after it was proven: %s", m.describe())
+		case !r.Want.Fixed && m.Health == Down && !m.Unconfirmed:
+			err = fmt.Errorf("it was proven, then failed %d probes in a row; last seen: %s", confirmingProbes, m.Detail)
 		case r.monitor.failingFor(id) >= r.Policy.Timeout:
 			err = fmt.Errorf("it was proven, then failed its check for %s; last seen: %s", r.Policy.Timeout, m.Detail)
 		default:
@@ -293,15 +229,7 @@ func (r *run) announceStop() {
 		return
 	}
 	r.stopping = true
-	message := "halting: undoing the failed member"
-	if r.Want.Irreversible || past.cause.Verb == "" && !r.Policy.Rollback {
-		message = "halting: no further member is begun"
-	} else if r.Policy.Rollback && r.Want.LastGood != "" {
-		message = "rolling back to " + r.Want.LastGood
-	} else if r.Policy.Rollback && r.Want.InPlace != nil {
-		message = "rolling back to what each member ran before"
-	}
-	r.emit(Event{Type: Stopping, Message: message})
+	r.emit(Event{Type: Stopping, Message: r.stopMessage(past)})
 }
 
 func (r *run) start(ctx context.Context, a Action) {
@@ -311,7 +239,9 @@ func (r *run) start(ctx context.Context, a Action) {
 	if a.Member.Name == "" {
 		a.Member.Name = r.Driver.Name(a.Member)
 	}
-	if a.Verb.takesDown() || a.Verb == Update {
+	// A member that is removed while it is not up stays watched, as it may recover and be needed.
+	mayRecover := a.Verb == Remove && a.Member.Health != Up && !r.Want.Fixed
+	if (a.Verb.takesDown() || a.Verb == Update) && !mayRecover {
 		r.monitor.forget(a.Member.ID)
 	}
 	l := &leash{}
@@ -321,7 +251,7 @@ func (r *run) start(ctx context.Context, a Action) {
 }
 
 // noteBlockers fails the run once it has been blocked for a whole timeout (P1).
-func (r *run) noteBlockers(blockers []string) {
+func (r *run) noteBlockers(blockers []string, byRelease bool) {
 	const mostNamed = 10
 	if len(blockers) > mostNamed {
 		blockers = append(blockers[:mostNamed:mostNamed], fmt.Sprintf("%d more", len(blockers)-mostNamed))
@@ -335,11 +265,11 @@ func (r *run) noteBlockers(blockers []string) {
 		r.emit(Event{Type: Blocked, Message: "waiting for " + names})
 	case time.Since(r.blockedSince) >= r.Policy.Timeout:
 		r.blockedSince = time.Time{}
-		r.outcomes = append(r.outcomes, Outcome{
-			Action: Action{Undo: r.stopping},
-			At:     time.Now(),
-			Err:    fmt.Errorf("%w for %s by %s", ErrBlocked, r.Policy.Timeout, names),
-		})
+		err := fmt.Errorf("%w for %s by %s", ErrBlocked, r.Policy.Timeout, names)
+		if !byRelease {
+			err = Classify(err, errOtherMembers)
+		}
+		r.outcomes = append(r.outcomes, Outcome{Action: Action{Undo: r.stopping}, At: time.Now(), Err: err})
 	}
 }
 

@@ -35,6 +35,8 @@ func (p *pass) servingIn(s *slot) bool {
 	return slices.ContainsFunc(s.members, func(m Member) bool { return p.standing(m) && m.serving() })
 }
 
+func (s *slot) keeps(m Member) bool { return s.keeper != nil && s.keeper.ID == m.ID }
+
 // roomTaken counts the slot's members against the ceiling.
 func (s *slot) roomTaken() int {
 	taken := 0
@@ -173,7 +175,8 @@ func (p *pass) reusable(s *slot) (Member, bool) {
 		from, updated := p.servedBefore[m.ID]
 		retry := p.rejected[m.ID] && p.last[m.ID].Member.Revision == s.target && !p.Want.Fixed && (!updated || p.Want.LastGood != "")
 		hasFiles := p.Want.Fixed || s.target == s.goal.Revision || s.target == p.Want.LastGood || s.target == from
-		if p.busy[m.ID] == "" && !retry && hasFiles && !p.keeps(m) && p.Want.Method(m, s.target) != Replace {
+		available := p.busy[m.ID] == "" && !p.keeps(m) && !p.stuck[m.ID]
+		if available && !retry && hasFiles && p.Want.Method(m, s.target) != Replace {
 			return m, true
 		}
 	}
@@ -182,12 +185,14 @@ func (p *pass) reusable(s *slot) (Member, bool) {
 
 func (p *pass) canStay(s *slot, m Member) bool {
 	switch {
-	case p.busy[m.ID].takesDown() || p.rejected[m.ID]:
+	case p.busy[m.ID].takesDown() || p.rejected[m.ID] || p.trials[m.ID]:
 		return false
 	case p.busy[m.ID].bringsUp():
 		// Even towards a target that was given up: work in flight finishes.
 		return m.Revision == s.target
 	case m.Revision != s.target:
+		return false
+	case m.Leaving && (!p.mayPutBack(m) || (m.Claim == Faulty && !p.stopped())):
 		return false
 	case m.State == Unproven:
 		// A fixed machine may have been left at any step, so it takes them all again.
@@ -196,10 +201,24 @@ func (p *pass) canStay(s *slot, m Member) bool {
 		return false
 	case p.stopped() || s.goal.Aim == Keep:
 		return true
-	default:
+	case p.vouchesFor(m.ID):
 		// A member that this run proved gets time to recover, and is never made twice.
-		return p.vouchesFor(m.ID) || !m.Expired && m.Health != Down
+		return true
+	case m.Expired || m.Claim == Faulty:
+		return false
+	case m.Claim == Suspended || p.busy[m.ID] == Start || p.dueToStart(s, m):
+		return true
+	case m.Claim == Stopped && p.starts[m.ID] != nil:
+		return false
+	default:
+		return m.Health != Down
 	}
+}
+
+// dueToStart reports a stopped member that has not had its one try.
+func (p *pass) dueToStart(s *slot, m Member) bool {
+	_, tried := p.starts[m.ID]
+	return m.Claim == Stopped && s.goal.Aim == Fill && !tried && p.busy[m.ID] == "" && !p.vouchesFor(m.ID) && !p.stopped()
 }
 
 func (p *pass) merit(m Member) int {

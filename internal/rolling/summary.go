@@ -15,6 +15,12 @@ func Summary(want Desired, scope Scope, members []Member, policy Policy) string 
 	if work.replace+work.update > 0 {
 		parts = append(parts, work.pace(policy), work.bounds(size, policy))
 	}
+	if scope.Trial {
+		parts = append(parts, "1 extra member proves the settings first")
+	}
+	if policy.Rollback && work.replace+work.update > 0 && want.LastGood != "" && want.LastGood != want.Revision {
+		parts = append(parts, "a failure rolls back to "+want.LastGood)
+	}
 	if work.revertible > 0 {
 		parts = append(parts, fmt.Sprintf("a rollback would also replace %d", work.revertible))
 	}
@@ -29,7 +35,7 @@ func Summary(want Desired, scope Scope, members []Member, policy Policy) string 
 }
 
 type workCount struct {
-	create, replace, update, repair, adjust, tidy, remove, revertible, revertibleInPlace int
+	create, replace, update, repair, start, adjust, tidy, remove, revertible, revertibleInPlace int
 	// proven counts the ready members of the wanted revision.
 	proven int
 	// from lists the other revisions that have ready members.
@@ -51,7 +57,7 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 
 	bySlot := BySlot(members)
 	for slot, goal := range scope.Goals {
-		ready := filter(bySlot[slot], func(m Member) bool { return m.State == Ready })
+		ready := readyIn(bySlot[slot])
 		switch {
 		case goal.Aim == Vacate:
 			work.remove++
@@ -59,10 +65,14 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 			work.revertibleInPlace++
 		case goal.Revertible:
 			work.revertible++
-		case goal.Aim == Keep && ready[0].Drift != InSync:
+		case goal.Aim == Keep && ready[0].weighed().Drift != InSync:
 			work.adjust++
 		case goal.Aim == Keep:
 			work.tidy++
+		case len(ready) == 1 && ready[0].Claim == Stopped && ready[0].Revision == goal.Revision && !ready[0].Expired:
+			work.start++
+		case len(ready) == 1 && ready[0].weighed().State == Broken:
+			work.repair++
 		case len(ready) == 1 && want.Method(ready[0], goal.Revision) != Replace:
 			work.update++
 		case len(ready) > 0:
@@ -104,6 +114,7 @@ func (w workCount) describe(size, held int) string {
 	}{
 		{w.create, "create %d"},
 		{w.repair, "repair %d"},
+		{w.start, "start %d"},
 		{w.replace, "replace %d of " + fmt.Sprint(size)},
 		{w.update, "update %d of " + fmt.Sprint(size)},
 		{w.adjust, "update %d in place"},

@@ -39,9 +39,9 @@ const (
 	Seamless
 )
 
-// Method says how the member would get to the revision.
+// Method says how the member would get to the revision. An update in place would not end a claim.
 func (d Desired) Method(m Member, revision string) Method {
-	if d.InPlace == nil || revision == "" {
+	if d.InPlace == nil || revision == "" || m.Claim != Running {
 		return Replace
 	}
 	return d.InPlace(m, revision)
@@ -77,6 +77,8 @@ type Scope struct {
 	Pending int
 	// Held counts the slots that update_limit leaves on another revision.
 	Held int
+	// Trial is set when an extra member will be built, to prove settings that could cut the others off.
+	Trial bool
 }
 
 // Survey compares each slot with what is wanted of it.
@@ -102,6 +104,7 @@ func Survey(want Desired, members []Member, policy Policy) Scope {
 	if advancing && policy.Rollback && want.LastGood != "" {
 		scope.admitRollback(want, bySlot)
 	}
+	scope.Trial = foreseesTrial(want, scope, bySlot, policy)
 	for _, slot := range want.Slots {
 		delete(bySlot, slot)
 	}
@@ -114,10 +117,10 @@ func Survey(want Desired, members []Member, policy Policy) Scope {
 
 // surveySlot returns a goal with no aim where there is nothing to do.
 func surveySlot(want Desired, members []Member, held bool) Goal {
-	ready := filter(members, func(m Member) bool { return m.State == Ready })
-	if len(ready) == 1 {
-		m := ready[0]
-		if !m.Expired && m.Health != Down && (held || m.Revision == want.Revision) {
+	if ready := readyIn(members); len(ready) == 1 {
+		m := ready[0].weighed()
+		sound := m.Claim == Suspended || (m.Claim == Running && m.Health != Down)
+		if !m.Expired && sound && (held || m.Revision == want.Revision) {
 			if len(members) == 1 && m.Drift == InSync {
 				return Goal{Revision: m.Revision}
 			}
@@ -165,7 +168,8 @@ func heldSlots(want Desired, bySlot map[string][]Member, limit int) map[string]b
 				rank[slot] = updated
 				break
 			}
-			if m.State == Ready && m.Health != Down {
+			// A member that someone has stopped or suspended is no better a canary for being down.
+			if m.State == Ready && m.Claim != Faulty && (m.Health != Down || m.Claim != Running) {
 				rank[slot] = strayed
 				if m.Revision == want.LastGood {
 					rank[slot] = settled

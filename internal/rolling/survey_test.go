@@ -123,7 +123,7 @@ func TestSummary(t *testing.T) {
 		"staged": {situation{"a1b2 a1b2 a1b2", 3, "c3d4", limitToOne},
 			"a1b2 -> c3d4: replace 1 of 3, hold 2; 1 at a time; at least 3 serving, at most 4"},
 		"with a rollback": {situation{"c3d4 a1b2", 2, "c3d4", rollBack},
-			"a1b2 -> c3d4: replace 1 of 2; 1 at a time; at least 2 serving, at most 3; a rollback would also replace 1"},
+			"a1b2 -> c3d4: replace 1 of 2; 1 at a time; at least 2 serving, at most 3; a failure rolls back to a1b2; a rollback would also replace 1"},
 		"a first create": {situation{"", 3, "a1b2", nil}, "a1b2: create 3"},
 		"upkeep": {situation{"- a1b2:drifted a1b2+c3d4:broken a1b2", 3, "a1b2", nil},
 			"a1b2: repair 1, update 1 in place, remove 1, clean up 1"},

@@ -92,6 +92,14 @@ func (w *world) gated(a rolling.Action, steps []rolling.Step) []rolling.Step {
 		rolling.Step{Name: "pass", Yield: rolling.ToStop, Do: pass, Retract: retract})
 }
 
+// goesBack reports whether the action is part of a slot's return to the last good revision.
+func (w *world) goesBack(a rolling.Action) bool {
+	if w.kind == hosts || w.scope.Goals[a.Member.Slot].Revision != w.want.LastGood || a.Verb == rolling.Adjust {
+		return false
+	}
+	return w.count(func(m *machine) bool { return m.slot == a.Member.Slot && m.revision != w.want.LastGood }) > 0
+}
+
 // checkStart holds the actions that pass no gate against the window.
 func (w *world) checkStart(a rolling.Action) {
 	occupied := w.count(func(m *machine) bool { return m.slot == a.Member.Slot && m.marked() && !w.leaving[m.id] }) > 0
@@ -99,7 +107,7 @@ func (w *world) checkStart(a rolling.Action) {
 	switch {
 	case a.Undo && a.Verb == rolling.Update && w.want.Irreversible:
 		w.breach("irreversible", "%s is sent back", a.Member.Name)
-	case a.Undo || !w.gates.closed():
+	case a.Undo || !w.gates.closed() || w.goesBack(a):
 	case a.Verb == rolling.Create && occupied, a.Verb == rolling.Adjust && a.Member.Drift == rolling.Risky:
 		w.breach("window", "%s of %s is begun while closed", a.Verb, a.Member.Name)
 	}
@@ -112,7 +120,7 @@ func (w *world) checkPassage(a rolling.Action) {
 		w.count(func(m *machine) bool { return m.slot == a.Member.Slot && m.id != a.Member.ID && m.touched }) > 0
 	switch stoppedAt := w.gates.stoppedAt; {
 	case a.Undo:
-	case w.gates.closed() && !surged && w.mishaps == 0, w.gates.closed() && a.InWindow:
+	case w.gates.closed() && !surged && w.mishaps == 0 && !w.goesBack(a), w.gates.closed() && a.InWindow:
 		w.breach("window", "%s is disrupted while closed", a.Member.Name)
 	case !stoppedAt.IsZero() && time.Now().After(stoppedAt):
 		w.breach("stop", "%s is disrupted after the rollout has stopped", a.Member.Name)

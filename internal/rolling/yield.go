@@ -8,8 +8,8 @@ import (
 )
 
 // Yield says what can still call an action off at one of its steps. Such steps
-// come before the member is changed, and can take so long that the reasons for
-// the action no longer hold.
+// come before the member is changed or deleted, and can take so long that the reasons
+// for the action no longer hold.
 type Yield int
 
 const (
@@ -33,6 +33,7 @@ func (c *CallOff) Error() string { return c.Reason }
 var (
 	windowClosed = &CallOff{Reason: "the window has closed", Reaches: ToAny}
 	outOfSight   = &CallOff{Reason: "the other members cannot be seen", Reaches: ToAny}
+	floorNeedsIt = &CallOff{Reason: "other members have gone down", Reaches: ToFloor}
 )
 
 // needsWindow reports whether a ready member must be left alone for now, and notes that work waits.
@@ -46,20 +47,29 @@ func (p *pass) needsWindow() bool {
 	return true
 }
 
-// reconsider names the actions in flight that should go no further, if they have not changed their member yet.
+// goesBack reports whether a server makes way for the last good revision. That needs no window.
+func (p *pass) goesBack(s *slot, m Member) bool {
+	return !p.Want.Fixed && s.target != "" && s.target == p.Want.LastGood && m.Revision != s.target
+}
+
+// waitsForWindow is needsWindow for a member that is to be replaced.
+func (p *pass) waitsForWindow(s *slot, m Member) bool {
+	wouldNotStart := p.starts[m.ID] != nil && m.surelyDown()
+	return !p.goesBack(s, m) && !wouldNotStart && p.needsWindow()
+}
+
+// reconsider names the actions in flight that should go no further.
 func (p *pass) reconsider() {
 	p.CallOffs = map[string]*CallOff{}
 	for _, a := range p.InFlight {
-		was, floor := a.Member, p.floor()
+		was, floor := a.Member, p.floorFor(a.Undo)
 		if a.Verb == Update {
 			was, floor = a.From, min(floor, p.size-1)
 		}
-		if a.Undo {
-			// The least that any undoing goes by.
-			floor = min(floor, p.priorSize-p.Policy.MaxUnavailable)
-		}
 		switch {
-		case was.State != Ready || a.Verb != Update && a.Verb != Remove:
+		case a.Verb == Remove && p.shortfall(floor) > 0 && p.couldServeAgain(was):
+			p.CallOffs[was.ID] = floorNeedsIt
+		case was.State != Ready || (a.Verb != Update && a.Verb != Remove):
 		case p.stopped() && !a.Undo:
 			p.CallOffs[was.ID] = &CallOff{Reason: "the rollout has stopped", Reaches: ToStop}
 		case a.InWindow && p.closed:
@@ -97,16 +107,19 @@ func (l *leash) attach(yield Yield, cancel context.CancelCauseFunc) {
 }
 
 // tentatively runs a step that yields, and takes it back unless the action may go on.
-func (r *Runner) tentatively(ctx context.Context, a Action, step Step, l *leash) error {
+func (r *Runner) tentatively(ctx context.Context, a Action, step Step, l *leash, work func(context.Context) error) error {
 	leashed, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	l.attach(step.Yield, cancel)
-	err := context.Cause(leashed)
-	if err == nil && step.Do != nil {
-		r.emit(a.event(StepStarted, step.Name))
-		err = step.Do(leashed)
-	}
+	err := work(leashed)
 	l.attach(0, nil)
+	if err == nil && step.Yield == ToFloor {
+		// The step may have been the deletion. If it was not, the next step yields.
+		return nil
+	}
+	if errors.Is(err, errLeaseLost) {
+		return err
+	}
 	// The planner may be a moment behind the clock.
 	if err == nil && step.Yield == ToAny && a.InWindow && !r.Policy.Windows.Open(time.Now()) {
 		cancel(windowClosed)
@@ -145,9 +158,9 @@ func (r *run) awaitWindow(ctx context.Context, opens time.Time) error {
 }
 
 // Deferred returns the closed window that ended a run, if the policy takes
-// that for success. It never does while a member that the run touched is unhealthy (P3).
+// that for success. It never does while a member that the run touched is unhealthy, or is stuck (P3).
 func (p Policy) Deferred(err error) (*Closed, bool) {
 	closed, ok := errors.AsType[*Closed](err)
 	failure, _ := errors.AsType[*Failure](err)
-	return closed, ok && p.WhenClosed == Defer && (failure == nil || len(failure.Suspects) == 0)
+	return closed, ok && p.WhenClosed == Defer && (failure == nil || (len(failure.Suspects) == 0 && failure.Blame == ""))
 }

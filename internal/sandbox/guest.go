@@ -157,7 +157,10 @@ func (s *Sandbox) reachableAt(srv *server) []netip.AddrPort {
 			addresses = append(addresses, addressPort(ip.address, number))
 		}
 		for _, f := range p.floatingIPs {
-			addresses = append(addresses, addressPort(f.address, number))
+			// A floating IP stays with an address that its port has dropped, and then leads nowhere.
+			if p.hasFixedIP("ip_address=" + f.fixed.String()) {
+				addresses = append(addresses, addressPort(f.address, number))
+			}
 		}
 	}
 	return addresses

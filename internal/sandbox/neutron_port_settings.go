@@ -79,9 +79,6 @@ func (s *Sandbox) configurePort(p *port, in portSettings) *reply {
 	if in.VNICType != nil && !slices.Contains(vnicTypes, *in.VNICType) {
 		return badRequest("Invalid input for binding:vnic_type. Reason: %s is not in valid_values.", *in.VNICType)
 	}
-	if in.VNICType != nil && *in.VNICType != p.vnicType && p.server != nil {
-		return conflict("Unable to complete operation on port %s, port is already bound.", p.id).ofKind("PortInUse")
-	}
 	if in.SecurityGroups != nil {
 		p.securityGroups = nil
 		for _, id := range *in.SecurityGroups {
@@ -156,12 +153,6 @@ func (s *Sandbox) replaceFixedIPs(p *port, wanted []fixedIPInput) *reply {
 		}
 		kept = append(kept, dropped[i])
 		dropped = without(dropped, dropped[i])
-	}
-	for _, f := range p.floatingIPs {
-		if slices.ContainsFunc(dropped, func(ip fixedIP) bool { return ip.address == f.fixed }) {
-			return badRequest("Bad port request: Cannot update the fixed_ips of the port %s, "+
-				"because it is associated with a floating ip.", p.id).ofKind("BadRequest")
-		}
 	}
 	var added []fixedIP
 	for _, in := range missing {

@@ -91,14 +91,22 @@ func (s *Sandbox) serverAction(c *call, srv *server) *reply {
 		return badRequest("There is no such action: %s", name)
 	}
 	verb := strings.TrimPrefix(name, "os-")
-	if refusal := cmp.Or(srv.requireUnlocked(), srv.requireStatus(verb, a.from...), srv.requireIdle(verb)); refusal != nil {
+	if refusal := srv.requireUnlocked(); refusal != nil {
+		return refusal
+	}
+	if (verb == "stop" || verb == "start") && !srv.hasHost() {
+		return conflict("Instance %s is not ready", srv.id)
+	}
+	if refusal := cmp.Or(srv.requireStatus(verb, a.from...), srv.requireIdle(verb)); refusal != nil {
 		return refusal
 	}
 	if !srv.spawned {
-		return conflict("Instance %s is not ready", srv.id)
+		return conflict("Cannot '%s' instance %s while it is in launched_at None", verb, srv.id)
 	}
 	return cmp.Or(a.begin(s, c, srv), accepted)
 }
+
+func (srv *server) hasHost() bool { return srv.host != noHost && srv.status != statusShelved }
 
 func (srv *server) requireUnlocked() *reply {
 	if srv.locked {

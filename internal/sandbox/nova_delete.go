@@ -10,7 +10,7 @@ func (s *Sandbox) deleteServer(_ *call, srv *server) *reply {
 		return refusal
 	}
 	// Nova keeps only a server that has run, and whose hypervisor answers.
-	keepable := srv.spawned && !srv.hypervisorDead && srv.status != statusShelved
+	keepable := srv.spawned && !srv.hypervisorDead && srv.hasHost()
 	if s.opts.SoftDelete && keepable && !srv.deleting && !srv.deleteSticks {
 		s.softDelete(srv)
 	} else {

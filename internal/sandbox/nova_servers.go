@@ -100,7 +100,7 @@ func serverView(c *call, srv *server) doc {
 		"OS-EXT-STS:power_state":               srv.power,
 		"os-extended-volumes:volumes_attached": srv.volumesView(),
 	}
-	if srv.host != noHost && srv.status != statusShelved {
+	if srv.hasHost() {
 		view["hostId"] = stableHex(srv.project.id + strconv.Itoa(srv.host))
 	}
 	if srv.image != nil {
@@ -181,7 +181,7 @@ func (srv *server) consoleOutput(arguments json.RawMessage) *reply {
 	if err := json.Unmarshal(arguments, &in); err != nil {
 		return badRequest("Invalid input for field/attribute length: %v", err)
 	}
-	if !srv.spawned || srv.status == statusShelved {
+	if !srv.spawned || !srv.hasHost() {
 		return conflict("Instance %s is not ready", srv.id)
 	}
 	if srv.hypervisorDead {

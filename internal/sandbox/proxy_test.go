@@ -125,3 +125,28 @@ func TestBatchUpdateResetsAndDeletes(t *testing.T) {
 	}).Err)
 	c.equal("traffic", c.sample("web", 4), map[string]int{"200 v1": 2, "200 v3": 2})
 }
+
+func TestOVNDrainsOnlyByAdminState(t *testing.T) {
+	c := start(t, sandbox.Options{LoadBalancerProvider: sandbox.OVN})
+	old := c.join("web", c.boot("app-v1", "").Addresses[0])
+	answer := c.slowRequest("web", "500")
+	c.join("web", c.boot("app-v2", "").Addresses[0])
+	c.ok(c.weigh("web", old, 0))
+	c.equal("at weight 0", c.sample("web", 4), map[string]int{"200 v1": 2, "200 v2": 2})
+	c.ok(pools.UpdateMember(t.Context(), c.octavia, sandbox.WebPoolID, old, pools.UpdateMemberOpts{AdminStateUp: new(false)}).Err)
+	c.equal("when disabled", c.sample("web", 4), map[string]int{"200 v2": 4})
+	c.equal("the request in flight", <-answer, "200 v1")
+}
+
+func TestMemberOfWeightZeroIsMonitored(t *testing.T) {
+	c := start(t, sandbox.Options{})
+	_, err := c.AddPool("extra", true)
+	c.ok(err)
+	srv := c.boot("app-v1", "")
+	member := c.join("extra", srv.Addresses[0])
+	c.equal("traffic", c.sample("extra", 1), map[string]int{"200 v1": 1})
+	c.ok(c.weigh("extra", member, 0))
+	c.equal("status", c.PoolMembers("extra")[0].Status, "DRAINING")
+	c.SetSick(srv.ID, true)
+	c.await("the monitor's verdict", func() bool { return c.PoolMembers("extra")[0].Status == "ERROR" })
+}

@@ -20,8 +20,13 @@ import (
 // target is all that may differ between the sandbox and the lab.
 type target struct {
 	// env holds the OS_*=value variables of the user demo.
-	env   []string
-	image string
+	env               []string
+	image, otherImage string
+	// operator is a user who may reset the state of demo's servers.
+	operator string
+	// These give what only an operator can make: a network that another project
+	// shares, demo's network with port security off, and a community image.
+	sharedNetwork, unsecuredNetwork, communityImage func(*testing.T, *cloud) (id string)
 	// A server with failingImage and failingMetadata ends in ERROR.
 	failingImage    string
 	failingMetadata map[string]string
@@ -30,21 +35,38 @@ type target struct {
 	poll         time.Duration
 }
 
-func runContract(t *testing.T, where target) {
+// timedFacts include what holds only while a build or another change is under way.
+var timedFacts = map[string]func(*testing.T, *cloud){
+	"identity":          identityFacts,
+	"look-ups":          lookUpFacts,
+	"refused boots":     refusedBootFacts,
+	"server life":       serverLifeFacts,
+	"failed build":      failedBuildFacts,
+	"server listings":   serverListingFacts,
+	"ports":             portFacts,
+	"floating IPs":      floatingIPFacts,
+	"load balancer":     loadBalancerFacts,
+	"volumes":           volumeFacts,
+	"volumes of server": attachedVolumeFacts,
+}
+
+// settledFacts wait for each change to end, so a sandbox needs no latencies for them.
+var settledFacts = map[string]func(*testing.T, *cloud){
+	"compute versions":   computeVersionFacts,
+	"reset state":        resetStateFacts,
+	"lock":               lockFacts,
+	"resting states":     restingStateFacts,
+	"rebuild and resize": rebuildAndResizeFacts,
+	"kept port":          keptPortFacts,
+	"port addresses":     portAddressFacts,
+	"shared network":     sharedNetworkFacts,
+	"port security":      portSecurityFacts,
+	"community image":    communityImageFacts,
+}
+
+func runContract(t *testing.T, where target, contract map[string]func(*testing.T, *cloud)) {
 	c := connect(t, where, "demo")
-	for name, facts := range map[string]func(*testing.T, *cloud){
-		"identity":          identityFacts,
-		"look-ups":          lookUpFacts,
-		"refused boots":     refusedBootFacts,
-		"server life":       serverLifeFacts,
-		"failed build":      failedBuildFacts,
-		"server listings":   serverListingFacts,
-		"ports":             portFacts,
-		"floating IPs":      floatingIPFacts,
-		"load balancer":     loadBalancerFacts,
-		"volumes":           volumeFacts,
-		"volumes of server": attachedVolumeFacts,
-	} {
+	for name, facts := range contract {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			facts(t, c)
@@ -151,6 +173,16 @@ func refused(t *testing.T, what string, err error, status int, texts ...string) 
 			t.Errorf("%s: %.60q is not in %.600s", what, text, refusal.Body)
 		}
 	}
+}
+
+// object is a JSON object.
+type object = map[string]any
+
+// send makes a request that gophercloud's option types cannot.
+func send(t *testing.T, client *gophercloud.ServiceClient, method, path string, body, reply any) error {
+	opts := &gophercloud.RequestOpts{JSONBody: body, JSONResponse: reply, OkCodes: []int{200, 201, 202, 204}}
+	_, err := client.Request(t.Context(), method, client.ServiceURL(path), opts) //nolint:bodyclose // gophercloud closes it.
+	return err
 }
 
 func isGone(err error) bool { return gophercloud.ResponseCodeIs(err, http.StatusNotFound) }

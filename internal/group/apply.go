@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
@@ -30,99 +29,12 @@ type Operation struct {
 
 	driver *openstack.Driver
 	apply  *roster.Apply
+	// abandoned is what a killed create left for this one.
+	abandoned openstack.Abandoned
+	// down holds what the run last saw of the ready members that failed their probes, by id. It is nil before a run.
+	down map[string]string
 	// deferred is set when work is left for a window.
 	deferred bool
-}
-
-// creating holds the ids of this process's creates, and of those that they take
-// over, so that no other takes them for abandoned. One that has been saved stays,
-// as another may be going by a listing from before it cleared its marks.
-var creating sync.Map
-
-// Create builds the group, from what a killed create left where it can. It is
-// published only once it is whole, as until then a later create may take it over.
-func (o *Operation) Create(ctx context.Context) error {
-	o.Unsaved = true
-	return o.leased(ctx, o.create)
-}
-
-func (o *Operation) create(ctx context.Context) error {
-	creating.Store(o.ID, true)
-	defer func() {
-		if o.Unsaved {
-			creating.Delete(o.ID)
-		}
-	}()
-	// A group that is not there yet has nothing to disrupt.
-	windows := o.Spec.Policy.Windows
-	o.Spec.Policy.Windows = nil
-	preview := o.Preview()
-	template, err := o.prepare(ctx, preview)
-	if err != nil {
-		return err
-	}
-	o.driver.Creating, o.Record.Place = true, o.Cloud.Place()
-	if err := o.gather(ctx, preview); err != nil {
-		return err
-	}
-	if err := o.read(ctx); err != nil {
-		return err
-	}
-	if err := o.driver.MarkStore(ctx); err != nil {
-		return err
-	}
-	// Terraform taints the state of a failed create, and would next destroy the
-	// adopted servers. With no state, the next create takes them over instead.
-	o.Unsaved = slices.ContainsFunc(o.Record.Snapshot.Members, func(m openstack.Observed) bool { return m.Adopted })
-	preview = o.Preview()
-	err = o.roll(ctx, preview)
-	if err == nil || !o.Unsaved {
-		o.endCreate(ctx)
-	}
-	o.Spec.Policy.Windows = windows
-	if err = o.conclude(ctx, preview, template, err); err == nil {
-		o.publish(ctx, preview, nil)
-	}
-	return err
-}
-
-// gather takes in the servers that exist already: abandoned ones, and those to adopt.
-func (o *Operation) gather(ctx context.Context, p Preview) error {
-	abandoned, err := o.driver.FindAbandoned(ctx, p.Revision, &creating, slices.Collect(maps.Values(p.adopting)))
-	if err != nil {
-		return err
-	}
-	if id := abandoned.Mismatch; id != "" {
-		// An import goes by one id, so a takeover that was killed is finished first.
-		if abandoned.Split() {
-			id, err = o.ID, o.driver.TakeOver(ctx, abandoned)
-		}
-		return cmp.Or(err, mismatchError(o.Spec.Shape.Name, id))
-	}
-	if len(abandoned.Others) > 0 {
-		o.Warn("Another group has this name", "The groups with the ids "+strings.Join(abandoned.Others, ", ")+" are also named "+o.Spec.Shape.Name+
-			". They are left alone. If one of them is meant to be this resource, destroy this one and import that id.")
-	}
-	adoption, err := o.driver.Vet(ctx, p.adopting, p.Revision, abandoned)
-	if err != nil {
-		return err
-	}
-	if !abandoned.Empty() {
-		o.Emit(rolling.Warning, "taking over what an interrupted create left")
-	}
-	if err := o.driver.TakeOver(ctx, abandoned); err != nil {
-		return err
-	}
-	return o.driver.Adopt(ctx, adoption, p.Revision)
-}
-
-// endCreate also runs after an interrupt, as the state is saved then too.
-func (o *Operation) endCreate(ctx context.Context) {
-	ctx, cancel := report.CleanUp(ctx)
-	defer cancel()
-	if err := o.driver.EndCreate(ctx); err != nil {
-		o.Warn("Some members are still marked as being created", "The next apply clears the marks. Until then, create no other group of this name. The cause: "+err.Error())
-	}
 }
 
 // Update applies the change, to the members that its plan showed and no others.
@@ -145,7 +57,7 @@ func (o *Operation) update(ctx context.Context) error {
 		if err := o.announce(ctx, preview); err != nil {
 			return err
 		}
-		o.Record = o.Record.observed(o.driver.Recall())
+		o.Record = o.Record.recall(o.driver)
 		defer o.publish(ctx, preview, nil)
 		return o.conclude(ctx, preview, template, nil)
 	}
@@ -160,21 +72,36 @@ func (o *Operation) update(ctx context.Context) error {
 		// Whatever the update limit gave the slot, its server is now of this revision.
 		preview.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: preview.Revision}
 	}
-	filling := slices.DeleteFunc(Slots(o.Spec.Size), func(slot string) bool { return preview.scope.Goals[slot].Aim != rolling.Fill })
-	if err := errors.Join(o.driver.CheckFree(ctx, filling), o.driver.CheckSizes(ctx, o.Spec.Shape, filling)); err != nil {
+	if err := errors.Join(o.checkSlots(ctx, preview, template), o.confirmFallback(ctx, &preview)); err != nil {
 		return err
 	}
 	if err := o.announce(ctx, preview); err != nil {
 		return err
 	}
-	if err = o.driver.Adopt(ctx, adoption, preview.Revision); err == nil {
-		err = o.roll(ctx, preview)
-	}
-	if err == nil {
-		o.endCreate(ctx)
+	err = o.whileCreating(ctx, func(ctx context.Context) error {
+		if err := o.driver.Adopt(ctx, adoption, preview.Revision); err != nil {
+			return err
+		}
+		if err := o.driver.SwitchPools(ctx, preview.outgoing()); err != nil {
+			return err
+		}
+		return o.roll(ctx, preview)
+	})
+	if err == nil || o.Handed {
+		o.endCreate(ctx, err == nil)
 	}
 	defer o.publish(ctx, preview, err)
 	return o.conclude(ctx, preview, template, err)
+}
+
+// checkSlots makes sure, before the first change, that the slots which are to be filled can be.
+func (o *Operation) checkSlots(ctx context.Context, p Preview, template openstack.Template) error {
+	filling := slices.DeleteFunc(Slots(o.Spec.Size), func(slot string) bool { return p.scope.Goals[slot].Aim != rolling.Fill })
+	errs := []error{o.driver.CheckFree(ctx, template.Resolved.NetworkIDs, filling), o.driver.CheckSizes(ctx, o.Spec.Shape, filling)}
+	if len(filling) > 0 || o.Spec.Size < o.Prior.Size {
+		errs = append(errs, o.driver.CheckBalancers(ctx))
+	}
+	return errors.Join(errs...)
 }
 
 // Destroy removes every object that carries the id. It needs no record.
@@ -187,7 +114,7 @@ func (o *Operation) destroy(ctx context.Context) error {
 	o.newDriver(o.Spec, o.Record)
 	o.driver.Size, o.driver.Destroying, o.Spec.Policy.Windows = 0, true, nil
 	// With no pool wanted, Tidy leaves no entry behind.
-	o.driver.Before, o.driver.Settings = o.Spec.Settings, openstack.Settings{}
+	o.driver.Before, o.driver.Settings, o.driver.Configuration = o.Spec.Settings, openstack.Settings{}, nil
 	if err := o.readAndAdmit(ctx); err != nil {
 		return err
 	}
@@ -205,7 +132,7 @@ func (o *Operation) destroy(ctx context.Context) error {
 				". Give them to a new group as volume_ids, or delete them yourself.")
 		}
 	}
-	o.Record = o.Record.observed(o.driver.Recall())
+	o.Record = o.Record.recall(o.driver)
 	if err == nil {
 		o.apply.Forget(ctx)
 	}
@@ -220,12 +147,12 @@ func (o *Operation) mayHaveVolumes() bool {
 
 // prepare resolves and checks all that it can before anything is made.
 func (o *Operation) prepare(ctx context.Context, p Preview) (openstack.Template, error) {
-	template, _, err := o.Resolve(ctx, o.Cloud, p)
+	template, err := o.Resolve(ctx, o.Cloud, p)
 	if err != nil {
 		return template, err
 	}
 	spec := o.Spec
-	if spec.Settings, err = o.Cloud.Preflight(ctx, template, spec.Settings, spec.Identities, p.builds(p.Revision)); err != nil {
+	if err := o.Cloud.Preflight(ctx, &template, &spec.Settings, p.builds(p.Revision)); err != nil {
 		return template, err
 	}
 	o.newDriver(spec, o.Record.withTemplate(template))
@@ -235,7 +162,7 @@ func (o *Operation) prepare(ctx context.Context, p Preview) (openstack.Template,
 func (o *Operation) newDriver(spec Spec, record Record) {
 	o.driver = newDriver(o.Reach, o.ID, spec, record)
 	o.driver.IdentitiesBefore, o.driver.TemplatesBefore = o.Prior.Identities, o.Record.Templates
-	o.driver.Warn, o.driver.Notice = o.HookFailed, o.Warn
+	o.driver.Warn, o.driver.Notice, o.driver.Handed = o.HookFailed, o.Warn, o.Handed
 	if spec.Healing.Enabled {
 		o.driver.Store = o.Access.Store.ID()
 	}
@@ -254,8 +181,11 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 		return err
 	}
 	defer o.driver.Gates.Close()
+	if err := o.driver.DropMisaddressedPorts(ctx); err != nil {
+		return err
+	}
 	o.Emit(rolling.RunStarted, p.Summary)
-	runner := rolling.Runner{Driver: o.apply.Track(ctx, o.driver), Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events}
+	runner := rolling.Runner{Driver: o.apply.Track(ctx, o.driver), Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events, LastSeen: o.noteHealth}
 	err := runner.Run(ctx)
 	if o.deferred = o.Defers(o.Spec.Policy, err); o.deferred {
 		return nil
@@ -264,6 +194,16 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 		return err
 	}
 	return o.driver.Tidy(ctx, p.want.Slots)
+}
+
+// noteHealth keeps what the run last saw, for the report and the members' status.
+func (o *Operation) noteHealth(members []rolling.Member) {
+	o.down = map[string]string{}
+	for _, m := range members {
+		if m.State == rolling.Ready && m.Health == rolling.Down {
+			o.down[m.ID] = cmp.Or(m.Detail, "not healthy")
+		}
+	}
 }
 
 // openGates only warns in a destroy, which must work when the cluster or the lock server has gone first (P8).
@@ -288,8 +228,12 @@ func (o *Operation) conclude(ctx context.Context, p Preview, template openstack.
 		o.Record.Failing = nil
 	}
 	o.Record = o.Record.withTemplate(template)
+	if o.down != nil {
+		o.Record.Failing = o.down
+		o.driver.Settle(ctx)
+	}
 	if o.deferred {
-		o.Record = o.Record.observed(o.driver.Recall())
+		o.Record = o.Record.recall(o.driver)
 		return o.report(nil, "")
 	}
 	o.Record.Settings = &o.driver.Settings
@@ -300,8 +244,8 @@ func (o *Operation) conclude(ctx context.Context, p Preview, template openstack.
 		o.Record = o.Record.observed(o.Record.Snapshot)
 		return nil
 	}
-	o.Record.Failing = nil
-	o.Record = o.Record.observed(o.driver.Recall())
+	o.Record.Suspects = nil
+	o.Record = o.Record.recall(o.driver)
 	return o.report(nil, "")
 }
 
@@ -312,15 +256,21 @@ func (o *Operation) recordFailure(ctx context.Context, p Preview, template opens
 	}
 	if failure, ok := errors.AsType[*rolling.Failure](err); ok {
 		failing := map[string]string{}
-		maps.Copy(failing, o.Record.Failing)
-		for _, id := range failure.Suspects {
-			failing[id] = "unhealthy after a failed apply"
+		maps.Copy(failing, o.down)
+		for _, id := range slices.Concat(o.Record.Suspects, failure.Suspects) {
+			failing[id] = cmp.Or(failing[id], o.Record.Failing[id], "unhealthy after a failed apply")
 		}
 		o.Record.Failing, o.Record.Suspects = failing, slices.Concat(o.Record.Suspects, failure.Suspects)
 	}
-	ctx, cancel := report.CleanUp(ctx)
+	// The cloud may be why the run failed, and has been waited for already.
+	ctx, cancel := report.CleanUp(openstack.WithPatience(ctx, nil))
 	defer cancel()
-	if o.read(ctx) != nil {
-		o.Record = o.Record.observed(o.driver.Recall())
+	if o.read(ctx) == nil {
+		o.driver.Settle(ctx)
+	}
+	o.Record = o.Record.recall(o.driver)
+	if o.driver.BeforeKnown {
+		// A pool that is gone has given way to its successor.
+		o.Record.Settings = &o.driver.Before
 	}
 }

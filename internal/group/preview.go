@@ -13,6 +13,8 @@ type Change struct {
 	// Prior is the zero Spec for a first create, and has no shape after an import.
 	Prior, Spec Spec
 	Record      Record
+	// Handed is set in the Create of a replacement, where Prior and Record are those of the resource that it replaces.
+	Handed bool
 }
 
 // Preview is what applying a change will do. It rests on the record alone, so
@@ -58,6 +60,9 @@ func (c Change) Preview() Preview {
 	p.scope = rolling.Survey(p.want, p.members, c.Spec.Policy)
 	p.Pending, p.Held = p.scope.Pending, p.scope.Held
 	p.Summary = rolling.Summary(p.want, p.scope, p.members, c.Spec.Policy)
+	if running, newer := c.newerImage(p); newer != "" {
+		p.Summary += "; the image " + c.Spec.Shape.ImageName + " changes from " + running + " to " + newer
+	}
 	if n := len(p.adopting); n > 0 {
 		p.Summary += "; " + strconv.Itoa(n) + " of those by adopting a server"
 	}
@@ -75,6 +80,11 @@ func (c Change) Preview() Preview {
 		p.Members[slot] = Planned{Member: now[slot]}
 		switch m := now[slot]; {
 		case !p.scope.Goals[slot].MayReplace():
+			if goal := p.scope.Goals[slot]; goal.Aim == rolling.Keep && m.Revision != "" {
+				// A member that the new revision would build alike takes that revision's name.
+				m.Revision = goal.Revision
+				p.Members[slot] = Planned{Member: m}
+			}
 		case c.keepsServer(p, slot):
 			p.staying[slot] = true
 			m.Revision, m.Status = "", ""
@@ -84,6 +94,15 @@ func (c Change) Preview() Preview {
 		}
 	}
 	return p
+}
+
+// newerImage gives both ids where a rollout would ship another image under an unchanged image_name.
+func (c Change) newerImage(p Preview) (running, newer string) {
+	name := c.Spec.Shape.ImageName
+	if name == "" || name != c.Record.Newer.Name || c.pinnedImage(p.Revision) != "" || !p.fills(p.Revision) {
+		return "", ""
+	}
+	return c.Record.Templates[c.Prior.Revision()].Resolved.ImageID, c.Record.Newer.ID
 }
 
 // inPlace lets a member keep its server where only its units change, and the budget allows.
@@ -100,7 +119,7 @@ func (c Change) inPlace() func(rolling.Member, string) rolling.Method {
 			method = rolling.Disrupt
 		}
 		switch {
-		case method == rolling.Replace || m.Expired:
+		case method == rolling.Replace || m.Expired || m.Claim != rolling.Running:
 			return rolling.Replace
 		case m.State == rolling.Unproven:
 			return rolling.Disrupt
@@ -154,7 +173,9 @@ func (c Change) heir(shape openstack.Shape, slot string, current Member) Planned
 	if !current.lasting || !known || !shape.Stable || shape.AccessNetwork() != old.Shape.AccessNetwork() {
 		return next
 	}
-	next.Address = current.Address
+	if given := entry(c.Spec.Identities.FixedIPs, shape.AccessNetwork(), slotIndex(slot)); given == "" || given == current.Address {
+		next.Address = current.Address
+	}
 	if name := shape.MemberName(slot, ""); name == current.Name {
 		next.Name = name
 	}
@@ -178,21 +199,40 @@ func (c Change) adopting() map[string]string {
 	adopting := map[string]string{}
 	for slot, id := range c.Spec.Adopt {
 		member := slices.ContainsFunc(c.Record.Snapshot.Members, func(o openstack.Observed) bool { return o.ServerID == id })
-		if c.Prior.Adopt[slot] != id && !member {
+		filledBefore := c.Handed && slices.ContainsFunc(c.Record.Snapshot.Members, func(o openstack.Observed) bool { return o.Slot == slot && o.Live() })
+		if c.Prior.Adopt[slot] != id && !member && !filledBefore {
 			adopting[slot] = id
 		}
 	}
 	return adopting
 }
 
-// builds reports whether the apply may make a member of the revision.
-func (p Preview) builds(revision string) bool {
-	for slot, goal := range p.scope.Goals {
-		if goal.Aim == rolling.Fill && goal.Revision == revision && !p.staying[slot] {
+// fills reports whether a slot is to get a member of the revision.
+func (p Preview) fills(revision string) bool {
+	for _, goal := range p.scope.Goals {
+		if goal.Aim == rolling.Fill && goal.Revision == revision {
 			return true
 		}
 	}
 	return false
+}
+
+// builds reports whether the apply may make a member of the revision.
+func (p Preview) builds(revision string) bool {
+	for slot, goal := range p.scope.Goals {
+		if goal.Revision == revision && ((goal.Aim == rolling.Fill && !p.staying[slot]) || p.scope.Trial) {
+			return true
+		}
+	}
+	return false
+}
+
+// outgoing are the ready members that are to be replaced or updated.
+func (p Preview) outgoing() []rolling.Member {
+	return slices.DeleteFunc(slices.Clone(p.members), func(m rolling.Member) bool {
+		goal := p.scope.Goals[m.Slot]
+		return m.State != rolling.Ready || goal.Aim != rolling.Fill || (m.Revision == goal.Revision && !m.Expired)
+	})
 }
 
 // rolls reports whether ready members are to move to another revision.

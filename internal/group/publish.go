@@ -26,6 +26,8 @@ type published struct {
 	Triggers          map[string]string             `json:"member_triggers,omitempty"`
 	Inherited         map[string]map[string]string  `json:"inherited,omitempty"`
 	StopBeforeDestroy bool                          `json:"stop_before_destroy,omitempty"`
+	NeverStop         bool                          `json:"never_stop,omitempty"`
+	Volumes           openstack.SlotVolumes         `json:"volumes,omitempty"`
 }
 
 func decodePublished(id string, entry *roster.Entry) (p published, err error) {
@@ -112,7 +114,8 @@ func (o *Operation) describe(p Preview, phase roster.Phase) func(*roster.Entry) 
 		entry.Project, entry.Region = here.Project, here.Region
 		spec := published{
 			Size: o.Spec.Size, Templates: map[string]openstack.Template{}, Settings: o.driver.Settings, Identities: o.Spec.Identities,
-			Triggers: o.Spec.Identities.Triggers, Inherited: o.Record.Inherited, StopBeforeDestroy: o.Spec.StopBeforeDestroy,
+			Triggers: o.Spec.Identities.Triggers, Inherited: o.Record.Inherited, Volumes: o.driver.SlotVolumes(),
+			StopBeforeDestroy: o.Spec.StopBeforeDestroy, NeverStop: o.Spec.NeverStop,
 		}
 		sources := []map[string]openstack.Template{before.Templates, o.driver.Templates}
 		if phase != roster.Settled {
@@ -174,8 +177,13 @@ func (o *Operation) proven(earlier *roster.Entry, phase roster.Phase) map[string
 // Relink compares the record with the group's entry in the store.
 func (r Record) Relink(ctx context.Context, access roster.Access, id string) (Record, error) {
 	link, entry, err := access.Look(ctx, r.Link, id)
-	if _, damaged := decodePublished(id, entry); err != nil || damaged != nil {
+	spec, damaged := decodePublished(id, entry)
+	if err != nil || damaged != nil {
 		return r, cmp.Or(err, damaged)
+	}
+	if _, stored := r.Templates[r.LastGood]; !stored && len(spec.Templates[r.LastGood].Shape.Networks) > 0 {
+		// A killed apply published what it could not save in the state.
+		r = r.withTemplate(spec.Templates[r.LastGood])
 	}
 	if r.Link, r.Link.Unsealable = link, ""; entry != nil {
 		// A controller holds back until an apply has marked the servers again.

@@ -1,7 +1,6 @@
 package group
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 )
 
-const recordVersion = 1
+const recordVersion = 2
 
 // Record is what a group remembers between runs, in Terraform's private state.
 // Every later release must read its JSON form.
@@ -32,6 +31,10 @@ type Record struct {
 	// Inherited holds the addresses of adopted servers in stable slots, by slot and
 	// network id, until the slot has ports that outlive its server.
 	Inherited map[string]map[string]string `json:"inherited,omitempty"`
+	// Volumes are the slots' own data volumes. They stay recorded when a slot loses its server or is scaled in.
+	Volumes openstack.SlotVolumes `json:"volumes,omitempty"`
+	// Newer is the image that has the configured image_name by now, if the members run another.
+	Newer NamedImage `json:"newer_image,omitzero"`
 	// Failing holds what was last seen of the members that failed their probes, by id.
 	Failing map[string]string `json:"failing,omitempty"`
 	// Suspects are the members that a failed apply touched and left unhealthy.
@@ -41,14 +44,36 @@ type Record struct {
 	Link roster.Link `json:"published,omitzero"`
 }
 
+// NamedImage is the id that an image name had at the last refresh.
+type NamedImage struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+}
+
 // DecodeRecord reads a stored record. No data is the record of an imported group.
 func DecodeRecord(data []byte) (Record, error) {
 	if len(data) == 0 {
 		return Record{}, nil
 	}
-	return stored.Decode[Record](stored.Format{
-		What: "the group's private state", Remedy: "restore the state, or remove the group from it and import it", Newest: recordVersion,
-	}, data)
+	format := stored.Format{What: "the group's private state", Remedy: "restore the state, or remove the group from it and import it", Newest: recordVersion}
+	record, err := stored.Decode[Record](format, data)
+	if err != nil || record.Version > 1 {
+		return record, err
+	}
+	// Format 1 held every member's tags and metadata, where format 2 has a digest.
+	labelled, err := stored.Decode[struct {
+		Snapshot struct {
+			Members []struct {
+				Labels   string
+				Tags     []string
+				Metadata map[string]string
+			}
+		}
+	}](format, data)
+	for i, m := range labelled.Snapshot.Members {
+		record.Snapshot.Members[i].Labels = openstack.LabelsDigest(m.Labels, m.Tags, m.Metadata)
+	}
+	return record, err
 }
 
 // Encode gives the record's stored form.
@@ -83,7 +108,8 @@ func (r Record) pinnedImage(revision string) string {
 // fallback is the last good revision, if a member can be built from it.
 func (r Record) fallback(wanted string) string {
 	template := r.Templates[r.LastGood]
-	if r.LastGood == wanted || len(template.Resolved.NetworkIDs) > 0 && (!template.WriteOnly() || r.Link.Unsealable == r.LastGood) {
+	hasContent := !template.WriteOnly() || r.Link.Unsealable == r.LastGood
+	if r.LastGood == wanted || (len(template.Resolved.NetworkIDs) > 0 && hasContent && !template.Resolved.ImageGone) {
 		return r.LastGood
 	}
 	return ""
@@ -113,6 +139,12 @@ func (r Record) observed(snapshot openstack.Snapshot) Record {
 	return r
 }
 
+// recall takes in what the driver has seen and written, with no request.
+func (r Record) recall(driver *openstack.Driver) Record {
+	r.Volumes = driver.SlotVolumes()
+	return r.observed(driver.Recall())
+}
+
 // withTemplate returns the record with one more template.
 func (r Record) withTemplate(template openstack.Template) Record {
 	templates := map[string]openstack.Template{}
@@ -138,55 +170,13 @@ func (r Record) checkDiffers(spec Spec) bool {
 
 // judge compares the members with the spec.
 func (r Record) judge(spec Spec) []rolling.Member {
-	members := openstack.Judge(r.Snapshot.Members, r.settings(spec), spec.Identities)
+	configuration := openstack.Configuration{Template: spec.template(), Stored: r.Templates, Settings: r.settings(spec), Before: r.Settings}
+	members := configuration.Judge(r.Snapshot.Members)
 	// The probes went by the stored check, which says nothing of a corrected one.
 	wanted, corrected := spec.Revision(), r.checkDiffers(spec)
 	for i, m := range members {
 		if detail := r.Failing[m.ID]; detail != "" && (spec.Repair && (!corrected || m.Revision != wanted) || slices.Contains(r.Suspects, m.ID)) {
 			members[i].Health, members[i].Detail = rolling.Down, detail
-		}
-	}
-	return members
-}
-
-// Member is a slot, as the members attribute shows it.
-type Member struct {
-	ID, Name, Address, FloatingIP, Zone, Revision, Status string
-	// lasting is set when the addresses and the zone will outlive the server.
-	lasting bool
-}
-
-// The values of a member's status, best first.
-const (
-	StatusReady     = "ready"
-	StatusUnhealthy = "unhealthy"
-	StatusUnproven  = "unproven"
-	StatusBroken    = "broken"
-	StatusDeleting  = "deleting"
-	StatusMissing   = "missing"
-)
-
-// Members gives each wanted slot, and each other that has a server, by its best member.
-func (r Record) Members(spec Spec) map[string]Member {
-	order := []string{StatusReady, StatusUnhealthy, StatusUnproven, StatusBroken, StatusDeleting, StatusMissing}
-	members, best := map[string]Member{}, map[string]rolling.Member{}
-	for _, slot := range Slots(spec.Size) {
-		members[slot] = Member{Status: StatusMissing}
-	}
-	for i, m := range r.judge(spec) {
-		o, status := r.Snapshot.Members[i], string(m.State)
-		if m.Health == rolling.Down {
-			status = StatusUnhealthy
-		}
-		rival, contested := best[m.Slot]
-		if m.State == rolling.Remains || contested &&
-			cmp.Or(cmp.Compare(slices.Index(order, status), slices.Index(order, members[m.Slot].Status)), rival.ReadyAt.Compare(m.ReadyAt)) >= 0 {
-			continue
-		}
-		best[m.Slot] = m
-		members[m.Slot] = Member{
-			ID: o.ServerID, Name: o.Name, Address: o.Address, FloatingIP: o.FloatingIP, Zone: o.Zone, Revision: o.Revision,
-			Status: status, lasting: o.Lasting && !o.Damaged && m.State == rolling.Ready,
 		}
 	}
 	return members

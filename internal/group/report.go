@@ -14,22 +14,30 @@ import (
 func mismatchError(name, id string) error {
 	return &report.Error{
 		Summary: "An interrupted create left members of another revision",
-		Detail: fmt.Sprintf("A create of the group %q was killed, or is running elsewhere, with a different configuration. No server was made or deleted. "+
+		Detail: fmt.Sprintf("A create or a replacement of the group %q was interrupted, with a different configuration. No server was made or deleted. "+
 			"To roll its members to this one, import the group at this resource's address and apply:\n\n  terraform import ADDRESS %s", name, id),
+	}
+}
+
+func namesakeError(name, id, conflict string) error {
+	return &report.Error{
+		Summary: "A group of this name exists already",
+		Detail: fmt.Sprintf("The group with the id %s is also named %q, %s. Nothing was made. "+
+			"If it is this resource's, as after a lost state, import it at this resource's address and apply:\n\n  terraform import ADDRESS %[1]s\n\n"+
+			"If this is a replacement with create_before_destroy, which cannot hand members over, keep the resource and change triggers to get new servers. "+
+			"If it is another configuration's, give this group another name.", id, name, conflict),
 	}
 }
 
 func (o *Operation) report(err error, next string) error {
 	ready, others := map[string]int{}, map[string]int{}
 	for _, m := range o.Record.Snapshot.Members {
-		switch {
+		switch status := o.Record.status(m); {
 		case m.State == rolling.Remains:
-		case m.State != rolling.Ready:
-			others[string(m.State)]++
-		case o.Record.Failing[m.ID] != "":
-			others[StatusUnhealthy]++
-		default:
+		case status == StatusReady:
 			ready[m.Revision]++
+		default:
+			others[status]++
 		}
 	}
 	return o.Conclude(err, "group", report.Census("members", o.Spec.Size, ready, others), next)
@@ -56,17 +64,18 @@ func (o *Operation) nextStep(err error) string {
 	case errors.Is(err, remote.ErrUnreachable):
 		steps = append(steps, "Make sure that the security groups admit SSH from this machine, and that it has a way to the members: a floating_ip block or a bastion. "+
 			"Replace a member that has hung with member_triggers.")
+	case errors.Is(err, rolling.ErrStuck):
+		steps = append(steps, "A server that cannot be removed says nothing about the release, so nothing was rolled back for it. It takes up one place of max_surge until it has gone.")
+	case errors.Is(err, rolling.ErrPlatform):
+		steps = append(steps, "This is trouble with the cloud and says nothing about the release, so nothing was rolled back for it.")
 	case errors.Is(err, rolling.ErrBlocked):
 		steps = append(steps, "Members that do not serve use up the budget. Replace them with member_triggers or health.repair, or raise max_unavailable or max_surge.")
 	case errors.Is(err, rolling.ErrUnhealthy):
 		steps = append(steps, "If the release is sound, make sure that this machine can reach the members, and that health.timeout gives them time to start.")
 	}
-	switch {
-	case o.Unsaved:
-		steps = append(steps, "The group is not saved in the state, so that Terraform cannot taint it and destroy the adopted servers. Apply again to take it up where it stopped.")
-	case o.driver.Creating:
-		steps = append(steps, report.Tainted("group"))
-	default:
+	if o.driver.Creating || o.Handed {
+		steps = append(steps, "Apply again to resume. Terraform then shows a replacement, but the finished members are kept.")
+	} else {
 		steps = append(steps, report.Onward(err))
 	}
 	return strings.Join(steps, " ")

@@ -1,11 +1,8 @@
 package group
 
 import (
-	"context"
 	"errors"
-	"maps"
 	"slices"
-	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
@@ -15,31 +12,40 @@ import (
 // Review refuses a change that cannot keep the promises, and warns of a weak
 // one. It makes no request.
 func (c Change) Review(p Preview) (notices []report.Notice, err error) {
-	errs := []error{c.reviewAdoption(p), c.reviewHold(p)}
+	errs := []error{c.reviewAdoption(p)}
 	if c.Prior.Shape.Stable && c.Spec.Shape.Stable {
 		errs = append(errs, c.reviewIdentities(), c.reviewVolumes())
 	}
-	if !p.rolls() {
-		return nil, errors.Join(errs...)
-	}
-	if len(c.Spec.Settings.Pools) > 0 && c.dropsPool(func(old, next openstack.Pool) bool { return old.ID == next.ID }) {
-		errs = append(errs, report.At("openstack", "load_balancer").Errorf("This change replaces members and moves them to another pool. "+
-			"The old pool would run empty while its listener may still use it. Change the pool in an apply of its own, or keep both blocks until the rollout is done."))
-	}
-	if c.Prior.Shape.Name != "" && len(c.Prior.Shape.Networks) == 0 {
+	notices = slices.Concat(c.noticeImages(p), c.noticeSuspended(p), c.noticeLostAddresses(p))
+	if p.rolls() && c.Prior.Shape.Name != "" && len(c.Prior.Shape.Networks) == 0 {
 		notice, err := c.reviewImport()
 		notices, errs = append(notices, notice), append(errs, err)
 	}
-	if c.Spec.Check.Empty() && len(c.Spec.Units) == 0 && c.Spec.Gates.Kubernetes == nil {
-		notices = append(notices, report.Notice{Summary: "This rollout has no health check",
-			Detail: "A server counts as healthy once Nova calls it ACTIVE, which proves little: a broken release would replace every member. " +
-				"Add http, tcp, command or console to the health block."})
+	risks, err := c.ReviewRisks(p)
+	return append(notices, risks...), errors.Join(append(errs, err)...)
+}
+
+// ReviewRisks is the part of [Change.Review] that takes an unknown value for a changed one. It runs
+// even when much is unknown: at apply, Terraform may have destroyed the old pool or image already (P6).
+func (c Change) ReviewRisks(p Preview) ([]report.Notice, error) {
+	holdErr := c.reviewHold(p)
+	if !p.rolls() || p.want.LastGood != "" || (!p.replaces() && !c.Spec.Policy.Rollback) {
+		return nil, holdErr
 	}
-	if p.want.LastGood == "" && (p.replaces() || c.Spec.Policy.Rollback) {
-		notice, err := c.noWayBack("No earlier template is stored: the group was imported, has never been whole, or has a write-only script or file.")
-		notices, errs = append(notices, notice...), append(errs, err)
+	notices, err := c.noWayBack(c.whyNoWayBack())
+	return notices, errors.Join(holdErr, err)
+}
+
+func (c Change) whyNoWayBack() string {
+	switch template, stored := c.Record.Templates[c.Record.LastGood]; {
+	case template.Resolved.ImageGone:
+		return "The image of the last good revision, " + template.Resolved.ImageID + ", is gone."
+	case c.Record.LastGood != "" && !stored:
+		return "The members run " + c.Record.LastGood + ", whose template the state lacks: the apply that built them was killed, or the state is older. " +
+			"An apply with their configuration stores it, and replaces nothing."
+	default:
+		return "No earlier template is stored: the group was imported, has never been whole, or has a write-only script or file."
 	}
-	return notices, errors.Join(errs...)
 }
 
 // reviewImport is for a first apply after an import that would roll the group.
@@ -94,8 +100,10 @@ func (c Change) reviewHold(p Preview) error {
 		return report.At("rollout", "update_limit").Errorf("update_limit would hold %d members back from a change of %s, and the old one may be deleted next. "+
 			`Make that change with update_limit = "100%%", apart from the staged one.`, p.Held, what)
 	}
-	if c.dropsPool(openstack.Pool.SameAs) {
-		return refuse("pool")
+	for _, old := range c.Prior.Settings.Pools {
+		if !slices.ContainsFunc(c.Spec.Settings.Pools, old.SameAs) {
+			return refuse("pool")
+		}
 	}
 	for _, old := range c.Prior.Shape.Networks {
 		if !slices.ContainsFunc(c.Spec.Shape.Networks, func(n openstack.Network) bool {
@@ -105,14 +113,6 @@ func (c Change) reviewHold(p Preview) error {
 		}
 	}
 	return nil
-}
-
-// dropsPool reports whether a pool of the prior configuration has no match in
-// the new one. An id that is not known yet may turn out to be any.
-func (c Change) dropsPool(match func(old, next openstack.Pool) bool) bool {
-	return slices.ContainsFunc(c.Prior.Settings.Pools, func(old openstack.Pool) bool {
-		return !slices.ContainsFunc(c.Spec.Settings.Pools, func(next openstack.Pool) bool { return next.ID == "" || next.Port == 0 || match(old, next) })
-	})
 }
 
 const keepsIdentity = "With stable_identity a slot keeps that for life. Undo the change, or make a new group."
@@ -166,111 +166,4 @@ func (c Change) reviewVolumes() error {
 		}
 	}
 	return nil
-}
-
-// Resolve finds the ids for the wanted revision. It asks the cloud only if a
-// member may be built or the revision is new, so a deleted image blocks nothing else.
-func (c Change) Resolve(ctx context.Context, cloud *openstack.Cloud, p Preview) (openstack.Template, []report.Notice, error) {
-	stored, isStored := c.Record.Templates[p.Revision]
-	if lastGood := c.Record.LastGood; !isStored && openstack.SameServer(lastGood, p.Revision) {
-		stored, isStored = c.Record.Templates[lastGood]
-	}
-	template := c.Spec.template()
-	template.Resolved = stored.Resolved
-	if isStored && !p.builds(p.Revision) {
-		notices, err := c.checkFallback(ctx, cloud, p)
-		return template, notices, err
-	}
-	pinned, needed := c.Record.pinnedImage(p.Revision), p.builds(p.Revision) || !c.Record.hasMembers(p.Revision)
-	if pinned != "" && needed {
-		exists, err := cloud.HasImage(ctx, pinned)
-		switch {
-		case err != nil:
-			return template, nil, err
-		case exists:
-		case c.Record.hasMembers(p.Revision) && c.Spec.Shape.ImageName != "":
-			return template, nil, report.At("openstack", "image_name").Errorf("A member must be built, but the image %s, which the others run, is gone. "+
-				"Name another image, or change triggers to roll them all to the one that now has this name.", pinned)
-		default:
-			pinned = ""
-		}
-	}
-	resolved, err := cloud.Resolve(ctx, c.Spec.Shape, pinned)
-	if err != nil {
-		if !needed {
-			// An imported group runs as it is, although no more could be built.
-			return template, nil, nil
-		}
-		return template, nil, err
-	}
-	template.Resolved = resolved
-	notices, err := c.checkFallback(ctx, cloud, p)
-	return template, notices, errors.Join(err, c.checkNetworks(resolved))
-}
-
-// checkNetworks compares ids, so that a stable group may rename a network, or name it by id.
-func (c Change) checkNetworks(resolved openstack.Resolved) error {
-	if !c.Prior.Shape.Stable || !c.Spec.Shape.Stable || min(c.Prior.Size, c.Spec.Size) == 0 {
-		return nil
-	}
-	for nic, id := range c.Record.Templates[c.Prior.Revision()].Resolved.NetworkIDs {
-		if nic < len(resolved.NetworkIDs) && resolved.NetworkIDs[nic] != id {
-			return report.At("openstack", "network", nic).Errorf("The slots would lose their ports on network %s. %s", id, keepsIdentity)
-		}
-	}
-	return nil
-}
-
-// checkFallback looks for the last good revision's image, where the apply relies on it.
-func (c Change) checkFallback(ctx context.Context, cloud *openstack.Cloud, p Preview) ([]report.Notice, error) {
-	lastGood, policy := p.want.LastGood, c.Spec.Policy
-	image := c.Record.Templates[lastGood].Resolved.ImageID
-	relied := p.builds(lastGood) || p.replaces() && (policy.Rollback || policy.MaxUnavailable > 0)
-	if image == "" || lastGood == p.Revision || !relied {
-		return nil, nil
-	}
-	if exists, err := cloud.HasImage(ctx, image); exists || err != nil {
-		return nil, err
-	}
-	reason := "The image of the last good revision, " + image + ", is gone."
-	if p.builds(lastGood) {
-		return nil, report.At("rollout", "update_limit").Errorf("A slot beyond update_limit needs a new member. %s Raise update_limit.", reason)
-	}
-	return c.noWayBack(reason)
-}
-
-// checkUnchanged holds the cloud against what the plan saw (P6).
-func checkUnchanged(p Preview, planned, now openstack.Snapshot) error {
-	live := func(s openstack.Snapshot) map[string]openstack.Observed {
-		members := map[string]openstack.Observed{}
-		for _, o := range s.Members {
-			if o.Live() {
-				members[o.ServerID+o.Slot+o.Revision] = o
-			}
-		}
-		return members
-	}
-	before, after := live(planned), live(now)
-	changed := map[string]bool{}
-	for key, o := range before {
-		// A slot that the plan keeps cannot be refilled, so its member must still stand.
-		kept := p.scope.Goals[o.Slot].Aim == rolling.Keep || p.staying[o.Slot]
-		if now, same := after[key]; !same || kept && o.State == rolling.Ready && now.State != o.State {
-			changed[o.Slot] = true
-		}
-	}
-	for key, o := range after {
-		if _, same := before[key]; !same {
-			changed[o.Slot] = true
-		}
-	}
-	if len(changed) == 0 {
-		return nil
-	}
-	slots := slices.SortedFunc(maps.Keys(changed), func(a, b string) int { return slotIndex(a) - slotIndex(b) })
-	return &report.Error{
-		Summary: "The plan is stale",
-		Detail: "Members have changed since the plan was made (slot " + strings.Join(slots[:min(len(slots), 20)], ", slot ") +
-			"). Nothing was changed. Plan again, with a refresh.",
-	}
 }

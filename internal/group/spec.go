@@ -36,8 +36,12 @@ type Spec struct {
 	Policy  rolling.Policy
 	Healing roster.Healing
 	// Repair makes a refresh probe the members.
-	Repair            bool
-	StopBeforeDestroy bool
+	Repair bool
+	// Unchecked lets a rollout go ahead although nothing shows that a member serves.
+	Unchecked bool
+	// StopBeforeDestroy and NeverStop are stop_before_destroy set to true and to false.
+	StopBeforeDestroy, NeverStop bool
+	Protected                    bool
 	// DeleteVolumes says, for each data volume, whether destroy deletes it.
 	DeleteVolumes []bool
 }

@@ -26,6 +26,8 @@ type Check struct {
 	Console string `json:"console,omitempty"`
 	// LoadBalancer asks the monitors of the member's pools.
 	LoadBalancer bool `json:"load_balancer,omitempty"`
+	// NoMonitor keeps those monitors from standing in where there is no other check.
+	NoMonitor bool `json:"no_monitor,omitempty"`
 }
 
 // TCP passes when the port accepts a connection.
@@ -51,7 +53,7 @@ func (c Check) Empty() bool { return !c.Probes() && c.Console == "" && !c.LoadBa
 // Public is the part of the check that can judge a ready member and holds no
 // secret. An HTTP check that may hold one becomes a TCP check of its port.
 func (c Check) Public() Check {
-	public := Check{HTTP: c.HTTP, TCP: c.TCP, LoadBalancer: c.LoadBalancer}
+	public := Check{HTTP: c.HTTP, TCP: c.TCP, LoadBalancer: c.LoadBalancer, NoMonitor: c.NoMonitor}
 	const longest = 200
 	if h := c.HTTP; h != nil && (len(h.Headers) > 0 || h.CACert != "" || strings.Contains(h.Path, "?") || len(h.Path+h.Body)+10*len(h.Status) > longest) {
 		public.HTTP, public.TCP = nil, &TCP{Port: h.Port, Timeout: h.Timeout, ViaBastion: h.ViaBastion}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
 
@@ -50,7 +49,7 @@ func (d *Driver) vet(ctx context.Context, slot, id string, template Template, ab
 		return candidate{}, at.Errorf("Server %s is %s. Start it, or remove the entry and let slot %s get a new server.", id, s.Status, slot)
 	}
 	c := candidate{slot: slot, server: *s}
-	attached, err := list[port](ctx, d.cloud, neutron(http.MethodGet, "ports").where("device_id", id), "ports")
+	attached, err := d.cloud.ports(ctx, "device_id", id)
 	if err != nil {
 		return c, err
 	}
@@ -93,7 +92,7 @@ func (d *Driver) vetIdentity(c candidate, shape Shape) error {
 	at, id := report.At("adopt"), c.server.ID
 	for nic := range shape.Networks {
 		ip := byIndexAndSlot(d.Identities.FixedIPs, nic, c.slot)
-		if ip != "" && !slices.ContainsFunc(c.ports[nic].FixedIPs, func(has fixedIP) bool { return has.Address == ip }) {
+		if ip != "" && !c.ports[nic].hasAddress(ip) {
 			return at.Errorf("Server %s has the address %s, and fixed_ips gives slot %s the address %s. Put both in the same order.", id, c.ports[nic].address(), c.slot, ip)
 		}
 	}
@@ -122,13 +121,17 @@ func (d *Driver) Adopt(ctx context.Context, adoption Adoption, revision string) 
 		for nic, p := range c.ports {
 			mark := j.claim(nic)
 			mark.stable = mark.stable && nic < len(j.template.Shape.Networks)
-			mark.groups = p.Mark.groups
+			mark.groups, mark.groupPrints = p.Mark.groups, p.Mark.groupPrints
+			if wanted := j.wantedGroups(nic); len(wanted.ids) > 0 && p.secured() {
+				// The configuration takes the place of the one that gave the port its groups.
+				mark.groups, mark.ownGroups, mark.groupPrints = true, wanted.own, groupPrints(p.Groups)
+			}
 			if err := d.updatePort(ctx, p.ID, object{"name": portName(d.Owner), "description": mark.String()}); err != nil {
 				return err
 			}
 		}
 		marks := j.marks(len(c.ports))
-		marks[keyAdopted], marks[keyState], marks[keyReadyAt] = "1", stateReady, time.Now().UTC().Format(time.RFC3339Nano)
+		marks[keyAdopted], marks[keyState], marks[keyReadyAt] = adoptedCompared, stateReady, time.Now().UTC().Format(time.RFC3339Nano)
 		return d.claimServer(ctx, c.server, d.Group.Name, marks)
 	})
 }

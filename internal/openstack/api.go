@@ -7,6 +7,7 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,9 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -29,10 +33,8 @@ const (
 	// writeGrace lets a write finish after an interrupt, so that the state that
 	// is saved next includes its effect.
 	writeGrace = 5 * time.Second
-	// patience bounds waits for the cloud's own housekeeping, such as a delete.
+	// patience bounds waits for the cloud's own housekeeping, such as a load balancer's update.
 	patience = 10 * time.Minute
-	// lateArrival is how long a create whose reply was lost may take to show.
-	lateArrival = 10 * time.Second
 	// novaVersion is the first microversion that takes tags at create.
 	novaVersion = "2.52"
 )
@@ -41,15 +43,29 @@ const (
 type Cloud struct {
 	session *auth.Session
 	places  chan struct{}
+	// answered holds each [auth.Service] that has carried out a request.
+	answered sync.Map
+	// bootVersion holds the microversion at which servers are created, once that is known.
+	bootVersion atomic.Pointer[string]
+	// securedNetworks holds, by network id, whether its ports have port security by default.
+	securedNetworks sync.Map
 }
 
-// Connect logs in.
+// Connect logs in. Under [WithPatience] it waits for a Keystone that does not answer.
 func Connect(ctx context.Context, config auth.Config, userAgent string) (*Cloud, error) {
-	session, err := auth.Connect(ctx, config, userAgent)
-	if err != nil {
-		return nil, err
+	wait := newOutage(ctx, outageLimit)
+	for {
+		session, err := auth.Connect(ctx, config, userAgent)
+		if err == nil {
+			return &Cloud{session: session, places: make(chan struct{}, maxRequests)}, nil
+		}
+		if !errors.Is(err, auth.ErrUnavailable) || config.MaxRetries != nil || !wait.lasts(err) {
+			return nil, err
+		}
+		if err := rolling.Sleep(ctx, time.Second); err != nil {
+			return nil, err
+		}
 	}
-	return &Cloud{session: session, places: make(chan struct{}, maxRequests)}, nil
 }
 
 // object is a JSON object in a request.
@@ -66,7 +82,13 @@ type request struct {
 	microversion string
 	// unseen is text in the body that an error must not echo.
 	unseen []string
+	// trusts404 is set when a 404 only confirms what another reading, or our own delete, has shown.
+	trusts404 bool
+	// versionDocument asks for the root of the API's version, in place of the path.
+	versionDocument bool
 }
+
+func (r request) expectingNone() request { r.trusts404 = true; return r }
 
 func (r request) with(body any) request  { r.body = body; return r }
 func (r request) into(reply any) request { r.reply = reply; return r }
@@ -107,7 +129,7 @@ func (c *Cloud) send(ctx context.Context, r request) error {
 		return err
 	}
 	if r.service == auth.Compute {
-		client.Microversion = max(novaVersion, r.microversion)
+		client.Microversion = cmp.Or(r.microversion, novaVersion)
 	}
 	select {
 	case c.places <- struct{}{}:
@@ -116,6 +138,11 @@ func (c *Cloud) send(ctx context.Context, r request) error {
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if r.method != http.MethodGet {
+		if err := rolling.CheckLease(ctx); err != nil {
+			return err
+		}
 	}
 	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
@@ -131,6 +158,9 @@ func (c *Cloud) send(ctx context.Context, r request) error {
 		path[i] = url.PathEscape(part)
 	}
 	target := client.ServiceURL(path...)
+	if r.versionDocument {
+		target = strings.TrimSuffix(target, c.session.ProjectID()+"/")
+	}
 	if len(r.query) > 0 {
 		target += "?" + r.query.Encode()
 	}
@@ -138,6 +168,9 @@ func (c *Cloud) send(ctx context.Context, r request) error {
 	_, err = client.Request(limited, r.method, target, options) //nolint:bodyclose // gophercloud closes it.
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if err == nil {
+		c.answered.Store(r.service, true)
 	}
 	err = translate(r, err)
 	if r.misdirected(err) {
@@ -149,9 +182,13 @@ func (c *Cloud) send(ctx context.Context, r request) error {
 // misdirected reports an answer that the request's own service would not give.
 // Nova, Glance and Cinder answer 300 to a path in a version that they lack.
 func (r request) misdirected(err error) bool {
-	wholeCollection := len(r.path) == 1 || slices.Equal(r.path, []string{"servers", "detail"})
-	return hasStatus(err, http.StatusMultipleChoices) ||
-		hasStatus(err, http.StatusNotFound) && r.method == http.MethodGet && wholeCollection && !r.query.Has("marker")
+	return hasStatus(err, http.StatusMultipleChoices) || (hasStatus(err, http.StatusNotFound) && r.readsCollection())
+}
+
+// readsCollection reports a request for the first page of a collection that is not part of another object.
+func (r request) readsCollection() bool {
+	collection := len(r.path) == 1 || (len(r.path) == 2 && (r.path[0] == "lbaas" || r.path[1] == "detail"))
+	return collection && r.method == http.MethodGet && !r.query.Has("marker")
 }
 
 func newBackOff(first, most time.Duration) *backoff.ExponentialBackOff {
@@ -161,56 +198,12 @@ func newBackOff(first, most time.Duration) *backoff.ExponentialBackOff {
 	return b
 }
 
-// do makes a request that is safe to repeat.
-func (c *Cloud) do(ctx context.Context, r request) error { return c.create(ctx, r, nil) }
-
-// create makes a request with bounded retries. After a failure that leaves its
-// effect in doubt, exists says whether it took place, and so prevents a duplicate.
-func (c *Cloud) create(ctx context.Context, r request, exists func(context.Context) (bool, error)) error {
-	delays, started := newBackOff(200*time.Millisecond, 5*time.Second), time.Now()
-	for retries := 0; ; {
-		err := c.send(ctx, r)
-		failure, ok := errors.AsType[*apiError](err)
-		switch {
-		case !ok:
-			return err
-		case failure.busy() && time.Since(started) < failure.busyLimit():
-		case !failure.transient():
-			return err
-		default:
-			if exists != nil {
-				if found, lookupErr := lookUp(ctx, failure, exists); found || lookupErr != nil {
-					return wrapIf(lookupErr, "%w; and whether it took effect is unknown", err)
-				}
-			}
-			if retries++; retries > c.session.MaxRetries() {
-				return err
-			}
-		}
-		if err := rolling.Sleep(ctx, max(delays.NextBackOff(), min(failure.retryAfter, time.Minute))); err != nil {
-			return err
-		}
-	}
-}
-
 // wrapIf describes err, if there is one.
 func wrapIf(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf(format+": %w", append(args, err)...)
-}
-
-// lookUp keeps asking for a while if the service may still be working on the request.
-func lookUp(ctx context.Context, failure *apiError, exists func(context.Context) (bool, error)) (bool, error) {
-	if !failure.abandoned() {
-		return exists(ctx)
-	}
-	err := poll(ctx, lateArrival, exists)
-	if errors.Is(err, errTimedOut) {
-		return false, nil
-	}
-	return err == nil, err
 }
 
 // remove deletes an object, which may be gone already.

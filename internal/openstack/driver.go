@@ -31,17 +31,25 @@ type Group struct {
 	Scripts map[string][]byte
 	// Settings are the wanted ones, and Before those that an undo restores.
 	Settings, Before Settings
+	// BeforeKnown is false where Before only repeats Settings, as after an import.
+	BeforeKnown bool
+	// Configuration is nil for a controller.
+	Configuration *Configuration
 	// Identities are the wanted ones, and IdentitiesBefore those that an undo restores.
 	Identities, IdentitiesBefore Identities
 	Hooks                        []hook.Hook
 	// Inherited holds the addresses that stable slots had from adopted servers, by slot and network id.
 	Inherited map[string]map[string]string
 	SSH       *remote.Pool
-	// Known are the members as last seen.
-	Known []Observed
-	// Creating is set during a first create.
-	Creating          bool
-	StopBeforeDestroy bool
+	// Volumes are the slots' data volumes as last seen. Read them with [Driver.SlotVolumes].
+	Volumes SlotVolumes
+	// Known is the group as last seen.
+	Known Snapshot
+	// Creating is set during a first create, and Handed during the Create of a replacement.
+	Creating, Handed bool
+	// StopBeforeDestroy shuts every server down before it is deleted, and NeverStop none.
+	// With neither, a server is shut down if it has a data volume.
+	StopBeforeDestroy, NeverStop bool
 	// Interval is how old a pool's verdict may be, and BootTimeout how long a build may take.
 	Interval, BootTimeout time.Duration
 }
@@ -64,25 +72,24 @@ type Driver struct {
 	lastSeen map[string]*Observed
 	// balancer is held while an entry changes, as Octavia takes one change at a time.
 	balancer chan struct{}
-	// monitors holds, by pool, how long its monitor takes to notice a dead member.
-	monitors sync.Map
+	// pools holds the poolFacts by pool id, and failedPools the error of each pool that a destroy has given up on.
+	pools, failedPools sync.Map
+	// leavingPools and comingPools are set by [Driver.SwitchPools].
+	leavingPools, comingPools []Pool
 	// guests holds a *guest by member id.
 	guests sync.Map
+	// portLocks holds a *sync.Mutex by port id.
+	portLocks   sync.Map
+	volumesLock sync.Mutex
 }
 
 // NewDriver makes no request.
 func NewDriver(cloud *Cloud, group Group) *Driver {
-	pools := slices.Concat(group.Settings.Pools, group.Before.Pools)
-	var serverIDs []string
 	lastSeen := map[string]*Observed{}
-	for i, o := range group.Known {
-		lastSeen[o.ID] = &group.Known[i]
-		pools = append(pools, o.Pools...)
-		if o.ServerID != "" {
-			serverIDs = append(serverIDs, o.ServerID)
-		}
+	for i, o := range group.Known.Members {
+		lastSeen[o.ID] = &group.Known.Members[i]
 	}
-	fleet := newInventory(cloud, group.Owner, pools, serverIDs)
+	fleet := newInventory(cloud, group.Owner, slices.Concat(group.Settings.Pools, group.Before.Pools), group.Known)
 	return &Driver{Group: group, cloud: cloud, fleet: fleet, lastSeen: lastSeen, balancer: make(chan struct{}, 1)}
 }
 
@@ -90,13 +97,30 @@ func NewDriver(cloud *Cloud, group Group) *Driver {
 func (d *Driver) Snapshot(ctx context.Context) (Snapshot, error) {
 	d.fleet.doubt()
 	err := d.fleet.refresh(ctx, time.Now())
+	if err == nil && slices.ContainsFunc(d.observed(), Observed.incomplete) {
+		// Where no ids were known to ask for, as after an import, a second listing is the second opinion (P9).
+		d.fleet.doubt()
+		err = d.fleet.refresh(ctx, time.Now())
+	}
 	return d.Recall(), err
 }
+
+// Settle waits a short while for the cloud's listings to show what the driver wrote.
+// The writes have succeeded, so a failure here is none of the run's.
+func (d *Driver) Settle(ctx context.Context) { _ = d.fleet.settle(ctx) }
 
 // Recall is the group as last listed and since changed, with no request.
 func (d *Driver) Recall() Snapshot {
 	snapshot := Snapshot{Members: d.observed()}
-	snapshot.Loose = len(d.loosePorts()) + len(d.looseFloatingIPs()) + len(d.creatingPorts())
+	for _, p := range d.loosePorts() {
+		snapshot.IdlePorts = append(snapshot.IdlePorts, p.ID)
+	}
+	for _, f := range d.looseFloatingIPs() {
+		snapshot.IdleFloatingIPs = append(snapshot.IdleFloatingIPs, f.ID)
+	}
+	slices.Sort(snapshot.IdlePorts)
+	slices.Sort(snapshot.IdleFloatingIPs)
+	snapshot.Loose = len(snapshot.IdlePorts) + len(snapshot.IdleFloatingIPs) + len(d.creatingPorts())
 	return snapshot
 }
 
@@ -125,8 +149,11 @@ func (d *Driver) observe(p parts) Observed {
 // Observe implements [rolling.Driver].
 func (d *Driver) Observe(ctx context.Context) ([]rolling.Member, error) {
 	const maxAge = 2 * time.Second
-	if err := d.fleet.refresh(ctx, time.Now().Add(-maxAge-d.fleet.pollDelay())); err != nil {
-		return nil, err
+	if err := d.fleet.tryRefresh(ctx, time.Now().Add(-maxAge-d.fleet.pollDelay())); err != nil {
+		return nil, d.fleet.retrying(err, d.BootTimeout)
+	}
+	if d.Configuration != nil {
+		return d.Configuration.Judge(d.observed()), nil
 	}
 	return Judge(d.observed(), d.Settings, d.Identities), nil
 }
@@ -147,8 +174,14 @@ type job struct {
 	// identities are tried in order.
 	identities []Identities
 	// volumes are the slot's data volumes, once they are ready to attach.
-	volumes  []string
-	joinedAt time.Time
+	volumes []string
+	// passingPools are those that the member is in only until a switch of pools is done.
+	passingPools []Pool
+	// joinedAt holds when this job first joined each pool, by id.
+	joinedAt map[string]time.Time
+	// consoleOutage is set while the console cannot be read.
+	consoleOutage *outage
+	trial         bool
 	// watch probes the units once this job has started them.
 	watch func(context.Context) (rolling.Reading, error)
 	// proving is set when the job brings its member up.
@@ -156,9 +189,9 @@ type job struct {
 }
 
 func (d *Driver) job(m rolling.Member, undo bool) *job {
-	j := &job{Driver: d, member: m, settings: d.Settings}
+	j := &job{Driver: d, member: m, settings: d.Settings, passingPools: d.leavingPools, joinedAt: map[string]time.Time{}}
 	if undo {
-		j.settings = d.Before
+		j.settings, j.passingPools = d.Before, d.comingPools
 	}
 	var known bool
 	if j.template, known = d.Templates[m.Revision]; !known {
@@ -207,120 +240,4 @@ func (j *job) step(name string, do func(context.Context) error) rolling.Step {
 		}
 		return err
 	}}
-}
-
-func when(condition bool, steps ...rolling.Step) []rolling.Step {
-	if !condition {
-		return nil
-	}
-	return steps
-}
-
-func (j *job) sick() bool { return j.member.Health == rolling.Down }
-
-// learnHealth probes a member that the engine has not, as in a destroy.
-func (j *job) learnHealth(ctx context.Context) error {
-	j.member.Health = j.Probe(ctx, j.member).Health
-	return nil
-}
-
-func (j *job) hooks(point hook.When, target func() command.Target, lenient bool) []rolling.Step {
-	call := hook.Call{When: point, Target: target, Lenient: lenient, Warn: func(message string) {
-		if j.Warn != nil {
-			j.Warn(j.member, message)
-		}
-	}}
-	if point == hook.BeforeStop {
-		call.Sick, call.Dead = j.sick, j.fault(j.parts().server) != nil
-	}
-	return hook.Steps(j.Hooks, call)
-}
-
-// Steps implements [rolling.Driver].
-func (d *Driver) Steps(a rolling.Action) []rolling.Step {
-	j := d.job(a.Member, a.Undo)
-	j.proving = a.Verb != rolling.Adjust
-	boot := j.step("wait for the server", j.awaitBoot)
-	settle := j.step("update settings", j.applySettings)
-	switch a.Verb {
-	case rolling.Create:
-		return slices.Concat(
-			[]rolling.Step{j.step("create ports", j.createPorts)},
-			when(len(j.template.Shape.DataVolumes) > 0, j.step("prepare data volumes", j.prepareVolumes)),
-			[]rolling.Step{j.step("create the server", j.createServer), boot},
-			j.bringUp(),
-		)
-	case rolling.Update:
-		return j.update(a.From, a.Undo)
-	case rolling.Prove:
-		if j.parts().mark(keyState) == stateUpdating {
-			return j.update(rolling.Member{}, a.Undo)
-		}
-		return append([]rolling.Step{boot, settle}, j.bringUp()...)
-	case rolling.Adjust:
-		if a.Member.Drift != rolling.Risky {
-			return []rolling.Step{settle}
-		}
-		return slices.Concat(
-			[]rolling.Step{settle}, j.prove(),
-			when(a.Undo, j.step("leave the new pools", j.leaveOtherPools)),
-			[]rolling.Step{j.step("mark the settings proven", j.markProven)},
-		)
-	case rolling.Park:
-		return slices.Concat([]rolling.Step{j.step("mark failed", j.marker(stateFailed))}, j.Gates.Enter(j.gated(j.facts), gate.Doomed), j.leave())
-	default:
-		return j.takeDown()
-	}
-}
-
-func (j *job) bringUp() []rolling.Step {
-	move := j.newMove(false)
-	return slices.Concat(
-		when(j.template.Shape.FloatingIP != nil, j.step("attach the floating IP", j.attachFloatingIP)),
-		j.equip(move),
-		when(j.template.Check.Console != "", rolling.Step{Name: "wait for the console pattern", Await: j.readConsole}),
-		j.prove(),
-		j.commit(move, len(move.To) > 0),
-	)
-}
-
-// prove probes first and joins second, as a pool sends traffic to a new entry at once.
-func (j *job) prove() []rolling.Step {
-	return append(
-		when(len(j.settings.Pools) > 0,
-			rolling.Step{Name: "wait for a first healthy probe", Await: j.probeItself},
-			j.step("join the load balancer", j.joinPools)),
-		rolling.Step{Name: "wait until healthy", Await: j.probeWithPools, Hold: true},
-	)
-}
-
-func (j *job) leave() []rolling.Step {
-	return when(len(j.parts().entries) > 0, j.step("drain and leave the load balancer", j.leaveAllPools))
-}
-
-func (j *job) takeDown() []rolling.Step {
-	p, facts := j.parts(), j.facts()
-	remembered := func() command.Target { return j.reach(facts) }
-	state := p.mark(keyState)
-	served := state == stateReady || state == stateLeaving || state == stateUpdating
-	alive := j.member.State == rolling.Ready || j.member.State == rolling.Unproven
-	provenZone := facts.Zone
-	if p.server != nil && !served {
-		provenZone = ""
-	}
-	gated, stance := j.gated(func() command.Facts { return facts }), j.stance(j.member.State, served)
-	return slices.Concat(
-		when(alive && !p.double, j.Gates.Enter(gated, stance)...),
-		when(j.member.State == rolling.Ready && j.member.Health == rolling.Unknown && len(j.Hooks) > 0, j.step("probe", j.learnHealth)),
-		when(alive && state == stateReady, j.step("unmark", j.marker(stateLeaving))),
-		when(j.member.State != rolling.Deleting && !p.double, j.hooks(hook.BeforeStop, remembered, !alive || !served || state == stateUpdating)...),
-		j.leave(),
-		when(j.StopBeforeDestroy && alive, j.step("stop the server", j.stopServer)),
-		when(p.server != nil, j.step("delete the server", j.deleteServer)),
-		// The ports go last. Until then they are the record that these steps are due.
-		when(!p.double, j.Gates.Dismiss(gated, stance)...),
-		when(!p.double, j.hooks(hook.AfterDelete, remembered, !served && facts.ID == "" || state == stateStarting)...),
-		onlyIf(j.slotIsSettled, j.Gates.Depart(gated)...),
-		[]rolling.Step{j.step("release its addresses", func(ctx context.Context) error { return j.releaseAddresses(ctx, provenZone) })},
-	)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // Causes that have a remedy of their own.
@@ -31,6 +32,10 @@ type apiError struct {
 	kind       string
 	message    string
 	retryAfter time.Duration
+	// serviceAway marks a 404 that the service gives for everything, and so says nothing of the object.
+	serviceAway bool
+	// unsent marks a request that failed for want of a login, and so had no effect.
+	unsent bool
 }
 
 func (r request) String() string {
@@ -51,6 +56,8 @@ func (e *apiError) Is(target error) bool {
 		return e.kind == "OverQuota" || e.kind == "overLimit" || overQuota(e.message)
 	case ErrNoRouter:
 		return e.kind == "ExternalGatewayForFloatingIPNotFound"
+	case rolling.ErrPlatform:
+		return e.transient() || e.busy() || e.status == http.StatusUnauthorized || e.Is(ErrQuota)
 	default:
 		return false
 	}
@@ -75,17 +82,23 @@ func (e *apiError) busyLimit() time.Duration {
 }
 
 func (e *apiError) transient() bool {
-	return e.status == 0 || e.status == http.StatusRequestTimeout || e.status >= 500 && e.status != http.StatusNotImplemented
+	serverError := e.status >= 500 && e.status != http.StatusNotImplemented
+	return e.status == 0 || e.status == http.StatusRequestTimeout || serverError || e.serviceAway
 }
 
 // abandoned reports that something in between gave up, and the service may not have.
 func (e *apiError) abandoned() bool {
-	return e.status == 0 || e.status == http.StatusBadGateway || e.status == http.StatusGatewayTimeout
+	return (e.status == 0 && !e.unsent) || e.status == http.StatusBadGateway || e.status == http.StatusGatewayTimeout
 }
 
 func hasStatus(err error, statuses ...int) bool {
 	failure, ok := errors.AsType[*apiError](err)
-	return ok && slices.Contains(statuses, failure.status)
+	return ok && !failure.serviceAway && slices.Contains(statuses, failure.status)
+}
+
+// isLocked reports Nova's refusal to change a server that someone has locked.
+func isLocked(err error) bool {
+	return hasStatus(err, http.StatusConflict) && strings.Contains(err.Error(), "is locked")
 }
 
 func ignoreNotFound(err error) error {
@@ -101,7 +114,11 @@ func translate(r request, err error) error {
 		return nil
 	}
 	if login, ok := errors.AsType[*gophercloud.ErrUnableToReauthenticate](err); ok {
-		return fmt.Errorf("%s: the token expired, and logging in again failed: %w", r, login.ErrReauth)
+		const failed = "the token expired, and logging in again failed"
+		if errors.Is(login.ErrReauth, auth.ErrUnavailable) {
+			return &apiError{request: r.String(), service: r.service, message: failed + ": " + login.ErrReauth.Error(), unsent: true}
+		}
+		return rolling.Classify(fmt.Errorf("%s: %s: %w", r, failed, login.ErrReauth), rolling.ErrPlatform)
 	}
 	failure := &apiError{request: r.String(), service: r.service}
 	refusal, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
@@ -164,7 +181,7 @@ func (e faultError) Error() string { return "the server is in ERROR; Nova says: 
 
 func (e faultError) Is(target error) bool {
 	switch target {
-	case ErrQuota:
+	case ErrQuota, rolling.ErrPlatform:
 		return overQuota(e.message)
 	case ErrNoHost:
 		return strings.Contains(e.message, "No valid host")

@@ -35,15 +35,6 @@ func (d *Driver) Tidy(ctx context.Context, slots []string) error {
 	return err
 }
 
-// EndCreate clears the marks that let a later create take the group over.
-func (d *Driver) EndCreate(ctx context.Context) error {
-	return each(d.creatingPorts(), func(p port) error {
-		mark := p.Mark.claim
-		mark.creating, mark.from = "", nil
-		return ignoreNotFound(d.updatePort(ctx, p.ID, object{"description": mark.String()}))
-	})
-}
-
 // each runs do on all the items at once, and returns the first error. [Cloud] bounds the requests.
 func each[T any](items []T, do func(T) error) error {
 	var all errgroup.Group

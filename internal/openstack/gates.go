@@ -46,7 +46,7 @@ func (j *job) setHeld(ctx context.Context, hold gate.Hold) error {
 
 func (j *job) stance(state rolling.State, served bool) gate.Stance {
 	switch {
-	case j.Destroying || !served || j.fault(j.parts().server) != nil:
+	case j.Destroying || !served || j.dead():
 		return gate.Doomed
 	case state == rolling.Ready:
 		return gate.Untouched

@@ -40,7 +40,7 @@ func (j *job) usesSSH() bool {
 // login makes one attempt, and reads the scopes of the given units.
 func (j *job) login(ctx context.Context, g *guest, units systemd.Units) (*systemd.Host, error) {
 	p, facts := j.parts(), j.facts()
-	if err := j.fault(p.server); err != nil {
+	if err := j.hopeless(); err != nil {
 		return nil, err
 	}
 	target := remote.Target{Address: cmp.Or(facts.FloatingIP, facts.Address), Identity: facts.ID}
@@ -107,6 +107,8 @@ func (j *job) disconnect() {
 	if g.units != nil {
 		g.units.Close()
 	}
+	// A member that is put back needs a new login.
+	g.units, g.watch, g.refusal = nil, nil, nil
 }
 
 func (j *job) reach(facts command.Facts) command.Target {

@@ -34,7 +34,7 @@ func TestARenewedIndexIsAsAFreshOne(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // It must be seeded.
 		pick := func(prefix string) string { return fmt.Sprint(prefix, random.IntN(4)) }
 		maybe := func(prefix string) string { return []string{"", pick(prefix), pick(prefix)}[random.IntN(3)] }
-		renewed, fresh := newInventory(nil, "us", nil, nil), newInventory(nil, "us", nil, nil)
+		renewed, fresh := newInventory(nil, "us", nil, Snapshot{}), newInventory(nil, "us", nil, Snapshot{})
 		for step := range 60 {
 			s, p, f := server{ID: pick("s"), Metadata: map[string]string{keyMember: pick("m")}}, port{ID: pick("p")}, floatingIP{ID: pick("f"), PortID: maybe("p")}
 			p.Mark.member, f.Mark.member, f.Mark.owner = maybe("m"), maybe("m"), "us"

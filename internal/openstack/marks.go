@@ -4,8 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +51,10 @@ const (
 
 	// unproven in keyProven says that a change of settings is under way.
 	unproven = "no"
+
+	// adoptedCompared in keyAdopted says that the server is due if it has another image or
+	// flavor than its revision. A server with "1" was adopted as it is, and stays so (P7).
+	adoptedCompared = "2"
 
 	// supplied in keyFloating says that the address is the user's own.
 	supplied = "supplied"
@@ -104,9 +106,14 @@ func pieceKey(key string, i int) string {
 	return key + "." + strconv.Itoa(i)
 }
 
-// encodeCheck uses base64, as Nova cannot store every character.
+// encodeCheck uses base64, as Nova cannot store every character. The whole project and the guest can
+// read a server's metadata, so an HTTP check with a path or a pattern becomes a TCP check of its port.
 func encodeCheck(check health.Check) string {
-	encoded, _ := json.Marshal(check.Public()) // plain data
+	check = check.Public()
+	if h := check.HTTP; h != nil && (h.Path != "/" || h.Body != "") {
+		check.HTTP, check.TCP = nil, &health.TCP{Port: h.Port, Timeout: h.Timeout, ViaBastion: h.ViaBastion}
+	}
+	encoded, _ := json.Marshal(check) // plain data
 	return base64.StdEncoding.EncodeToString(encoded)
 }
 
@@ -144,6 +151,37 @@ func decodePools(mark string) []Pool {
 func tagPrint(tag string) string { return revision.Digest("tag/1", tag, 6) }
 func keyPrint(key string) string { return revision.Digest("key/1", key, 6) }
 
+func groupPrint(id string) string { return revision.Digest("group/1", id, 6) }
+
+func groupPrints(ids []string) string {
+	prints := make([]string, len(ids))
+	for i, id := range ids {
+		prints[i] = groupPrint(id)
+	}
+	return strings.Join(sorted(prints), ",")
+}
+
+// LabelsDigest stands for those of a server's tags and metadata whose fingerprints are given.
+// A reading keeps only this, so that its size does not grow with theirs.
+func LabelsDigest(fingerprints string, tags []string, metadata map[string]string) string {
+	if fingerprints == "" {
+		return ""
+	}
+	managed := splitList(fingerprints)
+	var labels []string
+	for _, tag := range tags {
+		if slices.Contains(managed, tagPrint(tag)) {
+			labels = append(labels, "tag "+tag)
+		}
+	}
+	for key, value := range metadata {
+		if slices.Contains(managed, keyPrint(key)) {
+			labels = append(labels, "item "+key+"="+value)
+		}
+	}
+	return revision.Digest("labels/1", append(sorted(labels), fingerprints), 12)
+}
+
 func (s Settings) fingerprints() string {
 	var prints []string
 	for _, tag := range s.Tags {
@@ -161,78 +199,6 @@ func triggerMark(value string, given bool) string {
 		return ""
 	}
 	return revision.Digest("trigger/1", value, 12)
-}
-
-// claim is the mark on a port or a floating IP. It lives in the description,
-// the only field that Neutron takes in the call that creates them.
-type claim struct {
-	owner, slot, revision string
-	// member is "" while a stable slot's object waits for its next member.
-	member string
-	nic    int
-	access bool
-	stable bool
-	// groups says that we set the port's security groups.
-	groups bool
-	// floating says that we attach a floating IP to the port.
-	floating bool
-	// zone is where a stable slot's last good member ran.
-	zone string
-	// creating is the group's name digest, until the first create has returned.
-	creating string
-	// from lists the owners whose objects a first create is taking over.
-	from []string
-}
-
-const claimPrefix = Prefix + "v"
-
-func (c claim) String() string {
-	fields := map[string]string{
-		"owner": c.owner, "slot": c.slot, "revision": c.revision, "member": c.member,
-		"creating": c.creating, "from": strings.Join(c.from, ","),
-	}
-	// Both at once could overflow the description.
-	if zone := url.QueryEscape(c.zone); len(zone) <= 64 && len(c.from) == 0 {
-		fields["zone"] = zone
-	}
-	if c.nic > 0 {
-		fields["nic"] = strconv.Itoa(c.nic)
-	}
-	for name, set := range map[string]bool{"access": c.access, "stable": c.stable, "groups": c.groups, "floating": c.floating} {
-		if set {
-			fields[name] = "1"
-		}
-	}
-	text := claimPrefix + marksFormat
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if fields[name] != "" {
-			text += " " + name + "=" + fields[name]
-		}
-	}
-	return text
-}
-
-// parseClaim returns no owner for a description that is not a mark.
-func parseClaim(description string) (c claim, format string) {
-	rest, marked := strings.CutPrefix(description, claimPrefix)
-	if !marked {
-		return claim{}, ""
-	}
-	format, rest, _ = strings.Cut(rest, " ")
-	fields := map[string]string{}
-	for field := range strings.FieldsSeq(rest) {
-		name, value, _ := strings.Cut(field, "=")
-		fields[name] = value
-	}
-	c = claim{
-		owner: fields["owner"], slot: fields["slot"], revision: fields["revision"], member: fields["member"],
-		access: fields["access"] == "1", stable: fields["stable"] == "1", groups: fields["groups"] == "1",
-		floating: fields["floating"] == "1", creating: fields["creating"],
-		from: strings.FieldsFunc(fields["from"], func(r rune) bool { return r == ',' }),
-	}
-	c.nic, _ = strconv.Atoi(fields["nic"])
-	c.zone, _ = url.QueryUnescape(fields["zone"])
-	return c, format
 }
 
 func isMark(tagOrKey string) bool { return strings.HasPrefix(tagOrKey, Prefix) }

@@ -2,9 +2,12 @@ package openstack
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // Nova's statuses, where they matter by name.
@@ -13,6 +16,9 @@ const (
 	statusBuild   = "BUILD"
 	statusError   = "ERROR"
 	statusShutOff = "SHUTOFF"
+	statusDeleted = "DELETED"
+	// statusSoftDeleted servers are not listed, but keep their ports and volumes until Nova reclaims them.
+	statusSoftDeleted = "SOFT_DELETED"
 )
 
 type server struct {
@@ -30,6 +36,22 @@ type server struct {
 	}
 	Volumes []attachedVolume `json:"os-extended-volumes:volumes_attached"`
 	Fault   struct{ Message string }
+	Locked  bool
+	Image   bootImage
+	Flavor  struct {
+		Name string `json:"original_name"`
+	}
+}
+
+// bootImage is the image of a server's local root disk.
+type bootImage struct{ ID string }
+
+// UnmarshalJSON also takes the "" that Nova gives for a server that boots from a volume.
+func (b *bootImage) UnmarshalJSON(data []byte) error {
+	if string(data) == `""` {
+		return nil
+	}
+	return json.Unmarshal(data, (*struct{ ID string })(b))
 }
 
 type attachedVolume struct {
@@ -41,14 +63,43 @@ type attachedVolume struct {
 func (s server) id() string    { return s.ID }
 func (s server) owner() string { return s.Metadata[keyOwner] }
 
+func (s server) deleted() bool { return s.Status == statusDeleted || s.Status == statusSoftDeleted }
+
 func (s server) deleting() bool {
-	return s.Status == "DELETED" || s.Task == "deleting" || s.Task == "soft-deleting"
+	return s.deleted() || s.Task == "deleting" || s.Task == "soft-deleting"
 }
 
-// stopped reports a status that does not serve, and does not pass by itself.
-func (s server) stopped() bool {
-	return slices.Contains([]string{statusError, statusShutOff, "PAUSED", "SUSPENDED", "RESCUE", "SHELVED", "SHELVED_OFFLOADED"}, s.Status)
+// claim is what Nova's status says, if that does not pass by itself.
+func (s server) claim() rolling.Claim {
+	switch s.Status {
+	case statusError:
+		return rolling.Faulty
+	case statusShutOff:
+		return rolling.Stopped
+	case "PAUSED", "SUSPENDED", "RESCUE", "SHELVED", "SHELVED_OFFLOADED":
+		return rolling.Suspended
+	default:
+		return rolling.Running
+	}
 }
+
+// lastingVolumes are the ids of the attached volumes that would outlive the server.
+func (s server) lastingVolumes() []string {
+	var ids []string
+	for _, v := range s.Volumes {
+		if !v.Doomed {
+			ids = append(ids, v.ID)
+		}
+	}
+	return ids
+}
+
+// A server's writes are each given to the table as a change of their own.
+func (s server) withFieldsOf(server) server { return s }
+
+func (s server) ourFields() string { return fmt.Sprint(s.Metadata, sorted(s.Tags)) }
+
+func sorted(words []string) []string { return slices.Sorted(slices.Values(words)) }
 
 func (s server) running() bool {
 	return !s.deleting() && slices.Contains([]string{statusActive, "MIGRATING", "PASSWORD", "VERIFY_RESIZE"}, s.Status)
@@ -88,6 +139,10 @@ type port struct {
 	Groups       []string      `json:"security_groups"`
 	FixedIPs     []fixedIP     `json:"fixed_ips"`
 	AddressPairs []AddressPair `json:"allowed_address_pairs"`
+	// Secured is nil on a cloud where port security cannot be turned off.
+	Secured  *bool  `json:"port_security_enabled"`
+	VNICType string `json:"binding:vnic_type"`
+	DNSName  string `json:"dns_name"`
 }
 
 type fixedIP struct {
@@ -96,6 +151,23 @@ type fixedIP struct {
 }
 
 func (p port) id() string { return p.ID }
+
+// withFieldsOf leaves the binding to Nova, and with it an address that is given only then.
+func (p port) withFieldsOf(written port) port {
+	written.DeviceID = p.DeviceID
+	if len(written.FixedIPs) == 0 {
+		written.FixedIPs = p.FixedIPs
+	}
+	return written
+}
+
+func (p port) ourFields() string { return fmt.Sprint(p.Mark.String(), sorted(p.Groups), p.address()) }
+
+func (p port) secured() bool { return p.Secured == nil || *p.Secured }
+
+func (p port) hasAddress(address string) bool {
+	return slices.ContainsFunc(p.FixedIPs, func(ip fixedIP) bool { return ip.Address == address })
+}
 
 // address prefers IPv4, which floating IPs and most runners need.
 func (p port) address() string {
@@ -118,6 +190,10 @@ type floatingIP struct {
 
 func (f floatingIP) id() string { return f.ID }
 
+func (f floatingIP) withFieldsOf(written floatingIP) floatingIP { return written }
+
+func (f floatingIP) ourFields() string { return f.Mark.String() + f.PortID }
+
 // entry is a member of an Octavia pool.
 type entry struct {
 	ID           string
@@ -134,6 +210,18 @@ type entry struct {
 }
 
 func (e entry) id() string { return e.ID }
+
+// withFieldsOf leaves the verdict to the monitor.
+func (e entry) withFieldsOf(written entry) entry {
+	written.Operating = e.Operating
+	return written
+}
+
+func (e entry) ourFields() string {
+	return fmt.Sprint(e.Weight, e.Enabled, e.MonitorPort, sorted(e.Tags))
+}
+
+func (e entry) takesTraffic() bool { return e.Weight > 0 && e.Enabled }
 
 func (e entry) pool() Pool {
 	return Pool{ID: e.PoolID, Port: e.Port, SubnetID: e.SubnetID, MonitorPort: e.MonitorPort}
@@ -157,6 +245,15 @@ type volume struct {
 	Size        int
 	Metadata    map[string]string
 	Attachments []attachment
+}
+
+func (v volume) hasMarks(marks map[string]string) bool {
+	for key, value := range marks {
+		if v.Metadata[key] != value {
+			return false
+		}
+	}
+	return true
 }
 
 type attachment struct {

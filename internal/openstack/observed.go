@@ -20,6 +20,8 @@ type Observed struct {
 	Slot       string        `json:"slot"`
 	Revision   string        `json:"revision,omitempty"`
 	State      rolling.State `json:"state"`
+	Claim      rolling.Claim `json:"claim,omitempty"`
+	Leaving    bool          `json:"leaving,omitempty"`
 	Detail     string        `json:"detail,omitempty"`
 	ReadyAt    time.Time     `json:"ready_at,omitzero"`
 	Zone       string        `json:"zone,omitempty"`
@@ -27,6 +29,12 @@ type Observed struct {
 	FloatingIP string        `json:"floating_ip,omitempty"`
 	// ImageID is "" unless we built the server from the group's image.
 	ImageID string `json:"image_id,omitempty"`
+	// OtherImage is the image that the server runs, if that is not ImageID: it was rebuilt or adopted.
+	OtherImage string `json:"other_image,omitempty"`
+	// Flavor is the name of the server's flavor.
+	Flavor string `json:"flavor,omitempty"`
+	// Due is set when a replacement of the whole resource has yet to replace it.
+	Due bool `json:"due,omitempty"`
 	// Lasting is set when its ports are the slot's, and will outlive it.
 	Lasting bool `json:"lasting,omitempty"`
 	// Adopted is set for a server that we did not build.
@@ -47,14 +55,28 @@ type Observed struct {
 	// Held is set when it may have a lock or a cordon.
 	Held bool `json:"held,omitempty"`
 
-	Trigger  string            `json:"trigger,omitempty"`
-	Proven   string            `json:"proven,omitempty"`
-	Labels   string            `json:"labels,omitempty"`
-	Tags     []string          `json:"tags,omitempty"`
-	Metadata map[string]string `json:"metadata,omitempty"`
-	// Groups holds each distinct set of security groups on its ports.
+	Trigger string `json:"trigger,omitempty"`
+	Proven  string `json:"proven,omitempty"`
+	// Labels is the [LabelsDigest] of the tags and metadata that the group set.
+	Labels string `json:"labels_digest,omitempty"`
+	// Groups holds each distinct set of security groups on the ports that security_groups applies to.
 	Groups []string `json:"security_groups,omitempty"`
-	Pools  []Pool   `json:"pools,omitempty"`
+	// SetGroups holds the fingerprints of those that the group set.
+	SetGroups string `json:"set_groups,omitempty"`
+	// Stripped is set when a port lacks a security group of its network block.
+	Stripped bool   `json:"stripped,omitempty"`
+	Pools    []Pool `json:"pools,omitempty"`
+
+	// These ids let the next reading ask for an object that a listing omits. EntryIDs is in the order of Pools.
+	PortIDs    []string `json:"port_ids,omitempty"`
+	FloatingID string   `json:"floating_id,omitempty"`
+	EntryIDs   []string `json:"entry_ids,omitempty"`
+	// Addresses and Volumes are all that a stable slot's member has, and that outlive its server.
+	Addresses []string `json:"addresses,omitempty"`
+	Volumes   []string `json:"volumes,omitempty"`
+
+	// pooled is set when its marks name a pool.
+	pooled bool
 }
 
 // Snapshot is one reading of a group.
@@ -62,31 +84,39 @@ type Snapshot struct {
 	Members []Observed `json:"members"`
 	// Loose counts the objects that no member uses, or whose marks are unfinished.
 	Loose int `json:"loose,omitempty"`
+	// IdlePorts and IdleFloatingIPs are the ids of those that wait for a stable slot's next member.
+	IdlePorts       []string `json:"idle_ports,omitempty"`
+	IdleFloatingIPs []string `json:"idle_floating_ips,omitempty"`
 }
 
 // Live reports whether the member has a server that is not being deleted.
 func (o Observed) Live() bool { return o.State != rolling.Remains && o.State != rolling.Deleting }
 
+// incomplete reports a ready member that seems to lack a port, its floating IP or its place in a pool.
+func (o Observed) incomplete() bool {
+	return o.State == rolling.Ready && (o.Damaged || len(o.PortIDs) == 0 || (o.pooled && len(o.Pools) == 0))
+}
+
 // Sound reports whether the member is ready, or may yet become so.
 func (o Observed) Sound() bool { return o.State == rolling.Ready || o.State == rolling.Unproven }
 
 func (p parts) observe() Observed {
-	o := Observed{ID: p.id, Name: "member " + p.id, State: rolling.Remains, FloatingIP: p.floatingAddress()}
+	floating := p.floatingIP()
+	o := Observed{ID: p.id, Name: "member " + p.id, State: rolling.Remains, FloatingIP: floating.Address, FloatingID: floating.ID}
 	for _, f := range p.owned {
-		o.Slot, o.Revision = f.Mark.slot, f.Mark.revision
+		o.Slot, o.Revision, o.FloatingID = f.Mark.slot, f.Mark.revision, cmp.Or(o.FloatingID, f.ID)
 	}
 	if access := p.accessPort(); access != nil {
 		o.Slot, o.Revision, o.Address = access.Mark.slot, access.Mark.revision, access.address()
 	}
-	for _, e := range p.entries {
+	byPool := func(a, b entry) int { return cmp.Or(strings.Compare(a.PoolID, b.PoolID), cmp.Compare(a.Port, b.Port)) }
+	for _, e := range slices.SortedFunc(slices.Values(p.entries), byPool) {
 		o.Pools = append(o.Pools, e.pool())
+		o.EntryIDs = append(o.EntryIDs, e.ID)
 		o.Slot = cmp.Or(o.Slot, e.slot())
 	}
-	slices.SortFunc(o.Pools, func(a, b Pool) int { return cmp.Or(strings.Compare(a.ID, b.ID), cmp.Compare(a.Port, b.Port)) })
 	for _, port := range p.ports {
-		if groups := strings.Join(slices.Sorted(slices.Values(port.Groups)), ","); !slices.Contains(o.Groups, groups) {
-			o.Groups = append(o.Groups, groups)
-		}
+		port.observe(&o)
 	}
 	if p.server != nil {
 		p.observeServer(&o)
@@ -94,21 +124,50 @@ func (p parts) observe() Observed {
 	return o
 }
 
+func (p port) observe(o *Observed) {
+	o.PortIDs = append(o.PortIDs, p.ID)
+	o.Due = o.Due || p.Mark.due
+	if p.Mark.stable {
+		for _, ip := range p.FixedIPs {
+			o.Addresses = append(o.Addresses, ip.Address)
+		}
+	}
+	switch {
+	case !p.secured():
+	case p.Mark.ownGroups:
+		o.Stripped = o.Stripped || !containsAll(splitList(groupPrints(p.Groups)), splitList(p.Mark.groupPrints))
+	default:
+		if groups := strings.Join(sorted(p.Groups), ","); !slices.Contains(o.Groups, groups) {
+			o.Groups = append(o.Groups, groups)
+		}
+		if p.Mark.groups {
+			o.SetGroups = cmp.Or(p.Mark.groupPrints, groupPrints(p.Groups))
+		}
+	}
+}
+
+func containsAll(has, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(item string) bool { return !slices.Contains(has, item) })
+}
+
 func (p parts) observeServer(o *Observed) {
 	s := p.server
 	o.ServerID, o.Name, o.Zone = s.ID, s.Name, s.Zone
 	o.Group, o.Slot, o.Revision, o.ImageID = s.Metadata[keyGroup], s.Metadata[keySlot], s.Metadata[keyRevision], s.Metadata[keyImage]
-	o.Trigger, o.Proven, o.Labels = s.Metadata[keyTrigger], s.Metadata[keyProven], p.mark(keyLabels)
+	o.Trigger, o.Proven = s.Metadata[keyTrigger], s.Metadata[keyProven]
+	o.Labels = LabelsDigest(p.mark(keyLabels), s.Tags, s.Metadata)
 	o.ReadyAt, _ = time.Parse(time.RFC3339Nano, s.Metadata[keyReadyAt])
-	o.State, o.Detail = p.state()
-	o.Tags = slices.DeleteFunc(slices.Clone(s.Tags), isMark)
-	for key, value := range s.Metadata {
-		if !isMark(key) {
-			if o.Metadata == nil {
-				o.Metadata = map[string]string{}
-			}
-			o.Metadata[key] = value
+	o.Claim, o.Detail = p.platformClaim()
+	o.State, o.Detail = p.state(o.Claim, o.Detail)
+	o.Leaving = o.State == rolling.Unproven && p.stateMark() == stateLeaving
+	if adopted := s.Metadata[keyAdopted]; adopted == "" || adopted == adoptedCompared {
+		o.Flavor = s.Flavor.Name
+		if s.Image.ID != o.ImageID {
+			o.OtherImage = s.Image.ID
 		}
+	}
+	if len(o.Addresses) > 0 {
+		o.Volumes = s.lastingVolumes()
 	}
 	o.Unlisted = !slices.Contains(s.Tags, ownerTag(s.owner()))
 	ports, _ := strconv.Atoi(s.Metadata[keyPorts])
@@ -116,7 +175,7 @@ func (p parts) observeServer(o *Observed) {
 	o.Damaged = len(p.ports) < ports && s.fixedAddresses() < ports || s.Metadata[keyFloating] != "" && o.FloatingIP == ""
 	o.Adopted, o.Supplied = s.Metadata[keyAdopted] != "", s.Metadata[keyFloating] == supplied
 	o.Scripted, o.Held = s.Metadata[keyScript] != "", s.Metadata[keyHeld] != ""
-	o.Store = s.Metadata[keyStore]
+	o.Store, o.pooled = s.Metadata[keyStore], s.Metadata[keyPools] != ""
 	o.Lasting = p.accessPort() != nil && p.accessPort().Mark.stable && !o.Adopted
 	for _, port := range p.ports {
 		if o.Adopted && port.Mark.stable && o.Bequest[port.NetworkID] == "" {
@@ -128,85 +187,40 @@ func (p parts) observeServer(o *Observed) {
 	}
 }
 
-func (p parts) state() (state rolling.State, detail string) {
+// platformClaim is what Nova and Neutron say of the member's server.
+func (p parts) platformClaim() (claim rolling.Claim, detail string) {
 	switch s := p.server; {
-	case s.deleting():
+	case s.claim() != rolling.Running:
+		return s.claim(), "status " + s.Status
+	case s.Status == statusActive && len(p.ports) == 0 && s.fixedAddresses() == 0:
+		return rolling.Faulty, "its ports are gone"
+	default:
+		return rolling.Running, ""
+	}
+}
+
+// state goes by our own marks. A claim makes a member broken only if those do not call it ready (P9).
+func (p parts) state(claim rolling.Claim, claimDetail string) (state rolling.State, detail string) {
+	switch mark := p.stateMark(); {
+	case p.server.deleting():
 		return rolling.Deleting, ""
 	case p.double:
 		return rolling.Broken, "a duplicate"
-	case s.stopped():
-		return rolling.Broken, "status " + s.Status
-	case s.Metadata[keyState] == stateFailed:
+	case mark == stateFailed:
 		return rolling.Broken, keptDetail
-	case s.Status == statusActive && len(p.ports) == 0 && s.fixedAddresses() == 0:
-		return rolling.Broken, "its ports are gone"
-	case s.Metadata[keyState] == stateReady:
-		return rolling.Ready, ""
+	case mark == stateReady:
+		return rolling.Ready, claimDetail
+	case mark != stateLeaving && claim != rolling.Running:
+		return rolling.Broken, claimDetail
 	default:
-		return rolling.Unproven, ""
+		return rolling.Unproven, claimDetail
 	}
-}
-
-// Judge compares members with the wanted settings and identities.
-func Judge(observed []Observed, settings Settings, identities Identities) []rolling.Member {
-	proof, labels := settings.proof(), settings.fingerprints()
-	members := make([]rolling.Member, len(observed))
-	for i, o := range observed {
-		members[i] = rolling.Member{
-			ID: o.ID, Name: o.Name, Slot: o.Slot, Revision: o.Revision, State: o.State, Detail: o.Detail, ReadyAt: o.ReadyAt,
-			Expired: o.expired(settings, identities),
-		}
-		switch {
-		case o.Proven != proof || !o.hasGroups(settings) || !o.inPools(settings):
-			members[i].Drift = rolling.Risky
-		case o.Labels != labels || o.Unlisted || !o.hasLabels(settings):
-			members[i].Drift = rolling.Cosmetic
-		}
-	}
-	return members
-}
-
-func (o Observed) expired(settings Settings, identities Identities) bool {
-	if value, given := identities.Triggers[o.Slot]; given && o.Trigger != triggerMark(value, given) {
-		return true
-	}
-	if o.State != rolling.Ready {
-		return false
-	}
-	if address := bySlot(identities.FloatingIPs, o.Slot); o.Damaged || o.Supplied && address != "" && address != o.FloatingIP {
-		return true
-	}
-	// Octavia cannot move an entry to another subnet, nor hold two with one address.
-	return slices.ContainsFunc(settings.Pools, func(want Pool) bool {
-		return slices.ContainsFunc(o.Pools, func(has Pool) bool {
-			return has.SameAs(want) && want.SubnetID != "" && has.SubnetID != "" && has.SubnetID != want.SubnetID
-		})
-	})
-}
-
-func (o Observed) hasGroups(settings Settings) bool {
-	want := strings.Join(settings.GroupIDs, ",")
-	return want == "" || !slices.ContainsFunc(o.Groups, func(has string) bool { return has != want })
-}
-
-func (o Observed) inPools(settings Settings) bool {
-	return !slices.ContainsFunc(settings.Pools, func(want Pool) bool {
-		return !slices.ContainsFunc(o.Pools, func(has Pool) bool { return has.SameAs(want) && has.MonitorPort == want.MonitorPort })
-	})
-}
-
-func (o Observed) hasLabels(settings Settings) bool {
-	for key, want := range settings.Metadata {
-		if has, ok := o.Metadata[key]; !ok || has != want {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(settings.Tags, func(tag string) bool { return !slices.Contains(o.Tags, tag) })
 }
 
 // Untidy reports whether there is clean-up to do beyond the members' own.
 func (s Snapshot) Untidy(settings Settings) bool {
+	unwanted := func(has Pool) bool { return !slices.ContainsFunc(settings.Pools, has.SameAs) }
 	return s.Loose > 0 || slices.ContainsFunc(s.Members, func(o Observed) bool {
-		return o.Held && o.State == rolling.Ready || slices.ContainsFunc(o.Pools, func(has Pool) bool { return !slices.ContainsFunc(settings.Pools, has.SameAs) })
+		return (o.Held && o.State == rolling.Ready) || slices.ContainsFunc(o.Pools, unwanted)
 	})
 }

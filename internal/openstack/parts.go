@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // parts are the objects that make up one member. They are read-only.
@@ -29,16 +31,30 @@ func (p parts) accessPort() *port {
 	return &p.ports[max(0, slices.IndexFunc(p.ports, func(p port) bool { return p.Mark.access }))]
 }
 
-// floatingAddress is the floating IP that we attached, if it still is.
-func (p parts) floatingAddress() string {
-	if access := p.accessPort(); access != nil && p.server != nil && p.server.Metadata[keyFloating] != "" {
+// floatingIP is the one that we attached, if it still is. Otherwise it is empty.
+func (p parts) floatingIP() floatingIP {
+	if access := p.accessPort(); access != nil && p.mark(keyFloating) != "" {
 		for _, f := range p.attached {
 			if f.PortID == access.ID {
-				return f.Address
+				return f
 			}
 		}
 	}
-	return ""
+	return floatingIP{}
+}
+
+// stateMark is how far we have brought the member, by our own marks.
+func (p parts) stateMark() string {
+	state := p.mark(keyState)
+	if access := p.accessPort(); state == stateReady && access != nil && access.Mark.leaving {
+		return stateLeaving
+	}
+	return state
+}
+
+// hasServed reports whether the member was ever marked ready.
+func (p parts) hasServed() bool {
+	return slices.Contains([]string{stateReady, stateLeaving, stateUpdating}, p.mark(keyState))
 }
 
 func (p parts) mark(key string) string {
@@ -68,7 +84,7 @@ func (v *inventory) members() []*parts {
 func preferred(a, b server) bool {
 	rank := func(s server) int {
 		switch {
-		case s.deleting() || s.stopped():
+		case s.deleting() || s.claim() != rolling.Running:
 			return 2
 		case s.Metadata[keyState] != stateReady:
 			return 1
@@ -77,6 +93,13 @@ func preferred(a, b server) bool {
 		}
 	}
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Created.Compare(b.Created), strings.Compare(a.ID, b.ID)) < 0
+}
+
+func (v *inventory) port(id string) (port, bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	p, exists := v.ports.items[id]
+	return p, exists
 }
 
 // findPorts returns the group's ports that match.

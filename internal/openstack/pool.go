@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -19,6 +18,7 @@ func entryTags(owner, slot, member string) []string {
 
 // changeEntry makes one change and waits until the balancer has applied it.
 // Taking turns here spares Octavia a storm of refused requests.
+// The change returns the entry that it changed, if any, with the status DELETED if it deleted that.
 func (d *Driver) changeEntry(ctx context.Context, change func() (entry, error)) error {
 	select {
 	case d.balancer <- struct{}{}:
@@ -31,20 +31,25 @@ func (d *Driver) changeEntry(ctx context.Context, change func() (entry, error)) 
 		return err
 	}
 	err = poll(ctx, patience, func(ctx context.Context) (bool, error) {
-		e, err := get[entry](ctx, d.cloud, octavia(http.MethodGet, "pools", changed.PoolID, "members", changed.ID), "member")
+		read := octavia(http.MethodGet, "pools", changed.PoolID, "members", changed.ID)
+		read.trusts404 = changed.Provisioning == statusDeleted
+		e, err := get[entry](ctx, d.cloud, read, "member")
 		switch {
 		case err != nil:
 			return false, err
-		case e == nil || e.Provisioning == "DELETED":
+		case e == nil || e.Provisioning == statusDeleted:
 			d.fleet.edit(func() { d.fleet.entries.drop(changed.ID) })
 			return true, nil
 		case e.Provisioning == statusError:
-			return false, errors.New("its provisioning status is ERROR; check the load balancer")
+			return false, fmt.Errorf("its provisioning status is ERROR: %w", ErrBalancerFailed)
 		}
 		e.PoolID = changed.PoolID
 		d.fleet.edit(func() { d.fleet.entries.put(*e) })
 		return e.Provisioning == statusActive, nil
 	})
+	if errors.Is(err, errTimedOut) {
+		err = rolling.Classify(err, rolling.ErrPlatform)
+	}
 	return wrapIf(err, "member %s of pool %s", changed.ID, changed.PoolID)
 }
 
@@ -52,13 +57,13 @@ func (d *Driver) updateEntry(ctx context.Context, e entry, fields object) error 
 	return d.cloud.do(ctx, octavia(http.MethodPut, "pools", e.PoolID, "members", e.ID).with(object{"member": fields}))
 }
 
+// joinPools gives the member traffic from its pools.
 func (j *job) joinPools(ctx context.Context) error {
-	for _, pool := range j.settings.Pools {
-		if err := j.changeEntry(ctx, func() (entry, error) { return j.join(ctx, pool) }); err != nil {
+	for _, pool := range slices.Concat(j.settings.Pools, j.passingPools) {
+		if err := j.changeEntry(ctx, func() (entry, error) { return j.join(ctx, pool, 1) }); err != nil {
 			return err
 		}
 	}
-	j.joinedAt = time.Now()
 	return nil
 }
 
@@ -77,21 +82,24 @@ func (p parts) poolAddress(pool Pool) string {
 	return ""
 }
 
-// join returns the entry that it changed, if any.
-func (j *job) join(ctx context.Context, pool Pool) (entry, error) {
+// join gives the member an entry of at least the weight. It returns the entry that it changed, if any.
+func (j *job) join(ctx context.Context, pool Pool, weight int) (entry, error) {
+	if j.joinedAt[pool.ID].IsZero() {
+		defer func() { j.joinedAt[pool.ID] = time.Now() }()
+	}
 	p := j.parts()
 	tags := entryTags(j.Owner, j.member.Slot, j.member.ID)
-	fields := object{"name": j.member.Name, "tags": tags, "weight": 1, "admin_state_up": true}
+	fields := object{"name": j.member.Name, "tags": tags, "weight": weight, "admin_state_up": true}
 	setIf(fields, "monitor_port", pool.MonitorPort)
 	revive := func(e entry) (entry, error) {
 		if e.MonitorPort != pool.MonitorPort && pool.MonitorPort == 0 {
 			fields["monitor_port"] = nil
 		}
-		fields["weight"], fields["tags"] = max(1, e.Weight), append(slices.DeleteFunc(slices.Clone(e.Tags), isMark), tags...)
+		fields["weight"], fields["tags"] = max(weight, e.Weight), append(slices.DeleteFunc(slices.Clone(e.Tags), isMark), tags...)
 		return e, j.updateEntry(ctx, e, fields)
 	}
 	if i := slices.IndexFunc(p.entries, func(e entry) bool { return pool.SameAs(e.pool()) }); i >= 0 {
-		if e := p.entries[i]; e.Weight == 0 || !e.Enabled || e.MonitorPort != pool.MonitorPort || e.Provisioning != statusActive {
+		if e := p.entries[i]; e.Weight < weight || !e.Enabled || e.MonitorPort != pool.MonitorPort || e.Provisioning != statusActive {
 			return revive(e)
 		}
 		return entry{}, nil
@@ -133,8 +141,12 @@ func (j *job) leaveOtherPools(ctx context.Context) error {
 	others := slices.DeleteFunc(slices.Clone(j.parts().entries), func(e entry) bool {
 		return slices.ContainsFunc(j.settings.Pools, e.pool().SameAs)
 	})
-	if err := j.leavePools(ctx, others); err != nil || len(others) == 0 {
+	if err := j.leavePools(ctx, others); err != nil {
 		return err
+	}
+	marked := decodePools(j.parts().mark(keyPools))
+	if s := j.parts().server; s == nil || !s.running() || len(mergePools(j.settings.Pools, marked)) == len(j.settings.Pools) {
+		return nil
 	}
 	marks := map[string]string{}
 	setLong(marks, keyPools, encodePools(j.settings.Pools))
@@ -142,12 +154,26 @@ func (j *job) leaveOtherPools(ctx context.Context) error {
 }
 
 // leavePools stops new requests, lets those in flight finish, and deletes the entries.
+// A destroy goes on without a load balancer that takes no changes (P8).
 func (j *job) leavePools(ctx context.Context, entries []entry) error {
-	if s := j.parts().server; s != nil && s.running() {
+	tolerate := func(e entry, err error) error {
+		if !j.Destroying || !errors.Is(err, ErrBalancerFailed) {
+			return err
+		}
+		j.failedPools.Store(e.PoolID, err)
+		j.Notice("Entries are left in a pool", fmt.Sprintf("The load balancer of pool %s is in ERROR and takes no changes, so the group's members could not be drained or taken out. "+
+			"Delete their entries once it is repaired.", e.PoolID))
+		j.fleet.edit(func() { j.fleet.entries.drop(e.ID) })
+		return nil
+	}
+	if !j.dead() {
 		var longest time.Duration
 		for _, e := range entries {
-			longest = max(longest, j.drainTime(e))
-			if err := j.onOwnEntry(ctx, e, func() error { return j.updateEntry(ctx, e, object{"weight": 0}) }); err != nil {
+			err := j.onOwnEntry(ctx, e, func() error { return j.stopTraffic(ctx, e) })
+			if err == nil {
+				longest = max(longest, j.drainTime(e))
+			}
+			if err := tolerate(e, err); err != nil {
 				return err
 			}
 		}
@@ -156,12 +182,26 @@ func (j *job) leavePools(ctx context.Context, entries []entry) error {
 		}
 	}
 	for _, e := range entries {
+		e.Provisioning = statusDeleted
 		request := octavia(http.MethodDelete, "pools", e.PoolID, "members", e.ID)
-		if err := j.onOwnEntry(ctx, e, func() error { return j.cloud.do(ctx, request) }); err != nil {
+		if err := tolerate(e, j.onOwnEntry(ctx, e, func() error { return j.cloud.do(ctx, request) })); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// stopTraffic ends an entry's new requests in a way that its load balancer honours.
+func (j *job) stopTraffic(ctx context.Context, e entry) error {
+	pool, err := j.pool(ctx, e.PoolID)
+	if err != nil {
+		return err
+	}
+	fields := object{"weight": 0}
+	if !pool.honoursWeights {
+		fields["admin_state_up"] = false
+	}
+	return j.updateEntry(ctx, e, fields)
 }
 
 // onOwnEntry changes an entry, unless it has gone, or passed to a member that now has its address.
@@ -169,6 +209,9 @@ func (j *job) onOwnEntry(ctx context.Context, e entry, change func() error) erro
 	return j.changeEntry(ctx, func() (entry, error) {
 		if !slices.ContainsFunc(j.parts().entries, func(own entry) bool { return own.ID == e.ID }) {
 			return entry{}, nil
+		}
+		if err, failed := j.failedPools.Load(e.PoolID); failed {
+			return entry{}, err.(error)
 		}
 		return e, ignoreNotFound(change())
 	})
@@ -182,67 +225,4 @@ func (j *job) drainTime(e entry) time.Duration {
 		}
 	}
 	return 0
-}
-
-// monitorLag is how long a pool's monitor takes to notice a dead entry. It is
-// an error if the pool has no monitor.
-func (c *Cloud) monitorLag(ctx context.Context, poolID string) (time.Duration, error) {
-	pool, err := get[struct {
-		Monitor string `json:"healthmonitor_id"`
-	}](ctx, c, octavia(http.MethodGet, "pools", poolID), "pool")
-	if err != nil {
-		return 0, err
-	}
-	if pool == nil || pool.Monitor == "" {
-		return 0, noMonitor(poolID)
-	}
-	monitor, err := get[struct {
-		Delay, Timeout int
-		Retries        int `json:"max_retries_down"`
-	}](ctx, c, octavia(http.MethodGet, "healthmonitors", pool.Monitor), "healthmonitor")
-	if err != nil {
-		return 0, err
-	}
-	if monitor == nil {
-		return 0, noMonitor(poolID)
-	}
-	return time.Duration((monitor.Delay+monitor.Timeout)*max(1, monitor.Retries)) * time.Second, nil
-}
-
-func noMonitor(poolID string) error {
-	return report.At("health", "load_balancer").Errorf("Pool %s has no health monitor (NO_MONITOR), so it can say nothing of a member. "+
-		"Give it one, named in this group's depends_on, or remove health.load_balancer.", poolID)
-}
-
-// askPools is the monitors' verdict on a member that has just joined. A new
-// entry starts as ONLINE, so that counts only once a monitor could have objected.
-func (j *job) askPools(ctx context.Context) (rolling.Reading, error) {
-	if err := j.fleet.refreshEntries(ctx, time.Now().Add(-j.Interval)); err != nil {
-		return rolling.Reading{Detail: err.Error()}, nil //nolint:nilerr // Not knowing is a reading, and the wait goes on.
-	}
-	entries := j.parts().entries
-	for _, pool := range j.settings.Pools {
-		lag, known := j.monitors.Load(pool.ID)
-		if !known {
-			var err error
-			if lag, err = j.cloud.monitorLag(ctx, pool.ID); err != nil {
-				return rolling.Reading{}, err
-			}
-			j.monitors.Store(pool.ID, lag)
-		}
-		i := slices.IndexFunc(entries, func(e entry) bool { return pool.SameAs(e.pool()) })
-		switch {
-		case i < 0:
-			return rolling.Reading{}, fmt.Errorf("it was removed from pool %s", pool.ID)
-		case entries[i].Operating != "ONLINE":
-			return entries[i].down(), nil
-		case time.Since(j.joinedAt) < lag.(time.Duration)+j.Interval:
-			return rolling.Reading{Detail: fmt.Sprintf("the monitor of pool %s needs %s to judge it", pool.ID, lag)}, nil
-		}
-	}
-	return rolling.Reading{Health: rolling.Up}, nil
-}
-
-func (e entry) down() rolling.Reading {
-	return rolling.Reading{Health: rolling.Down, Detail: fmt.Sprintf("it is %s in pool %s", e.Operating, e.PoolID)}
 }

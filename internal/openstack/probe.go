@@ -1,7 +1,9 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,35 +12,62 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// Probe implements [rolling.Driver].
+// Probe implements [rolling.Driver]. It goes by Nova's status only for a member that has no check (P9).
 func (d *Driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
 	j := d.job(m, false)
 	reading, err := j.probeItself(ctx)
 	if err != nil {
 		return rolling.Reading{Health: rolling.Down, Detail: err.Error()}
 	}
-	if reading.Health != rolling.Up || !j.template.Check.LoadBalancer {
+	failed := reading.Health != rolling.Up && !reading.StatusOnly
+	if failed || !j.asksMonitors() || len(j.parts().entries) == 0 {
 		return reading
 	}
-	if err := d.fleet.refreshEntries(ctx, time.Now().Add(-d.Interval)); err != nil {
-		return rolling.Reading{Detail: err.Error()}
-	}
+	// While Octavia does not answer, its last verdicts stand.
+	_ = d.fleet.refreshEntries(ctx, time.Now().Add(-d.Interval))
+	leaving := j.parts().stateMark() == stateLeaving
 	for _, e := range j.parts().entries {
-		if e.Operating == statusError || e.Operating == "OFFLINE" {
+		switch {
+		case e.Operating == statusError:
 			return e.down()
+		case e.Operating == "OFFLINE" && j.template.Check.LoadBalancer && !leaving:
+			return e.down()
+		case e.passesMonitor():
+			reading = rolling.Reading{Health: rolling.Up}
 		}
 	}
 	return reading
 }
 
+// probesItself reports whether the member has a check that asks it, or its node.
+func (j *job) probesItself() bool {
+	return j.template.Check.Probes() || len(j.template.Units) > 0 || (j.Gates.Any() && j.Gates.Kubernetes != nil)
+}
+
+// hopeless returns an error if the server is gone, or if Nova reports a fault before we have proven it.
+func (j *job) hopeless() error {
+	p := j.parts()
+	if p.server != nil && !p.server.deleting() && p.hasServed() {
+		return nil
+	}
+	return j.fault(p.server)
+}
+
 // probeItself returns an error if the server can no longer become healthy.
 func (j *job) probeItself(ctx context.Context) (rolling.Reading, error) {
-	s := j.parts().server
-	if err := j.fault(s); err != nil {
+	p := j.parts()
+	if err := j.hopeless(); err != nil {
+		if p.server != nil && p.server.Status == statusError && j.template.Check.Probes() && j.template.Check.Probe(ctx, j.target()).Health == rolling.Up {
+			// The release works, but Nova lets nobody mark this server ready.
+			err = rolling.Classify(err, rolling.ErrPlatform)
+		}
 		return rolling.Reading{}, err
 	}
-	if !j.template.Check.Probes() && !s.running() {
-		return rolling.Reading{Health: rolling.Down, Detail: "status " + s.Status}, nil
+	if !j.probesItself() {
+		if claim, detail := p.platformClaim(); claim != rolling.Running || !p.server.running() {
+			return rolling.Reading{Health: rolling.Down, StatusOnly: true, Detail: cmp.Or(detail, "status "+p.server.Status)}, nil
+		}
+		return rolling.Reading{Health: rolling.Up, StatusOnly: true}, nil
 	}
 	if reading, err := j.probeUnits(ctx); err != nil || reading.Health != rolling.Up {
 		return reading, err
@@ -48,10 +77,10 @@ func (j *job) probeItself(ctx context.Context) (rolling.Reading, error) {
 
 func (j *job) probeWithPools(ctx context.Context) (rolling.Reading, error) {
 	reading, err := j.probeItself(ctx)
-	if err != nil || reading.Health != rolling.Up || !j.template.Check.LoadBalancer {
+	if err != nil || reading.Health != rolling.Up {
 		return reading, err
 	}
-	return j.askPools(ctx)
+	return j.askMonitors(ctx)
 }
 
 // console reads the server's boot log: the last lines, or with 0 all of it.
@@ -67,7 +96,17 @@ func (j *job) readConsole(ctx context.Context) (rolling.Reading, error) {
 	if err := j.fault(j.parts().server); err != nil {
 		return rolling.Reading{}, err
 	}
-	log, err := j.console(ctx, 0)
+	log, err := j.console(withoutPatience(ctx), 0)
+	if errors.Is(err, rolling.ErrPlatform) {
+		if j.consoleOutage == nil {
+			j.consoleOutage = newOutage(ctx, outageLimit)
+		}
+		if !j.consoleOutage.lasts(err) {
+			return rolling.Reading{}, err
+		}
+		return rolling.Reading{}, rolling.Classify(errors.New(err.Error()), rolling.ErrRetrying)
+	}
+	j.consoleOutage = nil
 	if err != nil {
 		return rolling.Reading{Detail: "cannot read the console: " + err.Error()}, nil //nolint:nilerr // The wait goes on.
 	}

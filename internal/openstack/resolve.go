@@ -16,20 +16,43 @@ import (
 // is unknown or ambiguous. It skips what is empty, as a value is that is not
 // known yet. A pinned image id stands in for the shape's image.
 func (c *Cloud) Resolve(ctx context.Context, shape Shape, pinnedImage string) (Resolved, error) {
-	resolved := Resolved{ImageID: pinnedImage, NetworkIDs: make([]string, len(shape.Networks))}
-	errs := make([]error, 4+len(shape.Networks))
-	if pinnedImage == "" {
-		resolved.ImageID, errs[0] = c.image(ctx, shape)
+	if err := c.checkComputeURL(); err != nil {
+		return Resolved{}, err
 	}
-	resolved.FlavorID, errs[1] = c.flavor(ctx, shape)
-	errs[2] = c.checkZones(ctx, shape.Zones)
+	if pinnedImage != "" {
+		shape.ImageID, shape.ImageName = pinnedImage, ""
+	}
+	image, imageErr := c.image(ctx, shape)
+	flavor, flavorErr := c.flavor(ctx, shape)
+	resolved := Resolved{ImageID: image.ID, ImageName: image.Name, FlavorID: flavor.ID, FlavorName: flavor.Name}
+	errs := []error{imageErr, flavorErr, c.checkZones(ctx, shape.Zones)}
 	if f := shape.FloatingIP; f != nil && f.Pool != "" {
-		resolved.FloatingNetwork, errs[3] = c.externalNetwork(ctx, f.Pool)
+		id, err := c.externalNetwork(ctx, f.Pool)
+		resolved.FloatingNetwork = id
+		errs = append(errs, err)
 	}
 	for i, n := range shape.Networks {
-		resolved.NetworkIDs[i], errs[4+i] = c.network(ctx, i, n)
+		network, err := c.network(ctx, i, n)
+		resolved.NetworkIDs = append(resolved.NetworkIDs, network.ID)
+		resolved.NetworkNames = append(resolved.NetworkNames, network.Name)
+		if err == nil {
+			err = c.checkPortSecurity(ctx, i, n, network.ID)
+		}
+		errs = append(errs, err)
 	}
 	return resolved, errors.Join(errs...)
+}
+
+// checkPortSecurity refuses what Neutron would, for a port with no port security.
+func (c *Cloud) checkPortSecurity(ctx context.Context, index int, n Network, networkID string) error {
+	if networkID == "" || len(n.SecurityGroups)+len(n.AddressPairs) == 0 {
+		return nil
+	}
+	if secured, err := c.portSecurity(ctx, n, networkID); secured || err != nil {
+		return err
+	}
+	return report.At("openstack", "network", index).Errorf("Network %s has port security off, so its ports take no security groups or address pairs. "+
+		"Remove those, or set port_security_enabled = true.", networkID)
 }
 
 // pick returns the id of the only object whose name is name.
@@ -63,85 +86,99 @@ func some(items []string) string {
 	return strings.Join(items, ", ")
 }
 
-// HasImage reports whether a server can still be built from the image.
-func (c *Cloud) HasImage(ctx context.Context, id string) (bool, error) {
-	var image struct{ Status string }
-	err := c.do(ctx, glance(http.MethodGet, "images", id).into(&image))
-	return image.Status == "active", ignoreNotFound(err)
-}
-
-func (c *Cloud) image(ctx context.Context, shape Shape) (string, error) {
-	if shape.ImageID != "" {
-		found, err := c.HasImage(ctx, shape.ImageID)
-		if !found && err == nil {
-			err = report.At("openstack", "image_id").Errorf("This project has no active image with the id %q. See `openstack image list`.", shape.ImageID)
-		}
-		return shape.ImageID, err
-	}
-	if shape.ImageName == "" {
-		return "", nil
-	}
-	// Glance reads a name with a colon as an operator and a value.
-	name := shape.ImageName
-	if strings.HasPrefix(name, "in:") || strings.HasPrefix(name, "eq:") {
-		name = "eq:" + name
-	}
-	found, err := list[named](ctx, c, glance(http.MethodGet, "images").where("name", name, "status", "active"), "images")
-	if err != nil {
-		return "", err
-	}
-	return pick(found, "image", shape.ImageName, report.At("openstack", "image_name"), "image_id")
-}
-
-func (c *Cloud) flavor(ctx context.Context, shape Shape) (string, error) {
+func (c *Cloud) flavor(ctx context.Context, shape Shape) (named, error) {
 	if shape.FlavorID != "" {
 		found, err := get[named](ctx, c, nova(http.MethodGet, "flavors", shape.FlavorID), "flavor")
-		if found == nil && err == nil {
-			err = report.At("openstack", "flavor_id").Errorf("This project has no flavor with the id %q. See `openstack flavor list`.", shape.FlavorID)
+		if found == nil {
+			return named{}, cmp.Or(err, report.At("openstack", "flavor_id").Errorf("This project has no flavor with the id %q. See `openstack flavor list`.", shape.FlavorID))
 		}
-		return shape.FlavorID, err
+		return named{ID: shape.FlavorID, Name: found.Name}, nil
 	}
 	if shape.FlavorName == "" {
-		return "", nil
+		return named{}, nil
 	}
 	found, err := list[named](ctx, c, nova(http.MethodGet, "flavors", "detail").where("is_public", "None"), "flavors")
 	if err != nil {
-		return "", err
+		return named{}, err
 	}
-	return pick(found, "flavor", shape.FlavorName, report.At("openstack", "flavor_name"), "flavor_id")
+	id, err := pick(found, "flavor", shape.FlavorName, report.At("openstack", "flavor_name"), "flavor_id")
+	return named{ID: id, Name: shape.FlavorName}, err
 }
 
-func (c *Cloud) network(ctx context.Context, index int, n Network) (id string, err error) {
+func (c *Cloud) network(ctx context.Context, index int, n Network) (named, error) {
 	at := func(name string) report.Attribute { return report.At("openstack", "network", index, name) }
+	network := named{ID: n.ID, Name: n.Name}
 	switch {
 	case n.ID != "":
 		found, err := get[named](ctx, c, neutron(http.MethodGet, "networks", n.ID), "network")
 		if found == nil {
-			return "", cmp.Or(err, at("uuid").Errorf("This project has no network with the id %q. See `openstack network list`.", n.ID))
+			return named{}, cmp.Or(err, at("uuid").Errorf("This project has no network with the id %q. See `openstack network list`.", n.ID))
 		}
-		id = found.ID
+		network = *found
 	case n.Name != "":
 		found, err := list[named](ctx, c, neutron(http.MethodGet, "networks").where("name", n.Name), "networks")
 		if err != nil {
-			return "", err
+			return named{}, err
 		}
-		if id, err = pick(found, "network", n.Name, at("name"), "uuid"); err != nil {
-			return "", err
+		if network.ID, err = pick(found, "network", n.Name, at("name"), "uuid"); err != nil {
+			return named{}, err
 		}
 	}
 	if n.SubnetID == "" {
-		return id, nil
+		return network, nil
 	}
 	subnet, err := get[struct {
 		NetworkID string `json:"network_id"`
 	}](ctx, c, neutron(http.MethodGet, "subnets", n.SubnetID), "subnet")
 	if subnet == nil {
-		return "", cmp.Or(err, at("subnet_id").Errorf("This project has no subnet with the id %q. See `openstack subnet list`.", n.SubnetID))
+		return named{}, cmp.Or(err, at("subnet_id").Errorf("This project has no subnet with the id %q. See `openstack subnet list`.", n.SubnetID))
 	}
-	if id != "" && id != subnet.NetworkID {
-		return "", at("subnet_id").Errorf("Subnet %s belongs to network %s, not to %s. Name one of that network's subnets.", n.SubnetID, subnet.NetworkID, id)
+	if network.ID != "" && network.ID != subnet.NetworkID {
+		return named{}, at("subnet_id").Errorf("Subnet %s belongs to network %s, not to %s. Name one of that network's subnets.", n.SubnetID, subnet.NetworkID, network.ID)
 	}
-	return subnet.NetworkID, nil
+	network.ID = subnet.NetworkID
+	return network, nil
+}
+
+// Review brings up to date what a stored template says of the cloud: whether its
+// image is still there, and the names behind its ids. On an error it keeps what was known.
+func (c *Cloud) Review(ctx context.Context, t Template) (Resolved, error) {
+	resolved := t.Resolved
+	if resolved.ImageID != "" {
+		image, err := c.Image(ctx, resolved.ImageID)
+		if err != nil {
+			return resolved, err
+		}
+		resolved.ImageName, resolved.ImageGone = image.Name, !image.Usable
+	}
+	resolved.FlavorName = cmp.Or(resolved.FlavorName, t.Shape.FlavorName)
+	if resolved.FlavorName == "" && resolved.FlavorID != "" {
+		flavor, err := get[named](ctx, c, nova(http.MethodGet, "flavors", resolved.FlavorID).expectingNone(), "flavor")
+		if err != nil {
+			return resolved, err
+		}
+		if flavor != nil {
+			resolved.FlavorName = flavor.Name
+		}
+	}
+	if len(resolved.NetworkNames) == len(resolved.NetworkIDs) {
+		return resolved, nil
+	}
+	var networks []named
+	if slices.ContainsFunc(t.Shape.Networks, func(n Network) bool { return n.ID != "" }) {
+		var err error
+		if networks, err = list[named](ctx, c, neutron(http.MethodGet, "networks"), "networks"); err != nil {
+			return resolved, err
+		}
+	}
+	resolved.NetworkNames = make([]string, len(resolved.NetworkIDs))
+	for nic, id := range resolved.NetworkIDs {
+		resolved.NetworkNames[nic] = itemAt(t.Shape.Networks, nic).Name
+		if i := slices.IndexFunc(networks, func(n named) bool { return n.ID == id }); i >= 0 {
+			resolved.NetworkNames[nic] = networks[i].Name
+		}
+	}
+	return resolved, nil
 }
 
 func (c *Cloud) externalNetwork(ctx context.Context, nameOrID string) (string, error) {
@@ -176,90 +213,4 @@ func (c *Cloud) checkZones(ctx context.Context, wanted []string) error {
 		}
 	}
 	return nil
-}
-
-// securityGroups returns the sorted ids of groups that are given by name or id.
-func (c *Cloud) securityGroups(ctx context.Context, wanted []string) ([]string, error) {
-	if len(wanted) == 0 {
-		return nil, nil
-	}
-	all, err := list[struct {
-		named
-		ProjectID string `json:"project_id"`
-	}](ctx, c, neutron(http.MethodGet, "security-groups"), "security_groups")
-	if err != nil {
-		return nil, err
-	}
-	var ids []string
-	for _, name := range wanted {
-		var own, shared []named
-		for _, group := range all {
-			switch {
-			case group.ID == name:
-				own = append(own, named{ID: name, Name: name})
-			case group.ProjectID == c.session.ProjectID():
-				own = append(own, group.named)
-			case group.Name == name:
-				shared = append(shared, group.named)
-			}
-		}
-		// An administrator sees every project's "default".
-		if !slices.ContainsFunc(own, func(n named) bool { return n.Name == name }) {
-			own = append(own, shared...)
-		}
-		id, err := pick(own, "security group", name, report.At("openstack", "security_groups"), "its id")
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, id)
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
-}
-
-// Preflight checks, before anything is made, what the same apply may only just
-// have created, and so what a plan cannot. It returns the settings with their ids.
-func (c *Cloud) Preflight(ctx context.Context, template Template, settings Settings, identities Identities, building bool) (Settings, error) {
-	var err error
-	settings.GroupIDs, err = c.securityGroups(ctx, settings.SecurityGroups)
-	errs := []error{err}
-	for i, pool := range settings.Pools {
-		found, err := get[named](ctx, c, octavia(http.MethodGet, "pools", pool.ID), "pool")
-		if found == nil {
-			err = cmp.Or(err, report.At("openstack", "load_balancer", i, "pool_id").Errorf("This project has no pool with the id %q. See `openstack loadbalancer pool list`.", pool.ID))
-		} else if template.Check.LoadBalancer {
-			_, err = c.monitorLag(ctx, pool.ID)
-		}
-		errs = append(errs, err)
-	}
-	if building {
-		errs = append(errs, c.checkKeyPair(ctx, template.Shape.KeyPair), c.checkSupplied(ctx, identities))
-	}
-	return settings, errors.Join(errs...)
-}
-
-func (c *Cloud) checkKeyPair(ctx context.Context, name string) error {
-	if name == "" {
-		return nil
-	}
-	if found, err := get[struct{}](ctx, c, nova(http.MethodGet, "os-keypairs", name), "keypair"); found == nil {
-		return cmp.Or(err, report.At("openstack", "key_pair").Errorf("This user has no key pair named %q. See `openstack keypair list`.", name))
-	}
-	return nil
-}
-
-func (c *Cloud) checkSupplied(ctx context.Context, identities Identities) error {
-	errs := []error{each(identities.FloatingIPs, func(address string) error {
-		_, err := c.suppliedFloatingIP(ctx, address)
-		return err
-	})}
-	for i, ids := range identities.VolumeIDs {
-		errs = append(errs, each(ids, func(id string) error {
-			if found, err := c.volume(ctx, id); found == nil {
-				return cmp.Or(err, report.At("openstack", "data_volume", i, "volume_ids").Errorf("This project has no volume with the id %q. See `openstack volume list`.", id))
-			}
-			return nil
-		}))
-	}
-	return errors.Join(errs...)
 }

@@ -8,9 +8,10 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 func (j *job) userData() []byte {
@@ -58,7 +59,7 @@ func (j *job) serverRequest() request {
 	shape, ports := j.template.Shape, j.parts().ports
 	metadata := j.marks(len(ports))
 	metadata[keyState], metadata[keyImage] = stateStarting, j.template.Resolved.ImageID
-	setLong(metadata, keyPools, encodePools(j.settings.Pools))
+	setLong(metadata, keyPools, encodePools(mergePools(j.settings.Pools, j.passingPools)))
 	setLong(metadata, keyLabels, j.settings.fingerprints())
 	maps.DeleteFunc(metadata, func(_, value string) bool { return value == "" })
 	maps.Copy(metadata, j.settings.Metadata)
@@ -87,9 +88,6 @@ func (j *job) serverRequest() request {
 	}
 	r := nova(http.MethodPost, "servers").with(body)
 	r.unseen = j.unseen()
-	if slices.ContainsFunc(shape.BlockDevices, func(d BlockDevice) bool { return d.VolumeType != "" }) {
-		r.microversion = "2.67"
-	}
 	return r
 }
 
@@ -101,8 +99,15 @@ func setIf[T comparable](fields object, name string, value T) {
 
 func (j *job) createServer(ctx context.Context) error {
 	var reply struct{ Server server }
+	request := j.serverRequest().into(&reply)
+	var err error
+	if request.microversion, err = j.cloud.microversionForBoot(ctx); err != nil {
+		return err
+	}
 	found := false
-	err := j.cloud.create(ctx, j.serverRequest().into(&reply), func(ctx context.Context) (bool, error) {
+	err = j.cloud.create(ctx, request, func(ctx context.Context) (bool, error) {
+		// A bound port names its server, even where Nova's listing lags.
+		j.fleet.doubt()
 		err := j.fleet.refresh(ctx, time.Now())
 		found = j.parts().server != nil
 		return found, err
@@ -118,14 +123,14 @@ func (j *job) createServer(ctx context.Context) error {
 
 var errServerGone = errors.New("the server was deleted")
 
-// fault is why a server cannot become healthy, if that is certain.
+// fault is why a server that we have not proven yet cannot become healthy.
 func (j *job) fault(s *server) error {
 	switch {
 	case s == nil || s.deleting():
 		return errServerGone
 	case s.Status == statusError:
 		return faultError{withhold(s.Fault.Message, j.unseen()...)}
-	case s.stopped():
+	case s.claim() != rolling.Running:
 		return fmt.Errorf("the server is %s", s.Status)
 	default:
 		return nil
@@ -146,7 +151,10 @@ func (j *job) awaitBoot(ctx context.Context) error {
 			return shown == nil || shown.Fault.Message != "", unseen
 		})
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return j.awaitAddresses(ctx)
 }
 
 func (j *job) awaitBuild(ctx context.Context) error {
@@ -188,82 +196,63 @@ func (j *job) writeMetadata(ctx context.Context, changes map[string]string) erro
 	return nil
 }
 
+// markReady gives a trial member no time, so that a later run prefers the member beside it.
 func (j *job) markReady(ctx context.Context) error {
-	return j.writeMetadata(ctx, map[string]string{
-		keyState: stateReady, keyReadyAt: time.Now().UTC().Format(time.RFC3339Nano), keyProven: j.settings.proof(),
-	})
+	marks := map[string]string{keyState: stateReady, keyProven: j.settings.proof()}
+	if !j.trial {
+		marks[keyReadyAt] = time.Now().UTC().Format(time.RFC3339Nano)
+	}
+	if err := j.writeMetadata(ctx, marks); err != nil {
+		return err
+	}
+	return j.markLeavingOnPort(ctx, false)
+}
+
+// markReadyAgain takes back markLeaving, and changes nothing else.
+func (j *job) markReadyAgain(ctx context.Context) error {
+	if err := j.writeMetadata(ctx, map[string]string{keyState: stateReady}); err != nil {
+		return err
+	}
+	return j.markLeavingOnPort(ctx, false)
 }
 
 func (j *job) markProven(ctx context.Context) error {
 	return j.writeMetadata(ctx, map[string]string{keyProven: j.settings.proof()})
 }
 
-// marker sets the state mark. Nova refuses that in BUILD and ERROR, where the
-// status already says that the member is not ready.
-func (j *job) marker(state string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		if s := j.parts().server; s == nil || s.Status == statusBuild || s.Status == statusError {
-			return nil
-		}
-		return ignoreNotFound(j.writeMetadata(ctx, map[string]string{keyState: state}))
+// writeState reports false where Nova lets nobody change a server's metadata, as in BUILD, ERROR or VERIFY_RESIZE.
+func (j *job) writeState(ctx context.Context, state string) (written bool, err error) {
+	if s := j.parts().server; s == nil || s.Status == statusBuild || s.Status == statusError {
+		return false, nil
+	}
+	err = j.writeMetadata(ctx, map[string]string{keyState: state})
+	switch {
+	case isLocked(err):
+		return false, j.lockedError()
+	case hasStatus(err, http.StatusConflict, http.StatusNotFound):
+		return false, nil
+	default:
+		return err == nil, err
 	}
 }
 
-func (j *job) stopServer(ctx context.Context) error {
-	s := j.parts().server
-	if s == nil || !s.running() {
-		return nil
-	}
-	err := j.cloud.do(ctx, nova(http.MethodPost, "servers", s.ID, "action").with(object{"os-stop": nil}))
-	// A conflict says that it has stopped already, as after a lost reply.
-	if err != nil && !hasStatus(err, http.StatusConflict, http.StatusNotFound) {
+func (j *job) markFailed(ctx context.Context) error {
+	_, err := j.writeState(ctx, stateFailed)
+	return err
+}
+
+// markLeaving writes on the member's port where it cannot on the server.
+func (j *job) markLeaving(ctx context.Context) error {
+	if written, err := j.writeState(ctx, stateLeaving); written || err != nil {
 		return err
 	}
-	refusal := err
-	err = j.fleet.await(ctx, s.ID, patience, func(s *server) (bool, error) {
-		if s != nil && s.running() && s.Task == "" && refusal != nil {
-			return false, refusal
-		}
-		return s == nil || s.stopped() || s.deleting(), nil
-	})
-	return wrapIf(err, "server %s has not stopped", s.ID)
+	return j.markLeavingOnPort(ctx, true)
 }
 
-func (j *job) deleteServer(ctx context.Context) error {
-	s := j.parts().server
-	if s == nil {
+func (j *job) markLeavingOnPort(ctx context.Context, leaving bool) error {
+	access := j.parts().accessPort()
+	if access == nil {
 		return nil
 	}
-	j.disconnect()
-	return j.fleet.deleteServer(ctx, s.ID)
-}
-
-// deleteServer returns once the server is gone, as until then it counts against
-// the ceiling and holds its ports.
-func (v *inventory) deleteServer(ctx context.Context, id string) error {
-	// Nova can drop a delete, as when it comes during the build.
-	const repeatAfter = 30 * time.Second
-	request, sentAt := nova(http.MethodDelete, "servers", id), time.Now()
-	if err := v.cloud.remove(ctx, request); err != nil {
-		return err
-	}
-	err := v.await(ctx, id, patience, func(s *server) (bool, error) {
-		if s == nil || s.deleting() || time.Since(sentAt) < repeatAfter {
-			return s == nil, nil
-		}
-		sentAt = time.Now()
-		return false, v.cloud.remove(ctx, request)
-	})
-	return wrapIf(err, "server %s is still there", id)
-}
-
-// amend applies a change that the cloud has accepted.
-func (v *inventory) amend(id string, change func(*server)) {
-	v.edit(func() {
-		if s, ok := v.servers.items[id]; ok {
-			s.Metadata = maps.Clone(s.Metadata)
-			change(&s)
-			v.servers.put(s)
-		}
-	})
+	return ignoreNotFound(j.amendClaim(ctx, access.ID, nil, func(c *claim) { c.leaving = leaving }))
 }

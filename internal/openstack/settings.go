@@ -27,6 +27,11 @@ func (j *job) applySettings(ctx context.Context) error {
 	}
 	setLong(changes, keyLabels, strings.Join(managed, ","))
 	setLong(changes, keyPools, encodePools(mergePools(j.settings.Pools, decodePools(p.mark(keyPools)))))
+	if p.mark(keyRevision) != j.member.Revision {
+		// The member is what its new revision would build, and only takes that revision's name.
+		changes[keyRevision] = j.member.Revision
+	}
+	setLong(changes, keyCheck, encodeCheck(j.template.Check))
 	if p.mark(keyProven) != j.settings.proof() {
 		changes[keyProven] = unproven
 	}
@@ -87,32 +92,4 @@ func (j *job) writeTags(ctx context.Context, s server, managed []string) error {
 	}
 	j.fleet.amend(s.ID, func(s *server) { s.Tags = tags })
 	return nil
-}
-
-// writeGroups sets the security groups. With none wanted, ports that had ours
-// return to the project's default, and others are left alone.
-func (j *job) writeGroups(ctx context.Context, p parts) error {
-	wanted := len(j.settings.GroupIDs) > 0
-	for _, port := range p.ports {
-		mark := port.Mark.claim
-		if mark.groups == wanted && (!wanted || slices.Equal(slices.Sorted(slices.Values(port.Groups)), j.settings.GroupIDs)) {
-			continue
-		}
-		ids, err := j.groupsOrDefault(ctx)
-		if err != nil {
-			return err
-		}
-		mark.groups = wanted
-		if err := j.updatePort(ctx, port.ID, object{"security_groups": ids, "description": mark.String()}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (j *job) groupsOrDefault(ctx context.Context) ([]string, error) {
-	if len(j.settings.GroupIDs) > 0 {
-		return j.settings.GroupIDs, nil
-	}
-	return j.cloud.securityGroups(ctx, []string{"default"})
 }

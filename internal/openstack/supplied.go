@@ -29,10 +29,13 @@ func (d *Driver) CheckSizes(ctx context.Context, shape Shape, slots []string) er
 // CheckFree makes sure that the addresses and volumes that the user gives these
 // slots are theirs or nobody's. The old server goes first, so finding out later
 // would leave the slot empty. It goes by the last listing.
-func (d *Driver) CheckFree(ctx context.Context, slots []string) error {
+func (d *Driver) CheckFree(ctx context.Context, networkIDs, slots []string) error {
 	holders := map[string]string{}
 	for _, o := range d.observed() {
 		holders[o.ServerID] = o.Slot
+	}
+	if err := d.checkFixedIPs(ctx, networkIDs, slots); err != nil {
+		return err
 	}
 	return each(slots, func(slot string) error {
 		var errs []error
@@ -56,4 +59,39 @@ func (d *Driver) CheckFree(ctx context.Context, slots []string) error {
 		}
 		return errors.Join(errs...)
 	})
+}
+
+func (d *Driver) checkFixedIPs(ctx context.Context, networkIDs, slots []string) error {
+	if len(slots) == 0 || len(slices.Concat(d.Identities.FixedIPs...)) == 0 {
+		return nil
+	}
+	ports, err := d.cloud.ports(ctx, "project_id", d.cloud.session.ProjectID())
+	if err != nil {
+		return err
+	}
+	for nic, networkID := range networkIDs {
+		for _, slot := range slots {
+			address := byIndexAndSlot(d.Identities.FixedIPs, nic, slot)
+			for _, p := range ports {
+				ours := p.Mark.owner == d.Owner && (p.Mark.slot == slot || d.misaddressed(p))
+				if p.NetworkID == networkID && p.hasAddress(address) && !ours {
+					return report.At("openstack", "network", nic, "fixed_ips").Errorf(
+						"Slot %s is given %s, which the port %s has. No server was made or deleted. Free the address, or give another.", slot, address, p.ID)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// misaddressed reports a port that waits for a member, and lacks the address that the user now gives its slot.
+func (d *Driver) misaddressed(p port) bool {
+	given := byIndexAndSlot(d.Identities.FixedIPs, p.Mark.nic, p.Mark.slot)
+	return p.Mark.member == "" && given != "" && !p.hasAddress(given)
+}
+
+// DropMisaddressedPorts deletes the ports that a failed apply made with entries of
+// fixed_ips which have since been corrected. Their addresses may now be other slots'.
+func (d *Driver) DropMisaddressedPorts(ctx context.Context) error {
+	return each(d.fleet.findPorts(d.misaddressed), func(p port) error { return d.deletePort(ctx, p.ID) })
 }

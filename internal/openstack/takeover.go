@@ -26,36 +26,71 @@ func (c *Cloud) serversNamed(ctx context.Context, name string) ([]server, error)
 	return slices.DeleteFunc(servers, func(s server) bool { return s.owner() == "" || s.Metadata[keyGroup] != name }), err
 }
 
-// Abandoned is what first creates left when they were killed.
+// Abandoned is a group that no state holds: its first create was killed, or a replacement has handed it over.
 //
 // The creating mark is on ports, as each member has one before anything else
 // and until last, and as a server's marks cannot be changed in BUILD or ERROR.
 type Abandoned struct {
-	// Others are the ids of finished groups of the same name.
-	Others []string
-	// Mismatch is the id of an abandoned group of another revision, if there is one.
+	// Others are the groups of the same name that some state or a running create holds.
+	Others []Namesake
+	// Mismatch is the id of an abandoned group that may be another resource's, if there is one.
 	Mismatch string
+	// Handed is the id of a group that was handed over, if that is what was found.
+	Handed string
 
 	owners  []string
 	ports   []port
 	servers []server
 }
 
-// FindAbandoned looks for one killed create of the group's name, preferring one
-// of the revision. Busy holds the ids that this process is at work on, and gets
-// those to take over. The exempt servers are about to be adopted in any case.
-func (d *Driver) FindAbandoned(ctx context.Context, revision string, busy *sync.Map, exempt []string) (Abandoned, error) {
-	ports, err := list[port](ctx, d.cloud, neutron(http.MethodGet, "ports").where("project_id", d.cloud.session.ProjectID()), "ports")
+// Namesake is another group that has the same name.
+type Namesake struct {
+	ID     string
+	Stable bool
+	// SharesPool and SharesNetwork compare it with the group that is to be created.
+	SharesPool, SharesNetwork bool
+	hasPools                  bool
+}
+
+// Newcomer is a group that is about to be created.
+type Newcomer struct {
+	Name, Revision string
+	NetworkIDs     []string
+	Pools          []Pool
+	// Adopting holds the ids of servers that it adopts, whatever their revision.
+	Adopting []string
+	// Waiting is told when it must wait to see whether another create is still running.
+	Waiting func(message string)
+}
+
+// FindAbandoned looks for one abandoned group of the newcomer's name, preferring one of its
+// revision. Busy holds the ids that this process is at work on, and gets those to take over.
+func (c *Cloud) FindAbandoned(ctx context.Context, n Newcomer, busy *sync.Map) (Abandoned, error) {
+	ports, err := c.ports(ctx, "project_id", c.session.ProjectID())
 	if err != nil {
 		return Abandoned{}, err
 	}
-	servers, err := d.cloud.serversNamed(ctx, d.Group.Name)
+	if ports, err = c.withoutRunningCreates(ctx, n, ports, busy); err != nil {
+		return Abandoned{}, err
+	}
+	servers, err := c.serversNamed(ctx, n.Name)
 	if err != nil {
 		return Abandoned{}, err
 	}
-	creates := killedCreates(ports, nameDigest(d.Group.Name), func(p port) bool { return p.Mark.revision == revision || slices.Contains(exempt, p.DeviceID) })
+	namesakes := n.describeNamesakes(servers, ports)
+	creates := killedCreates(ports, nameDigest(n.Name), func(p port) bool {
+		if !p.Mark.handed {
+			return p.Mark.revision == n.Revision || slices.Contains(n.Adopting, p.DeviceID)
+		}
+		// A replacement may have any revision. Its place shows that it is not another workspace's group of this name.
+		other := namesakes[p.Mark.owner]
+		return other.SharesPool || (other.SharesNetwork && (!other.hasPools || len(n.Pools) == 0))
+	})
 	found := chooseAbandoned(creates, busy)
 	found.ports = slices.DeleteFunc(ports, func(p port) bool { return !slices.Contains(found.owners, p.Mark.owner) })
+	if i := slices.IndexFunc(found.ports, func(p port) bool { return p.Mark.handed }); i >= 0 && found.Mismatch == "" {
+		return Abandoned{Handed: found.ports[i].Mark.owner}, nil
+	}
 	others := map[string]bool{}
 	for _, s := range servers {
 		if slices.Contains(found.owners, s.owner()) {
@@ -64,8 +99,31 @@ func (d *Driver) FindAbandoned(ctx context.Context, revision string, busy *sync.
 			others[s.owner()] = true
 		}
 	}
-	found.Others = slices.Sorted(maps.Keys(others))
+	for _, id := range slices.Sorted(maps.Keys(others)) {
+		found.Others = append(found.Others, namesakes[id])
+	}
 	return found, nil
+}
+
+// describeNamesakes compares each group that has one of the servers or ports with the newcomer.
+func (n Newcomer) describeNamesakes(servers []server, ports []port) map[string]Namesake {
+	namesakes := map[string]Namesake{}
+	for _, s := range servers {
+		other := namesakes[s.owner()]
+		other.ID = s.owner()
+		for _, pool := range decodePools(getLong(s.Metadata, keyPools)) {
+			other.hasPools = true
+			other.SharesPool = other.SharesPool || slices.ContainsFunc(n.Pools, func(p Pool) bool { return p.ID == pool.ID })
+		}
+		namesakes[s.owner()] = other
+	}
+	for _, p := range ports {
+		other := namesakes[p.Mark.owner]
+		other.Stable = other.Stable || p.Mark.stable
+		other.SharesNetwork = other.SharesNetwork || slices.Contains(n.NetworkIDs, p.NetworkID)
+		namesakes[p.Mark.owner] = other
+	}
+	return namesakes
 }
 
 // killedCreates gives each unfinished create of a name. The ids of a takeover that was killed belong to one.
@@ -130,6 +188,7 @@ func (d *Driver) TakeOver(ctx context.Context, a Abandoned) error {
 	movePort := func(p port, from []string) error {
 		mark := p.Mark.claim
 		mark.owner, mark.creating, mark.from = d.Owner, nameDigest(d.Group.Name), from
+		mark.beat = firstBeat
 		return ignoreNotFound(d.updatePort(ctx, p.ID, object{"name": portName(d.Owner), "description": mark.String()}))
 	}
 	for _, step := range []func() error{
@@ -172,7 +231,20 @@ func (d *Driver) claimServer(ctx context.Context, s server, name string, marks m
 	if err := d.cloud.do(ctx, nova(http.MethodPut, "servers", s.ID, "tags").with(object{"tags": tags})); err != nil {
 		return err
 	}
-	return d.cloud.do(ctx, nova(http.MethodPost, "servers", s.ID, "metadata").with(object{"metadata": marks}))
+	if err := d.cloud.do(ctx, nova(http.MethodPost, "servers", s.ID, "metadata").with(object{"metadata": marks})); err != nil {
+		return err
+	}
+	claimed := func(s server) server {
+		s.Tags = tags
+		s.Metadata = maps.Collect(maps.All(s.Metadata))
+		maps.Copy(s.Metadata, marks)
+		return s
+	}
+	d.fleet.edit(func() {
+		d.fleet.servers.record(claimed(s), claimed)
+		delete(d.fleet.strangers, s.ID)
+	})
+	return nil
 }
 
 func (d *Driver) moveEntries(ctx context.Context, a Abandoned) error {

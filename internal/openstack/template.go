@@ -79,7 +79,18 @@ type Network struct {
 	SubnetID     string        `json:"subnet_id,omitempty"`
 	Access       bool          `json:"access_network,omitempty"`
 	AddressPairs []AddressPair `json:"allowed_address_pairs,omitempty"`
+	// SecurityGroups, if there are any, take the place of the group's.
+	SecurityGroups []string `json:"security_groups,omitempty"`
+	// PortSecurity is "on", "off", or "" for the network's own setting.
+	PortSecurity string `json:"port_security,omitempty"`
+	VNICType     string `json:"vnic_type,omitempty"`
 }
+
+// The values of [Network.PortSecurity].
+const (
+	PortSecurityOn  = "on"
+	PortSecurityOff = "off"
+)
 
 // AddressPair is a further address that a port may use.
 type AddressPair struct {
@@ -122,6 +133,15 @@ type Resolved struct {
 	FlavorID        string   `json:"flavor_id,omitempty"`
 	NetworkIDs      []string `json:"network_ids,omitempty"`
 	FloatingNetwork string   `json:"floating_network_id,omitempty"`
+	// NetworkGroups holds the ids behind each network's own security groups.
+	NetworkGroups [][]string `json:"network_security_group_ids,omitempty"`
+
+	// The names behind the ids let a plan see that a configuration only spells them in another way.
+	ImageName    string   `json:"image_name,omitempty"`
+	FlavorName   string   `json:"flavor_name,omitempty"`
+	NetworkNames []string `json:"network_names,omitempty"`
+	// ImageGone is set when the last refresh found that no server can be built from the image.
+	ImageGone bool `json:"image_gone,omitempty"`
 }
 
 // Identities are the values that the user gives slot by slot. They stay out of
@@ -175,12 +195,20 @@ func (s Shape) AccessNetwork() int {
 	return max(0, slices.IndexFunc(s.Networks, func(n Network) bool { return n.Access }))
 }
 
-// MemberName is the name of a server.
+// MemberName is the name of a server. Nova cuts a host name at 63 characters, so
+// a long group name is shortened, with a digest that keeps two such groups apart.
 func (s Shape) MemberName(slot, id string) string {
-	if s.Stable {
-		return s.Name + "-" + slot
+	const longestHostName = 63
+	suffix := "-" + slot
+	if !s.Stable {
+		suffix += "-" + id
 	}
-	return s.Name + "-" + slot + "-" + id
+	name := []rune(s.Name)
+	if len(name)+len(suffix) <= longestHostName {
+		return s.Name + suffix
+	}
+	suffix = "-" + nameDigest(s.Name)[:4] + suffix
+	return string(name[:max(0, longestHostName-len(suffix))]) + suffix
 }
 
 // NeedsImage reports whether anything is made from the group's image.

@@ -1,6 +1,7 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // blockDevices maps the server's disks, or nothing if it only has its image.
@@ -49,14 +51,7 @@ func (c *Cloud) volumes(ctx context.Context, marks map[string]string) ([]volume,
 	if errors.Is(err, auth.ErrNoService) {
 		return nil, nil
 	}
-	listed = slices.DeleteFunc(listed, func(v volume) bool {
-		for key, value := range marks {
-			if v.Metadata[key] != value {
-				return true
-			}
-		}
-		return false
-	})
+	listed = slices.DeleteFunc(listed, func(v volume) bool { return !v.hasMarks(marks) })
 	for _, v := range listed {
 		if format := v.Metadata[keyFormat]; format != marksFormat {
 			return nil, newerFormat("volume", v.ID, format)
@@ -75,7 +70,7 @@ func (j *job) prepareVolumes(ctx context.Context) error {
 		id := j.identity(volumeIDs, i)
 		if !want.Supplied {
 			var err error
-			if id, err = j.slotVolume(ctx, i, want); err != nil {
+			if id, err = j.slotVolume(ctx, i, nil); err != nil {
 				return err
 			}
 		}
@@ -103,42 +98,10 @@ func (c *Cloud) awaitAvailable(ctx context.Context, id string, limit time.Durati
 		return status == "available", nil
 	})
 	if errors.Is(err, errTimedOut) {
-		return fmt.Errorf("volume %s is still %s, and must be available; detach it from whatever holds it: %w", id, status, err)
+		err = fmt.Errorf("volume %s is still %s, and must be available; detach it from whatever holds it: %w", id, status, err)
+		return rolling.Classify(err, rolling.ErrPlatform)
 	}
 	return err
-}
-
-func (j *job) slotVolume(ctx context.Context, index int, want DataVolume) (string, error) {
-	marks := map[string]string{keyOwner: j.Owner, keySlot: j.member.Slot, keyVolume: strconv.Itoa(index)}
-	var reply struct{ Volume volume }
-	find := func(ctx context.Context) (bool, error) {
-		found, err := j.cloud.volumes(ctx, marks)
-		if len(found) > 1 {
-			return false, fmt.Errorf("volumes %s and %s are both marked as this slot's; delete the empty one", found[0].ID, found[1].ID)
-		}
-		if len(found) == 1 {
-			reply.Volume = found[0]
-		}
-		return len(found) == 1, err
-	}
-	if found, err := find(ctx); found || err != nil {
-		if found && reply.Volume.Size < want.Size {
-			err = fmt.Errorf("the slot's volume %s has %d GB, not %d; extend it, or delete it to start afresh", reply.Volume.ID, reply.Volume.Size, want.Size)
-		}
-		return reply.Volume.ID, err
-	}
-
-	metadata := map[string]string{keyFormat: marksFormat, keyGroup: j.template.Shape.Name, keyRevision: j.member.Revision}
-	maps.Copy(metadata, marks)
-	fields := object{"name": fmt.Sprintf("%s-data-%d", j.member.Name, index), "size": want.Size, "metadata": metadata}
-	setIf(fields, "volume_type", want.Type)
-	zone, err := j.volumeZone(ctx)
-	if err != nil {
-		return "", err
-	}
-	setIf(fields, "availability_zone", zone)
-	err = j.cloud.create(ctx, cinder(http.MethodPost, "volumes").with(object{"volume": fields}).into(&reply), find)
-	return reply.Volume.ID, err
 }
 
 // volumeZone is the slot's zone if Cinder has one of that name. Many clouds' storage has its own.
@@ -161,14 +124,21 @@ func (d *Driver) DisposeOfVolumes(ctx context.Context, doomed []bool) (kept []st
 	if err != nil {
 		return nil, err
 	}
+	unlisted := slices.DeleteFunc(slices.Concat(slices.Collect(maps.Values(d.SlotVolumes()))...), func(id string) bool {
+		return id == "" || slices.ContainsFunc(volumes, func(v volume) bool { return v.ID == id })
+	})
+	omitted, err := readEach[volume](ctx, d.cloud, cinder(http.MethodGet, "volumes"), "volume", unlisted)
+	if err != nil {
+		return nil, err
+	}
 	var going []volume
-	for _, v := range volumes {
+	for _, v := range slices.Concat(volumes, omitted) {
 		i, err := strconv.Atoi(v.Metadata[keyVolume])
 		given := slices.Contains(slices.Concat(d.Identities.VolumeIDs...), v.ID)
-		if err == nil && i >= 0 && i < len(doomed) && doomed[i] && !given {
+		if err == nil && i >= 0 && i < len(doomed) && doomed[i] && !given && v.Metadata[keyOwner] == d.Owner {
 			going = append(going, v)
 		} else {
-			kept = append(kept, fmt.Sprintf("%s (slot %s)", v.ID, v.Metadata[keySlot]))
+			kept = append(kept, fmt.Sprintf("%s (slot %s)", v.ID, cmp.Or(v.Metadata[keySlot], "unknown")))
 		}
 	}
 	return kept, each(going, func(v volume) error { return d.cloud.deleteVolume(ctx, v.ID) })
@@ -180,7 +150,7 @@ func (c *Cloud) deleteVolume(ctx context.Context, id string) error {
 		v, err := c.volume(ctx, id)
 		switch {
 		case err != nil || v == nil:
-			return v == nil, err
+			return err == nil, err
 		case v.Status == "error_deleting":
 			return false, errors.New("its status is error_deleting")
 		case v.Status == "available" || v.Status == "error":

@@ -24,7 +24,10 @@ const (
 func groupHealthBlock() schema.Block {
 	arguments, checks := healthArguments(), probeBlocks()
 	maps.Copy(arguments, attributes{
-		"load_balancer": flagArg("Also require `ONLINE` from the monitor of each `load_balancer` pool. A pool with no monitor is an error. Default: `false`."),
+		"load_balancer": flagArg("Require `ONLINE` from the monitor of each `load_balancer` pool. With `true`, a pool with no monitor is an error. " +
+			"Default: the pools that have a monitor are asked if the group has no other check."),
+		"unchecked": flagArg("Let a plan replace serving members although nothing shows that a member serves. " +
+			"A server then counts as healthy once it is `ACTIVE`, so a broken release reaches every member. Default: `false`."),
 		"timeout": textArg("How long a new server may take to become `ACTIVE`, then to allow a login if it needs one, and then to become healthy. " +
 			"Also how long a rollout waits for members that block its budget. Default: `\"5m\"`."),
 		"repair": flagArg("Probe the members and their units at every refresh, and plan to replace those that fail three times in a row. " +

@@ -37,6 +37,8 @@ func readGroup(v value, during phase) group.Spec {
 	checkGroupNodeName(v, spec.Gates.Kubernetes)
 	spec.Check, spec.Repair = readHealth(health, &spec.Policy), health.get("repair").flag(false)
 	spec.Check.LoadBalancer, spec.Check.Console = health.get("load_balancer").flag(false), readPattern(health.get("console").need("pattern"))
+	spec.Check.NoMonitor, spec.Unchecked = !health.get("load_balancer").flag(true), health.get("unchecked").flag(false)
+	spec.Protected = v.get("deletion_protection").flag(false)
 	checkTimeouts(v.get("timeouts"))
 
 	for i, block := range v.get("hook").items() {
@@ -92,16 +94,18 @@ func readName(v value) string {
 
 func readBySlot(root value, name string, size int) map[string]string {
 	v := root.get(name)
+	values := v.texts()
 	for key := range v.entries() {
 		slot, err := strconv.Atoi(key)
 		switch {
 		case err != nil || slot < 0 || strconv.Itoa(slot) != key:
 			v.errorf(`%q is not a slot. The keys are those of members: "0", "1" and so on.`, key)
 		case slot >= size && root.get("size").known():
-			v.errorf("A group of size %d has no slot %d. Remove the entry, or raise the size.", size, slot)
+			// An entry that is left over must not block a scale-in.
+			delete(values, key)
 		}
 	}
-	return v.texts()
+	return values
 }
 
 func readAdopt(root value, size int) map[string]string {

@@ -38,6 +38,7 @@ func readOpenStack(root value, spec *group.Spec) {
 	r.floatingIP(v.get("floating_ip"))
 	r.dataVolumes(v.get("data_volume"))
 	spec.StopBeforeDestroy = v.get("stop_before_destroy").flag(false)
+	spec.NeverStop = !v.get("stop_before_destroy").flag(true)
 	spec.Settings = openstack.Settings{
 		Tags: readTags(v.get("tags")), Metadata: readMetadata(v.get("metadata")),
 		SecurityGroups: v.get("security_groups").words(), Pools: readPools(v.get("load_balancer")),
@@ -108,12 +109,32 @@ func (r openstackReader) networks(v value) {
 		for _, pair := range block.get("allowed_address_pairs").items() {
 			network.AddressPairs = append(network.AddressPairs, readAddressPair(pair))
 		}
+		readPortSettings(block, &network)
 		r.Shape.Networks = append(r.Shape.Networks, network)
 		r.Identities.FixedIPs = append(r.Identities.FixedIPs, r.addressesPerSlot(block.get("fixed_ips")))
 	}
 	if len(r.Shape.Networks) > 0 {
 		// Spelling out the default must not change the revision (P7).
 		r.Shape.Networks[0].Access = false
+	}
+}
+
+func readPortSettings(block value, network *openstack.Network) {
+	network.SecurityGroups = slices.Sorted(slices.Values(block.get("security_groups").words()))
+	vnicType := block.get("vnic_type").choice("normal",
+		"normal", "direct", "direct-physical", "macvtap", "virtio-forwarder", "baremetal", "vdpa", "remote-managed", "smart-nic", "accelerator-direct", "accelerator-direct-physical")
+	if vnicType != "normal" {
+		// Spelling out the default must not change the revision (P7).
+		network.VNICType = vnicType
+	}
+	switch security := block.get("port_security_enabled"); {
+	case !security.present():
+	case security.flag(true):
+		network.PortSecurity = openstack.PortSecurityOn
+	case len(network.SecurityGroups)+len(network.AddressPairs) > 0:
+		security.errorf("A port with no port security takes no security groups or address pairs. Remove those from this network block, or remove this.")
+	default:
+		network.PortSecurity = openstack.PortSecurityOff
 	}
 }
 

@@ -21,13 +21,14 @@ func (r *groupResource) ValidateConfig(_ context.Context, req resource.ValidateC
 func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	diags := &resp.Diagnostics
 	if req.Plan.Raw.IsNull() {
+		planSuccessor(ctx, req, resp, successor{})
 		refuseIfProtected(req.State.Raw, diags)
 		r.connection.checkStore(ctx, req, resp, group.Change{Record: loadRecord(ctx, req.Private, diags)}.CheckStore)
 		return
 	}
 	config := rootValue(req.Config.Raw, diags)
 	change := group.Change{Spec: readGroup(config, planning)}
-	checkReplacement(ctx, req, resp, config)
+	replacing := checkReplacement(ctx, req, resp)
 	planned := fields{"id": unknown(tftypes.String)}
 	if !req.State.Raw.IsNull() {
 		change.Record = loadRecord(ctx, req.Private, diags)
@@ -46,18 +47,27 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	if mayDefer(config) && (preview.Work || uncertainty(config) != certain) {
 		planned["pending"] = unknown(tftypes.Number)
 	}
+	next := successor{Name: change.Spec.Shape.Name, Revision: preview.Revision}
 	switch uncertainty(config) {
 	case whoGoes:
+		next.Revision = ""
 		planned["revision"], planned["pending"], planned["members"] = unknown(tftypes.String), unknown(tftypes.Number), unknownMembers(config, change)
 		planned["rollout_summary"] = unknown(tftypes.String)
 		r.checkKnownNames(ctx, change, diags)
+		r.reviewWorstCase(ctx, config, change, diags)
 	case whatChanges:
 		planned["rollout_summary"] = unknown(tftypes.String)
-		r.review(ctx, change, preview, diags)
+		r.review(ctx, config, change, preview, diags)
 	case certain:
-		r.review(ctx, change, preview, diags)
+		r.review(ctx, config, change, preview, diags)
 		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work || preview.Due)
 	}
+	if replacing {
+		// The plan of the Create knows nothing of the members when it is made again at apply.
+		planned["rollout_summary"] = unknown(tftypes.String)
+		r.reviewReplacement(ctx, config, change.Spec, loadRecord(ctx, req.Private, diags), diags)
+	}
+	planSuccessor(ctx, req, resp, next)
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
 	r.connection.checkStore(ctx, req, resp, change.CheckStore)
 }
@@ -113,42 +123,6 @@ func unknownMembers(config value, change group.Change) tftypes.Value {
 	return plannedMembersValue(change.Lasting())
 }
 
-func (r *groupResource) review(ctx context.Context, change group.Change, preview group.Preview, diags *diag.Diagnostics) {
-	notices, err := change.Review(preview)
-	addNotices(diags, notices)
-	addError(diags, "Cannot plan the group", err)
-	if err != nil || !r.connection.ready() {
-		return
-	}
-	cloud, err := r.connection.cloud(ctx)
-	if err != nil {
-		addError(diags, cannotConnect, err)
-		return
-	}
-	_, notices, err = change.Resolve(ctx, cloud, preview)
-	addNotices(diags, notices)
-	addError(diags, "Cannot look up the group's image, flavor and networks", err)
-}
-
-// checkKnownNames finds mistakes in the names that are known already. It skips
-// the image that the group has, as members may not need it again.
-func (r *groupResource) checkKnownNames(ctx context.Context, change group.Change, diags *diag.Diagnostics) {
-	if !r.connection.ready() {
-		return
-	}
-	cloud, err := r.connection.cloud(ctx)
-	if err != nil {
-		addError(diags, cannotConnect, err)
-		return
-	}
-	shape, prior := change.Spec.Shape, change.Prior.Shape
-	if shape.ImageID == prior.ImageID && shape.ImageName == prior.ImageName {
-		shape.ImageID, shape.ImageName = "", ""
-	}
-	_, err = cloud.Resolve(ctx, shape, "")
-	addError(diags, "Cannot look up the group's image, flavor and networks", err)
-}
-
 func refuseIfProtected(state tftypes.Value, diags *diag.Diagnostics) {
 	if spec, v := readState(state, group.Record{}); v.get("deletion_protection").flag(false) {
 		diags.AddError("The group is protected", "The group "+spec.Shape.Name+" has deletion_protection = true. To destroy it, first apply deletion_protection = false.")
@@ -160,19 +134,19 @@ func refuseIfProtected(state tftypes.Value, diags *diag.Diagnostics) {
 // update's private state. Nothing else tells the two kinds of create apart.
 const protectedKey = "protected"
 
-// checkReplacement refuses what would otherwise fail only once a whole fleet had been built or destroyed.
-func checkReplacement(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, config value) {
+// checkReplacement reports whether the plan is for the create of a replacement. It refuses that for a protected
+// group: no plan shows whether create_before_destroy is set, with which the members would be destroyed.
+func checkReplacement(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) bool {
 	diags := &resp.Diagnostics
 	if !req.State.Raw.IsNull() {
 		protected := rootValue(req.State.Raw, diags).get("deletion_protection").flag(false)
 		diags.Append(resp.Private.SetKey(ctx, protectedKey, []byte(strconv.FormatBool(protected)))...)
-		return
+		return false
 	}
 	protected, problems := req.Private.GetKey(ctx, protectedKey)
-	switch diags.Append(problems...); {
-	case string(protected) == "true":
-		diags.AddError("The group is protected", "It has deletion_protection = true, and a replacement destroys it. To get new servers, change triggers instead.")
-	case protected != nil && len(config.get("adopt").entries()) > 0:
-		config.get("adopt").errorf("A replacement destroys the adopted servers, so the new group could not adopt them. Remove adopt, or change triggers to get new servers.")
+	diags.Append(problems...)
+	if string(protected) == "true" {
+		diags.AddError("The group is protected", "It has deletion_protection = true, which also refuses to replace the resource. To get new servers, change triggers instead.")
 	}
+	return protected != nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
@@ -36,6 +37,7 @@ func (r *groupResource) Configure(_ context.Context, req resource.ConfigureReque
 
 func (r *groupResource) operate(ctx context.Context, op *group.Operation, root value, verb string, method func(context.Context) error, diags *diag.Diagnostics) bool {
 	return operation{verb: verb, noun: "group", name: op.Spec.Shape.Name, id: op.ID, root: root, log: &op.Log}.run(ctx, func(ctx context.Context) error {
+		ctx = openstack.WithPatience(ctx, func(message string) { op.Emit(rolling.Blocked, message) })
 		cloud, err := r.connection.cloud(ctx)
 		if err != nil {
 			return &report.Error{Summary: cannotConnect, Detail: err.Error()}
@@ -63,16 +65,27 @@ func (r *groupResource) Create(ctx context.Context, req resource.CreateRequest, 
 		return
 	}
 	summary := op.Preview().Summary
-	succeeded := r.operate(ctx, op, config, "create", op.Create, &resp.Diagnostics)
+	// The first operation settles the id, which the events of the second carry.
+	succeeded := r.operate(ctx, op, config, "create", op.FindMembers, &resp.Diagnostics) &&
+		r.operate(ctx, op, config, "create", op.Create, &resp.Diagnostics)
 	if !succeeded && op.Unsaved {
 		return
 	}
 	resp.State.Raw = appliedState(req.Plan.Raw, op, summary)
 	if !succeeded {
-		// Protection would keep Terraform from starting a tainted group over.
-		resp.State.Raw = with(observedState(resp.State.Raw, op.Spec, op.Record), fields{"deletion_protection": tftypes.NewValue(tftypes.Bool, nil)})
+		resp.State.Raw = r.failedCreateState(resp.State.Raw, config, op)
 	}
 	resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, op.Record.Encode())...)
+}
+
+// failedCreateState is what Terraform saves as tainted. As after a failed update, a
+// replacement keeps the earlier configuration, so that the next one is reviewed against it.
+func (r *groupResource) failedCreateState(applied tftypes.Value, config value, op *group.Operation) tftypes.Value {
+	if prior, found := r.connection.replacedGroups.Load(op.ID); found && op.Prior.Shape.Name != "" {
+		return observedState(withSafeguards(prior.(value), config), op.Prior, op.Record)
+	}
+	// A tainted resource cannot be updated, so protection could never be lifted from a group that has never been whole.
+	return with(observedState(applied, op.Spec, op.Record), fields{"deletion_protection": tftypes.NewValue(tftypes.Bool, nil)})
 }
 
 func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -125,8 +138,10 @@ func (r *groupResource) Update(ctx context.Context, req resource.UpdateRequest, 
 }
 
 func (r *groupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	// A replacement gets here without a plan to destroy.
-	refuseIfProtected(req.State.Raw, &resp.Diagnostics)
+	next := plannedSuccessor(ctx, req.Private, &resp.Diagnostics)
+	if next == nil {
+		refuseIfProtected(req.State.Raw, &resp.Diagnostics)
+	}
 	record := loadRecord(ctx, req.Private, &resp.Diagnostics)
 	spec, state := readState(req.State.Raw, record)
 	change := group.Change{Prior: spec, Spec: spec, Record: record}
@@ -134,7 +149,12 @@ func (r *groupResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 		return
 	}
 	op := &group.Operation{Change: change, ID: state.get("id").text()}
-	if !r.operate(ctx, op, state, "delete", op.Destroy, &resp.Diagnostics) {
+	method := op.Destroy
+	if next != nil {
+		r.connection.replacedGroups.Store(op.ID, state)
+		method = func(ctx context.Context) error { return op.HandOver(ctx, next.Name, next.Revision) }
+	}
+	if !r.operate(ctx, op, state, "delete", method, &resp.Diagnostics) {
 		resp.State.Raw = observedState(req.State.Raw, spec, op.Record)
 		resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, op.Record.Encode())...)
 	}

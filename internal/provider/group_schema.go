@@ -18,7 +18,8 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A group of like servers that are replaced a few at a time, each proven healthy before the next is touched.",
 		Attributes: attributes{
-			"name": schema.StringAttribute{Required: true, MarkdownDescription: "The start of the servers' names, up to 200 characters. A change rolls the group."},
+			"name": schema.StringAttribute{Required: true, MarkdownDescription: "The start of the servers' names, up to 200 characters. " +
+				"It is shortened in a name that would exceed a host name's 63. A change rolls the group."},
 			"size": schema.Int64Attribute{Required: true, MarkdownDescription: "The number of members, from 0 to 2,000. A change adds or removes the highest slots."},
 
 			"user_data":            textArg("The bootstrap script, up to 49,149 bytes. A change rolls the group. Default: none."),
@@ -26,7 +27,8 @@ func (r *groupResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 			"user_data_wo":         writeOnly,
 			"user_data_wo_version": textArg("Stands for `user_data_wo`, and is required with it. A change rolls the group."),
 			"triggers":             mapArg("Any values. A change rolls the group. Default: none."),
-			"member_triggers":      mapArg("Any values, by slot. A new or changed value replaces that member alone, and removing one replaces nothing. Default: none."),
+			"member_triggers": mapArg("Any values, by slot. A new or changed value replaces that member alone, and removing one replaces nothing. " +
+				"An entry beyond `size` waits for its slot. Default: none."),
 			"stable_identity": flagArg("Let each slot keep its name, zone, ports, floating IP and data volumes from one server to the next. " +
 				"The old server then goes first. A change rolls the group. Default: `false`."),
 			"adopt": mapArg("The ids of existing servers, by slot, to take over as they are. Each must be running and pass the health check. " +
@@ -64,23 +66,25 @@ var memberFields = map[string]string{
 	"floating_ip": "Its floating IP, if the group has a `floating_ip` block.",
 	"zone":        "Its availability zone.",
 	"revision":    "The revision that it runs.",
-	"status":      "`ready`, `unhealthy`, `unproven`, `broken`, `deleting` or `missing`. A missing member has no other attribute.",
+	"status":      "`ready`, `unhealthy`, `unproven`, `stopped`, `suspended`, `broken`, `deleting` or `missing`. A missing member has no other attribute.",
 }
 
 func openstackBlock() schema.Block {
 	return singleBlock("The servers. Required. A change rolls the group, except where it says otherwise.", attributes{
 		"image_name": textArg("The image. All members of a revision get the id that the first got, so a newer image of the same name rolls nothing by itself. " +
 			"One of this and `image_id` is required, unless a `block_device` gives the boot disk."),
-		"image_id":            textArg("The image, by id. Default: the image of `image_name`."),
-		"flavor_name":         textArg("The flavor. One of this and `flavor_id` is required."),
-		"flavor_id":           textArg("The flavor, by id. One of this and `flavor_name` is required."),
-		"key_pair":            textArg("The name of a key pair. Default: none."),
-		"availability_zones":  listArg("The zones, dealt out to the slots in turn. Default: Nova's choice."),
-		"config_drive":        flagArg("Give each server a config drive. Default: `false`."),
-		"security_groups":     setArg("Names or ids, for every port. A change is rolled in place, and each member is proven again. Default, also when empty: the project's default group."),
-		"metadata":            mapArg("Up to 100 items. A change is made in place. Keys that others set are left alone. Default: none."),
-		"tags":                setArg("Up to 48 tags. A change is made in place. Tags that others set are left alone. Default: none."),
-		"stop_before_destroy": flagArg("Shut a server down before deleting it. A change touches no member. Default: `false`."),
+		"image_id":           textArg("The image, by id. Default: the image of `image_name`."),
+		"flavor_name":        textArg("The flavor. One of this and `flavor_id` is required."),
+		"flavor_id":          textArg("The flavor, by id. One of this and `flavor_name` is required."),
+		"key_pair":           textArg("The name of a key pair. Default: none."),
+		"availability_zones": listArg("The zones, dealt out to the slots in turn. Default: Nova's choice."),
+		"config_drive":       flagArg("Give each server a config drive. Default: `false`."),
+		"security_groups": setArg("Names or ids, for every port that has port security. A change is rolled in place, and each member is proven again. " +
+			"Groups that others add are left alone. Default, also when empty: the project's default group."),
+		"metadata": mapArg("Up to 100 items. A change is made in place. Keys that others set are left alone. Default: none."),
+		"tags":     setArg("Up to 48 tags. A change is made in place. Tags that others set are left alone. Default: none."),
+		"stop_before_destroy": flagArg("Try a clean shutdown before deleting a server. A change touches no member. " +
+			"Default: only for a stable slot's server that has a volume, and for a server in `ERROR` that may still serve."),
 	}, blocks{
 		"network":         networkBlock(),
 		"floating_ip":     floatingIPBlock(),
@@ -93,11 +97,14 @@ func openstackBlock() schema.Block {
 
 func networkBlock() schema.Block {
 	return repeatedBlock("A port for each member, in order. At least one is required.", attributes{
-		"name":           textArg("The network, which must exist at plan time. One of `name`, `uuid` and `subnet_id` is required."),
-		"uuid":           textArg("The network, by id. Use this for a network that the same apply creates. Default: the network of `name`."),
-		"subnet_id":      textArg("The subnet to take the address from. Default: Neutron's choice."),
-		"access_network": flagArg("Use this network for `members[*].address`, probes, the floating IP and pools. Default: the first."),
-		"fixed_ips":      listArg("An address for each slot, in order. Needs `stable_identity`. Adding addresses for new slots rolls nothing. Default: Neutron's choice."),
+		"name":                  textArg("The network, which must exist at plan time. One of `name`, `uuid` and `subnet_id` is required."),
+		"uuid":                  textArg("The network, by id. Use this for a network that the same apply creates. Default: the network of `name`."),
+		"subnet_id":             textArg("The subnet to take the address from. Default: Neutron's choice."),
+		"access_network":        flagArg("Use this network for `members[*].address`, probes, the floating IP and pools. Default: the first."),
+		"security_groups":       setArg("Names or ids, for this port, in place of the `openstack` block's. A change rolls the group. Default: those of the `openstack` block."),
+		"port_security_enabled": flagArg("Whether security groups and address pairs apply to this port. Default: the network's setting."),
+		"vnic_type":             textArg("The kind of virtual NIC, such as `\"direct\"` for SR-IOV. Default: `\"normal\"`."),
+		"fixed_ips":             listArg("An address for each slot, in order. Needs `stable_identity`. Adding addresses for new slots rolls nothing. Default: Neutron's choice."),
 	}, blocks{
 		"allowed_address_pairs": repeatedBlock("A further address that the port may use.", attributes{
 			"ip_address":  schema.StringAttribute{Required: true, MarkdownDescription: "An address or a CIDR range."},

@@ -91,6 +91,8 @@ type connection struct {
 	kubernetes func() (*kube.Cluster, error)
 	store      *storeAccess
 	units      ledger
+	// replacedGroups holds the last state of each group that a Delete has handed over, by id.
+	replacedGroups sync.Map
 
 	mu      sync.Mutex
 	session *openstack.Cloud

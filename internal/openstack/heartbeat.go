@@ -1,0 +1,113 @@
+package openstack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// A running create changes the beat on one of its ports every few seconds. Another create
+// of the same name watches the ports, and takes them over only if no beat changes.
+// No clocks are compared, so the two machines need not agree on the time.
+const (
+	firstBeat  = "0"
+	beatPeriod = 3 * time.Second
+	staleAfter = 10 * time.Second
+)
+
+// ErrTakenOver ends a create that stood still for so long that another create took its objects.
+var ErrTakenOver = errors.New("another create of this name has taken the group over; apply again once that has ended")
+
+// Beat keeps the create's marks fresh until ctx ends. It returns [ErrTakenOver], or else nil.
+func (d *Driver) Beat(ctx context.Context) error {
+	ctx = withoutPatience(ctx)
+	for count := 1; rolling.Sleep(ctx, beatPeriod) == nil; count++ {
+		ports := d.fleet.findPorts(func(p port) bool { return p.Mark.creating != "" })
+		if len(ports) == 0 {
+			continue
+		}
+		chosen := slices.MinFunc(ports, func(a, b port) int { return strings.Compare(a.ID, b.ID) })
+		current, _ := d.cloud.port(ctx, chosen.ID)
+		if current == nil {
+			continue
+		}
+		if current.Mark.owner != d.Owner {
+			return ErrTakenOver
+		}
+		// If this write fails, the next beat tries again.
+		_ = d.amendClaim(ctx, chosen.ID, nil, func(c *claim) {
+			if c.creating != "" {
+				c.beat = strconv.Itoa(count%999 + 1)
+			}
+		})
+	}
+	return nil
+}
+
+// withoutRunningCreates returns the project's ports, with no creating mark on those of a create that is still running.
+func (c *Cloud) withoutRunningCreates(ctx context.Context, n Newcomer, ports []port, busy *sync.Map) ([]port, error) {
+	name := nameDigest(n.Name)
+	first := beatsByOwner(ports, name)
+	maps.DeleteFunc(first, func(owner, _ string) bool { _, ours := busy.Load(owner); return ours })
+	if len(first) == 0 {
+		return ports, nil
+	}
+	n.Waiting(fmt.Sprintf("waiting up to %s to see whether another create of this name is still running", staleAfter))
+	running := map[string]bool{}
+	for started := time.Now(); len(running) < len(first) && time.Since(started) < staleAfter; {
+		if err := rolling.Sleep(ctx, time.Second); err != nil {
+			return nil, err
+		}
+		asked := time.Now()
+		var err error
+		if ports, err = c.ports(ctx, "project_id", c.session.ProjectID()); err != nil {
+			return nil, err
+		}
+		if time.Since(asked) > beatPeriod {
+			// While Neutron was away, no beat could be written.
+			started = time.Now()
+		}
+		now := beatsByOwner(ports, name)
+		for owner, beats := range first {
+			if now[owner] != beats {
+				running[owner] = true
+			}
+		}
+	}
+	for owner := range beatsByOwner(ports, name) {
+		if _, watched := first[owner]; !watched {
+			running[owner] = true
+		}
+	}
+	// A running create may be taking over others' objects itself.
+	for _, p := range ports {
+		for _, owner := range p.Mark.from {
+			running[owner] = running[owner] || running[p.Mark.owner]
+		}
+	}
+	for i, p := range ports {
+		if running[p.Mark.owner] {
+			ports[i].Mark.creating = ""
+		}
+	}
+	return ports, nil
+}
+
+// beatsByOwner gives, for each create of the name that may be running, a text that changes with any of its beats.
+func beatsByOwner(ports []port, name string) map[string]string {
+	beats := map[string]string{}
+	for _, p := range slices.SortedFunc(slices.Values(ports), func(a, b port) int { return strings.Compare(a.ID, b.ID) }) {
+		if p.Mark.creating == name && p.Mark.beat != "" {
+			beats[p.Mark.owner] += p.ID + p.Mark.beat
+		}
+	}
+	return beats
+}

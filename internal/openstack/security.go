@@ -1,0 +1,141 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+)
+
+// securityGroups returns the sorted ids of groups that are given by name or id.
+func (c *Cloud) securityGroups(ctx context.Context, wanted []string, at report.Attribute) ([]string, error) {
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	all, err := list[struct {
+		named
+		ProjectID string `json:"project_id"`
+	}](ctx, c, neutron(http.MethodGet, "security-groups"), "security_groups")
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	for _, name := range wanted {
+		var own, shared []named
+		for _, group := range all {
+			switch {
+			case group.ID == name:
+				own = append(own, named{ID: name, Name: name})
+			case group.ProjectID == c.session.ProjectID():
+				own = append(own, group.named)
+			case group.Name == name:
+				shared = append(shared, group.named)
+			}
+		}
+		// An administrator sees every project's "default".
+		if !slices.ContainsFunc(own, func(n named) bool { return n.Name == name }) {
+			own = append(own, shared...)
+		}
+		id, err := pick(own, "security group", name, at, "its id")
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
+}
+
+// portSecurity reports whether a port of the network block has port security.
+func (c *Cloud) portSecurity(ctx context.Context, n Network, networkID string) (bool, error) {
+	if n.PortSecurity != "" {
+		return n.PortSecurity == PortSecurityOn, nil
+	}
+	if secured, known := c.securedNetworks.Load(networkID); known {
+		return secured.(bool), nil
+	}
+	network, err := get[struct {
+		Secured *bool `json:"port_security_enabled"`
+	}](ctx, c, neutron(http.MethodGet, "networks", networkID), "network")
+	if network == nil {
+		return false, cmp.Or(err, fmt.Errorf("network %s is gone", networkID))
+	}
+	secured := network.Secured == nil || *network.Secured
+	c.securedNetworks.Store(networkID, secured)
+	return secured, nil
+}
+
+// wantedGroups are the security groups that we give a port. With none, the port has the project's default.
+type wantedGroups struct {
+	ids []string
+	// own is set if the ids come from the port's network block.
+	own bool
+}
+
+func (j *job) wantedGroups(nic int) wantedGroups {
+	if ids := itemAt(j.template.Resolved.NetworkGroups, nic); len(ids) > 0 {
+		return wantedGroups{ids: ids, own: true}
+	}
+	return wantedGroups{ids: j.settings.GroupIDs}
+}
+
+func (w wantedGroups) mark(c *claim) {
+	c.groups, c.ownGroups, c.groupPrints = len(w.ids) > 0, w.own, groupPrints(w.ids)
+}
+
+// nextGroups is a port's security groups once it has the wanted ones: the groups
+// that we set before are taken away, and those that others added stay (P5).
+func (j *job) nextGroups(ctx context.Context, p port, wanted wantedGroups) ([]string, error) {
+	next := slices.DeleteFunc(slices.Clone(p.Groups), func(id string) bool { return j.didSetGroup(p, id, wanted) })
+	if p.Mark.groups != (len(wanted.ids) > 0) {
+		defaults, err := j.cloud.securityGroups(ctx, []string{"default"}, report.At("openstack", "security_groups"))
+		if err != nil {
+			return nil, err
+		}
+		next = slices.DeleteFunc(next, func(id string) bool { return slices.Contains(defaults, id) })
+		if len(wanted.ids) == 0 {
+			next = append(next, defaults...)
+		}
+	}
+	return slices.Compact(sorted(append(next, wanted.ids...))), nil
+}
+
+func (j *job) didSetGroup(p port, id string, wanted wantedGroups) bool {
+	switch {
+	case !p.Mark.groups:
+		return false
+	case p.Mark.groupPrints != "":
+		return slices.Contains(splitList(p.Mark.groupPrints), groupPrint(id))
+	case j.BeforeKnown:
+		return slices.Contains(j.Before.GroupIDs, id) || slices.Contains(j.Settings.GroupIDs, id)
+	default:
+		// Nothing says which groups were ours. If the configuration has changed, any may have been.
+		return len(wanted.ids) == 0 || !containsAll(p.Groups, wanted.ids)
+	}
+}
+
+// writeGroups gives the member's ports their security groups. It passes over ports with no port security.
+func (j *job) writeGroups(ctx context.Context, p parts) error {
+	for _, port := range p.ports {
+		wanted := j.wantedGroups(port.Mark.nic)
+		unknownTemplate := port.Mark.ownGroups && !wanted.own
+		if !port.secured() || unknownTemplate {
+			continue
+		}
+		next, err := j.nextGroups(ctx, port, wanted)
+		if err != nil {
+			return err
+		}
+		fields := object{}
+		if !slices.Equal(next, sorted(port.Groups)) {
+			fields["security_groups"] = next
+		}
+		if err := j.amendClaim(ctx, port.ID, fields, wanted.mark); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,192 @@
+package openstack
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+)
+
+// SlotVolumes holds the ids of the data volumes that the group made, by slot and by
+// the position of their block. An id that is not known is "".
+type SlotVolumes map[string][]string
+
+// with returns a copy that has one more id.
+func (s SlotVolumes) with(slot string, index int, id string) SlotVolumes {
+	ids := make([]string, max(index+1, len(s[slot])))
+	copy(ids, s[slot])
+	ids[index] = id
+	all := SlotVolumes{}
+	maps.Copy(all, s)
+	all[slot] = ids
+	return all
+}
+
+// SlotVolumes returns those of [Group.Volumes], and those that the driver has found or made since.
+func (d *Driver) SlotVolumes() SlotVolumes {
+	d.volumesLock.Lock()
+	defer d.volumesLock.Unlock()
+	return d.Volumes
+}
+
+func (d *Driver) recordVolume(slot string, index int, id string) {
+	d.volumesLock.Lock()
+	defer d.volumesLock.Unlock()
+	if itemAt(d.Volumes[slot], index) != id {
+		d.Volumes = d.Volumes.with(slot, index, id)
+	}
+}
+
+// LearnVolumes records the data volumes of members whose slots have none recorded, as
+// after an import or a killed apply. It asks Cinder only if there is such a member.
+func (d *Driver) LearnVolumes(ctx context.Context) error {
+	recorded := d.SlotVolumes()
+	holders := map[string]string{}
+	for _, o := range d.observed() {
+		template, known := d.Templates[o.Revision]
+		if known && !slices.ContainsFunc(template.Shape.DataVolumes, func(v DataVolume) bool { return !v.Supplied }) {
+			continue
+		}
+		for _, id := range o.Volumes {
+			if !slices.Contains(recorded[o.Slot], id) {
+				holders[id] = o.Slot
+			}
+		}
+	}
+	if len(holders) == 0 {
+		return nil
+	}
+	volumes, err := d.cloud.volumes(ctx, map[string]string{keyOwner: d.Owner})
+	for _, v := range volumes {
+		const mostBlocks = 1000
+		index, bad := strconv.Atoi(v.Metadata[keyVolume])
+		if slot := holders[v.ID]; slot != "" && slot == v.Metadata[keySlot] && bad == nil && index >= 0 && index < mostBlocks {
+			d.recordVolume(slot, index, v.ID)
+		}
+	}
+	return err
+}
+
+func (j *job) volumeMarks(index int) map[string]string {
+	return map[string]string{keyOwner: j.Owner, keySlot: j.member.Slot, keyVolume: strconv.Itoa(index)}
+}
+
+// slotVolume returns the slot's own volume for a data_volume block. It makes a new one only
+// if the slot never had one, or if a read says that its volume was deleted (P10).
+// Old is the slot's present server, if that has yet to go.
+func (j *job) slotVolume(ctx context.Context, index int, old *server) (string, error) {
+	want := j.template.Shape.DataVolumes[index]
+	found, err := j.findSlotVolume(ctx, index, old)
+	if err == nil && found == nil {
+		found, err = j.createVolume(ctx, index, want)
+	}
+	if err != nil {
+		return "", err
+	}
+	if found.Size < want.Size {
+		return "", fmt.Errorf("the slot's volume %s has %d GB, not %d; extend it, or delete it to start afresh", found.ID, found.Size, want.Size)
+	}
+	j.recordVolume(j.member.Slot, index, found.ID)
+	return found.ID, nil
+}
+
+// findSlotVolume goes by the old server's attachments first, then by the recorded id, and last by a listing.
+func (j *job) findSlotVolume(ctx context.Context, index int, old *server) (*volume, error) {
+	recordedID := itemAt(j.SlotVolumes()[j.member.Slot], index)
+	if old != nil {
+		if attached, err := j.attachedSlotVolume(ctx, index, recordedID, *old); attached != nil || err != nil {
+			return attached, err
+		}
+	}
+	if recordedID != "" {
+		if recorded, err := j.cloud.volume(ctx, recordedID); recorded != nil || err != nil {
+			return recorded, err
+		}
+	}
+	listed, err := j.listedSlotVolume(ctx, index)
+	switch {
+	case listed != nil || err != nil:
+	case recordedID != "":
+		j.Notice("A slot gets a new, empty volume", fmt.Sprintf("The volume %s of slot %s was deleted.", recordedID, j.member.Slot))
+	case old != nil && j.wasBuiltWithVolume(*old, index):
+		err = fmt.Errorf("the slot's volume for data_volume block %d is neither attached nor listed; %s", index, j.markAdvice(index, "VOLUME"))
+	}
+	return listed, err
+}
+
+// attachedSlotVolume returns nil if the server has no volume that could be the slot's.
+func (j *job) attachedSlotVolume(ctx context.Context, index int, recordedID string, s server) (*volume, error) {
+	if slices.ContainsFunc(s.Volumes, func(v attachedVolume) bool { return v.ID == recordedID }) {
+		if recorded, err := j.cloud.volume(ctx, recordedID); recorded != nil || err != nil {
+			return recorded, err
+		}
+		return nil, fmt.Errorf("the slot's volume %s is attached to the server, but Cinder does not know it; apply again once `openstack volume show %[1]s` works", recordedID)
+	}
+	accounted := slices.Concat(j.SlotVolumes()[j.member.Slot], slices.Concat(j.Identities.VolumeIDs...))
+	var unmarked []string
+	for _, id := range s.lastingVolumes() {
+		if slices.Contains(accounted, id) {
+			continue
+		}
+		v, err := j.cloud.volume(ctx, id)
+		switch {
+		case err != nil:
+			return nil, err
+		case v != nil && v.hasMarks(j.volumeMarks(index)):
+			return v, nil
+		case v == nil || !v.hasMarks(map[string]string{keyOwner: j.Owner}) || v.Metadata[keyVolume] == "":
+			unmarked = append(unmarked, id)
+		}
+	}
+	_, known := j.Templates[s.Metadata[keyRevision]]
+	if len(unmarked) > 0 && (recordedID != "" || !known || j.wasBuiltWithVolume(s, index)) {
+		return nil, fmt.Errorf("the server has the volume %s, but none that is known as the slot's for data_volume block %d, so its successor would lose data; %s",
+			some(unmarked), index, j.markAdvice(index, unmarked[0]))
+	}
+	return nil, nil
+}
+
+func (j *job) wasBuiltWithVolume(s server, index int) bool {
+	return index < len(j.Templates[s.Metadata[keyRevision]].Shape.DataVolumes)
+}
+
+func (j *job) markAdvice(index int, id string) string {
+	return fmt.Sprintf("mark the volume that holds the data with `openstack volume set --property %s=%s --property %s=%s --property %s=%s --property %s=%d %s`",
+		keyFormat, marksFormat, keyOwner, j.Owner, keySlot, j.member.Slot, keyVolume, index, id)
+}
+
+func (j *job) listedSlotVolume(ctx context.Context, index int) (*volume, error) {
+	found, err := j.cloud.volumes(ctx, j.volumeMarks(index))
+	switch len(found) {
+	case 0:
+		return nil, err
+	case 1:
+		return &found[0], err
+	default:
+		return nil, fmt.Errorf("volumes %s and %s are both marked as this slot's; delete the empty one", found[0].ID, found[1].ID)
+	}
+}
+
+func (j *job) createVolume(ctx context.Context, index int, want DataVolume) (*volume, error) {
+	metadata := map[string]string{keyFormat: marksFormat, keyGroup: j.template.Shape.Name, keyRevision: j.member.Revision}
+	maps.Copy(metadata, j.volumeMarks(index))
+	fields := object{"name": fmt.Sprintf("%s-data-%d", j.member.Name, index), "size": want.Size, "metadata": metadata}
+	setIf(fields, "volume_type", want.Type)
+	zone, err := j.volumeZone(ctx)
+	if err != nil {
+		return nil, err
+	}
+	setIf(fields, "availability_zone", zone)
+	var reply struct{ Volume *volume }
+	request := cinder(http.MethodPost, "volumes").with(object{"volume": fields}).into(&reply)
+	err = j.cloud.create(ctx, request, func(ctx context.Context) (found bool, err error) {
+		reply.Volume, err = j.listedSlotVolume(ctx, index)
+		return reply.Volume != nil, err
+	})
+	if err == nil && reply.Volume == nil {
+		err = fmt.Errorf("%s: the reply has no volume; check the endpoint", request)
+	}
+	return reply.Volume, err
+}

@@ -115,6 +115,7 @@ func (o *Operation) release(ctx context.Context) (string, error) {
 		// The engine undoes the failed host. A rollback spans workloads, and follows below.
 		policy.Rollback = false
 		runner := rolling.Runner{Driver: o.newDriver(ctx, l.Workload, false), Want: l.want, Scope: l.scope, Policy: policy, Events: o.Events}
+		runner.LastSeen = o.noteHealth(l.Name)
 		err := runner.Run(ctx)
 		if err == nil {
 			continue
@@ -209,6 +210,7 @@ func (o *Operation) rollBack(ctx context.Context, cause error) (string, error) {
 		policy.Rollback, policy.Canary, policy.Pause, policy.Lockstep, policy.MaxFailures = false, 0, 0, false, 0
 		want.Revision, policy.Windows = origin, nil
 		runner := rolling.Runner{Driver: o.newDriver(ctx, l.Workload, true), Want: want, Scope: rolling.Scope{Goals: goals}, Policy: policy, Events: o.Events}
+		runner.LastSeen = o.noteHealth(l.Name)
 		if err := runner.Run(ctx); err != nil {
 			o.setResult(l.Name, Failed, "it could not be rolled back")
 			return "The rollback stopped at " + l.Name + ". " + report.Onward(err), whileUndoing(cause, err)
@@ -255,20 +257,42 @@ func (o *Operation) settle(ctx context.Context) error {
 	return nil
 }
 
+// noteHealth keeps what a run last saw of a workload's hosts, for the census.
+func (o *Operation) noteHealth(workload string) func([]rolling.Member) {
+	return func(members []rolling.Member) {
+		down := map[string]bool{}
+		for _, m := range members {
+			down[m.ID] = m.Health == rolling.Down
+		}
+		for _, at := range o.session.of(workload) {
+			at.failing = down[at.key]
+		}
+	}
+}
+
 func (o *Operation) census() string {
 	var parts []string
 	for _, w := range o.Spec.Workloads {
-		moved, unproven := 0, 0
+		moved, unproven, unhealthy := 0, 0, 0
 		for _, at := range o.session.of(w.Name) {
-			if r := at.reading(); !r.Record.Ready {
+			r := at.reading()
+			if !r.Record.Ready {
 				unproven++
-			} else if r.runs(w.targets()) {
+				continue
+			}
+			if r.runs(w.targets()) {
 				moved++
+			}
+			if at.failing || r.Down != "" {
+				unhealthy++
 			}
 		}
 		part := fmt.Sprintf("%s at its targets on %d of %d hosts", w.Name, moved, len(w.Hosts))
 		if unproven > 0 {
 			part += fmt.Sprintf(" (%d more in mid-update)", unproven)
+		}
+		if unhealthy > 0 {
+			part += fmt.Sprintf(" and unhealthy on %d", unhealthy)
 		}
 		parts = append(parts, part)
 	}

@@ -35,6 +35,8 @@ type site struct {
 	pinned string
 	// moved is set once this run has begun an update here, and untouched until that writes the drop-in.
 	moved, untouched bool
+	// failing is set if the host failed its check when a run last probed it.
+	failing bool
 	// origin outlives the record's, for a host that fails after it has been rolled back.
 	origin *systemd.Baseline
 

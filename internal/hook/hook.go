@@ -56,7 +56,7 @@ func (f failure) Unwrap() error { return f.error }
 func AfterDestroy(err error) string {
 	if _, ok := errors.AsType[failure](err); ok {
 		return "A destroy runs the hooks that the state holds. Mend what the hook needs and destroy again. " +
-			"To correct or remove the hook itself, apply that change first, after `terraform untaint` if the resource is tainted."
+			"To correct or remove the hook itself, apply that change first."
 	}
 	return "Destroy again to finish."
 }

@@ -21,6 +21,7 @@ func (r *unitResource) ValidateConfig(_ context.Context, req resource.ValidateCo
 func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	diags := &resp.Diagnostics
 	if req.Plan.Raw.IsNull() {
+		planUnitSuccessor(ctx, req, resp, unit.Successor{})
 		r.connection.checkStore(ctx, req, resp, unit.Change{Record: loadUnitRecord(ctx, req.Private, diags)}.CheckStore)
 		return
 	}
@@ -30,7 +31,12 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		"id": unknown(tftypes.String), "revision": unknown(tftypes.String), "rollout_summary": unknown(tftypes.String),
 		"pending": unknown(tftypes.Number), "members": unknown(hostsType),
 	}
-	if !req.State.Raw.IsNull() {
+	next := unitSuccessor(config, change.Spec)
+	planUnitSuccessor(ctx, req, resp, next)
+	creating := req.State.Raw.IsNull()
+	if creating {
+		checkUnitSuccessor(loadUnitRecord(ctx, req.Private, diags), next, diags)
+	} else {
 		change.Record = loadUnitRecord(ctx, req.Private, diags)
 		change.Prior, _ = readUnitState(req.State.Raw, change.Record)
 		planned["id"] = fieldsOf(req.State.Raw)["id"]
@@ -57,8 +63,14 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 			notices, err := change.Review(preview)
 			addNotices(diags, notices)
 			addError(diags, "Cannot plan the unit", err)
-			if !change.Spec.SkipUnreachable && !mayDefer(config) || !preview.Work {
+			// A create cannot tell whether it replaces a resource, whose hosts update_limit would hold.
+			mayHold := creating && !config.get("rollout").get("update_limit").absent()
+			mayRemain := change.Spec.SkipUnreachable || mayDefer(config) || mayHold
+			if !mayRemain || !preview.Work {
 				planned["pending"] = numberValue(preview.Held)
+			}
+			if creating && preview.Work {
+				preview.Summary += fmt.Sprintf("; where it runs already, update %d at a time", max(1, change.Spec.Policy(len(preview.Members)).MaxUnavailable))
 			}
 			planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work || preview.Due)
 		}

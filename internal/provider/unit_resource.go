@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
@@ -38,7 +39,7 @@ func (r *unitResource) operate(ctx context.Context, op *unit.Operation, root val
 		addError(diags, "Cannot "+verb+" the unit", errUnknownProvider)
 		return false
 	}
-	op.Reach = r.reach()
+	op.Reach, op.Predecessors = r.reach(), &replacedUnits.predecessors
 	defer r.connection.units.note(root, applied)
 	return operation{verb: verb, noun: "unit", name: op.Spec.Unit.Name, id: op.ID, root: root, log: &op.Log}.run(ctx, func(ctx context.Context) (err error) {
 		if op.Access, err = r.connection.store.open(ctx); err != nil {
@@ -51,7 +52,7 @@ func (r *unitResource) operate(ctx context.Context, op *unit.Operation, root val
 func (r *unitResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	config := plannedConfig(req.Plan.Raw, req.Config.Raw, &resp.Diagnostics)
 	op := &unit.Operation{Change: unit.Change{Spec: readUnitSpec(config, applying)}, ID: rolling.NewOwner(), Unsaved: true}
-	if resp.Diagnostics.HasError() {
+	if resp.Diagnostics.HasError() || !r.findPredecessor(ctx, op, config, &resp.Diagnostics) {
 		return
 	}
 	succeeded := r.operate(ctx, op, config, "create", op.Create, &resp.Diagnostics)
@@ -59,7 +60,11 @@ func (r *unitResource) Create(ctx context.Context, req resource.CreateRequest, r
 		return
 	}
 	resp.State.Raw = appliedUnitState(req.Plan.Raw, op)
-	if !succeeded {
+	if replaced, found := replacedUnits.states.Load(op.ID); found && !succeeded {
+		// As after a failed update, the prior configuration stays. The next Delete gets no
+		// private state, and finds the old hosts by that configuration.
+		resp.State.Raw = observedUnitState(replaced.(tftypes.Value), op.Prior, op.Record)
+	} else if !succeeded {
 		resp.State.Raw = observedUnitState(resp.State.Raw, op.Spec, op.Record)
 	}
 	resp.Diagnostics.Append(resp.Private.SetKey(ctx, unitRecordKey, op.Record.Encode())...)
@@ -107,12 +112,18 @@ func (r *unitResource) Update(ctx context.Context, req resource.UpdateRequest, r
 
 func (r *unitResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	record := loadUnitRecord(ctx, req.Private, &resp.Diagnostics)
+	next := plannedUnitSuccessor(ctx, req.Private, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
 		return
 	}
 	spec, state := readUnitState(req.State.Raw, record)
 	op := &unit.Operation{Change: unit.Change{Prior: spec, Spec: spec, Record: record}, ID: state.get("id").text()}
-	if !r.operate(ctx, op, state, "delete", op.Destroy, &resp.Diagnostics) {
+	method := op.Destroy
+	if next != nil {
+		replacedUnits.states.Store(op.ID, req.State.Raw)
+		method = func(ctx context.Context) error { return op.HandOver(ctx, *next, shownHosts(state)) }
+	}
+	if !r.operate(ctx, op, state, "delete", method, &resp.Diagnostics) {
 		resp.State.Raw = observedUnitState(req.State.Raw, spec, op.Record)
 		resp.Diagnostics.Append(resp.Private.SetKey(ctx, unitRecordKey, op.Record.Encode())...)
 	}

@@ -144,6 +144,12 @@ type Status struct {
 	// Toggled is set when the unit was enabled or disabled by hand.
 	Toggled  bool `json:"toggled,omitempty"`
 	Creating bool `json:"creating,omitempty"`
+	// Unfinished is set until a create has succeeded.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// Expired is set when a replacement of the resource has yet to roll the host.
+	Expired bool `json:"expired,omitempty"`
+	// Sliced is set when the unit's file is a template for slices.
+	Sliced bool `json:"sliced,omitempty"`
 	// Released holds what a rolling_release has set, as NAME=VALUE with spaces between.
 	Released string `json:"released,omitempty"`
 	// Held is set while the host may have a lock or a cordon.
@@ -152,6 +158,15 @@ type Status struct {
 
 // Managed reports whether the owner has a record on the host.
 func (s Status) Managed() bool { return s.State != "" && s.Revision != Unmanaged }
+
+// Outline is the unit as far as the status shows it: by its name, and by whether it has slices.
+func (s Status) Outline(user bool) Unit {
+	u := Unit{Name: s.Name, User: user}
+	if s.Sliced {
+		u.Slices = 1
+	}
+	return u
+}
 
 // Recall is the status by the record alone, with no request.
 func (d *Deployment) Recall() Status {
@@ -165,6 +180,7 @@ func (d *Deployment) Recall() Status {
 	status := Status{
 		State: rolling.Unproven, Name: r.Current.Name, Revision: r.Current.Revision, ReadyAt: r.ReadyAt, Trigger: r.Trigger,
 		Disabled: r.Current.Disabled, Dormant: r.Current.Dormant, Creating: r.Creating, Held: r.Held,
+		Unfinished: r.Unfinished, Expired: r.Current.Expired, Sliced: r.Current.sliced(),
 	}
 	if r.Phase == phaseReady {
 		status.State = rolling.Ready
@@ -209,7 +225,7 @@ func (d *Deployment) TakeOver(ctx context.Context, from string) error {
 	d.host.mu.Lock()
 	taken := *d.host.records[from]
 	d.host.mu.Unlock()
-	taken.Creating = true
+	taken.Creating, taken.Unfinished = true, true
 	_, err := d.change(ctx, quickTimeout, func(s *script, _ *record) (*record, error) {
 		s.add(`ours=$dir dir=$state/units/%s`, from)
 		s.add(`save %s`, taken.encode())
@@ -225,11 +241,12 @@ func (d *Deployment) TakeOver(ctx context.Context, from string) error {
 	return err
 }
 
-// EndCreate clears the mark that lets a later create take the unit over.
-func (d *Deployment) EndCreate(ctx context.Context) error {
+// EndCreate clears the mark that lets a later create take the unit over. Unless the
+// create has finished, the mark that lets a replacement resume it stays.
+func (d *Deployment) EndCreate(ctx context.Context, finished bool) error {
 	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
-		if r != nil && r.Creating {
-			r.Creating = false
+		if r != nil && (r.Creating || (r.Unfinished && finished)) {
+			r.Creating, r.Unfinished = false, !finished
 			s.add("save %s", r.encode())
 		}
 		return r, nil

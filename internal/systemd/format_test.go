@@ -24,7 +24,7 @@ func TestFormat1OfTheHostRecord(t *testing.T) {
 	}
 	host := &Host{records: map[string]*record{"owner": r}}
 	want := Status{
-		State: rolling.Ready, Name: "t-web.service", Revision: "414d0d5331f5", Previous: "cad5480dea86",
+		State: rolling.Ready, Name: "t-web.service", Revision: "414d0d5331f5", Previous: "cad5480dea86", Sliced: true,
 		ReadyAt: time.Date(2026, time.December, 25, 11, 46, 19, 465393845, time.UTC),
 	}
 	if got := host.Deployment("owner", 0).Recall(); got != want {

@@ -34,6 +34,7 @@ type Host struct {
 	unreadable map[string]error
 	// unrecorded lists the owners that have staged files and no record.
 	unrecorded []string
+	handOvers  map[string]HandOver // by owner
 	lock       *heldLock
 }
 
@@ -103,6 +104,9 @@ for dir in "$state"/units/*; do
 	elif [ -d "$dir" ]; then
 		printf '%s\n' "${dir##*/}"
 	fi
+done
+for file in "$state"/handovers/*; do
+	[ ! -f "$file" ] || printf '`+handOverPrefix+`%s %s\n' "${file##*/}" "$(head -n 1 "$file")"
 done`, quickTimeout)
 	if err != nil {
 		return err
@@ -117,9 +121,12 @@ done`, quickTimeout)
 		return ErrOtherMachine
 	}
 	h.machineID, h.home, h.records, h.unreadable = lines[0], lines[1], map[string]*record{}, map[string]error{}
-	h.unrecorded = nil
+	h.unrecorded, h.handOvers = nil, map[string]HandOver{}
 	for _, line := range lines[2:] {
-		if owner, text, recorded := strings.Cut(line, " "); !recorded {
+		owner, text, recorded := strings.Cut(line, " ")
+		if owner, found := strings.CutPrefix(owner, handOverPrefix); found {
+			h.handOvers[owner] = decodeHandOver(text)
+		} else if !recorded {
 			h.unrecorded = append(h.unrecorded, owner)
 		} else if r, err := decodeRecord(owner, text); err != nil {
 			h.unreadable[owner] = err

@@ -2,6 +2,7 @@ package systemd
 
 import (
 	"encoding/json"
+	"path"
 	"slices"
 	"time"
 
@@ -34,11 +35,13 @@ const (
 type record struct {
 	Version int `json:"version"`
 	// Creating is set until the owner's first create has returned.
-	Creating bool      `json:"creating,omitempty"`
-	Phase    phase     `json:"phase"`
-	ReadyAt  time.Time `json:"ready_at,omitzero"`
-	Trigger  string    `json:"trigger,omitempty"`
-	Held     gate.Hold `json:"held,omitzero"`
+	Creating bool `json:"creating,omitempty"`
+	// Unfinished is set until a create has succeeded. The replacement that follows a failed create resumes it.
+	Unfinished bool      `json:"unfinished,omitempty"`
+	Phase      phase     `json:"phase"`
+	ReadyAt    time.Time `json:"ready_at,omitzero"`
+	Trigger    string    `json:"trigger,omitempty"`
+	Held       gate.Hold `json:"held,omitzero"`
 
 	Current install `json:"current"`
 	// Previous is what last served, and Backup the directory with its files as they then were.
@@ -65,6 +68,12 @@ type install struct {
 	Check    health.Check `json:"check,omitzero"`
 	// Ties is [Unit.ties], which tells an update what it need not redo.
 	Ties string `json:"ties,omitempty"`
+	// Expired is set when a replacement of the resource has yet to roll this install.
+	Expired bool `json:"expired,omitempty"`
+}
+
+func (i install) sliced() bool {
+	return len(i.Paths) > 0 && path.Base(i.Paths[0]) != Unit{Name: i.Name}.fileName().String()
 }
 
 func decodeRecord(owner, text string) (*record, error) {

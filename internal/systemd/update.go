@@ -22,7 +22,7 @@ func (d *Deployment) Begin(ctx context.Context, u Unit) error {
 	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
 		switch {
 		case r == nil:
-			r = &record{Current: running, Units: running.Units, Creating: d.Creating}
+			r = &record{Current: running, Units: running.Units, Creating: d.Creating, Unfinished: d.Creating}
 			r.Current.Name = u.Name
 			if running.Revision == Unmanaged {
 				r.Previous = &running

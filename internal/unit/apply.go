@@ -1,6 +1,7 @@
 package unit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,13 +26,20 @@ type Operation struct {
 	Access roster.Access
 	ID     string
 	report.Log
-	// Unsaved is set when a failed create must leave no state.
+	Predecessors *Predecessors
+	// Unsaved is set by the caller of a create. It is cleared once there is something for a state to hold.
 	Unsaved bool
 	// Summary is that of what was done, where the plan could not know it.
 	Summary string
 
 	fleet    *fleet
 	creating bool
+	// inheriting is set for a create that has a predecessor's id.
+	inheriting bool
+	// following is set where the hosts that a hand-over lists belong to the fleet.
+	following bool
+	// locked is set once the hosts' locks are held.
+	locked bool
 	// repairing is set for a controller, which does not queue for a host.
 	repairing bool
 	// deferred is set when work is left for a window.
@@ -43,39 +51,46 @@ type Operation struct {
 	place   openstack.Place
 }
 
-// Create puts the unit on its hosts, and takes over what a killed create left.
+// Create puts the unit on its hosts. It takes over what a killed create left, and
+// rolls the hosts of the resource that [Operation.FindPredecessor] has found.
 func (o *Operation) Create(ctx context.Context) error {
-	o.Unsaved, o.creating = true, true
+	o.creating, o.following = true, o.inheriting
 	return o.leased(ctx, o.create)
 }
 
-func (o *Operation) create(ctx context.Context) error {
-	var err error
+func (o *Operation) create(ctx context.Context) (err error) {
+	if o.inheriting {
+		if o.Record, err = o.Record.Relink(ctx, o.Access, o.ID); err != nil {
+			return err
+		}
+	}
 	if o.Record, err = o.Record.relist(ctx, o.Reach, o.Spec); err != nil {
 		return err
 	}
 	defer o.release(ctx)
-	if err := o.open(ctx, o.Preview().hosts); err != nil {
+	if err = o.open(ctx, o.Preview().hosts); err == nil && o.inheriting {
+		err = o.inherit(ctx)
+	}
+	if err != nil {
+		if o.locked && !o.Unsaved {
+			o.endCreate(ctx, false)
+		}
 		return err
 	}
-	// Terraform taints the state of a failed create, and would next take off a
-	// unit that was serving before. With no state, the next create resumes.
-	served := slices.ContainsFunc(o.Record.Hosts, func(s Seen) bool {
-		return s.Status.Revision == systemd.Unmanaged || s.Status.Previous == systemd.Unmanaged
-	})
 	preview := o.Preview()
-	if err = o.roll(ctx, preview); err == nil {
+	if err = o.roll(ctx, preview); err == nil && o.inheriting && !o.deferred {
+		err = o.takeOff(ctx)
+	}
+	if err == nil || slices.ContainsFunc(o.fleet.hosts(), func(s Seen) bool { return s.Status.Managed() }) {
 		o.Unsaved = false
-	} else {
-		o.Unsaved = served || !slices.ContainsFunc(o.fleet.hosts(), func(s Seen) bool { return s.Status.Managed() })
 	}
 	if !o.Unsaved {
-		o.endCreate(ctx)
+		o.endCreate(ctx, err == nil)
 	}
-	if err = o.conclude(preview, err); err == nil {
-		o.publish(ctx, nil)
+	if err == nil || o.inheriting {
+		defer o.publish(ctx, err)
 	}
-	return err
+	return o.conclude(preview, err)
 }
 
 // Update applies the change, to the hosts that its plan showed and no others.
@@ -115,7 +130,7 @@ func (o *Operation) update(ctx context.Context) error {
 		if !o.deferred {
 			err = o.takeOff(ctx)
 		}
-		o.endCreate(ctx)
+		o.endCreate(ctx, true)
 	}
 	defer o.publish(ctx, err)
 	return o.conclude(preview, err)
@@ -127,21 +142,30 @@ func (o *Operation) Destroy(ctx context.Context) error {
 	return o.leased(ctx, o.destroy)
 }
 
-func (o *Operation) destroy(ctx context.Context) error {
-	var err error
+// gather makes a fleet of all hosts that may have the unit, none of them wanted.
+func (o *Operation) gather(ctx context.Context) (err error) {
+	o.following = true
 	if o.Record, err = o.Record.Relink(ctx, o.Access, o.ID); err != nil {
 		return err
 	}
 	if o.Record, err = o.Record.relist(ctx, o.Reach, o.Spec); err != nil {
 		return err
 	}
-	// The record may be lacking, as Terraform keeps none for a tainted resource.
+	// The record may be lacking, as Terraform passes none when it replaces a tainted resource.
 	hosts, _ := o.Record.wanted(o.Spec)
 	if o.fleet, err = newFleet(ctx, o.Reach, o.ID, o.Spec, hosts, o.Record); err != nil {
 		return err
 	}
 	for _, m := range o.fleet.machines {
 		m.wanted = false
+	}
+	return nil
+}
+
+func (o *Operation) destroy(ctx context.Context) error {
+	err := o.gather(ctx)
+	if err != nil {
+		return err
 	}
 	defer o.release(ctx)
 	if err := o.enter(ctx); err != nil {
@@ -164,6 +188,7 @@ func (o *Operation) destroy(ctx context.Context) error {
 	}
 	o.Emit(rolling.RunStarted, "destroying")
 	if err = o.takeOff(ctx); err == nil {
+		o.endCreate(ctx, true)
 		o.apply.Forget(ctx)
 	}
 	o.Record.Hosts = o.fleet.hosts()
@@ -254,8 +279,15 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 		return err
 	}
 	runner := rolling.Runner{Driver: o.apply.Track(ctx, d), Want: p.want, Scope: rolling.Scope{Goals: goals}, Policy: p.policy, Events: o.Events}
+	var last []rolling.Member
+	runner.LastSeen = func(members []rolling.Member) { last = members }
 	err := runner.Run(ctx)
 	if failure, ok := errors.AsType[*rolling.Failure](err); ok {
+		for _, member := range last {
+			if member.State == rolling.Ready && member.Health == rolling.Down {
+				d.byKey[member.ID].seen.Failing = cmp.Or(member.Detail, "not healthy")
+			}
+		}
 		for _, key := range failure.Suspects {
 			d.byKey[key].seen.Failing, d.byKey[key].seen.Suspect = "unhealthy after a failed apply", true
 		}

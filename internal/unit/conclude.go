@@ -3,20 +3,29 @@ package unit
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
-// endCreate also runs after an interrupt, as the state is saved then too.
-func (o *Operation) endCreate(ctx context.Context) {
+// endCreate keeps other creates from taking the unit, as a state is about to hold it.
+// It also runs after an interrupt, as the state is saved then too. After a failure
+// the marks and the list of hosts stay, by which the next apply resumes.
+func (o *Operation) endCreate(ctx context.Context, finished bool) {
 	ctx, cancel := report.CleanUp(ctx)
 	defer cancel()
+	if o.inheriting && !finished {
+		o.saveHandOver(ctx, systemd.HandOver{Name: o.Spec.Unit.Name})
+	}
 	err := each(o.fleet.machines, func(m *machine) error {
-		err := m.unit.EndCreate(ctx)
-		m.seen.Status.Creating = m.seen.Status.Creating && err != nil
+		err := m.unit.EndCreate(ctx, finished)
+		if err == nil && finished {
+			err = m.host.EndHandOver(ctx, o.ID)
+		}
+		now := m.unit.Recall()
+		m.seen.Status.Creating, m.seen.Status.Unfinished = now.Creating, now.Unfinished
+		_, m.seen.HandingOver = m.host.HandOvers()[o.ID]
 		return err
 	})
 	if err != nil {
@@ -60,7 +69,7 @@ func (o *Operation) report(err error, next string) error {
 		} else if !m.seen.Status.Managed() {
 			continue
 		}
-		if member := m.seen.member(o.Spec, m.seen.Key); member.Status == string(rolling.Ready) {
+		if member := m.seen.member(); member.Status == string(rolling.Ready) {
 			ready[member.Revision]++
 		} else {
 			others[member.Status]++
@@ -90,18 +99,20 @@ func (o *Operation) nextStep(err error) string {
 	switch {
 	case conflicts && rolling.IsID(conflict.Owner):
 		advice = "Nothing was changed. Remove the other rolling_unit first, or, if it is meant to be this one, import it" + o.importHint(conflict.Owner) + ". "
+		if o.creating {
+			advice += "If it is the one that this resource replaces, remove create_before_destroy, here and from the resources that depend on this one: " +
+				"a replacement keeps the unit serving without it. "
+		}
 	case errors.Is(err, errStaging):
 		advice = "Nothing was stopped or changed on any host. "
 	case errors.Is(err, rolling.ErrBlocked):
 		advice = "Hosts that do not serve use up the budget. Mend or remove them, or raise max_unavailable. "
 	}
 	switch {
-	case o.creating && o.Unsaved && !slices.ContainsFunc(o.Record.Hosts, func(s Seen) bool { return s.Status.Managed() }):
-		return advice + "The unit is not saved in the state. Fix the cause and apply again."
 	case o.creating && o.Unsaved:
-		return advice + "The unit is not saved in the state. Fix the cause and apply again, which takes it up where it stopped."
+		return advice + "The unit is not saved in the state. Fix the cause and apply again."
 	case o.creating:
-		return advice + report.Tainted("unit")
+		return advice + report.Onward(err) + " Terraform will show that as a replacement, but it goes on where this apply stopped, and redoes no finished host."
 	default:
 		return advice + report.Onward(err)
 	}

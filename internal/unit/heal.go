@@ -105,6 +105,11 @@ func (w *ward) examine(ctx context.Context) (roster.Finding, error) {
 
 // finding is the wanted hosts as the record has them.
 func (c Change) finding() roster.Finding {
+	c.Record.Hosts = slices.Clone(c.Record.Hosts)
+	for i := range c.Record.Hosts {
+		// A replacement is a rollout, which only an apply advances.
+		c.Record.Hosts[i].Status.Expired, c.Record.Hosts[i].Missed = false, false
+	}
 	p := c.Preview()
 	f := roster.Finding{Want: p.want, Members: p.members, Addresses: map[string]string{}, Spared: map[string]string{}}
 	f.Want.Revision, f.Want.LastGood = "", ""

@@ -42,6 +42,8 @@ type fleet struct {
 	gates *gate.Keeper
 	// destroying lets no gate hold a host back.
 	destroying bool
+	// assumed are hosts that only the state's members name.
+	assumed []Seen
 }
 
 // newFleet takes the wanted hosts, and the others that the record knows to have the unit.
@@ -134,6 +136,8 @@ func (f *fleet) inspect(ctx context.Context) {
 		status, err := m.unit.Inspect(ctx, wanted)
 		if m.fail(err); err == nil {
 			m.seen.Status, m.seen.Unreachable, m.seen.MachineID, m.seen.Pinned = status, "", m.host.MachineID(), m.host.HostKey()
+			m.seen.Missed = m.seen.Missed && !status.Unfinished
+			_, m.seen.HandingOver = m.host.HandOvers()[f.id]
 		}
 		return nil
 	})
@@ -164,6 +168,7 @@ func (m *machine) recall(before systemd.Status) {
 	now := m.unit.Recall()
 	if before.Held, m.seen.Status.Held = now.Held, now.Held; now != before {
 		m.seen.Status, m.seen.Failing, m.seen.Suspect, m.watch = now, "", false, nil
+		m.seen.Missed = m.seen.Missed && now.ReadyAt.Equal(before.ReadyAt)
 	}
 }
 

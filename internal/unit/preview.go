@@ -14,7 +14,7 @@ import (
 
 // Change is a unit on its way from one configuration to another.
 type Change struct {
-	// Prior is the zero Spec for a first create, and has only a name after an import.
+	// Prior has only a name after an import. In a create it is zero, unless this run has handed a resource over.
 	Prior, Spec Spec
 	Record      Record
 }
@@ -49,15 +49,17 @@ func (c Change) Preview() Preview {
 		return p
 	}
 	p.policy = c.Spec.Policy(len(p.hosts))
+	statuses := map[string]systemd.Status{}
 	p.want = rolling.Desired{
 		Slots: slices.Sorted(maps.Keys(p.hosts)), Revision: p.Revision, LastGood: c.Record.LastGood,
-		New: map[string]bool{}, Fixed: true, InPlace: c.method,
+		New: map[string]bool{}, Fixed: true,
+		InPlace: func(m rolling.Member, _ string) rolling.Method { return c.method(m, statuses[m.Slot]) },
 	}
 	seen := c.Record.byLocation()
 	for _, key := range p.want.Slots {
 		host := seen[p.hosts[key].location()]
 		host.Endpoint = p.hosts[key]
-		p.Members[key] = host.member(c.Spec, key)
+		p.Members[key], statuses[key] = host.member(), host.Status
 		if host.Status.State != "" {
 			p.members = append(p.members, host.judge(c.Spec, key))
 		}
@@ -81,7 +83,7 @@ func (c Change) Preview() Preview {
 		p.Due, p.Summary = true, p.Summary+"; "+due
 	}
 	p.Work = len(p.scope.Goals)+leaving > 0 || slices.ContainsFunc(c.Record.Hosts, func(s Seen) bool {
-		return (s.Status.Creating || s.Status.Held.Taken()) && s.Unreachable == ""
+		return (s.Status.Creating || s.Status.Unfinished || s.HandingOver || s.Status.Held.Taken()) && s.Unreachable == ""
 	})
 	return p
 }
@@ -97,10 +99,12 @@ func (c Change) Moved(p Preview) (keys []string, budget int) {
 }
 
 // method is always in place, as the machines are not ours to replace.
-func (c Change) method(m rolling.Member, _ string) rolling.Method {
+func (c Change) method(m rolling.Member, status systemd.Status) rolling.Method {
 	from := c.Spec.Unit
 	if template, stored := c.Record.Templates[m.Revision]; stored {
 		from = template.Unit
+	} else if status.Managed() && status.Name != "" {
+		from = status.Outline(from.User)
 	}
 	if c.Spec.Unit.Seamless(from) && c.Spec.Gates.Kubernetes == nil {
 		return rolling.Seamless
@@ -131,7 +135,7 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 		}
 	}
 	disrupts := slices.ContainsFunc(p.members, func(m rolling.Member) bool {
-		return m.State == rolling.Ready && p.scope.Goals[m.Slot].Aim == rolling.Fill && c.method(m, p.Revision) == rolling.Disrupt
+		return m.State == rolling.Ready && p.scope.Goals[m.Slot].Aim == rolling.Fill && p.want.Method(m, p.Revision) == rolling.Disrupt
 	})
 	if disrupts && p.policy.MaxUnavailable == 0 {
 		errs = append(errs, report.At("rollout", "max_unavailable").Errorf("Renaming the unit stops it on each host, which a budget of 0 forbids. Set max_unavailable = 1 for this change."))
@@ -142,18 +146,19 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 // reviewReleased warns of a change that a release overrides, and refuses one
 // that would quietly undo a release, whose drop-in goes by the unit file's name.
 func (c Change) reviewReleased() ([]report.Notice, error) {
-	from, to := c.Prior.Unit, c.Spec.Unit
-	if from.Content == "" {
-		return nil, nil
-	}
+	prior, to := c.Prior.Unit, c.Spec.Unit
 	overridden, lost := map[string]bool{}, map[string]bool{}
 	for _, host := range c.Record.Hosts {
+		from := prior
+		if prior.Content == "" || prior.Name != host.Status.Name {
+			from = host.Status.Outline(to.User)
+		}
 		for setting := range strings.FieldsSeq(host.Status.Released) {
 			switch name, image, _ := strings.Cut(setting, "="); {
 			case to.Setting(name) == image:
 			case !to.KeepsDropIns(from) && to.Setting(name) != "":
 				lost[setting] = true
-			case from.Setting(name) != to.Setting(name):
+			case prior.Content != "" && prior.Setting(name) != to.Setting(name):
 				overridden[name] = true
 			}
 		}

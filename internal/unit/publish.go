@@ -53,16 +53,21 @@ func decodePublished(id string, entry *roster.Entry) (p published, err error) {
 	return p, nil
 }
 
-// installed keeps what it takes to find a host again, and to trust it.
+// brief keeps what it takes to find a host again, and to trust it.
+func (s Seen) brief() Seen {
+	s.Endpoint.Metadata = nil
+	return Seen{
+		Key: s.Key, Endpoint: s.Endpoint, MachineID: s.MachineID, Pinned: s.Pinned,
+		Status: systemd.Status{State: s.Status.State, Revision: s.Status.Revision},
+	}
+}
+
+// installed lists in brief the hosts that have the unit.
 func installed(hosts []Seen) []Seen {
 	var kept []Seen
 	for _, host := range hosts {
 		if host.Status.Managed() {
-			host.Endpoint.Metadata = nil
-			kept = append(kept, Seen{
-				Key: host.Key, Endpoint: host.Endpoint, MachineID: host.MachineID, Pinned: host.Pinned,
-				Status: systemd.Status{State: host.Status.State, Revision: host.Status.Revision},
-			})
+			kept = append(kept, host.brief())
 		}
 	}
 	return kept

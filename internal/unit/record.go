@@ -58,6 +58,10 @@ type Seen struct {
 	// Suspect is set when a failed apply left the host unhealthy. It is then
 	// probed, and counts as work, until it passes (P3).
 	Suspect bool `json:"suspect,omitempty"`
+	// Missed is set for a host that a replacement could not mark. It is due until it has been rolled.
+	Missed bool `json:"missed,omitempty"`
+	// HandingOver is set while the host has the unit's [systemd.HandOver].
+	HandingOver bool `json:"handing_over,omitempty"`
 }
 
 // DecodeRecord reads a stored record, or gives an empty one for no data.
@@ -125,7 +129,7 @@ func (s Seen) judge(spec Spec, key string) rolling.Member {
 	status, handling := s.Status, spec.Unit.Handling
 	m := rolling.Member{
 		ID: key, Slot: key, Name: s.Endpoint.label(key), Revision: status.Revision,
-		State: status.State, Detail: status.Detail, ReadyAt: status.ReadyAt, Expired: status.Edited,
+		State: status.State, Detail: status.Detail, ReadyAt: status.ReadyAt, Expired: status.Edited || status.Expired || s.Missed,
 	}
 	if value, given := spec.MemberTriggers[key]; given && status.Trigger != triggerMark(value) {
 		m.Expired = true
@@ -145,7 +149,7 @@ type Member struct{ Address, Revision, Status string }
 // StatusMissing is that of a host that has nothing of the unit.
 const StatusMissing = "missing"
 
-func (s Seen) member(spec Spec, key string) Member {
+func (s Seen) member() Member {
 	member := Member{Address: s.Endpoint.Address, Revision: s.Status.Revision, Status: string(s.Status.State)}
 	switch {
 	case s.Unreachable != "":
@@ -153,7 +157,7 @@ func (s Seen) member(spec Spec, key string) Member {
 	case s.Status.State == "":
 		member.Status = StatusMissing
 	case s.Status.State != rolling.Ready:
-	case s.judge(spec, key).Health == rolling.Down:
+	case s.Failing != "":
 		member.Status = "unhealthy"
 	case s.Status.Edited:
 		member.Status = "edited"
@@ -168,11 +172,11 @@ func (r Record) Members(spec Spec) map[string]Member {
 	for key, endpoint := range wanted {
 		host := seen[endpoint.location()]
 		host.Endpoint = endpoint
-		members[key] = host.member(spec, key)
+		members[key] = host.member()
 	}
 	for _, host := range r.others(wanted) {
 		if _, taken := members[host.Key]; !taken {
-			members[host.Key] = host.member(spec, host.Key)
+			members[host.Key] = host.member()
 		}
 	}
 	return members

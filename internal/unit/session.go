@@ -45,6 +45,11 @@ func (o *Operation) enter(ctx context.Context) error {
 		waiting = nil
 	}
 	f.connect(ctx, waiting)
+	if o.following {
+		if err := f.follow(ctx, o.ID); err != nil {
+			return err
+		}
+	}
 	if err := f.identify(); err != nil {
 		return err
 	}
@@ -57,6 +62,7 @@ func (o *Operation) enter(ctx context.Context) error {
 	if err := o.lock(ctx, labels); err != nil {
 		return err
 	}
+	o.locked = true
 	_ = each(f.machines, func(m *machine) error {
 		m.unit.Creating = o.creating
 		if m.fail(m.host.Read(ctx)); m.err == nil {
@@ -134,8 +140,12 @@ func (o *Operation) takeOver(ctx context.Context) error {
 	for _, m := range o.fleet.machines {
 		if m.err == nil {
 			for _, claim := range m.host.Claims() {
-				abandoned[claim.Owner] = abandoned[claim.Owner] || claim.Creating && claim.Name == o.Spec.Unit.Name
-				if claim.Creating && claim.Name != o.Spec.Unit.Name {
+				if claim.Owner == o.ID {
+					continue
+				}
+				abandoned[claim.Owner] = abandoned[claim.Owner] || (claim.Creating && claim.Name == o.Spec.Unit.Name)
+				awaited := m.host.HandOvers()[claim.Owner].Vacant && !o.Predecessors.has(claim.Owner)
+				if (claim.Creating || awaited) && claim.Name != o.Spec.Unit.Name {
 					strays[claim.Name] = max(strays[claim.Name], m.seen.Endpoint.importID(claim.Name))
 				}
 			}

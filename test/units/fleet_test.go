@@ -154,7 +154,7 @@ func (f *fleet) wantClean(hosts ...int) {
 	f.t.Helper()
 	for _, i := range hosts {
 		left := f.sh(i, `find /etc/systemd/system /etc/containers/systemd -name 't-*' 2>/dev/null
-find /var/lib/rolling/units -mindepth 1 2>/dev/null
+find /var/lib/rolling/units /var/lib/rolling/handovers -mindepth 1 2>/dev/null
 systemctl list-units --plain --no-legend 't-*'`)
 		equal(f.t, fmt.Sprint("what is left on host ", i), left, "")
 	}

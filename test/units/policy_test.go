@@ -50,22 +50,14 @@ func TestLabASickFleetStaysFixable(t *testing.T) {
 	f.wantServing("v4", "v4", "")
 }
 
-func TestLabAFailedFirstCreateResumesAfterUntaint(t *testing.T) {
-	f := oneLab(t, hostlab.Bookworm, 2)
-	f.sh(1, "touch /run/t-bad")
-	f.fail(brokenOnMarked("v1"), "1 of 2 hosts ready", "terraform untaint")
-	f.wantClean(1)
-	before := f.runs()
-	f.sh(1, "rm /run/t-bad")
-	f.MustSucceed(f.Run("untaint", address))
-	f.MustApply()
-	f.wantRestarted(before, 1)
-	f.MustPlanNothing()
-
-	f.MustSucceed(f.Run("taint", address))
-	f.MustApply()
-	f.wantServing("v1")
-	equal(t, "owners", f.shAll("ls /var/lib/rolling/units"), []string{f.State().ID, f.State().ID})
+func TestLabAFailureCountsWhatWasLastSeen(t *testing.T) {
+	f := oneLab(t, hostlab.Bookworm, 3)
+	f.apply()
+	f.sh(0, "touch /run/t-bad; rm /run/t-web/index.html")
+	f.sh(1, "touch /run/t-bad; rm /run/t-web/index.html")
+	f.fail(brokenOnMarked("v2").And(set{"rollout.keep_failed": true}), "1 of 3 hosts ready", "1 unhealthy")
+	f.wantServing("", "", "v1")
+	f.wantStatus("unproven", "unhealthy", "ready")
 }
 
 func TestLabUpdateLimitAndTriggers(t *testing.T) {

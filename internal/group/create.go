@@ -149,14 +149,19 @@ func (o *Operation) checkNamesakes(others []openstack.Namesake) error {
 	var ids []string
 	for _, other := range others {
 		_, sibling := creating.Load(other.ID)
+		replaced := o.BeingReplaced(other.ID)
+		// Another root module may have a group of this name, on a network that both use.
+		likelyOwn := replaced || (other.SharesNetwork && !other.BuiltElsewhere(o.Workspace))
 		switch {
 		case sibling:
+		case likelyOwn && other.Stable && o.Spec.Shape.Stable:
+			return namesakeError(o.Spec.Shape.Name, other.ID, "and its slots hold names, addresses and volumes that this group would not get")
+		case likelyOwn && o.Spec.Protected:
+			return namesakeError(o.Spec.Shape.Name, other.ID, "and deletion_protection could keep it from ever being destroyed")
+		case replaced:
+			continue
 		case other.SharesPool:
 			return namesakeError(o.Spec.Shape.Name, other.ID, "and its members are in one of this group's pools")
-		case other.SharesNetwork && other.Stable && o.Spec.Shape.Stable:
-			return namesakeError(o.Spec.Shape.Name, other.ID, "on the same network, and its slots hold names, addresses and volumes that this group would not get")
-		case other.SharesNetwork && o.Spec.Protected:
-			return namesakeError(o.Spec.Shape.Name, other.ID, "on the same network, and deletion_protection could keep it from ever being destroyed")
 		}
 		ids = append(ids, other.ID)
 	}

@@ -116,8 +116,27 @@ func TestFormat1OfThePrivateState(t *testing.T) {
 		t.Errorf("the template of %s now has the revision %s", record.LastGood, revision)
 	}
 
+	rewritten, err := group.DecodeRecord(record.Encode())
+	if record.Version = rewritten.Version; err != nil || !reflect.DeepEqual(rewritten, record) {
+		t.Errorf("writing and reading it gives something else (%v): %s", err, record.Encode())
+	}
+	if len(record.Snapshot.Members) != 2 || record.Snapshot.Members[0].Labels == "" || record.Settings.Metadata["team"] != "data" {
+		t.Errorf("a part of it is lost: %s", record.Encode())
+	}
+}
+
+func TestFormat2OfThePrivateState(t *testing.T) {
+	data, err := os.ReadFile(filepath.Join("testdata", "format2", "private.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	record, err := group.DecodeRecord(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectEmptyPlan(t, record)
 	var before, after any
-	if json.Unmarshal([]byte(frozen(t, "private.json")), &before) != nil || json.Unmarshal(record.Encode(), &after) != nil || !reflect.DeepEqual(before, after) {
+	if json.Unmarshal(data, &before) != nil || json.Unmarshal(record.Encode(), &after) != nil || !reflect.DeepEqual(before, after) {
 		t.Errorf("reading and writing it gives something else: %s", record.Encode())
 	}
 }
@@ -126,7 +145,12 @@ func TestFormat1OfTheMarks(t *testing.T) {
 	cloud := frozenCloud(t, frozen(t, "cloud.json"))
 	for name, record := range map[string]group.Record{"with the private state": frozenRecord(t), "after an import": {}} {
 		t.Run(name, func(t *testing.T) {
-			record, err := group.Refresh(t.Context(), group.Reach{Cloud: cloud}, frozenID, frozenSpec(), record)
+			spec := frozenSpec()
+			if record.Version == 0 {
+				// An import has no configuration yet.
+				spec = group.Spec{}
+			}
+			record, err := group.Refresh(t.Context(), group.Reach{Cloud: cloud}, frozenID, spec, record)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -171,8 +195,8 @@ func TestDecodeRecord(t *testing.T) {
 	for name, c := range map[string]struct{ data, refusal string }{
 		"none, as after an import":      {"", ""},
 		"a field that was added later":  {`{"version": 1, "later": true}`, ""},
-		"a newer format":                {`{"version": 2}`, "upgrade the provider"},
-		"a newer one, of another shape": {`{"version": 2, "templates": []}`, "upgrade the provider"},
+		"a newer format":                {`{"version": 3}`, "upgrade the provider"},
+		"a newer one, of another shape": {`{"version": 3, "templates": []}`, "upgrade the provider"},
 		"cut short":                     {`{"version": 1, "templ`, "damaged"},
 	} {
 		t.Run(name, func(t *testing.T) {

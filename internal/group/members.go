@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -49,6 +50,11 @@ func (r Record) status(o openstack.Observed) string {
 // Members gives each wanted slot, and each other that has a server, by its best member.
 func (r Record) Members(spec Spec) map[string]Member {
 	order := []string{StatusReady, StatusUnhealthy, StatusUnproven, StatusStopped, StatusSuspended, StatusBroken, StatusDeleting, StatusMissing}
+	if r.checkDiffers(spec) {
+		// The probes went by the stored check, which says nothing of a corrected one.
+		r.Failing = maps.Clone(r.Failing)
+		maps.DeleteFunc(r.Failing, func(id, _ string) bool { return !slices.Contains(r.Suspects, id) })
+	}
 	members, readyAt := map[string]Member{}, map[string]time.Time{}
 	for _, slot := range Slots(spec.Size) {
 		members[slot] = Member{Status: StatusMissing}

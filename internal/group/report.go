@@ -24,7 +24,7 @@ func namesakeError(name, id, conflict string) error {
 		Summary: "A group of this name exists already",
 		Detail: fmt.Sprintf("The group with the id %s is also named %q, %s. Nothing was made. "+
 			"If it is this resource's, as after a lost state, import it at this resource's address and apply:\n\n  terraform import ADDRESS %[1]s\n\n"+
-			"If this is a replacement with create_before_destroy, which cannot hand members over, keep the resource and change triggers to get new servers. "+
+			"If this is a replacement with create_before_destroy, which cannot hand members over, keep the resource (`terraform untaint`, if it is tainted) and change triggers to get new servers. "+
 			"If it is another configuration's, give this group another name.", id, name, conflict),
 	}
 }

@@ -19,6 +19,8 @@ type Group struct {
 	Owner string
 	Name  string
 	Size  int
+	// Workspace stands for the directory that Terraform runs in. It is "" for a controller.
+	Workspace string
 	// Store is the id of the store in which the group is published, if it is.
 	Store string
 	// Templates holds the revisions that are known, by revision.

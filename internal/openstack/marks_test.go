@@ -22,6 +22,10 @@ func TestClaims(t *testing.T) {
 			claim{owner: "5f0c", slot: "0", revision: "a1b2", nic: 2, stable: true, groups: true, floating: true, zone: "east 1=é"},
 			"rolling:v1 floating=1 groups=1 nic=2 owner=5f0c revision=a1b2 slot=0 stable=1 zone=east+1%3D%C3%A9",
 		},
+		"handed over": {
+			claim{owner: "5f0c", slot: "0", groups: true, groupPrints: "aa,bb", creating: "9e", beat: "7", handed: true, due: true},
+			"rolling:v1 beat=7 creating=9e due=1 groups=1 handed=1 owner=5f0c sg=aa,bb slot=0",
+		},
 		"during a takeover": {
 			claim{owner: "5f0c", slot: "0", creating: "9e", from: []string{"aa", "bb"}},
 			"rolling:v1 creating=9e from=aa,bb owner=5f0c slot=0",
@@ -52,10 +56,13 @@ func TestOtherDescriptionsClaimNothing(t *testing.T) {
 
 func TestTheFullestClaimFitsADescription(t *testing.T) {
 	id := strings.Repeat("f", 20)
-	full := claim{owner: id, slot: "1999", revision: id[:12], member: id[:8], nic: 99, access: true, stable: true, groups: true, floating: true, creating: nameDigest("web")}
+	full := claim{owner: id, slot: "1999", revision: id[:12] + "+" + id[:12], member: id[:8], nic: 99, access: true, stable: true, groups: true, floating: true, creating: nameDigest("web")}
+	full.beat, full.ownGroups, full.leaving, full.groupPrints = "999", true, true, strings.Repeat("abcdef,", 30)
 	for _, zone := range []int{64, 80, 255} {
 		for _, from := range [][]string{nil, {id, id, id}} {
 			full.zone, full.from = strings.Repeat("z", zone), from
+			// A takeover moves only what a killed first create left.
+			full.handed, full.due, full.unfinished = from == nil, from == nil, from == nil
 			if text := full.String(); len(text) > maxValue {
 				t.Errorf("%d characters: %s", len(text), text)
 			}
@@ -95,13 +102,15 @@ func TestPoolMarks(t *testing.T) {
 }
 
 func TestCheckMarks(t *testing.T) {
-	plain := health.Check{HTTP: &health.HTTP{Scheme: "http", Port: 80, Path: "/", Status: [][2]int{{200, 299}}, Body: "ok 👍", Timeout: time.Second}}
+	plain := health.Check{HTTP: &health.HTTP{Scheme: "http", Port: 80, Path: "/", Status: [][2]int{{200, 299}}, Timeout: time.Second}}
+	secret := health.Check{HTTP: &health.HTTP{Scheme: "http", Port: 80, Path: "/health/s3cret", Timeout: time.Second}}
 	for name, c := range map[string]struct {
 		mark string
 		want health.Check
 	}{
-		"a plain check": {encodeCheck(plain), plain},
-		"a damaged one": {"not base64", health.Check{}},
+		"a plain check":   {encodeCheck(plain), plain},
+		"one with a path": {encodeCheck(secret), health.Check{TCP: &health.TCP{Port: 80, Timeout: time.Second}}},
+		"a damaged one":   {"not base64", health.Check{}},
 		// Whoever can edit a server's metadata must not get to run commands here.
 		"a command is never read": {"eyJjb21tYW5kIjp7InJ1biI6InRydWUifX0=", health.Check{}},
 	} {

@@ -35,15 +35,16 @@ func withoutPatience(ctx context.Context) context.Context { return WithPatience(
 // outage is one wait for an API.
 type outage struct {
 	// notify is nil if the context has no patience.
-	notify    func(message string)
-	limit     time.Duration
-	since     time.Time
-	announced bool
+	notify func(message string)
+	limit  time.Duration
+	// began is when the first attempt was made, and since when it failed.
+	began, since time.Time
+	announced    bool
 }
 
 func newOutage(ctx context.Context, limit time.Duration) *outage {
 	notify, _ := ctx.Value(patienceKey{}).(func(string))
-	return &outage{notify: notify, limit: limit}
+	return &outage{notify: notify, limit: limit, began: time.Now()}
 }
 
 // lasts takes a further failure, and reports whether to go on waiting.
@@ -55,7 +56,7 @@ func (o *outage) lasts(err error) bool {
 	if o.since.IsZero() {
 		o.since = time.Now()
 	}
-	if !o.announced && time.Since(o.since) > quietTime {
+	if !o.announced && time.Since(o.began) > quietTime {
 		o.announced = true
 		o.notify(fmt.Sprintf("waiting up to %s for the cloud: %v", o.limit, err))
 	}

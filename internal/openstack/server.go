@@ -39,6 +39,9 @@ func (j *job) marks(ports int) map[string]string {
 	if value, given := j.Identities.Triggers[j.member.Slot]; given {
 		marks[keyTrigger] = triggerMark(value, given)
 	}
+	if j.Workspace != "" {
+		marks[keyWorkspace] = j.Workspace
+	}
 	if j.Store != "" {
 		marks[keyStore] = j.Store
 	}

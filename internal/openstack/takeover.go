@@ -50,6 +50,12 @@ type Namesake struct {
 	// SharesPool and SharesNetwork compare it with the group that is to be created.
 	SharesPool, SharesNetwork bool
 	hasPools                  bool
+	workspaces                []string
+}
+
+// BuiltElsewhere reports whether the group's servers are known to come from other directories than this one.
+func (n Namesake) BuiltElsewhere(workspace string) bool {
+	return len(n.workspaces) > 0 && !slices.Contains(n.workspaces, workspace)
 }
 
 // Newcomer is a group that is about to be created.
@@ -111,6 +117,9 @@ func (n Newcomer) describeNamesakes(servers []server, ports []port) map[string]N
 	for _, s := range servers {
 		other := namesakes[s.owner()]
 		other.ID = s.owner()
+		if workspace := s.Metadata[keyWorkspace]; workspace != "" {
+			other.workspaces = append(other.workspaces, workspace)
+		}
 		for _, pool := range decodePools(getLong(s.Metadata, keyPools)) {
 			other.hasPools = true
 			other.SharesPool = other.SharesPool || slices.ContainsFunc(n.Pools, func(p Pool) bool { return p.ID == pool.ID })

@@ -35,6 +35,7 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		change.Prior, _ = readState(req.State.Raw, change.Record)
 		planned["id"] = fieldsOf(req.State.Raw)["id"]
 	}
+	r.notePlan(req, change.Spec.Shape.Name)
 	r.connection.checkBastion(change.Spec.Check, config.get("health"))
 	r.connection.checkKubernetes(config)
 	if diags.HasError() {
@@ -70,6 +71,20 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	planSuccessor(ctx, req, resp, next)
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
 	r.connection.checkStore(ctx, req, resp, change.CheckStore)
+}
+
+// notePlan leaves a note for a Create that has the name of a group in the state, and withdraws it in the plan of an update.
+func (r *groupResource) notePlan(req resource.ModifyPlanRequest, name string) {
+	if r.connection == nil {
+		return
+	}
+	if !req.State.Raw.IsNull() {
+		id := rootValue(req.State.Raw, &diag.Diagnostics{}).get("id").text()
+		r.connection.groupsInState.Store(name, id)
+		forgetReplacement(id)
+	} else if id, found := r.connection.groupsInState.Load(name); found {
+		noteReplacement(id.(string))
+	}
 }
 
 // doubt is how much of a plan its unknown values leave open.

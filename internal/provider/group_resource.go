@@ -42,6 +42,7 @@ func (r *groupResource) operate(ctx context.Context, op *group.Operation, root v
 		if err != nil {
 			return &report.Error{Summary: cannotConnect, Detail: err.Error()}
 		}
+		op.Workspace, op.BeingReplaced = workspaceDigest(), isBeingReplaced
 		op.Reach = group.Reach{Cloud: cloud, SSH: r.connection.ssh, Kubernetes: r.connection.cluster}
 		if op.Access, err = r.connection.store.open(ctx); err != nil {
 			return err
@@ -95,6 +96,7 @@ func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	}
 	record := loadRecord(ctx, req.Private, &resp.Diagnostics)
 	spec, state := readState(req.State.Raw, record)
+	r.connection.groupsInState.Store(spec.Shape.Name, state.get("id").text())
 	ctx, cancel := withTimeout(ctx, state, "read")
 	defer cancel()
 	cloud, err := r.connection.cloud(ctx)
@@ -149,6 +151,7 @@ func (r *groupResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 		return
 	}
 	op := &group.Operation{Change: change, ID: state.get("id").text()}
+	forgetReplacement(op.ID)
 	method := op.Destroy
 	if next != nil {
 		r.connection.replacedGroups.Store(op.ID, state)

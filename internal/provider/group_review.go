@@ -63,12 +63,7 @@ func (r *groupResource) reviewReplacement(ctx context.Context, config value, spe
 		record.Snapshot.Members[i].Due = true
 	}
 	change := group.Change{Prior: spec, Spec: spec, Record: record}
-	preview := change.Preview()
-	r.checkJudged(ctx, config, change, preview, diags)
-	if uncertainty(config) == certain && !diags.HasError() {
-		diags.AddWarning("The members of "+spec.Shape.Name+" are rolled, not destroyed", "The new resource takes them over, with their addresses and volumes ("+preview.Summary+"). "+
-			"With create_before_destroy, it builds a second group instead.")
-	}
+	r.checkJudged(ctx, config, change, change.Preview(), diags)
 }
 
 // checkKnownNames finds mistakes in the names that are known already. It skips

@@ -93,6 +93,9 @@ type connection struct {
 	units      ledger
 	// replacedGroups holds the last state of each group that a Delete has handed over, by id.
 	replacedGroups sync.Map
+	// groupsInState holds the id of each group that this run has refreshed or planned, by name.
+	// The plan of a tainted resource is that of a create, and has nothing else to go by.
+	groupsInState sync.Map
 
 	mu      sync.Mutex
 	session *openstack.Cloud

@@ -157,11 +157,6 @@ func (l *Log) Defers(policy rolling.Policy, err error) bool {
 	return deferred
 }
 
-// Tainted is the way to go on after a first create that failed and was saved.
-func Tainted(resource string) string {
-	return "Terraform marks the " + resource + " as tainted, so the next apply destroys it and starts over. To resume instead, run `terraform untaint` on it first."
-}
-
 // Census counts members, such as "6 of 7 members ready (5 on a1b2, 1 on c3d4), 1 broken".
 // Ready holds counts by revision, and others by status.
 func Census(noun string, size int, ready, others map[string]int) string {

@@ -23,7 +23,6 @@ func TestAdoptedServerKeepsItsAddressesInAStableSlot(t *testing.T) {
 	f.ok(floatingips.Update(t.Context(), f.client(openstack.NewNetworkV2), f.cloud.FloatingIPs()[0].ID, floatingips.UpdateOpts{PortID: &port.ID}).Err)
 	f.apply(set{"size": 1, "adopt": dict{"0": old}, "stable_identity": true, "openstack.floating_ip.addresses": []string{ip}})
 	f.wantBuilt(0)
-	f.MustFail(f.Plan("-replace="+address), "A replacement destroys the adopted servers")
 	f.apply(set{"adopt": nil})
 
 	// Its port goes with it, so only the state knows the address.

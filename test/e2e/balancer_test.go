@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
 
@@ -191,7 +192,7 @@ func TestEntryThatVanishesBeforeItsDrain(t *testing.T) {
 	octavia := f.client(openstack.NewLoadBalancerV2)
 	f.cloud.Intercept(func(r sandbox.Request) sandbox.Fault {
 		if drains(r) {
-			if err := pools.DeleteMember(t.Context(), octavia, sandbox.WebPoolID, path.Base(r.Path)).ExtractErr(); err != nil {
+			if err := pools.DeleteMember(t.Context(), octavia, sandbox.WebPoolID, path.Base(r.Path)).ExtractErr(); err != nil && !gophercloud.ResponseCodeIs(err, http.StatusNotFound) {
 				t.Error(err)
 			}
 		}
@@ -200,7 +201,8 @@ func TestEntryThatVanishesBeforeItsDrain(t *testing.T) {
 	f.apply(set{image: "app-v2"})
 	f.wantAll("app-v2")
 	f.wantPool("web", 8080)
-	equal(t, "answers to drains", pluck(f.requests(drains), func(r sandbox.Request) int { return r.Status }), []int{404, 404})
+	// Each 404 is believed only when it is repeated.
+	equal(t, "answers to drains", pluck(f.requests(drains), func(r sandbox.Request) int { return r.Status }), []int{404, 404, 404, 404})
 }
 
 func TestPoolChangeThatFailsIsUndone(t *testing.T) {

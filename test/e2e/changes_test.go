@@ -175,7 +175,7 @@ func TestLabelsAndSecurityGroupsChangeInPlace(t *testing.T) {
 		"openstack.tags": []string{"green", "both"}, "openstack.metadata": dict{"changed": "2", "empty": ""},
 		"openstack.security_groups": []string{"web", f.cloud.SecurityGroupID("closed")},
 	})
-	f.wantWithin(2, 2)
+	f.wantWithin(2, 3)
 	want(0, []string{"both", "green"}, dict{"changed": "2", "empty": ""}, "closed", "web")
 	want(1, []string{"both", "green", "theirs"}, dict{"changed": "2", "empty": "", "theirs": "x"}, "closed", "web")
 
@@ -192,12 +192,12 @@ func TestLabelsAndSecurityGroupsChangeInPlace(t *testing.T) {
 	f.MustPlanNothing()
 }
 
-func TestSecurityGroupThatCutsMembersOffIsUndone(t *testing.T) {
+func TestSecurityGroupThatCutsMembersOffCostsOnlyATrialMember(t *testing.T) {
 	t.Parallel()
 	f := running(t, set{"size": 3, "openstack.security_groups": []string{"web"}})
 	before := f.ids()
 	f.fail(set{"openstack.security_groups": []string{"closed"}}, "The rollout failed")
-	f.wantWithin(2, 3)
+	f.wantWithin(3, 4)
 	f.wantAll("app-v1")
 	f.wantReplaced(before)
 	f.edit(set{"openstack.security_groups": []string{"web"}})

@@ -131,32 +131,6 @@ func TestKeepFailed(t *testing.T) {
 	f.wantReplaced(before)
 }
 
-func TestFailedCreate(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		untaint bool
-		built   int
-	}{"started over": {false, 3}, "untainted": {true, 1}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFleet(t, sandbox.Options{})
-			// Slot 2 fails once the others are ready.
-			f.edit(set{
-				"size": 3, "deletion_protection": true, "hook[0].when": "after_healthy",
-				"hook[0].run": `[ $ROLLING_SLOT != 2 ] || { until [ $(grep -c action_finished "$ROLLING_EVENTS") = 2 ]; do sleep 0.1; done; exit 1; }`,
-			})
-			f.MustFail(f.Apply(), "terraform untaint")
-			equal(t, "tainted", f.State().Tainted, true)
-			if c.untaint {
-				f.MustSucceed(f.Run("untaint", address))
-			}
-			f.apply(set{"hook[0]": nil})
-			f.wantAll("app-v1")
-			f.wantBuilt(c.built)
-		})
-	}
-}
-
 // kubernetes/kops#10020, vexxhost/magnum-cluster-api#759: with no room to surge,
 // the old members stay and the error suggests max_surge = 0.
 // cluster-api-provider-openstack#1404: NoValidHost leaves no port.

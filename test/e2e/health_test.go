@@ -54,13 +54,6 @@ func TestEachCheckTellsGoodFromBad(t *testing.T) {
 	}
 }
 
-func TestRollWithNoCheckWarns(t *testing.T) {
-	t.Parallel()
-	f := running(t, set{"size": 1, "health.http": nil})
-	f.MustSucceed(f.apply(set{image: "app-v2"}), "This rollout has no health check")
-	f.wantAll("app-v2")
-}
-
 func TestMinHealthyTimeMustBeUnbroken(t *testing.T) {
 	t.Parallel()
 	const hold = time.Second

@@ -92,7 +92,6 @@ var groupMistakes = []mistake{
 	wrong("name", "", "empty"),
 	wrong("name", " web", "space"),
 	wrong("name", strings.Repeat("n", 201), "at most 200"),
-	wrong("member_triggers", dict{"2": "x"}, "no slot 2"),
 	wrong("member_triggers", dict{"01": "x"}, "not a slot"),
 	wrong("adopt", dict{"0": "a", "1": "a"}, "both slot 0 and slot 1"),
 

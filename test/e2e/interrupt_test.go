@@ -43,7 +43,7 @@ func TestInterruptedCreateCanBeDestroyed(t *testing.T) {
 	apply := f.Start("apply", "-auto-approve")
 	f.during(apply, stalled)
 	f.ok(apply.SignalCLI(syscall.SIGINT))
-	f.MustFail(f.Wait(apply), "The rollout was interrupted", "untaint")
+	f.MustFail(f.Wait(apply), "The rollout was interrupted", "Apply again to resume")
 	f.destroy()
 	f.wantNothingLeft(0, 0)
 }

@@ -22,7 +22,7 @@ func TestNamesakesLeaveEachOtherAlone(t *testing.T) {
 	before := everything()
 
 	other := f.neighbour()
-	other.MustSucceed(other.apply(), "Another group has this name", f.State().ID)
+	other.MustSucceed(other.apply(inPool(sandbox.WebNextPoolID)), "Another group has this name", f.State().ID)
 	other.wantBuilt(2)
 	other.apply(set{image: "app-v2"})
 	other.destroy()
@@ -108,15 +108,13 @@ func TestAdoptRefusesUnfitServers(t *testing.T) {
 	equal(t, "groups in the state", len(f.Groups()), 0)
 }
 
-// A tainted group would be destroyed next, and the adopted servers with it.
 func TestFailedCreateSparesAdoptedServers(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, sandbox.Options{})
 	old := f.boot("old", "app-v1")
 	f.killBuild(1)
 	f.edit(set{"adopt": dict{"0": old}})
-	f.MustFail(f.Apply(), "not saved in the state")
-	equal(t, "groups in the state", len(f.Groups()), 0)
+	f.MustFail(f.Apply(), "Apply again to resume")
 	f.apply()
 	f.wantAll("app-v1")
 	equal(t, "adopted", f.ids()[0], old)

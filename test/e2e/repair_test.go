@@ -13,7 +13,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
 )
 
-func TestLostAndStoppedMembersAreReplaced(t *testing.T) {
+func TestLostMembersAreReplacedAndStoppedOnesStarted(t *testing.T) {
 	t.Parallel()
 	f := running(t, inPool(sandbox.WebPoolID), set{"size": 4, "openstack.floating_ip.pool": "public"})
 	before := f.ids()
@@ -24,11 +24,11 @@ func TestLostAndStoppedMembersAreReplaced(t *testing.T) {
 	f.cloud.StopServer(before[3])
 	f.edit()
 	plan := f.SavePlan()
-	f.MustSucceed(plan.Result, "repair 2")
+	f.MustSucceed(plan.Result, "repair 1", "start 1")
 	equal(t, "slots that the plan replaces", unknownIDs(plan), []string{"1", "3"})
 	f.MustApply(plan.Path)
 	f.wantAll("app-v1")
-	f.wantReplaced(before, 1, 3)
+	f.wantReplaced(before, 1)
 	f.wantWithin(2, 5)
 	f.wantPool("web", 8080)
 	equal(t, "floating IPs", len(f.cloud.FloatingIPs()), 4)

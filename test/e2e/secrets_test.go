@@ -3,8 +3,8 @@ package e2e
 import (
 	"archive/zip"
 	"compress/gzip"
-	"crypto/md5"  //nolint:gosec // To look for such a hash.
-	"crypto/sha1" //nolint:gosec // Likewise.
+	"crypto/md5"
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
@@ -146,5 +146,14 @@ func TestCredentialsAreNotEchoed(t *testing.T) {
 		if reveals(text, 4, password, token) {
 			t.Errorf("the %s hold a credential", place)
 		}
+	}
+}
+
+func TestMarksHoldNoPathOfACheck(t *testing.T) {
+	t.Parallel()
+	f := running(t, set{"size": 1, "health.http.path": "/s3cret"})
+	check, err := base64.StdEncoding.DecodeString(f.member(0).Metadata["rolling:check"])
+	if err != nil || len(check) == 0 || strings.Contains(string(check), "s3cret") {
+		t.Errorf("the server's mark is %q (%v)", check, err)
 	}
 }

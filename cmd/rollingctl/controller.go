@@ -20,6 +20,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack/auth"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 )
 
@@ -99,6 +100,9 @@ func (f *controllerFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer func() { _ = s.Close() }()
+	if err := roster.CheckKey(ctx, s); err != nil {
+		return err
+	}
 	pool := remote.NewPool(ssh)
 	defer pool.Close()
 	c := controller.New(controller.Config{

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
-	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 )
 
@@ -14,7 +13,8 @@ const forgetHelp = `Remove a resource from the store, so that no controller repa
 
 It is for a resource that Terraform no longer has, as after "terraform state rm".
 No member is touched. If Terraform still has it with self_heal, the next apply
-publishes it again, but without the write-only values of earlier revisions.`
+publishes it again, but without the write-only values of earlier revisions.
+Given an id, it needs no key.`
 
 func newForgetCommand() *cobra.Command {
 	var f storeFlags
@@ -29,13 +29,7 @@ func newForgetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			session, err := roster.Begin(ctx, s, record.Name, "forget", func(holder store.Holder) error {
-				if holder.Role == roster.RoleController {
-					// It gives way within seconds.
-					return nil
-				}
-				return fmt.Errorf("its lease is held for %s; try again once that has ended", holder)
-			})
+			session, err := takeLease(ctx, s, record.Name, "forget")
 			if err != nil {
 				return err
 			}

@@ -35,6 +35,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	})
-	root.AddCommand(newControllerCommand(), newStatusCommand(), newHistoryCommand(), newUnlockCommand(), newForgetCommand(), newSandboxCommand())
+	root.AddCommand(newControllerCommand(), newStatusCommand(), newHistoryCommand(), newUnlockCommand(), newForgetCommand(), newSealCommand(), newSandboxCommand())
 	return root
 }

@@ -24,7 +24,8 @@ import (
 const statusHelp = `Show the resources that have self_heal, with their members, and who holds each lock.
 
 It reads only the store, so the members are as a controller or an apply last saw
-them. It exits with 1 if a record is unreadable, after showing all the others.`
+them. It exits with 1 if a record is unreadable, after showing all the others.
+Without ROLLING_STORE_SECRET, it shows only the id and the lease of a sealed resource.`
 
 // overview is what --json prints. Users' tools read it, so fields keep their names.
 type overview struct {
@@ -110,6 +111,9 @@ func readOverview(ctx context.Context, s *store.Store, args []string) (o overvie
 		view := resourceView{ID: record.Name}
 		if entry := record.Value; entry != nil {
 			view.Kind, view.Name, view.Phase = entry.Kind, entry.Name, entry.Phase
+			if s.CanSeal() && !record.Sealed {
+				record.Err = roster.Entries.Unsealed(record.Name)
+			}
 		}
 		status, statusErr := roster.Statuses.Get(ctx, s, view.ID)
 		view.Status = status.Value
@@ -201,7 +205,7 @@ func (r resourceView) print(w io.Writer) {
 	fmt.Fprintln(w, "Unchanged since:", stamp(r.Since))
 	rows := [][]string{{"SLOT", "MEMBER", "ADDRESS", "REVISION", "STATE", "HEALTH", "DETAIL"}}
 	for _, m := range r.Members {
-		rows = append(rows, []string{m.Slot, m.Name, m.Address, m.Revision, string(m.State), string(m.Health), m.Detail})
+		rows = append(rows, []string{m.Slot, m.Name, m.Address, m.Revision, string(m.Condition()), string(m.Health), m.Detail})
 	}
 	printTable(w, rows)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -48,7 +49,7 @@ func (f *storeFlags) with(run func(*cobra.Command, *store.Store, []string) error
 
 // findResources lists the entries that the arguments name, by name or id, or with none all.
 func findResources(ctx context.Context, s *store.Store, args []string) ([]store.Record[roster.Entry], error) {
-	records, err := roster.Entries.List(ctx, s)
+	records, err := roster.Entries.With(store.AcceptUnsealed).List(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +57,9 @@ func findResources(ctx context.Context, s *store.Store, args []string) ([]store.
 	slices.SortStableFunc(records, func(a, b store.Record[roster.Entry]) int { return strings.Compare(nameOf(a), nameOf(b)) })
 	for _, arg := range args {
 		if !slices.ContainsFunc(records, func(r store.Record[roster.Entry]) bool { return is(r, arg) }) {
+			if slices.ContainsFunc(records, func(r store.Record[roster.Entry]) bool { return errors.Is(r.Err, store.ErrKey) }) {
+				return nil, fmt.Errorf("no resource that can be read has the name or id %q; names are sealed, so set %s, or give an id from `rollingctl status`", arg, store.EnvSecret)
+			}
 			return nil, fmt.Errorf("no resource in the store has the name or id %q; only those with self_heal are there, and `rollingctl status` lists them", arg)
 		}
 	}
@@ -78,6 +82,16 @@ func findResource(ctx context.Context, s *store.Store, arg string) (none store.R
 		ids[i] = record.Name
 	}
 	return none, fmt.Errorf("%d resources are named %s; give one of their ids: %s", len(records), arg, strings.Join(ids, ", "))
+}
+
+// takeLease waits only for a controller, which gives way within seconds.
+func takeLease(ctx context.Context, s *store.Store, id, role string) (*roster.Session, error) {
+	return roster.Begin(ctx, s, id, role, func(holder store.Holder) error {
+		if holder.Role == roster.RoleController {
+			return nil
+		}
+		return fmt.Errorf("its lease is held for %s; try again once that has ended", holder)
+	})
 }
 
 func nameOf(r store.Record[roster.Entry]) string {

@@ -34,6 +34,7 @@ func (a Access) Run(ctx context.Context, id string, link *Link, healing Healing,
 		return err
 	}
 	defer apply.Release(ctx)
+	apply.entries = link.entries()
 	events := log.Events
 	defer func() { log.Events = events }()
 	log.Events = func(event rolling.Event) {
@@ -81,7 +82,7 @@ func (a *Apply) Announce(ctx context.Context, describe func(earlier *Entry) (*En
 		return a.Withdraw(ctx)
 	}
 	// A write whose reply is lost may have taken effect.
-	*a.link = Link{Store: a.Store.ID(), URL: a.Store.URL(), Serial: rolling.NewID(8), Stale: true}
+	*a.link = Link{Store: a.Store.ID(), URL: a.Store.URL(), Serial: rolling.NewID(8), Stale: true, Sealed: a.link.Sealed}
 	var phase Phase
 	err := a.Publish(ctx, func(earlier *Entry) (*Entry, error) {
 		entry, err := describe(earlier)
@@ -91,6 +92,9 @@ func (a *Apply) Announce(ctx context.Context, describe func(earlier *Entry) (*En
 		return entry, err
 	})
 	a.published, a.link.Stale = err == nil, err != nil || phase != Settled
+	if err == nil {
+		a.link.Sealed = a.Store.CanSeal()
+	}
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 )
@@ -48,16 +49,19 @@ type Entry struct {
 	// Slots holds the revision that was last proven in each slot. Rebuilding
 	// from that neither advances a rollout nor undoes one.
 	Slots map[string]string `json:"slots,omitempty"`
-	Rules Rules             `json:"rules,omitzero"`
+	// Refilling is when a controller began a repair that could leave no member, until a repair succeeds.
+	Refilling time.Time `json:"refilling,omitzero"`
+	Rules     Rules     `json:"rules,omitzero"`
 	// Spec is the kind's own part.
 	Spec json.RawMessage `json:"spec,omitempty"`
 	// Sealed holds the write-only values of each revision that has any, and a lock's credentials.
 	Sealed map[string]store.Sealed `json:"sealed,omitempty"`
 }
 
-// Entries holds them by the resource's id.
+// Entries holds them by the resource's id. An entry has commands that a controller
+// runs, so with a key only a sealed entry is read. Format 1 had no sealed records.
 var Entries = store.Table[Entry]{
-	Dir: "resources", Format: 1, Remedy: "restore it, or delete it and apply the resource again",
+	Dir: "resources", Format: 2, Sealing: store.RefuseUnsealed, Remedy: "restore it, or delete it and apply the resource again",
 	Check: func(_ string, e *Entry) error {
 		switch {
 		case e.Kind != Group && e.Kind != Unit:

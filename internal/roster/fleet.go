@@ -31,6 +31,10 @@ type Finding struct {
 	Members []rolling.Member
 	// Addresses holds them by member id.
 	Addresses map[string]string
+	// FixedAddresses holds those on the members' own networks, where Addresses may have floating IPs.
+	FixedAddresses map[string]string
+	// Leftovers is set when the resource owns objects that belong to no member.
+	Leftovers bool
 	// Revisions holds what each slot is rebuilt from. One with none waits for an apply.
 	Revisions map[string]string
 	// Buildable says why a member of the revision cannot be made, if it cannot.
@@ -43,16 +47,17 @@ type Finding struct {
 	Disowned bool
 }
 
-// Probe judges each ready member once.
+// Probe judges each ready or leaving member once.
 func (f Finding) Probe(ctx context.Context, driver rolling.Driver) error {
 	const maxProbes = 64
 	var probes errgroup.Group
 	probes.SetLimit(maxProbes)
 	for i, m := range f.Members {
-		if m.State == rolling.Ready {
+		if m.State == rolling.Ready || m.Leaving {
 			probes.Go(func() error {
 				reading := driver.Probe(ctx, m)
 				f.Members[i].Health, f.Members[i].Detail = reading.Health, cmp.Or(reading.Detail, m.Detail)
+				f.Members[i].StatusOnly = reading.StatusOnly
 				return context.Cause(ctx)
 			})
 		}

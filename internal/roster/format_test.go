@@ -2,6 +2,7 @@ package roster_test
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -18,7 +19,7 @@ import (
 
 // testdata/format1 is a store as the first release left it, with a group and a
 // unit that each hold a canary. Users have its like, so it is never edited: a
-// new format gets a new directory.
+// new format gets a new directory. testdata/format2 is the same store, sealed.
 const (
 	frozenStore, frozenGroup, frozenUnit = "6zsiqvd5r7fio53g", "7abe183c00d7f332880a", "7f45d53983238d3cc757"
 	frozenSecret                         = "c2VjcmV0LWtleS1vZi10aGUtaGVhbGluZy10ZXN0cyE=" //nolint:gosec // It guards nothing.
@@ -41,10 +42,10 @@ func equal[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-func openFrozen(t *testing.T) *store.Store {
+func openFrozen(t *testing.T, format string) *store.Store {
 	t.Helper()
 	dir := t.TempDir()
-	must(dir, os.CopyFS(dir, os.DirFS("testdata/format1")))(t)
+	must(dir, os.CopyFS(dir, os.DirFS("testdata/"+format)))(t)
 	return must(store.OpenExisting(t.Context(), store.Config{URL: "file://" + filepath.ToSlash(dir), Secret: frozenSecret}))(t)
 }
 
@@ -62,16 +63,44 @@ func wantWhole[T any](t *testing.T, s *store.Store, table store.Table[T]) {
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
-	s := openFrozen(t)
+	s := openFrozen(t, "format1")
 	equal(t, "the store's id", s.ID(), frozenStore)
-	wantWhole(t, s, roster.Entries)
+	wantWhole(t, s, roster.Entries.With(store.AcceptUnsealed))
 	wantWhole(t, s, roster.Statuses)
 	wantWhole(t, s, roster.Histories)
 	equal(t, "the leader, which has died", must(s.HolderOf(t.Context(), roster.LeaderLease))(t), nil)
 }
 
-func TestFormat1OfTheRulesAndSecrets(t *testing.T) {
-	s := openFrozen(t)
+func TestFormat2OpensWhole(t *testing.T) {
+	s, earlier := openFrozen(t, "format2"), openFrozen(t, "format1")
+	for _, id := range []string{frozenGroup, frozenUnit} {
+		got := must(roster.Entries.Get(t.Context(), s, id))(t).Value
+		want := must(roster.Entries.With(store.AcceptUnsealed).Get(t.Context(), earlier, id))(t).Value
+		// The write-only values have other nonces.
+		got.Sealed, want.Sealed = nil, nil
+		equal(t, "the entry", string(must(json.Marshal(got))(t)), string(must(json.Marshal(want))(t)))
+	}
+	wantWhole(t, s, roster.Statuses)
+	wantWhole(t, s, roster.Histories)
+	wantRulesAndSecrets(t, s)
+	equal(t, "the key is the required one", s.HasRequiredKey(), true)
+	equal(t, "the downtime", must(roster.Downtimes.Get(t.Context(), s, "5b1c0e7d9a3f42c68e10"))(t).Value,
+		&roster.Downtime{Addresses: []string{"192.0.2.4", "db-0.example.com"}, Until: time.Date(2026, 6, 1, 15, 0, 0, 0, time.UTC)})
+}
+
+func TestFormat1KeepsItsRulesAndSecretsWhenSealed(t *testing.T) {
+	s := openFrozen(t, "format1")
+	for _, id := range []string{frozenGroup, frozenUnit} {
+		session := must(roster.Begin(t.Context(), s, id, "test", nil))(t)
+		equal(t, "refused without trust", errors.Is(session.Reseal(t.Context(), false), store.ErrKey), true)
+		must(0, session.Reseal(t.Context(), true))(t)
+		session.Release(t.Context())
+	}
+	wantRulesAndSecrets(t, s)
+}
+
+func wantRulesAndSecrets(t *testing.T, s *store.Store) {
+	t.Helper()
 	group, unit := must(roster.Entries.Get(t.Context(), s, frozenGroup))(t).Value, must(roster.Entries.Get(t.Context(), s, frozenUnit))(t).Value
 	policy := group.Rules.Policy(2)
 	equal(t, "the policy", []any{policy.MaxSurge, policy.MaxUnavailable, policy.Exclusive, policy.Timeout}, []any{0, 1, true, 5 * time.Minute})
@@ -98,7 +127,7 @@ func TestWhatALinkMakesDue(t *testing.T) {
 	const publish, withdraw = "publish it for the controller", "withdraw it from the controller"
 	var own roster.Link
 	must(0, json.Unmarshal([]byte(`{"store": "`+frozenStore+`", "url": "file:///store", "serial": "9fcd50ad913d49b9"}`), &own))(t)
-	here, elsewhere := roster.Access{Store: openFrozen(t)}, roster.Link{Store: "another"}
+	here, elsewhere := roster.Access{Store: openFrozen(t, "format1")}, roster.Link{Store: "another"}
 	for name, c := range map[string]struct {
 		access   roster.Access
 		link     roster.Link
@@ -108,6 +137,7 @@ func TestWhatALinkMakesDue(t *testing.T) {
 		admitted bool
 	}{
 		"as the last apply left it":       {here, own, frozenGroup, true, "", true},
+		"unsealed, after it was sealed":   {here, roster.Link{Store: own.Store, Serial: own.Serial, Sealed: true}, frozenGroup, true, publish, true},
 		"self_heal turned off":            {here, own, frozenGroup, false, withdraw, true},
 		"another apply's entry":           {here, own, frozenUnit, true, publish, true},
 		"an entry that is gone":           {here, own, "gone", true, publish, true},

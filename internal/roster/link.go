@@ -17,8 +17,20 @@ type Link struct {
 	Serial string `json:"serial,omitempty"`
 	// Stale is set when the entry is missing, unfinished, or another than that.
 	Stale bool `json:"stale,omitempty"`
+	// Sealed is set once the entry has been seen sealed as a whole.
+	Sealed bool `json:"sealed,omitempty"`
 	// Unsealable is a group's last good revision, if its write-only values could be had from the entry.
 	Unsealable string `json:"unsealable,omitempty"`
+}
+
+// entries is the table as a runner with this link reads it. An entry from before
+// the key is taken over. Once it has been sealed, an unsealed entry is someone
+// else's work, and no part of that may get into the entry that an apply seals.
+func (l Link) entries() store.Table[Entry] {
+	if l.Sealed {
+		return Entries.With(store.IgnoreUnsealed)
+	}
+	return Entries.With(store.AcceptUnsealed)
 }
 
 // Due is what an apply must do in the store even if no member changes, or "".
@@ -48,13 +60,21 @@ func (a Access) lacks(l Link) bool {
 	return l.Store != "" && (a.Store == nil || a.Store.ID() != l.Store)
 }
 
+func (a Access) lacksKey(l Link) bool {
+	if a.Store == nil {
+		return false
+	}
+	return !a.Store.HasRequiredKey() || (l.Sealed && !a.lacks(l) && !a.Store.CanSeal())
+}
+
 // Look reads a resource's entry, which may be nil, and brings the link up to date.
 func (a Access) Look(ctx context.Context, l Link, id string) (Link, *Entry, error) {
 	if a.Store == nil || a.lacks(l) {
 		l.Stale = l.Stale || l.Store != "" && l.Store == a.Abandoned
 		return l, nil, nil
 	}
-	record, err := Entries.Get(ctx, a.Store, id)
+	record, err := l.entries().Get(ctx, a.Store, id)
+	l.Sealed = record.Sealed || (l.Sealed && a.Store.CanSeal())
 	switch entry := record.Value; {
 	case err != nil:
 	case entry != nil:
@@ -86,8 +106,14 @@ func (a Access) Admit(l Link) error {
 // Check refuses a change that could not be published. WriteOnly says whether the resource has such values.
 func (a Access) Check(l Link, healing Healing, writeOnly bool) error {
 	switch err := a.Admit(l); {
-	case err != nil || !healing.Enabled:
+	case err != nil:
 		return err
+	case (healing.Enabled || l.Store != "") && a.lacksKey(l):
+		return &report.Error{Summary: "This runner lacks the store's key", Detail: fmt.Sprintf(
+			"The store's records are sealed, and a controller acts only on those that it can open. Nothing was changed.\n\n"+
+				"Set %s as the controller has it. To bring in a new key, give it to the controllers first.", store.EnvSecret)}
+	case !healing.Enabled:
+		return nil
 	case a.Store == nil:
 		return report.At("self_heal").Errorf("It needs a store for the controller to read. Add a store block to the provider, or set %s.", store.EnvURL)
 	case (writeOnly || healing.LockIsSecret()) && !a.Store.CanSeal():

@@ -26,6 +26,8 @@ type Session struct {
 	Store *store.Store
 	ID    string
 	self  store.Holder
+	// entries is the table, with what this session makes of an unsealed entry.
+	entries store.Table[Entry]
 
 	// saving is held for the length of a save, so that those who wait share the next.
 	saving sync.Mutex
@@ -42,12 +44,12 @@ func Begin(ctx context.Context, s *store.Store, id, role string, wait func(store
 	if err != nil {
 		return nil, err
 	}
-	return &Session{Lease: lease, Store: s, ID: id, self: self, proven: map[string]string{}}, nil
+	return &Session{Lease: lease, Store: s, ID: id, self: self, entries: Entries, proven: map[string]string{}}, nil
 }
 
 // Entry is nil for a resource that is not published.
 func (s *Session) Entry(ctx context.Context) (*Entry, error) {
-	record, err := Entries.Get(ctx, s.Store, s.ID)
+	record, err := s.entries.Get(ctx, s.Store, s.ID)
 	return record.Value, err
 }
 
@@ -58,7 +60,7 @@ func (s *Session) Publish(ctx context.Context, change func(earlier *Entry) (*Ent
 	s.mu.Lock()
 	proven := maps.Clone(s.proven)
 	s.mu.Unlock()
-	err := Entries.Update(ctx, s.Lease, s.ID, func(earlier *Entry) (*Entry, error) {
+	err := s.entries.Update(ctx, s.Lease, s.ID, func(earlier *Entry) (*Entry, error) {
 		if earlier != nil && earlier.Phase != Destroying && len(proven) > 0 {
 			if earlier.Slots == nil {
 				earlier.Slots = map[string]string{}
@@ -92,15 +94,16 @@ func (s *Session) Prove(ctx context.Context, revisions map[string]string) error 
 }
 
 // Withdraw removes all that the store has of the resource. Only the entry matters to a controller.
+// It needs no key, so that a resource whose key is lost can be published anew.
 func (s *Session) Withdraw(ctx context.Context) error {
-	if err := s.Publish(ctx, func(*Entry) (*Entry, error) { return nil, nil }); err != nil {
+	if err := Entries.Delete(ctx, s.Lease, s.ID); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	s.events = nil
 	s.mu.Unlock()
-	_ = Statuses.Update(ctx, s.Lease, s.ID, func(*Status) (*Status, error) { return nil, nil })
-	_ = Histories.Update(ctx, s.Lease, s.ID, func(*[]Event) (*[]Event, error) { return nil, nil })
+	_ = Statuses.Delete(ctx, s.Lease, s.ID)
+	_ = Histories.Delete(ctx, s.Lease, s.ID)
 	return nil
 }
 
@@ -118,16 +121,16 @@ func (s *Session) Witness(event rolling.Event) {
 	}
 }
 
-// Chronicle adds the events so far to the history.
+// Chronicle adds the events so far to the history. With no events, it still seals a history from before the key.
 func (s *Session) Chronicle(ctx context.Context) error {
 	s.mu.Lock()
 	events := s.events
 	s.events = nil
 	s.mu.Unlock()
-	if len(events) == 0 {
-		return nil
-	}
 	return Histories.Update(ctx, s.Lease, s.ID, func(history *[]Event) (*[]Event, error) {
+		if len(events) == 0 {
+			return history, nil
+		}
 		all := events
 		if history != nil {
 			all = slices.Concat(*history, events)

@@ -27,16 +27,26 @@ type Member struct {
 	Address  string `json:"address,omitempty"`
 	Revision string `json:"revision,omitempty"`
 	// State is the engine's, or "missing".
-	State  rolling.State  `json:"state"`
+	State rolling.State `json:"state"`
+	// Claim is what the platform says of the member, if that is anything but running.
+	Claim  rolling.Claim  `json:"claim,omitempty"`
 	Health rolling.Health `json:"health,omitempty"`
 	Detail string         `json:"detail,omitempty"`
+}
+
+// Condition is the state in one word, which for a ready member is the platform's claim if there is one.
+func (m Member) Condition() rolling.State {
+	if m.State == rolling.Ready && m.Claim != rolling.Running {
+		return rolling.State(m.Claim)
+	}
+	return m.State
 }
 
 // Missing is the state of a slot that has no member.
 const Missing rolling.State = "missing"
 
 // Statuses holds them by the resource's id.
-var Statuses = store.Table[Status]{Dir: "status", Format: 1, Remedy: "delete it, and the controller writes it again"}
+var Statuses = store.Table[Status]{Dir: "status", Format: 2, Sealing: store.AcceptUnsealed, Remedy: "delete it, and the controller writes it again"}
 
 // Same reports whether two statuses differ in their times at most.
 func (s Status) Same(other *Status) bool {
@@ -61,7 +71,7 @@ func (f Finding) Rows() []Member {
 	for _, m := range f.Members {
 		if m.State != rolling.Remains {
 			filled[m.Slot] = true
-			rows = append(rows, Member{m.Slot, m.Name, f.Addresses[m.ID], m.Revision, m.State, m.Health, shorten(m.Detail, longestDetail)})
+			rows = append(rows, Member{m.Slot, m.Name, f.Addresses[m.ID], m.Revision, m.State, m.Claim, m.Health, shorten(m.Detail, longestDetail)})
 		}
 	}
 	for _, slot := range f.Want.Slots {
@@ -88,7 +98,7 @@ type Event struct {
 }
 
 // Histories holds each resource's latest events, oldest first, by its id.
-var Histories = store.Table[[]Event]{Dir: "history", Format: 1, Remedy: "delete it to start a new history"}
+var Histories = store.Table[[]Event]{Dir: "history", Format: 2, Sealing: store.AcceptUnsealed, Remedy: "delete it to start a new history"}
 
 const longestHistory = 200
 

@@ -34,7 +34,7 @@ type Config struct {
 	Username, Password string
 	// CACert, Cert and Key each hold a path or PEM text.
 	CACert, Cert, Key string
-	// Secret holds the keys that seal write-only values.
+	// Secret holds the keys that seal records and write-only values.
 	Secret string
 }
 

@@ -112,7 +112,7 @@ func (e *etcd) join(ctx context.Context, lease string, holder Holder) (place, er
 		return place{}, err
 	}
 	at := place{lease, fmt.Sprintf("%x", granted.ID)}
-	value, _ := json.Marshal(envelope[Holder]{queues.Format, &holder}) // plain data
+	value, _ := json.Marshal(envelope[Holder]{Version: queues.Format, Value: &holder}) // plain data
 	if _, err := e.client.Put(ctx, e.prefix+at.key(), string(value), clientv3.WithLease(granted.ID)); err != nil {
 		return place{}, err
 	}

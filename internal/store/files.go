@@ -153,7 +153,7 @@ func ignoreMissing(err error) error {
 // living reads a queue, less the places whose processes have died. It needs the directory's lock.
 func (f *files) living(ctx context.Context, lease string) ([]ticket, error) {
 	found, err := f.get(ctx, queues.Dir+"/"+lease)
-	record := queues.decode(found)
+	record := queues.decode(nil, found)
 	if err = errors.Join(err, record.Err); err != nil || record.Value == nil {
 		return nil, err
 	}

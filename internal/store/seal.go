@@ -1,10 +1,14 @@
 package store
 
 import (
+	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/chacha20poly1305"
@@ -42,10 +46,19 @@ func (s *Store) CanSeal() bool { return len(s.keys) > 0 }
 
 // Seal encrypts a value. It opens only for the same purpose, so it cannot be moved to another record.
 func (s *Store) Seal(purpose string, plain []byte) (Sealed, error) {
-	if !s.CanSeal() {
+	return s.keys.seal(purpose, plain)
+}
+
+// Unseal reverses [Store.Seal].
+func (s *Store) Unseal(purpose string, sealed Sealed) ([]byte, error) {
+	return s.keys.unseal(purpose, sealed)
+}
+
+func (k keyring) seal(purpose string, plain []byte) (Sealed, error) {
+	if len(k) == 0 {
 		return Sealed{}, ErrNoSecret
 	}
-	cipher, err := chacha20poly1305.NewX(s.keys[0])
+	cipher, err := chacha20poly1305.NewX(k[0])
 	if err != nil {
 		return Sealed{}, err
 	}
@@ -54,21 +67,52 @@ func (s *Store) Seal(purpose string, plain []byte) (Sealed, error) {
 	return Sealed{Cipher: cipherName, Data: cipher.Seal(nonce, nonce, plain, []byte(purpose))}, nil
 }
 
-// Unseal reverses [Store.Seal].
-func (s *Store) Unseal(purpose string, sealed Sealed) ([]byte, error) {
+func (k keyring) unseal(purpose string, sealed Sealed) ([]byte, error) {
 	switch {
-	case !s.CanSeal():
+	case len(k) == 0:
 		return nil, fmt.Errorf("%w; give it the key that the apply had", ErrNoSecret)
 	case sealed.Cipher != cipherName:
 		return nil, fmt.Errorf("it is sealed with %q, which this release does not know; upgrade the provider and rollingctl", sealed.Cipher)
 	}
 	split := min(len(sealed.Data), chacha20poly1305.NonceSizeX)
-	for _, key := range s.keys {
+	for _, key := range k {
 		if cipher, err := chacha20poly1305.NewX(key); err == nil && split == cipher.NonceSize() {
 			if plain, err := cipher.Open(nil, sealed.Data[:split], sealed.Data[split:], []byte(purpose)); err == nil {
 				return plain, nil
 			}
 		}
 	}
-	return nil, fmt.Errorf("no key in %s opens it; add the key that the apply had, or apply again if the record was edited", EnvSecret)
+	return nil, fmt.Errorf("no key in %s opens it; add the key that the apply had", EnvSecret)
+}
+
+// fingerprints name the keys, and reveal nothing of them.
+func (k keyring) fingerprints() []string {
+	var names []string
+	for _, key := range k {
+		digest := sha256.Sum256(append([]byte("fingerprint "), key...))
+		names = append(names, hex.EncodeToString(digest[:8]))
+	}
+	return names
+}
+
+// RequireKeys tells other processes that this one reads only what is sealed with
+// one of its keys. With no key, it lifts that requirement.
+func (s *Store) RequireKeys(ctx context.Context) error {
+	own := s.keys.fingerprints()
+	if slices.Equal(own, s.identity.Load().Keys) {
+		return nil
+	}
+	return identities.Update(ctx, s, "identity", func(now *identity) (*identity, error) {
+		if now != nil {
+			now.Keys = own
+		}
+		return now, nil
+	})
+}
+
+// HasRequiredKey reports whether this process seals as [Store.RequireKeys] last asked.
+// It catches mistakes, and is no defence: any writer can change what is required.
+func (s *Store) HasRequiredKey() bool {
+	required := s.identity.Load().Keys
+	return len(required) == 0 || (s.CanSeal() && slices.Contains(required, s.keys.fingerprints()[0]))
 }

@@ -64,15 +64,17 @@ type backend interface {
 
 // Store is safe for concurrent use.
 type Store struct {
-	backend backend
-	url     string
-	at      location
-	id      atomic.Pointer[string]
-	keys    keyring
+	backend  backend
+	url      string
+	at       location
+	identity atomic.Pointer[identity]
+	keys     keyring
 }
 
 type identity struct {
 	ID string `json:"id"`
+	// Keys holds the fingerprints of the keys that records must be sealed with, if any.
+	Keys []string `json:"keys,omitempty"`
 }
 
 var identities = Table[identity]{Dir: "store", Format: 1, Remedy: "restore it from a backup"}
@@ -120,7 +122,7 @@ func (s *Store) identify(ctx context.Context, create bool) error {
 	case err != nil:
 		return err
 	case found.Value != nil:
-		s.id.Store(&found.Value.ID)
+		s.identity.Store(found.Value)
 		return nil
 	case !create:
 		return fmt.Errorf("there is no store at %s; check the URL, as an apply or a controller would have started one", s.url)
@@ -129,14 +131,14 @@ func (s *Store) identify(ctx context.Context, create bool) error {
 		if now == nil {
 			now = &identity{ID: newToken()}
 		}
-		s.id.Store(&now.ID)
+		s.identity.Store(now)
 		return now, nil
 	})
 }
 
 // ID tells stores apart, which a URL does not: a directory differs from one
 // machine to the next, and a cluster has many addresses.
-func (s *Store) ID() string { return *s.id.Load() }
+func (s *Store) ID() string { return s.identity.Load().ID }
 
 // Reidentify is for a process that runs for long, as a store that is emptied starts again under another id.
 func (s *Store) Reidentify(ctx context.Context) error { return s.identify(ctx, true) }

@@ -24,6 +24,7 @@ var ErrUnreadable = errors.New("the record is unreadable")
 type unreadable struct{ error }
 
 func (unreadable) Is(target error) bool { return target == ErrUnreadable }
+func (u unreadable) Unwrap() error      { return u.error }
 
 // Table is the records of one kind.
 type Table[T any] struct {
@@ -34,6 +35,8 @@ type Table[T any] struct {
 	Remedy string
 	// Check, if set, finds damage that still parses.
 	Check func(name string, value *T) error
+	// Sealing says what a key does for the records.
+	Sealing Sealing
 }
 
 // Record is one reading of a record. An absent one has no value.
@@ -41,6 +44,8 @@ type Record[T any] struct {
 	Name    string
 	Value   *T
 	Version Version
+	// Sealed is set when the record is stored encrypted.
+	Sealed bool
 	// Err is why the record is unreadable.
 	Err error
 }
@@ -56,11 +61,13 @@ func (s *Store) expired() error          { return nil }
 
 type envelope[T any] struct {
 	Version int `json:"version"`
-	Value   *T  `json:"value"`
+	Value   *T  `json:"value,omitempty"`
+	// Sealed takes the place of Value.
+	Sealed *Sealed `json:"sealed,omitempty"`
 }
 
 // decode looks at the version first, as a newer format may have another shape.
-func (t Table[T]) decode(found item) Record[T] {
+func (t Table[T]) decode(keys keyring, found item) Record[T] {
 	record := Record[T]{Name: strings.TrimPrefix(found.key, t.Dir+"/"), Version: found.version}
 	if found.version == "" {
 		return record
@@ -77,6 +84,14 @@ func (t Table[T]) decode(found item) Record[T] {
 	if err == nil {
 		err = json.Unmarshal(found.data, &whole)
 	}
+	if record.Sealed = err == nil && whole.Sealed != nil; record.Sealed {
+		packed, locked := keys.unseal(recordPurpose(found.key, whole.Version), *whole.Sealed)
+		if locked != nil {
+			record.Err = sealedError(found.key, locked)
+			return record
+		}
+		whole.Value, err = unpack[T](packed)
+	}
 	if err == nil && (whole.Version <= 0 || whole.Value == nil) {
 		err = errors.New("it has no version or no value")
 	}
@@ -87,7 +102,13 @@ func (t Table[T]) decode(found item) Record[T] {
 		record.Err = t.Damaged(record.Name, err)
 		return record
 	}
-	record.Value = whole.Value
+	switch exposed := t.seals(keys) && !record.Sealed; {
+	case exposed && t.Sealing == RefuseUnsealed:
+		record.Err = t.Unsealed(record.Name)
+	case exposed && t.Sealing == IgnoreUnsealed:
+	default:
+		record.Value = whole.Value
+	}
 	return record
 }
 
@@ -96,11 +117,12 @@ func (t Table[T]) Damaged(name string, why error) error {
 	return unreadable{fmt.Errorf("the store's record %s/%s is damaged (%w), and is left as it is; %s", t.Dir, name, why, t.Remedy)}
 }
 
+// encode gives the record unsealed.
 func (t Table[T]) encode(name string, value *T) ([]byte, error) {
 	if value == nil {
 		return nil, nil
 	}
-	data, err := json.Marshal(envelope[T]{t.Format, value})
+	data, err := json.Marshal(envelope[T]{Version: t.Format, Value: value})
 	if len(data) > maxRecord {
 		err = fmt.Errorf("the record %s/%s would have %d bytes, and a store takes %d; make its files or scripts smaller", t.Dir, name, len(data), maxRecord)
 	}
@@ -116,7 +138,7 @@ func (t Table[T]) Get(ctx context.Context, s *Store, name string) (Record[T], er
 	if err != nil {
 		return Record[T]{}, err
 	}
-	record := t.decode(found)
+	record := t.decode(s.keys, found)
 	return record, record.Err
 }
 
@@ -125,7 +147,7 @@ func (t Table[T]) List(ctx context.Context, s *Store) ([]Record[T], error) {
 	found, err := call(ctx, s, func(ctx context.Context) ([]item, error) { return s.backend.list(ctx, t.Dir) })
 	records := make([]Record[T], len(found))
 	for i := range found {
-		records[i] = t.decode(found[i])
+		records[i] = t.decode(s.keys, found[i])
 	}
 	return records, err
 }
@@ -138,13 +160,19 @@ func (t Table[T]) Swap(ctx context.Context, w Writer, was Record[T], value *T) e
 		return err
 	}
 	s, fence := w.fenced()
+	if value != nil && t.seals(s.keys) {
+		if data, err = t.seal(s.keys, was.Name, value); err != nil {
+			return err
+		}
+	}
 	return s.do(ctx, func(ctx context.Context) error {
 		return s.backend.swap(ctx, item{key: t.Dir + "/" + was.Name, data: data, version: was.Version}, fence)
 	})
 }
 
 // Update reads, changes and swaps a record until no other writer comes between.
-// Nil stands for an absent record, both ways. What is unchanged is not written.
+// Nil stands for an absent record, both ways. What is unchanged is not written,
+// unless it has yet to be sealed.
 func (t Table[T]) Update(ctx context.Context, w Writer, name string, change func(*T) (*T, error)) error {
 	const longestPause = 100 * time.Millisecond
 	s, _ := w.fenced()
@@ -158,13 +186,31 @@ func (t Table[T]) Update(ctx context.Context, w Writer, name string, change func
 		if err != nil {
 			return err
 		}
-		if after, _ := t.encode(name, next); bytes.Equal(before, after) {
+		exposed := record.Version != "" && t.seals(s.keys) && !record.Sealed
+		if after, _ := t.encode(name, next); bytes.Equal(before, after) && !exposed {
 			return nil
 		}
 		if err := t.Swap(ctx, w, record, next); !errors.Is(err, ErrConflict) {
 			return err
 		}
 		if err := rolling.Sleep(ctx, rand.N(pause)); err != nil { //nolint:gosec // It only spreads the retries.
+			return err
+		}
+	}
+}
+
+// Delete removes a record. It needs no key, but leaves a record that is damaged or of a newer format.
+func (t Table[T]) Delete(ctx context.Context, w Writer, name string) error {
+	s, _ := w.fenced()
+	for {
+		record, err := t.Get(ctx, s, name)
+		if errors.Is(err, ErrKey) {
+			record.Err, err = nil, nil
+		}
+		if err != nil || record.Version == "" {
+			return err
+		}
+		if err := t.Swap(ctx, w, record, nil); !errors.Is(err, ErrConflict) {
 			return err
 		}
 	}

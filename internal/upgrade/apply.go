@@ -12,6 +12,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
@@ -22,6 +23,8 @@ type Operation struct {
 	SSH *remote.Pool
 	// Kubernetes is asked only for an upgrade with that gate.
 	Kubernetes func() (gate.Cluster, error)
+	// Store is where controllers are told of each host's downtime. It is nil for a runner that has none.
+	Store *store.Store
 	report.Log
 
 	fleet fleet
@@ -218,6 +221,9 @@ func (o *Operation) leave(ctx context.Context) {
 		if m.launched && m.upgrade.Record().Phase == systemd.Arrived && ctx.Err() == nil {
 			// The marker expires if this fails.
 			_ = m.upgrade.Unmark(ctx)
+		}
+		if ctx.Err() == nil && !m.snapshot().underWay() {
+			o.endDowntime(ctx, m)
 		}
 		m.host.Unlock()
 		return nil

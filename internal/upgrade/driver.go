@@ -102,8 +102,13 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 	}
 	return slices.Concat(
 		steps, d.op.gates.Rejoin(gated), j.hooks(hook.AfterHealthy), d.op.gates.Leave(gated),
-		[]rolling.Step{j.step("mark ready", func(ctx context.Context) error { return j.upgrade.SetPhase(ctx, systemd.Settled) })},
+		[]rolling.Step{j.step("mark ready", j.markReady)},
 	)
+}
+
+func (j *job) markReady(ctx context.Context) error {
+	j.op.endDowntime(ctx, j.machine)
+	return j.upgrade.SetPhase(ctx, systemd.Settled)
 }
 
 // hooks are lenient with a host that is down, whose mending nothing should block (P8).
@@ -153,7 +158,7 @@ func (j *job) enter(gated gate.Member) []rolling.Step {
 		if now := j.snapshot().Running.Version; now != before && before != "" {
 			return &rolling.CallOff{Reason: fmt.Sprintf("it has gone from %s to %s meanwhile", before, now)}
 		}
-		return nil
+		return j.expectDowntime(ctx, j.hookTime()+j.spec.Timeout+j.spec.RebootTimeout)
 	})
 	return append(steps, j.op.gates.Tentative(gated, confirm), j.step("unmark", func(ctx context.Context) error { return j.upgrade.SetPhase(ctx, systemd.Begun) }))
 }

@@ -39,6 +39,8 @@ type machine struct {
 	prepared string
 	// launched is set once this run has started or followed a script here.
 	launched bool
+	// addresses are those by which a controller may know the host. They are set once it has been told of a downtime.
+	addresses []string
 
 	mu   sync.Mutex
 	seen Seen

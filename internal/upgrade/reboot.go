@@ -54,6 +54,9 @@ func (j *job) launch(ctx context.Context, h hop) error {
 			return err
 		}
 	}
+	if err := j.expectDowntime(ctx, j.spec.Timeout+j.spec.RebootTimeout); err != nil {
+		return err
+	}
 	j.launched = true
 	return j.upgrade.Launch(ctx, systemd.Launch{
 		From: j.snapshot().Running.Version, To: h.Version, Identity: h.Identity, Script: h.upgrade, Env: j.environment(h.Version),
@@ -78,6 +81,8 @@ func (j *job) follow(ctx context.Context) error {
 	// OpenSSH 9.8 and later lock out a client that is refused more often than every 5 s.
 	const afterRefusal = 6 * time.Second
 	j.launched = true
+	// The script may be that of an earlier run.
+	j.reviseDowntime(ctx, j.spec.Timeout+j.spec.RebootTimeout)
 	for v := (vigil{job: j, began: time.Now()}); ; {
 		pause := min(j.spec.Policy.Interval, time.Second)
 		progress, err := j.upgrade.Progress(ctx)
@@ -89,7 +94,7 @@ func (j *job) follow(ctx context.Context) error {
 				pause = afterRefusal
 			}
 			j.upgrade.Disconnect()
-			err = v.away(fmt.Errorf("%w within %s; last seen: %w", errNotBack, j.spec.RebootTimeout, err))
+			err = v.away(ctx, fmt.Errorf("%w within %s; last seen: %w", errNotBack, j.spec.RebootTimeout, err))
 		}
 		if done || err != nil {
 			return err
@@ -109,9 +114,10 @@ func (m *machine) noteAnswer(err error) {
 }
 
 // away gives the error once the host has been away, or about to go, for too long.
-func (v *vigil) away(late error) error {
+func (v *vigil) away(ctx context.Context, late error) error {
 	if v.awaySince.IsZero() {
 		v.awaySince = time.Now()
+		v.reviseDowntime(ctx, v.spec.RebootTimeout)
 		v.op.Events(rolling.About(v.action.Member, rolling.Rebooting, "waiting for it to reboot"))
 	}
 	if time.Since(v.awaySince) >= v.spec.RebootTimeout {
@@ -129,15 +135,19 @@ func (v *vigil) judge(ctx context.Context, p systemd.Progress) (done bool, err e
 	case p.Rebooted() && !p.GoingDown:
 		return true, v.resume(ctx, p)
 	case p.Rebooted():
-		return false, v.away(fmt.Errorf("%w to stay within %s: it has rebooted, and is shutting down again", errNotBack, v.spec.RebootTimeout))
+		return false, v.away(ctx, fmt.Errorf("%w to stay within %s: it has rebooted, and is shutting down again", errNotBack, v.spec.RebootTimeout))
 	case p.Running && !p.Stopping:
+		if !v.awaySince.IsZero() {
+			// The host only failed to answer, and its reboot is still to come.
+			v.reviseDowntime(ctx, v.spec.Timeout-time.Since(v.began)+v.spec.RebootTimeout)
+		}
 		if v.awaySince = (time.Time{}); time.Since(v.began) >= v.spec.Timeout {
 			return true, fmt.Errorf("%w after %s, as %s", errStillRunning, v.spec.Timeout, v.upgrade.Record().Unit())
 		}
 		return false, nil
 	case p.GoingDown || v.rebootAsked:
 		late := fmt.Errorf("it has not rebooted within %s, and still has the boot id %s; see `systemd-inhibit --list` and `systemctl list-jobs` there", v.spec.RebootTimeout, p.Boot)
-		return false, v.away(late)
+		return false, v.away(ctx, late)
 	case p.Exit != nil:
 		return v.rebootIfDue(ctx, p)
 	case v.ended.IsZero():
@@ -191,6 +201,8 @@ func (j *job) fail(ctx context.Context, cause error) error {
 
 // verify gives the version a health timeout to be readable, as it may come from a service that is starting.
 func (j *job) verify(ctx context.Context, h hop) error {
+	// The host is back, and has the upgrade's health timeout to start its services.
+	j.reviseDowntime(ctx, j.spec.Policy.Timeout)
 	for deadline := time.Now().Add(j.spec.Policy.Timeout); ; {
 		err := j.readVersion(ctx)
 		if err == nil {

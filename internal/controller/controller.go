@@ -130,6 +130,10 @@ func (t *term) pass(ctx context.Context) error {
 	if err := t.Store.Reidentify(ctx); err != nil {
 		return err
 	}
+	if err := t.Store.RequireKeys(ctx); err != nil {
+		return err
+	}
+	roster.PruneDowntimes(ctx, t.Store)
 	reported, patients := map[string]*roster.Status{}, map[string]*patient{}
 	for _, status := range statuses {
 		reported[status.Name] = status.Value
@@ -138,7 +142,7 @@ func (t *term) pass(ctx context.Context) error {
 	for _, record := range entries {
 		p := t.patients[record.Name]
 		if p == nil {
-			p = &patient{term: t, id: record.Name}
+			p = &patient{term: t, id: record.Name, setbacks: setbacks{}}
 		}
 		if patients[p.id] = p; p.busy.CompareAndSwap(false, true) {
 			examined.Add(1)
@@ -188,13 +192,12 @@ func (c *Controller) cloud(ctx context.Context) (*openstack.Cloud, error) {
 	return c.session, c.loginErr
 }
 
-// within runs work once there is a place for it.
-func within(ctx context.Context, places chan struct{}, work func() error) error {
+// takePlace waits for one of the places. Leave may be called more than once.
+func takePlace(ctx context.Context, places chan struct{}) (leave func(), err error) {
 	select {
 	case places <- struct{}{}:
-		defer func() { <-places }()
-		return work()
+		return sync.OnceFunc(func() { <-places }), nil
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
 }

@@ -17,7 +17,7 @@ type guard struct {
 	rolling.Driver
 	want    rolling.Desired
 	settled bool
-	confirm func(context.Context) error
+	confirm func(context.Context, rolling.Action) error
 
 	mu      sync.Mutex
 	members []rolling.Member
@@ -25,7 +25,7 @@ type guard struct {
 	health map[string]rolling.Health
 }
 
-func newGuard(driver rolling.Driver, found roster.Finding, settled bool, confirm func(context.Context) error) *guard {
+func newGuard(driver rolling.Driver, found roster.Finding, settled bool, confirm func(context.Context, rolling.Action) error) *guard {
 	return &guard{Driver: driver, want: found.Want, settled: settled, confirm: confirm, health: map[string]rolling.Health{}}
 }
 
@@ -52,7 +52,7 @@ func (g *guard) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
 
 func (g *guard) Steps(a rolling.Action) []rolling.Step {
 	if a.Verb == rolling.Create || a.Verb == rolling.Update && !a.Undo || a.Verb == rolling.Remove && !g.want.Fixed {
-		check := rolling.Step{Name: "make sure that it is safe", Do: func(ctx context.Context) error { return cmp.Or(g.confirm(ctx), g.objection(a)) }}
+		check := rolling.Step{Name: "make sure that it is safe", Do: func(ctx context.Context) error { return cmp.Or(g.confirm(ctx, a), g.objection(a)) }}
 		return append([]rolling.Step{check}, g.Driver.Steps(a)...)
 	}
 	return g.Driver.Steps(a)
@@ -61,6 +61,9 @@ func (g *guard) Steps(a rolling.Action) []rolling.Step {
 func (g *guard) objection(a rolling.Action) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	for i, m := range g.members {
+		g.members[i].Health = g.health[m.ID]
+	}
 	victim := a.From
 	if a.Verb == rolling.Remove {
 		victim = a.Member
@@ -71,18 +74,13 @@ func (g *guard) objection(a rolling.Action) error {
 			victim = m
 		}
 	}
-	for i, m := range g.members {
-		g.members[i].Health = g.health[m.ID]
-	}
-	passing := slices.ContainsFunc(g.members, func(m rolling.Member) bool { return m.State == rolling.Ready && m.Health != rolling.Down })
 	switch {
-	case victim.State == "" || victim.State == rolling.Remains || victim.State == rolling.Deleting:
+	case victim.Claim != rolling.Running:
+		// The platform's word is a second signal, and does not depend on this side's network.
 		return nil
-	case victim.State == rolling.Unproven && g.want.Fixed:
-		return nil
-	case mostSick(g.members, g.want.Slots):
+	case victim.State == rolling.Ready && mostSick(g.members, g.want.Slots) && !hasSuccessor(g.members, victim):
 		return errors.New(waryNote)
-	case victim.State == rolling.Unproven && !passing:
+	case victim.State == rolling.Unproven && !g.want.Fixed && !slices.ContainsFunc(g.members, passes):
 		return errors.New("no member passes its check, which may be a fault on this side, so it stays")
 	default:
 		return nil

@@ -41,7 +41,7 @@ func newMetrics() *metrics {
 	m.lastPass = gauge("last_pass_timestamp_seconds", "When the last pass over the resources ended.").WithLabelValues()
 	m.passes = counter("passes_total", "Passes over the resources.").WithLabelValues()
 	m.members = gauge("members", "A resource's members, by status.", "id", "kind", "name", "status")
-	m.stuck = gauge("needs_attention", "1 while a resource cannot be examined or rebuilt, is ahead of the store, looks mostly sick, or its last repair failed.", "id", "kind", "name")
+	m.stuck = gauge("needs_attention", "1 while a resource cannot be examined or rebuilt, is ahead of the store, has nothing left, looks mostly sick, or has a slot whose last repair failed.", "id", "kind", "name")
 	m.repairs = counter("repairs_total", "Repairs, by how they ended.", "result")
 	m.errors = counter("errors_total", "Failures to use the store or to examine a resource.", "cause")
 	m.locks = counter("fleetlock_requests_total", "FleetLock requests, by their answers.", "result")
@@ -67,8 +67,12 @@ func (m *metrics) observe(id string, entry *roster.Entry, status roster.Status, 
 	}
 	const unhealthy = "unhealthy"
 	counts := map[rolling.State]float64{rolling.Ready: 0, unhealthy: 0, rolling.Unproven: 0, rolling.Broken: 0, rolling.Deleting: 0, roster.Missing: 0}
+	for _, claim := range []rolling.Claim{rolling.Faulty, rolling.Stopped, rolling.Suspended} {
+		counts[rolling.State(claim)] = 0
+	}
 	for _, member := range status.Members {
-		if member.Health == rolling.Down {
+		member.State = member.Condition()
+		if member.State == rolling.Ready && member.Health == rolling.Down {
 			member.State = unhealthy
 		}
 		counts[member.State]++

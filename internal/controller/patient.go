@@ -3,8 +3,10 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,11 +17,8 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
 )
 
-const (
-	// leastProbes is how many passes in a row a member must fail, however short its timeout.
-	leastProbes    = 3
-	longestBackOff = 30 * time.Minute
-)
+// leastProbes is how many passes in a row a member must fail, however short its timeout.
+const leastProbes = 3
 
 // patient is one resource, and what the leader remembers of it. Only its current visit touches that.
 type patient struct {
@@ -28,14 +27,14 @@ type patient struct {
 	busy atomic.Bool
 
 	log    *slog.Logger
-	serial string
 	status roster.Status
+
+	// mu guards the rest, which a visit shares with its repair.
+	mu     sync.Mutex
+	serial string
 	// failing holds the members that fail their probes, by id.
-	failing map[string]streak
-	// failures counts the repairs in a row that have failed.
-	failures int
-	retryAt  time.Time
-	setback  string
+	failing  map[string]streak
+	setbacks setbacks
 	// obstacle is why the repair that is due did not begin.
 	obstacle string
 }
@@ -61,15 +60,28 @@ func (p *patient) visit(ctx context.Context, record store.Record[roster.Entry], 
 			course.due, course.wary, course.stuck, course.learnt, course.notes = false, false, false, nil, []string{"an apply is running"}
 		}
 	}
-	due := err == nil && (course.due || len(course.learnt) > 0) && !time.Now().Before(p.retryAt)
 	p.report(ctx, entry, course, err, stored)
-	if examined(); !due {
+	examined()
+	if err != nil || (!course.due && len(course.learnt) == 0) {
 		return
 	}
-	if within(ctx, p.mending, func() error { return p.repair(ctx) }) == nil {
-		course, err = p.examine(ctx, entry)
-		p.report(ctx, entry, course, err, nil)
+	if p.attend(ctx, entry.Serial, course) == nil {
+		p.look(ctx, entry.Serial, false)
 	}
+}
+
+// look examines the resource during or after a repair, and reports what it finds.
+// It finds nothing due once an apply has replaced the entry with the given serial.
+func (p *patient) look(ctx context.Context, serial string, repairing bool) course {
+	record, err := roster.Entries.Get(ctx, p.Store, p.id)
+	if err != nil || record.Value == nil || record.Value.Serial != serial {
+		// The next pass reports that.
+		return course{}
+	}
+	c, err := p.examine(ctx, record.Value)
+	c.repairing = repairing
+	p.report(ctx, record.Value, c, err, nil)
+	return c
 }
 
 func (p *patient) open(ctx context.Context, entry *roster.Entry) (roster.Fleet, error) {
@@ -83,39 +95,49 @@ func (p *patient) open(ctx context.Context, entry *roster.Entry) (roster.Fleet, 
 	return group.Open(group.Reach{Cloud: cloud, SSH: p.SSH, Kubernetes: p.Kubernetes}, p.Store, p.id, entry)
 }
 
-func (p *patient) examine(ctx context.Context, entry *roster.Entry) (c course, err error) {
-	if entry.Serial != p.serial {
-		// An apply may have mended what made repairs fail, or changed the check.
-		p.serial, p.failing, p.failures, p.retryAt = entry.Serial, nil, 0, time.Time{}
-	}
+func (p *patient) examine(ctx context.Context, entry *roster.Entry) (course, error) {
 	if entry.Phase == roster.Destroying {
 		return course{notes: []string{"a destroy has begun, so nothing is repaired"}}, nil
 	}
-	err = within(ctx, p.examining, func() error {
-		ctx, cancel := context.WithTimeout(ctx, examinationTime)
-		defer cancel()
-		fleet, err := p.open(ctx, entry)
-		if err != nil {
-			return err
-		}
-		found, err := fleet.Examine(ctx)
-		if err == nil {
-			p.chart(found)
-			c = p.triage(entry, found)
-		}
-		return err
-	})
+	found, err := p.find(ctx, entry)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if entry.Serial != p.serial {
+		// An apply may have mended what made repairs fail, or changed the check.
+		p.serial, p.failing, p.setbacks = entry.Serial, nil, setbacks{}
+	}
 	if err != nil {
 		p.failing = nil
+		return course{}, err
 	}
-	return c, err
+	p.chart(found)
+	return p.triage(entry, found), nil
+}
+
+func (p *patient) find(ctx context.Context, entry *roster.Entry) (found roster.Finding, err error) {
+	leave, err := takePlace(ctx, p.examining)
+	if err != nil {
+		return found, err
+	}
+	defer leave()
+	ctx, cancel := context.WithTimeout(ctx, examinationTime)
+	defer cancel()
+	fleet, err := p.open(ctx, entry)
+	if err != nil {
+		return found, err
+	}
+	if found, err = fleet.Examine(ctx); err != nil {
+		return found, err
+	}
+	return found, found.SpareDowntimes(ctx, p.Store)
 }
 
 // chart keeps the streaks. Only a probe that failed counts: one that could not be made ends a streak.
+// The caller holds the lock.
 func (p *patient) chart(found roster.Finding) {
 	failing := map[string]streak{}
 	for _, m := range found.Members {
-		if _, spared := found.Spared[m.Slot]; m.Health == rolling.Down && !spared {
+		if _, spared := found.Spared[m.Slot]; m.Health == rolling.Down && m.Claim != rolling.Suspended && !spared {
 			s, continues := p.failing[m.ID]
 			if !continues {
 				s.since = time.Now()
@@ -127,11 +149,18 @@ func (p *patient) chart(found roster.Finding) {
 	p.failing = failing
 }
 
+// triage leaves out the slots that are backing off. The caller holds the lock.
 func (p *patient) triage(entry *roster.Entry, found roster.Finding) course {
-	return triage(entry, found, time.Now(), func(m rolling.Member) bool {
+	c := triage(entry, found, time.Now(), func(m rolling.Member) bool {
 		s := p.failing[m.ID]
 		return m.Health == rolling.Down && s.probes >= leastProbes && time.Since(s.since) >= entry.Rules.Timeout
 	})
+	p.setbacks.postpone(&c)
+	if !c.due {
+		p.obstacle = ""
+	}
+	c.obstacle = p.obstacle
+	return c
 }
 
 // report tells the store, the metrics and the log. Stored is the status that the store is known to have, if any.
@@ -147,12 +176,10 @@ func (p *patient) report(ctx context.Context, entry *roster.Entry, c course, err
 		if status.Members = p.status.Members; stored != nil {
 			status.Members = stored.Members
 		}
-	case !c.due:
-		p.failures, p.retryAt, p.obstacle = 0, time.Time{}, ""
-	case time.Now().Before(p.retryAt):
-		c.notes = append(c.notes, p.setback)
-	default:
-		c.notes = append(c.notes, cmp.Or(p.obstacle, "a repair is due"))
+	case c.repairing:
+		c.notes = append(c.notes, "a repair is running")
+	case c.due:
+		c.notes = append(c.notes, cmp.Or(c.obstacle, "a repair is due"))
 	}
 	if c.wary || c.stuck {
 		level = slog.LevelWarn
@@ -161,22 +188,15 @@ func (p *patient) report(ctx context.Context, entry *roster.Entry, c course, err
 		p.log.Log(ctx, level, status.Note)
 	}
 	p.status = status
-	p.metrics.observe(p.id, entry, status, err != nil || c.wary || c.stuck || p.failures > 0)
-	if !status.Same(stored) {
-		if err := roster.Report(ctx, p.lease, p.id, status); err != nil && ctx.Err() == nil {
-			p.metrics.errors.WithLabelValues("store").Inc()
-			p.log.Error("cannot store its status", "error", err)
-		}
+	p.metrics.observe(p.id, entry, status, err != nil || c.wary || c.stuck || c.setBack)
+	if status.Same(stored) {
+		return
 	}
-}
-
-// backOff doubles the wait with each failure in a row, from two intervals.
-func (p *patient) backOff(cause error) {
-	p.failures++
-	wait := max(p.Interval, min(p.Interval<<min(p.failures, 16), longestBackOff))
-	p.retryAt = time.Now().Add(wait)
-	p.setback = "the last repair failed, and the next waits until " + p.retryAt.UTC().Format(time.RFC3339) + ": " + firstLine(cause)
-	p.log.Error("the repair failed", "error", cause, "failures", p.failures, "retry_in", wait.String())
+	// A status that another key has sealed stays as it is, and the note has said why.
+	if err := roster.Report(ctx, p.lease, p.id, status); err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrKey) {
+		p.metrics.errors.WithLabelValues("store").Inc()
+		p.log.Error("cannot store its status", "error", err)
+	}
 }
 
 func firstLine(err error) string {

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,17 +18,33 @@ type course struct {
 	goals  map[string]rolling.Goal
 	// learnt holds the revisions that members prove and the entry lacks, as after a killed apply.
 	learnt map[string]string
-	// due is set when the engine would act on the goals now.
+	// members are those of the finding, as the planner is to see them.
+	members []rolling.Member
+	now     time.Time
+	// actions are what the engine would begin now.
+	actions []rolling.Action
+	// letGo is set when an interrupted run's lock or cordon is to be freed.
+	letGo bool
+	// due is set when there are actions, or something to let go of.
 	due bool
 	// wary is set when most members look sick.
 	wary bool
 	// stuck is set when only an operator can let repairs go on.
 	stuck bool
-	// notes say why some work is not done.
-	notes []string
+	// setBack is set when the last repair of some slot failed.
+	setBack bool
+	// repairing is set when a repair is running.
+	repairing bool
+	// notes say why some work is not done, and obstacle why the last repair did not begin.
+	notes    []string
+	obstacle string
 }
 
-const waryNote = "most members look sick at once, which may be a fault on this side, so none is replaced"
+// longestRefill is how long after a repair's last attempt an empty resource counts as that repair's doing.
+const longestRefill = 24 * time.Hour
+
+const goneNote = "nothing of it is left, so it may have been destroyed since the store was backed up, and it is not rebuilt; " +
+	"apply it to rebuild it, or remove it with `rollingctl forget`"
 
 // triage is the controller's counterpart of [rolling.Survey], and as pure. It
 // gives each slot its own revision as the goal, which is why nothing rolls.
@@ -40,23 +57,58 @@ func triage(entry *roster.Entry, found roster.Finding, now time.Time, doomed fun
 		c.note("nothing is repaired until the next apply, as the store may be behind the last one: " + sign)
 		return c
 	}
-	members := asOfApply(found.Members, settled)
-	if c.wary = mostSick(members, found.Want.Slots); c.wary {
+	if gone(entry, found, now) {
+		c.stuck = true
+		c.note(goneNote)
+		return c
+	}
+	c.members, c.now = asOfApply(found.Members, settled), now
+	if c.wary = mostSick(c.members, found.Want.Slots); c.wary {
 		c.note(waryNote)
 	}
-	bySlot := rolling.BySlot(members)
+	bySlot := rolling.BySlot(c.members)
 	for _, slot := range found.Want.Slots {
-		if why, spared := found.Spared[slot]; spared && !found.Want.Fixed {
+		if why, spared := found.Spared[slot]; spared {
 			c.note(why)
-		} else if !spared {
+		} else {
 			c.triageSlot(entry, slot, bySlot[slot], doomed)
 		}
 	}
-	if len(c.goals) > 0 {
-		c.consult(members, now)
+	if c.wary {
+		c.restrain()
 	}
-	c.due = c.due || found.Holding && settled
+	c.letGo = found.Holding && settled
+	c.consult()
 	return c
+}
+
+// gone reports a resource that had members and has nothing now, as when a restored
+// store holds one that was since destroyed. A lost server leaves its ports behind,
+// and a lost unit its record. Hosts that never had the unit say nothing either way.
+func gone(entry *roster.Entry, found roster.Finding, now time.Time) bool {
+	seen := func(slot string) bool {
+		_, spared := found.Spared[slot]
+		// An unreachable host is known only from the entry.
+		return !spared || !found.Want.Fixed
+	}
+	remains := slices.ContainsFunc(found.Members, func(m rolling.Member) bool { return seen(m.Slot) && m.Revision != systemd.Unmanaged })
+	had := slices.ContainsFunc(found.Want.Slots, func(slot string) bool { return seen(slot) && entry.Slots[slot] != "" })
+	return had && !remains && !found.Leftovers && now.Sub(entry.Refilling) > longestRefill
+}
+
+// risksAll reports whether a failure of the repair could leave a group with no member.
+func (c course) risksAll() bool {
+	stays := func(m rolling.Member) bool { return m.State == rolling.Ready && c.goals[m.Slot].Aim != rolling.Fill }
+	return !c.Want.Fixed && len(c.goals) > 0 && !slices.ContainsFunc(c.members, stays)
+}
+
+// slots lists those with a goal, and [noSlot] if there is something to let go of.
+func (c course) slots() []string {
+	slots := slices.Sorted(maps.Keys(c.goals))
+	if c.letGo {
+		slots = append(slots, noSlot)
+	}
+	return slots
 }
 
 // outdated names a sign of an apply that the entry does not know of, as after the
@@ -97,16 +149,22 @@ func (c *course) triageSlot(entry *roster.Entry, slot string, members []rolling.
 		c.stuck = true
 		c.note("some slots could not be rebuilt: " + c.Buildable(revision).Error())
 	}
+	due := func(m rolling.Member) bool {
+		return m.State == rolling.Ready && (m.Expired || m.Claim == rolling.Faulty || m.Claim == rolling.Stopped || doomed(m))
+	}
+	suspended := slices.IndexFunc(members, func(m rolling.Member) bool { return m.Claim == rolling.Suspended && m.State != rolling.Deleting })
 	var fill bool
 	switch {
-	case c.wary && some(func(m rolling.Member) bool { return m.State == rolling.Ready || m.State == rolling.Broken }):
+	case suspended >= 0:
+		c.note(members[suspended].Name + " is suspended, and is left alone until someone resumes it or an apply replaces it")
+		return
 	case len(ready) == 0:
 		fill = true
 	case len(ready) > 1 && settled:
 		// A replacement was interrupted. It ends once either member is known to serve.
-		fill = some(func(m rolling.Member) bool { return m.Health == rolling.Up || doomed(m) })
+		fill = some(func(m rolling.Member) bool { return m.Health == rolling.Up || due(m) })
 	default:
-		fill = some(func(m rolling.Member) bool { return m.State == rolling.Ready && m.Expired || doomed(m) })
+		fill = some(due)
 	}
 	foreign := some(func(m rolling.Member) bool {
 		return m.Revision != revision && (m.State == rolling.Ready || m.State == rolling.Unproven)
@@ -118,16 +176,25 @@ func (c *course) triageSlot(entry *roster.Entry, slot string, members []rolling.
 	case fill:
 		c.goals[slot] = rolling.Goal{Aim: rolling.Fill, Revision: revision}
 	case len(ready) != 1 || !settled:
-	case len(members) > 1 && !c.wary && ready[0].Health == rolling.Up, len(members) == 1 && ready[0].Drift != rolling.InSync:
+	case len(members) > 1 && ready[0].Health == rolling.Up, len(members) == 1 && !c.wary && ready[0].Drift != rolling.InSync:
 		c.goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: ready[0].Revision}
 	}
 }
 
+func (c *course) plan(goals map[string]rolling.Goal) rolling.Decision {
+	return rolling.Plan(rolling.Input{Want: c.Want, Scope: rolling.Scope{Goals: goals}, Policy: c.policy, Members: c.members, Now: c.now})
+}
+
 // consult asks the planner, so that no lease is held only to wait for a window or for room.
-func (c *course) consult(members []rolling.Member, now time.Time) {
-	decision := rolling.Plan(rolling.Input{Want: c.Want, Scope: rolling.Scope{Goals: c.goals}, Policy: c.policy, Members: members, Now: now})
-	switch c.due = len(decision.Actions) > 0; {
-	case c.due:
+func (c *course) consult() {
+	var decision rolling.Decision
+	if len(c.goals) > 0 {
+		decision = c.plan(c.goals)
+	}
+	c.actions = decision.Actions
+	c.due = len(c.actions) > 0 || c.letGo
+	switch {
+	case len(c.actions) > 0:
 	case !decision.ClosedUntil.IsZero():
 		c.note("a repair waits, as " + (&rolling.Closed{Until: decision.ClosedUntil}).Error())
 	case len(decision.Blockers) > 0:
@@ -153,24 +220,4 @@ func asOfApply(members []rolling.Member, settled bool) []rolling.Member {
 		members[i].Drift, members[i].Expired = rolling.InSync, false
 	}
 	return members
-}
-
-// mostSick reports whether more than half of the probed slots fail, or more than
-// half of all slots fail or are broken (P9). One broken member is never most,
-// as that is the platform's own word. An empty slot is not sick.
-func mostSick(members []rolling.Member, slots []string) bool {
-	bySlot := rolling.BySlot(members)
-	var probed, failing, broken int
-	for _, slot := range slots {
-		some := func(is func(rolling.Member) bool) bool { return slices.ContainsFunc(bySlot[slot], is) }
-		switch {
-		case some(func(m rolling.Member) bool { return m.State == rolling.Ready && m.Health != rolling.Down }):
-			probed++
-		case some(func(m rolling.Member) bool { return m.State == rolling.Ready }):
-			probed, failing = probed+1, failing+1
-		case some(func(m rolling.Member) bool { return m.State == rolling.Broken }):
-			broken++
-		}
-	}
-	return 2*failing > probed || failing+broken > 1 && 2*(failing+broken) > len(slots)
 }

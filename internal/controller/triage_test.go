@@ -27,18 +27,25 @@ func fleetOf(text string) roster.Finding {
 		slot := strconv.Itoa(i)
 		f.Want.Slots, f.Revisions[slot] = append(f.Want.Slots, slot), "v1"
 		for occupant := range strings.FieldsSeq(occupants) {
-			revision, condition, _ := strings.Cut(occupant, ":")
-			m := rolling.Member{ID: slot + "/" + occupant, Name: occupant, Slot: slot, Revision: revision, State: rolling.Ready, Health: rolling.Up}
-			switch condition {
-			case "":
-			case "down", "doomed":
-				m.Health = rolling.Down
-			case "expired":
-				m.Expired = true
-			case "drifted":
-				m.Drift = rolling.Cosmetic
-			default:
-				m.State, m.Health = rolling.State(condition), rolling.Unknown
+			words := strings.Split(occupant, ":")
+			m := rolling.Member{ID: slot + "/" + occupant, Name: occupant, Slot: slot, Revision: words[0], State: rolling.Ready, Health: rolling.Up}
+			for _, condition := range words[1:] {
+				switch condition {
+				case "down", "doomed":
+					m.Health = rolling.Down
+				case "faulty", "stopped", "suspended":
+					m.Claim = rolling.Claim(condition)
+				case "unchecked":
+					m.StatusOnly = true
+				case "leaving":
+					m.State, m.Leaving = rolling.Unproven, true
+				case "expired":
+					m.Expired = true
+				case "drifted":
+					m.Drift = rolling.Cosmetic
+				default:
+					m.State, m.Health = rolling.State(condition), rolling.Unknown
+				}
 			}
 			f.Members = append(f.Members, m)
 		}
@@ -47,43 +54,61 @@ func fleetOf(text string) roster.Finding {
 }
 
 func TestTriage(t *testing.T) {
+	onlyNewHost := func(f *roster.Finding) {
+		f.Want.Slots, f.Revisions = []string{"a"}, map[string]string{"a": "v1"}
+		f.Want.Fixed, f.Want.InPlace = true, func(rolling.Member, string) rolling.Method { return rolling.Disrupt }
+	}
 	for name, c := range map[string]struct {
 		fleet string
 		// settled and unfinished are the goals in each phase.
 		settled, unfinished string
 		change              func(*roster.Finding)
 	}{
-		"a whole group":                   {fleet: "v1, v2, v1"},
-		"a lost slot":                     {"v1, , v1", "1:v1", "1:v1", nil},
-		"a lost canary":                   {"v2:remains, v1, v1", "0:v2", "0:v2", func(f *roster.Finding) { f.Revisions["0"] = "v2" }},
-		"a canary that never came up":     {"v2:broken, v1, v1", "0:v1", "0:v1", nil},
-		"a slot that was never filled":    {fleet: "v1, ", change: func(f *roster.Finding) { delete(f.Revisions, "1") }},
-		"a first failed probe":            {fleet: "v1:down, v1, v1"},
-		"a doomed member keeps its kind":  {"v2:doomed, v1, v1", "0:v2", "0:v2", nil},
-		"a new member of an apply":        {fleet: "v2:unproven, v1, v1", settled: "0:v1"},
-		"a doomed one beside such":        {fleet: "v1:doomed v2:unproven, v1, v1", settled: "0:v1"},
-		"a new member of a repair":        {"v1:unproven, v1, v1", "0:v1", "0:v1", nil},
-		"a doubled slot":                  {fleet: "v1 v2, v1, v1", settled: "0:v1"},
-		"a trigger":                       {fleet: "v1:expired, v1, v1", settled: "0:v1"},
-		"drift":                           {fleet: "v1:drifted, v1, v1", settled: "0:keep"},
-		"leftovers":                       {fleet: "v1 v1:remains, v1, v1", settled: "0:keep"},
-		"most fail":                       {fleet: "v1:doomed, v1:down, v1"},
-		"half fail":                       {"v1:doomed, v1", "0:v1", "0:v1", nil},
-		"the only member fails":           {fleet: "v1:doomed"},
-		"the only member is broken":       {"v1:broken", "0:v1", "0:v1", nil},
-		"most are broken or fail":         {fleet: "v1:broken, v1:doomed, v1"},
-		"most fail, and one is lost":      {"v1:doomed, v1:doomed, ", "2:v1", "2:v1", nil},
-		"all are lost":                    {",", "0:v1 1:v1", "0:v1 1:v1", nil},
-		"a revision that cannot be built": {fleet: "sealed:broken, v1, v1", change: func(f *roster.Finding) { f.Revisions["0"] = "sealed" }},
-		"a spared slot":                   {fleet: "v1:broken, v1, v1", change: func(f *roster.Finding) { f.Spared = map[string]string{"0": "kept"} }},
-		"slots beyond the size":           {fleet: "v1, v1:broken, v1", change: func(f *roster.Finding) { f.Want.Slots = f.Want.Slots[:1] }},
+		"a whole group":                      {fleet: "v1, v2, v1"},
+		"a lost slot":                        {"v1, , v1", "1:v1", "1:v1", nil},
+		"a lost canary":                      {"v2:remains, v1, v1", "0:v2", "0:v2", func(f *roster.Finding) { f.Revisions["0"] = "v2" }},
+		"a canary that never came up":        {"v2:broken, v1, v1", "0:v1", "0:v1", nil},
+		"a slot that was never filled":       {fleet: "v1, ", change: func(f *roster.Finding) { delete(f.Revisions, "1") }},
+		"a first failed probe":               {fleet: "v1:down, v1, v1"},
+		"a doomed member keeps its kind":     {"v2:doomed, v1, v1", "0:v2", "0:v2", nil},
+		"a new member of an apply":           {fleet: "v2:unproven, v1, v1", settled: "0:v1"},
+		"a doomed one beside such":           {fleet: "v1:doomed v2:unproven, v1, v1", settled: "0:v1"},
+		"a new member of a repair":           {"v1:unproven, v1, v1", "0:v1", "0:v1", nil},
+		"a doubled slot":                     {fleet: "v1 v2, v1, v1", settled: "0:v1"},
+		"a trigger":                          {fleet: "v1:expired, v1, v1", settled: "0:v1"},
+		"drift":                              {fleet: "v1:drifted, v1, v1", settled: "0:keep"},
+		"leftovers":                          {fleet: "v1 v1:remains, v1, v1", settled: "0:keep"},
+		"most fail":                          {"v1:doomed, v1:doomed, v1", "0:v1", "0:v1", nil},
+		"most fail, with an exchange begun":  {"v1:doomed, v1:doomed v1:unproven, v1", "1:v1", "1:v1", nil},
+		"most fail, with no room":            {fleet: "v1:doomed, v1:doomed, v1:down v1:deleting"},
+		"half fail":                          {"v1:doomed, v1", "0:v1", "0:v1", nil},
+		"the only member fails":              {"v1:doomed", "0:v1", "0:v1", nil},
+		"the only member is broken":          {"v1:broken", "0:v1", "0:v1", nil},
+		"most are broken or fail":            {"v1:broken, v1:doomed, v1", "0:v1 1:v1", "0:v1 1:v1", nil},
+		"most fail, and one is lost":         {"v1:doomed, v1:doomed, ", "2:v1", "2:v1", nil},
+		"all servers are lost":               {"v1:remains, v1:remains", "0:v1 1:v1", "0:v1 1:v1", nil},
+		"only the slots' own ports are left": {",", "0:v1 1:v1", "0:v1 1:v1", func(f *roster.Finding) { f.Leftovers = true }},
+		"all hosts are new":                  {",", "a:v1", "a:v1", onlyNewHost},
+		"all are faulty, and serve":          {"v1:faulty, v1:faulty", "0:v1 1:v1", "0:v1 1:v1", nil},
+		"all are faulty, and fail":           {"v1:faulty:down, v1:faulty:down", "0:v1", "0:v1", nil},
+		"such, with one slot emptied":        {"v1:faulty:down, v1:unproven, v1:faulty:down", "1:v1", "1:v1", nil},
+		"such, beside one that serves":       {"v1:faulty:down, v1:faulty:down, v1", "0:v1 1:v1", "0:v1 1:v1", nil},
+		"all are faulty, with no check":      {"v1:faulty:unchecked:down, v1:faulty:unchecked:down", "0:v1", "0:v1", nil},
+		"all are stopped":                    {"v1:stopped:down, v1:stopped:down", "0:v1 1:v1", "0:v1 1:v1", nil},
+		"a suspended member":                 {fleet: "v1:suspended:expired:doomed, v1, v1"},
+		"a member that was leaving":          {"v1:leaving, v1, v1", "0:v1", "0:v1", nil},
+		"a revision that cannot be built":    {fleet: "sealed:broken, v1, v1", change: func(f *roster.Finding) { f.Revisions["0"] = "sealed" }},
+		"a spared slot":                      {fleet: "v1:broken, v1, v1", change: func(f *roster.Finding) { f.Spared = map[string]string{"0": "kept"} }},
+		"slots beyond the size":              {fleet: "v1, v1:broken, v1", change: func(f *roster.Finding) { f.Want.Slots = f.Want.Slots[:1] }},
 	} {
 		for phase, want := range map[roster.Phase]string{roster.Settled: c.settled, roster.Unfinished: c.unfinished} {
 			found := fleetOf(c.fleet)
 			if c.change != nil {
 				c.change(&found)
 			}
-			entry := &roster.Entry{Phase: phase, Slots: found.Revisions, Rules: roster.Rules{MaxSurge: 1}}
+			entry := &roster.Entry{Phase: phase, Slots: maps.Clone(found.Revisions), Rules: roster.Rules{MaxSurge: 1}}
+			// The new host has never been proven.
+			delete(entry.Slots, "a")
 			course := triage(entry, found, time.Now(), func(m rolling.Member) bool { return strings.HasSuffix(m.ID, "doomed") })
 			var goals []string
 			for _, slot := range slices.Sorted(maps.Keys(course.goals)) {
@@ -108,6 +133,9 @@ func TestWhatNeedsAnOperator(t *testing.T) {
 		"a slot that the store lacks":     {", v1, v1", "beyond the stored size", func(f *roster.Finding) { f.Want.Slots = f.Want.Slots[:2] }},
 		"the servers of another store":    {"v1, v1, ", "not marked with this store", func(f *roster.Finding) { f.Disowned = true }},
 		"no key, and nothing lost yet":    {"sealed, v1", "could not be rebuilt: no key", func(f *roster.Finding) { f.Revisions["0"] = "sealed" }},
+		"a group that was destroyed":      {",", "nothing of it is left", nil},
+		"a unit that was destroyed":       {",", "nothing of it is left", onHosts},
+		"such, with a host unreachable":   {"v1,", "nothing of it is left", func(f *roster.Finding) { f.Want.Fixed, f.Spared = true, map[string]string{"0": "no answer"} }},
 	} {
 		found := fleetOf(c.fleet)
 		if c.change != nil {
@@ -158,10 +186,12 @@ func TestGuard(t *testing.T) {
 		"a refill with most sick":          {fleet: "v1:remains, v1:down, v1:down", verb: rolling.Create},
 		"a new member that failed":         {fleet: "v1:unproven, v1", verb: rolling.Remove},
 		"one that nothing can be held to":  {"v1:unproven", rolling.Remove, nil, "no member passes"},
-		"a twin for a member that remains": {"v1:unproven, v1:down", rolling.Create, nil, "most members"},
+		"a twin for a member that remains": {"v1:unproven, v1:down", rolling.Create, nil, "no member passes"},
+		"an exchange with most sick":       {fleet: "v1:down v1, v1:down, v1:down", verb: rolling.Remove},
+		"a faulty member with most sick":   {fleet: "v1:faulty:down, v1:down", verb: rolling.Remove},
 	} {
 		found := fleetOf(c.fleet)
-		g := newGuard(stillDriver{members: found.Members}, found, true, func(context.Context) error { return c.lease })
+		g := newGuard(stillDriver{members: found.Members}, found, true, func(context.Context, rolling.Action) error { return c.lease })
 		members, _ := g.Observe(t.Context())
 		for _, m := range members {
 			g.Probe(t.Context(), m)

@@ -3,6 +3,7 @@ package group
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,7 +36,8 @@ func Open(reach Reach, s *store.Store, id string, entry *roster.Entry) (roster.F
 	w := &ward{Reach: reach, entry: entry, locked: map[string]error{}, group: openstack.Group{
 		Owner: id, Name: entry.Name, Size: spec.Size, Store: s.ID(), Templates: spec.Templates, TemplatesBefore: spec.Templates,
 		Settings: spec.Settings, Before: spec.Settings, Identities: spec.Identities, IdentitiesBefore: spec.Identities,
-		Hooks: entry.Hooks(), SSH: reach.SSH, Inherited: spec.Inherited, StopBeforeDestroy: spec.StopBeforeDestroy,
+		Hooks: entry.Hooks(), SSH: reach.SSH, Inherited: spec.Inherited, Volumes: spec.Volumes,
+		StopBeforeDestroy: spec.StopBeforeDestroy, NeverStop: spec.NeverStop,
 		Interval: entry.Rules.Interval, BootTimeout: entry.Rules.Timeout,
 	}}
 	for revision, template := range spec.Templates {
@@ -53,7 +55,7 @@ func (w *ward) buildable(revision string) error {
 	return w.locked[revision]
 }
 
-// Examine costs a fixed number of listings, however long the probes take.
+// Examine costs a fixed number of listings, however long the probes take. It waits out no outage, as the next pass asks again.
 func (w *ward) Examine(ctx context.Context) (roster.Finding, error) {
 	group := w.group
 	group.Interval = time.Hour
@@ -67,6 +69,7 @@ func (w *ward) examine(ctx context.Context, driver *openstack.Driver) (roster.Fi
 	}
 	f := finding(snapshot, openstack.Judge(snapshot.Members, w.group.Settings, w.group.Identities), w.group.Size)
 	f.Revisions, f.Buildable = maps.Clone(w.entry.Slots), w.buildable
+	f.Leftovers = snapshot.Loose > 0
 	f.Disowned = snapshot.Disowns(w.group.Store)
 	for _, o := range snapshot.Members {
 		if o.Kept() && w.entry.Rules.KeepFailed {
@@ -78,9 +81,11 @@ func (w *ward) examine(ctx context.Context, driver *openstack.Driver) (roster.Fi
 }
 
 func finding(snapshot openstack.Snapshot, members []rolling.Member, size int) roster.Finding {
-	f := roster.Finding{Want: rolling.Desired{Slots: Slots(size)}, Members: members, Addresses: map[string]string{}, Spared: map[string]string{}}
+	f := roster.Finding{Want: rolling.Desired{Slots: Slots(size)}, Members: members, Spared: map[string]string{}}
+	f.Addresses, f.FixedAddresses = map[string]string{}, map[string]string{}
 	for _, o := range snapshot.Members {
 		f.Addresses[o.ID] = cmp.Or(o.FloatingIP, o.Address)
+		f.FixedAddresses[o.ID] = o.Address
 	}
 	return f
 }
@@ -88,6 +93,7 @@ func finding(snapshot openstack.Snapshot, members []rolling.Member, size int) ro
 func (w *ward) Repair(ctx context.Context, session *roster.Session, events func(rolling.Event), prescribe func(roster.Finding) *roster.Treatment) error {
 	log := &report.Log{Events: events}
 	defer roster.Relay(log)
+	ctx = openstack.WithPatience(ctx, func(message string) { log.Emit(rolling.Blocked, message) })
 	driver := openstack.NewDriver(w.Cloud, w.group)
 	driver.Warn, driver.Notice = log.HookFailed, log.Warn
 	found, err := w.examine(ctx, driver)
@@ -109,8 +115,27 @@ func (w *ward) Repair(ctx context.Context, session *roster.Session, events func(
 	if err := driver.RecoverHolds(ctx, w.group.Size); err != nil {
 		return err
 	}
-	if err := treatment.Run(ctx, driver); err != nil || w.entry.Phase != roster.Settled {
+	if err := recordVolumes(ctx, session, driver); err != nil {
+		return err
+	}
+	err = treatment.Run(ctx, driver)
+	if err = cmp.Or(err, recordVolumes(ctx, session, driver)); err != nil || w.entry.Phase != roster.Settled {
 		return err
 	}
 	return driver.Tidy(ctx, found.Want.Slots)
+}
+
+// recordVolumes stores the slots' volumes as the driver knows them, so that they outlive the servers that show them (P10).
+func recordVolumes(ctx context.Context, session *roster.Session, driver *openstack.Driver) error {
+	ctx, cancel := report.CleanUp(ctx)
+	defer cancel()
+	return session.Publish(ctx, func(entry *roster.Entry) (*roster.Entry, error) {
+		spec, err := decodePublished(session.ID, entry)
+		if entry == nil || err != nil {
+			return entry, err
+		}
+		spec.Volumes = driver.SlotVolumes()
+		entry.Spec, _ = json.Marshal(spec) // plain data
+		return entry, nil
+	})
 }

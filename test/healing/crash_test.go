@@ -24,8 +24,8 @@ func TestLabAnInterruptedRepairIsFinished(t *testing.T) {
 	lose := func(s *site, id string) { s.DeleteServer(id) }
 	each(t, map[string]func(*testing.T, *site){
 		"a lost server": func(_ *testing.T, s *site) { interruptEverywhere(s, lose, exposed) },
-		"a stopped, stable one": func(_ *testing.T, s *site) {
-			interruptEverywhere(s, func(s *site, id string) { s.StopServer(id) }, exposed, stable)
+		"a dead, stable one": func(_ *testing.T, s *site) {
+			interruptEverywhere(s, (*site).crash, exposed, stable)
 		},
 		"one that is unhealthy": func(_ *testing.T, s *site) {
 			interruptEverywhere(s, func(s *site, id string) { s.SetSick(id, true) }, exposed)

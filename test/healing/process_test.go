@@ -123,7 +123,7 @@ func TestLabOneControllerActsAndStopsCleanly(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, etcdlab.Start(t))
 	r := s.create(web(2))
-	env := append(s.Env(), "ROLLING_STORE_URL="+s.url())
+	env := s.env()
 	first := ctl.Controller(t, env, "--interval", "100ms", "--log-format", "text")
 	first.Await(t, 1, "msg=leading")
 	second := ctl.Controller(t, env, "--interval", "100ms", "--listen", "127.0.0.1:0")
@@ -182,7 +182,7 @@ func TestLabAHundredGroupsOfTwenty(t *testing.T) {
 	// pass starts a controller for one pass, and returns its requests apart from the login.
 	pass := func() int {
 		s.ResetRequests()
-		c := ctl.Controller(t, s.Env(), "--store", s.url(), "--interval", "1h")
+		c := ctl.Controller(t, s.env(), "--interval", "1h")
 		c.Await(t, 1, "finished a pass")
 		must(t, c.Stop(syscall.SIGTERM))
 		return s.count(func(r sandbox.Request) bool { return r.Service != sandbox.Identity })
@@ -202,7 +202,7 @@ func TestLabAHundredGroupsOfTwenty(t *testing.T) {
 	requests := pass()
 	equal(t, "the requests for all", requests, 1+groups*(forOneOfOne-1))
 
-	c := ctl.Controller(t, s.Env(), "--store", s.url(), "--interval", "3s", "--listen", "127.0.0.1:0")
+	c := ctl.Controller(t, s.env(), "--interval", "3s", "--listen", "127.0.0.1:0")
 	c.Await(t, 1, "finished a pass")
 	lost := s.Servers()[groups*size/2].ID
 	s.DeleteServer(lost)

@@ -54,16 +54,16 @@ func (r *resource) impatient(changes ...func(*group.Spec)) *resource {
 
 func TestLabRepairs(t *testing.T) {
 	each(t, map[string]func(*testing.T, *site){
-		"a stopped server and a lost one": func(t *testing.T, s *site) {
+		"a dead server and a lost one": func(t *testing.T, s *site) {
 			spec := web(4)
 			spec.Settings = openstack.Settings{Tags: []string{"web"}, SecurityGroups: []string{"web"}, Pools: []openstack.Pool{{ID: sandbox.WebPoolID, Port: 8080}}}
 			spec.Shape.FloatingIP, spec.Identities.Triggers = &openstack.FloatingIP{Pool: "public"}, map[string]string{"1": "INC-42"}
 			r := s.create(spec)
-			stopped, lost := s.member("0").ID, s.member("1").ID
-			s.StopServer(stopped)
+			dead, lost := s.member("0").ID, s.member("1").ID
+			s.crash(dead)
 			s.DeleteServer(lost)
 			s.control().Await(t, 1, "msg=repaired")
-			s.awaitWhole(4, stopped, lost)
+			s.awaitWhole(4, dead, lost)
 			equal(t, "pool members and floating IPs", []int{len(s.PoolMembers("web")), len(s.FloatingIPs())}, []int{4, 4})
 			r.mustPlanNothing()
 		},
@@ -93,6 +93,27 @@ func TestLabRepairs(t *testing.T) {
 			c.Await(t, 2, "exit status 7; carrying on")
 			r.mustPlanNothing()
 		},
+		"members that all fail go in exchange for proven ones": func(t *testing.T, s *site) {
+			r := s.create(web(2)).impatient()
+			a, b := s.member("0").ID, s.member("1").ID
+			s.SetSick(a, true)
+			s.SetSick(b, true)
+			s.control().Await(t, 1, "most members look sick")
+			s.awaitWhole(2, a, b)
+			r.mustPlanNothing()
+		},
+		"a group that a failed repair has emptied is refilled by the next leader": func(t *testing.T, s *site) {
+			s.create(web(1))
+			s.DeleteServer(s.member("0").ID)
+			mend := s.Inject("method=POST path=/servers$ status=403")
+			first := s.control()
+			first.Await(t, 1, "the repair failed")
+			first.stop()
+			equal(t, "servers and ports", len(s.Servers())+len(s.Ports()), 0)
+			mend()
+			s.control()
+			s.awaitWhole(1)
+		},
 		"a member that recovers in time stays": func(t *testing.T, s *site) {
 			s.create(web(3))
 			s.ResetRequests()
@@ -112,6 +133,13 @@ func TestLabRepairs(t *testing.T) {
 			ctl.Eventually(t, "the slot is refilled", func() bool { return slices.ContainsFunc(s.in("1"), isReady) })
 			c.AwaitPasses(t, 5)
 			equal(t, "servers made and deleted", []int{s.count(createsServer), s.count(deletesServer)}, []int{1, 0})
+
+			// Nor does a server of which both the cloud and the check say that it is down.
+			dead := s.member("2").ID
+			s.crash(dead)
+			ctl.Eventually(t, "the dead server is replaced", func() bool {
+				return slices.ContainsFunc(s.in("2"), func(server sandbox.Server) bool { return server.ID != dead && isReady(server) })
+			})
 		},
 		"an unhealthy member waits for the fleet lock": func(t *testing.T, s *site) {
 			c := s.control()
@@ -210,6 +238,24 @@ func TestLabNothingIsDeleted(t *testing.T) {
 	each(t, map[string]func(*testing.T, *site){
 		"with every probe failing": func(t *testing.T, s *site) {
 			s.create(web(3)).impatient()
+			s.SetLatencies(sandbox.Latencies{StartTime: time.Hour})
+			for _, server := range s.Servers() {
+				s.SetSick(server.ID, true)
+			}
+			// One new member is tried, and stays although it cannot be proven.
+			c := s.control()
+			c.Await(t, 1, "most members look sick")
+			c.Await(t, 2, "the repair failed")
+			equal(t, "servers made and deleted", []int{s.count(createsServer), s.count(deletesServer)}, []int{1, 0})
+
+			// A lost slot is refilled all the same.
+			s.DeleteServer(s.member("2").ID)
+			ctl.Eventually(t, "the slot is refilled", func() bool { return len(s.in("2")) == 1 })
+			c.Await(t, c.Count("the repair failed")+2, "the repair failed")
+			equal(t, "servers made and deleted", []int{s.count(createsServer), s.count(deletesServer)}, []int{2, 0})
+		},
+		"with every probe failing, and no room for a new member": func(t *testing.T, s *site) {
+			s.create(web(3)).impatient(func(spec *group.Spec) { spec.Policy.MaxSurge, spec.Policy.MaxUnavailable = 0, 1 })
 			for _, server := range s.Servers() {
 				s.SetSick(server.ID, true)
 			}
@@ -218,12 +264,6 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			c.AwaitPasses(t, 5)
 			equal(t, "changes", s.count(mutates), 0)
-
-			// A lost slot is refilled, and its member stays although it cannot be proven.
-			s.SetLatencies(sandbox.Latencies{StartTime: time.Hour})
-			s.DeleteServer(s.member("0").ID)
-			c.Await(t, 2, "the repair failed")
-			equal(t, "servers made and deleted", []int{s.count(createsServer), s.count(deletesServer)}, []int{1, 0})
 		},
 		"when every probe starts to fail in mid-repair": func(t *testing.T, s *site) {
 			s.create(web(3)).impatient()
@@ -242,15 +282,6 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			c.AwaitPasses(t, 5)
 			equal(t, "servers made and deleted", []int{s.count(createsServer), s.count(deletesServer)}, []int{1, 0})
 		},
-		"with most servers shut off": func(t *testing.T, s *site) {
-			s.create(web(3)).impatient()
-			s.StopServer(s.member("0").ID)
-			s.StopServer(s.member("1").ID)
-			c := s.control()
-			c.Await(t, 1, "most members look sick")
-			c.AwaitPasses(t, 5)
-			equal(t, "changes", s.count(mutates), 0)
-		},
 		"with the cloud's API unreachable": func(t *testing.T, s *site) {
 			s.create(web(3)).impatient()
 			c := s.control()
@@ -260,7 +291,7 @@ func TestLabNothingIsDeleted(t *testing.T) {
 					return sandbox.Fault{Drop: service == "" || service == r.Service}
 				})
 				c.AwaitPasses(t, 1)
-				s.StopServer(s.member("0").ID)
+				s.crash(s.member("0").ID)
 				c.AwaitPasses(t, 10)
 			}
 			c.Await(t, 1, "it cannot be examined, so nothing is repaired")
@@ -281,7 +312,7 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			c.AwaitPasses(t, 1)
 			equal(t, "/healthz", get(c, "/healthz").Code, http.StatusOK)
 			link.Cut()
-			s.StopServer(s.member("0").ID)
+			s.crash(s.member("0").ID)
 			c.Await(t, 1, "no longer leading")
 			equal(t, "/healthz", get(c, "/healthz").Code, http.StatusServiceUnavailable)
 			equal(t, "changes", s.count(mutates), 0)
@@ -310,6 +341,7 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			equal(t, "changes", s.count(mutates), 0)
 		},
 		"or made, in another region": func(t *testing.T, s *site) {
+			s.key = ""
 			r := s.create(web(2)).impatient()
 			key := s.prefix + "resources/" + r.id
 			s.etcd.Put(t, key, strings.Replace(s.etcd.Dump(t)[key], `"region":"`+sandbox.Region, `"region":"Elsewhere`, 1))
@@ -329,7 +361,7 @@ func TestLabNothingIsDeleted(t *testing.T) {
 				backup := s.etcd.Dump(t)[key]
 				r.impatient(change)
 				s.etcd.Put(t, key, backup)
-				s.StopServer(s.member("0").ID)
+				s.crash(s.member("0").ID)
 				c := s.control()
 				c.Await(t, 1, "the store may be behind")
 				c.AwaitPasses(t, 3)
@@ -358,7 +390,7 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			spec := web(3)
 			spec.Shape.UserData, spec.Shape.UserDataVersion, spec.WriteOnlyUserData = nil, "1", []byte("#!/bin/sh\n")
 			s.create(spec).impatient()
-			s.StopServer(s.member("0").ID)
+			s.crash(s.member("0").ID)
 			keyless, err := store.Open(t.Context(), store.Config{URL: s.url()})
 			must(t, err)
 			t.Cleanup(func() { _ = keyless.Close() })
@@ -368,15 +400,16 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			equal(t, "changes", s.count(mutates), 0)
 		},
 		"or overwritten, with an unreadable entry": func(t *testing.T, s *site) {
+			s.key = ""
 			r := s.create(web(3)).impatient()
 			key := s.prefix + "resources/" + r.id
 			good := s.etcd.Dump(t)[key]
 			s.etcd.Put(t, key, "{")
-			s.StopServer(s.member("0").ID)
+			s.crash(s.member("0").ID)
 			c := s.control()
 			for bad, says := range map[string]string{
 				good[:len(good)/2]: "is damaged (unexpected end",
-				strings.Replace(good, `"version":1`, `"version":2`, 1):                 "has format 2",
+				strings.Replace(good, `"version":2`, `"version":3`, 1):                 "has format 3",
 				strings.Replace(good, `"flavor_name":"small"`, `"flavor_name":"x"`, 1): "is not as it was written",
 			} {
 				s.etcd.Put(t, key, bad)

@@ -64,6 +64,8 @@ type site struct {
 	t      *testing.T
 	etcd   *etcdlab.Server
 	prefix string
+	// key is that of the stores which it opens.
+	key string
 }
 
 func newSite(t *testing.T, etcd *etcdlab.Server) *site {
@@ -71,14 +73,19 @@ func newSite(t *testing.T, etcd *etcdlab.Server) *site {
 	cloud, err := sandbox.Start(sandbox.Options{})
 	must(t, err)
 	t.Cleanup(cloud.Close)
-	return &site{Sandbox: cloud, t: t, etcd: etcd, prefix: "/" + rand.Text() + "/"}
+	return &site{Sandbox: cloud, t: t, etcd: etcd, prefix: "/" + rand.Text() + "/", key: secret}
 }
 
 func (s *site) url() string { return s.etcd.URL() + s.prefix }
 
+// env is what rollingctl needs.
+func (s *site) env() []string {
+	return append(s.Env(), "ROLLING_STORE_URL="+s.url(), "ROLLING_STORE_SECRET="+s.key)
+}
+
 func (s *site) open(url string) *store.Store {
 	s.t.Helper()
-	opened, err := store.Open(s.t.Context(), store.Config{URL: url, Secret: secret})
+	opened, err := store.Open(s.t.Context(), store.Config{URL: url, Secret: s.key})
 	must(s.t, err)
 	s.t.Cleanup(func() { _ = opened.Close() })
 	return opened
@@ -138,6 +145,12 @@ func (s *site) member(slot string) sandbox.Server {
 		s.t.Fatalf("slot %s has %d servers", slot, len(servers))
 	}
 	return servers[0]
+}
+
+// crash makes a server stop serving, and Nova say so.
+func (s *site) crash(id string) {
+	s.SetGuestDead(id, true)
+	s.SetStatus(id, "ERROR")
 }
 
 // awaitWhole waits until each slot has one ready server, and none of the given ones is left.

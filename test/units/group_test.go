@@ -197,7 +197,7 @@ func TestLabGroupUnitsComeAndGo(t *testing.T) {
 	equal(t, "what is left", g.inEach("find /etc/systemd/system -name 't-echo*'; "+active), []string{"inactive inactive", "inactive inactive"})
 	equal(t, "runs", g.inEach("systemctl show --property=InvocationID "+name), runs)
 
-	g.apply(set{"unit[0]": nil})
+	g.apply(set{"unit[0]": nil, "health.unchecked": true})
 	equal(t, "records", g.inEach("ls /var/lib/rolling/units"), []string{"", ""})
 	equal(t, "servers", g.ids(), servers)
 	g.MustPlanNothing()

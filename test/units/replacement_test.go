@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/test/ctl"
+	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 	"terraform.local/rolling/terraform-provider-rolling/test/hostlab"
 )
 
@@ -190,6 +191,19 @@ func TestLabATaintedUnitKeepsItsWayBack(t *testing.T) {
 	f.apply(set{"rollout.update_limit": 1})
 	f.wantServing("v2", "v1")
 	equal(t, "pending", f.State().Pending, 1)
+	f.MustPlanNothing()
+}
+
+func TestLabAReplacementWaitsForItsWindow(t *testing.T) {
+	f := oneLab(t, hostlab.Trixie, 2)
+	f.apply(harness.ClosedWindow())
+	before := f.runs()
+	f.MustFail(f.Apply(replaceWeb), "needs a maintenance window")
+	f.MustSucceed(f.apply(set{"rollout.when_closed": "defer"}), "deferred")
+	equal(t, "pending", f.State().Pending, 2)
+	f.wantRestarted(before)
+	f.apply(set{"window[0]": nil, "rollout.when_closed": nil})
+	f.wantRestarted(before, 0, 1)
 	f.MustPlanNothing()
 }
 

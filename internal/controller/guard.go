@@ -17,6 +17,8 @@ type guard struct {
 	rolling.Driver
 	want    rolling.Desired
 	settled bool
+	// dead holds the ids of the members that the platform calls faulty, and that have failed their check pass after pass.
+	dead    map[string]bool
 	confirm func(context.Context, rolling.Action) error
 
 	mu      sync.Mutex
@@ -26,7 +28,11 @@ type guard struct {
 }
 
 func newGuard(driver rolling.Driver, found roster.Finding, settled bool, confirm func(context.Context, rolling.Action) error) *guard {
-	return &guard{Driver: driver, want: found.Want, settled: settled, confirm: confirm, health: map[string]rolling.Health{}}
+	dead := map[string]bool{}
+	for _, m := range found.Members {
+		dead[m.ID] = m.Claim == rolling.Faulty && m.Health == rolling.Down && !m.StatusOnly && !m.Unconfirmed
+	}
+	return &guard{Driver: driver, want: found.Want, settled: settled, dead: dead, confirm: confirm, health: map[string]rolling.Health{}}
 }
 
 func (g *guard) Observe(ctx context.Context) ([]rolling.Member, error) {
@@ -37,6 +43,13 @@ func (g *guard) Observe(ctx context.Context) ([]rolling.Member, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.members = slices.Clone(members)
+	members = slices.Clone(members)
+	for i, m := range members {
+		if g.dead[m.ID] && m.State == rolling.Ready && m.Claim == rolling.Faulty {
+			// Outside a window, the run would end before its own probes had shown that again.
+			members[i].State = rolling.Broken
+		}
+	}
 	return asOfApply(members, g.settled), nil
 }
 

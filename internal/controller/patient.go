@@ -151,6 +151,9 @@ func (p *patient) chart(found roster.Finding) {
 
 // triage leaves out the slots that are backing off. The caller holds the lock.
 func (p *patient) triage(entry *roster.Entry, found roster.Finding) course {
+	for i, m := range found.Members {
+		found.Members[i].Unconfirmed = m.Health == rolling.Down && p.failing[m.ID].probes < leastProbes
+	}
 	c := triage(entry, found, time.Now(), func(m rolling.Member) bool {
 		s := p.failing[m.ID]
 		return m.Health == rolling.Down && s.probes >= leastProbes && time.Since(s.since) >= entry.Rules.Timeout

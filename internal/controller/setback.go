@@ -9,14 +9,18 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-const longestBackOff = 30 * time.Minute
+const (
+	longestBackOff = 30 * time.Minute
+	// longestPlatformBackOff is shorter, as an outage or a quota says nothing of the slot's revision.
+	longestPlatformBackOff = 5 * time.Minute
+)
 
 // noSlot stands for the work that belongs to no slot: letting go of what an interrupted run held.
 const noSlot = ""
 
 // setback is what a slot's failed repairs have left.
 type setback struct {
-	// failures counts those in a row, apart from the platform's.
+	// failures counts those in a row.
 	failures int
 	retryAt  time.Time
 	cause    error
@@ -27,17 +31,14 @@ type setback struct {
 // setbacks holds them by slot, so that one slot's trouble delays no other.
 type setbacks map[string]setback
 
-// add doubles the slot's wait with each failure in a row, from two intervals. An outage
-// of the platform says nothing of the slot, and so does not lengthen the wait.
+// add doubles the slot's wait with each failure in a row, from two intervals.
 func (s setbacks) add(slot string, cause error, shared bool, interval time.Duration) (next setback, wait time.Duration) {
-	next = setback{failures: s[slot].failures, cause: cause}
-	wait = 2 * interval
-	if !errors.Is(cause, rolling.ErrPlatform) {
-		next.failures++
-		next.shared = shared
-		wait = interval << min(next.failures, 16)
+	next = setback{failures: s[slot].failures + 1, cause: cause, shared: shared}
+	longest := longestBackOff
+	if errors.Is(cause, rolling.ErrPlatform) {
+		longest, next.shared = longestPlatformBackOff, false
 	}
-	wait = max(interval, min(wait, longestBackOff))
+	wait = max(interval, min(interval<<min(next.failures, 16), longest))
 	next.retryAt = time.Now().Add(wait)
 	s[slot] = next
 	return next, wait

@@ -125,7 +125,10 @@ func TestLabRepairs(t *testing.T) {
 		},
 		"an unhealthy member waits for a window, and an empty slot does not": func(t *testing.T, s *site) {
 			later := rolling.Window{Days: []time.Weekday{time.Now().UTC().AddDate(0, 0, 3).Weekday()}, Length: time.Hour, Zone: time.UTC}
-			s.create(web(4)).impatient(func(spec *group.Spec) { spec.Policy.Windows = rolling.Windows{later} })
+			s.create(web(4)).impatient(func(spec *group.Spec) {
+				// A run probes a ready member only once.
+				spec.Policy.Windows, spec.Policy.WatchInterval = rolling.Windows{later}, time.Hour
+			})
 			s.SetSick(s.member("0").ID, true)
 			c := s.control()
 			c.Await(t, 1, "no maintenance window is open")

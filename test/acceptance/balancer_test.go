@@ -148,7 +148,7 @@ func TestLabPoolChangedByOthers(t *testing.T) {
 	// The first write of a roll marks the old member as leaving. It drains next.
 	tf.Write(web.with("v2").hcl())
 	requests := p.api.during(func() {
-		tf.MustSucceed(p.api.applyWith(tf, `^POST .*/servers/[^/]+/metadata$`, 1, func(*harness.Process, *http.Request) {
+		tf.MustSucceed(p.api.applyWith(tf, markRequest, 1, func(*harness.Process, *http.Request) {
 			p.remove(pool.membersURL() + "/" + pool.members()[0].id()) //nolint:contextcheck // The test's context, not the request's.
 		}))
 	})
@@ -159,4 +159,41 @@ func TestLabPoolChangedByOthers(t *testing.T) {
 	pool.mustHave(8080, address)
 	p.destroy(tf)
 	pool.mustHave(8080)
+}
+
+// A pool's protocol cannot change, so Terraform destroys the pool before the group's update begins.
+func TestLabReplacedPoolAndNewImage(t *testing.T) {
+	p, tf := start(t)
+	lb := p.newBalancer()
+	web := group{size: 2, release: "v1", openstack: `
+		load_balancer {
+		  pool_id       = openstack_lb_pool_v2.web.id
+		  protocol_port = 8080
+		  drain_time    = "1s"
+		}`}
+	write := func(protocol string) {
+		tf.Write(withOpenStackProvider() + web.hcl() + fmt.Sprintf(`
+			provider "openstack" { use_octavia = true }
+			resource "openstack_lb_pool_v2" "web" {
+			  loadbalancer_id = %q
+			  protocol        = %q
+			  lb_method       = "ROUND_ROBIN"
+			}`, lb.id, protocol))
+	}
+	write("HTTP")
+	tf.Init()
+	tf.MustApply()
+	before := tf.State()
+
+	web.image = `image_name = "lab-v2"`
+	write("TCP")
+	requests := p.api.during(func() {
+		p.within("roll", 2, 3, func() { tf.MustApply() })
+	})
+	after := p.mustBe(tf, 2, "v1")
+	mustBeNew(t, before, after, "0", "1")
+	equal(t, "old and new members that joined the new pool", len(matching(requests, joinRequest)), 4)
+	pool{lb, p.list(octavia+"/pools", "pools")[0].id()}.mustHave(8080, addresses(after)...)
+	tf.MustPlanNothing()
+	p.destroy(tf)
 }

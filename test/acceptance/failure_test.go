@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -165,5 +166,31 @@ func TestLabSickGroup(t *testing.T) {
 	if tf.PlanIsEmpty() {
 		t.Error("the plan is empty, though a member is shut off")
 	}
+	p.destroy(tf)
+}
+
+func TestLabLegacyComputeURL(t *testing.T) {
+	p, tf := start(t)
+	tf.Setenv("OS_COMPUTE_ENDPOINT_OVERRIDE=" + p.api.catalog.Replace(strings.TrimSuffix(nova, ".1")))
+	tf.Write(group{size: 1, release: "v1"}.hcl())
+	requests := p.api.during(func() { tf.MustFail(tf.Apply(), "legacy /v2", "/v2.1") })
+	mustOnlyRead(t, "an apply through Nova's legacy API", requests)
+}
+
+func TestLabRollWithNoCheck(t *testing.T) {
+	p, tf := start(t)
+	// The pool has no monitor, so it cannot judge a member either.
+	web := group{size: 1, release: "v1", check: "# no check", openstack: p.newBalancer().newPool().block()}
+	tf.Write(web.hcl())
+	tf.MustApply()
+	before := tf.State()
+
+	tf.Write(web.with(broken).hcl())
+	tf.MustFail(tf.Plan(), "needs a health check", "unchecked = true")
+
+	web.check = "unchecked = true"
+	tf.Write(web.with("v2").hcl())
+	tf.MustApply()
+	mustBeNew(t, before, tf.State(), "0")
 	p.destroy(tf)
 }

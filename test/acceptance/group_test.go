@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"testing"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/test/harness"
@@ -24,7 +25,7 @@ type group struct {
 	timeout time.Duration
 
 	// These replace a default.
-	image, networks, check string
+	image, flavor, networks, check string
 	// These are added to the openstack block, the rollout block and the resource.
 	openstack, rollout, extra string
 }
@@ -35,6 +36,9 @@ const (
 	lastWords = "fatal: the database schema is too old"
 
 	deleteFirst = "max_surge = 0\nmax_unavailable = 1"
+
+	// dataVolume is for the openstack block of a stable group.
+	dataVolume = "data_volume {\nsize = 1\ndelete_on_destroy = true\n}\n"
 )
 
 // script starts to serve only after a while, so that a rollout which took
@@ -62,7 +66,7 @@ resource "rolling_group" %[1]q {
   size      = %d
   user_data = %q
   openstack {
-    flavor_name = "small"
+    %s
     %s
     %s
     %s
@@ -78,7 +82,8 @@ resource "rolling_group" %[1]q {
   %s
 }
 `, cmp.Or(g.name, "web"), g.size, script(g.release),
-		cmp.Or(g.image, `image_name = "lab"`), cmp.Or(g.networks, `network { name = "net" }`), g.openstack, g.rollout,
+		cmp.Or(g.image, `image_name = "lab"`), cmp.Or(g.flavor, `flavor_name = "small"`),
+		cmp.Or(g.networks, `network { name = "net" }`), g.openstack, g.rollout,
 		cmp.Or(g.timeout, patience), cmp.Or(g.check, "http {\nport = 8080\ntimeout = \"20s\"\n}"), g.extra)
 }
 
@@ -103,6 +108,18 @@ func ids(state harness.Group) []string {
 
 func addresses(state harness.Group) []string {
 	return field(state, func(m harness.Member) string { return m.Address })
+}
+
+// mustBeNew checks which slots have another server than before.
+func mustBeNew(t *testing.T, before, after harness.Group, slots ...string) {
+	t.Helper()
+	var replaced []string
+	for slot, m := range after.Members {
+		if m.ID != before.Members[slot].ID {
+			replaced = append(replaced, slot)
+		}
+	}
+	equal(t, "slots with a new server", sorted(replaced...), sorted(slots...))
 }
 
 // answer returns the release that serves at an address, or else the error.

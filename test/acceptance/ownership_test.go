@@ -10,15 +10,20 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 )
 
-func TestLabAdoptCountFleet(t *testing.T) {
-	p, tf := start(t)
-	providers := fmt.Sprintf(`
+// withOpenStackProvider is for configurations that use the OpenStack provider too. They need an init.
+func withOpenStackProvider() string {
+	return fmt.Sprintf(`
 terraform {
   required_providers {
     rolling   = { source = %q }
     openstack = { source = "hashicorp/openstack", version = "1.31.0" }
   }
 }`, harness.Address())
+}
+
+func TestLabAdoptCountFleet(t *testing.T) {
+	p, tf := start(t)
+	providers := withOpenStackProvider()
 	tf.Write(providers + fmt.Sprintf(`
 resource "openstack_compute_instance_v2" "web" {
   count       = 2

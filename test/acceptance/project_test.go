@@ -82,19 +82,34 @@ func start(t *testing.T) (*project, *harness.Fixture) {
 	return p, p.workspace(harness.CLIs(t)[0])
 }
 
-var choosingRange sync.Mutex
+// withEachCLI gives the test a project and a state for each CLI, side by side.
+func withEachCLI(t *testing.T, test func(*testing.T, *project, *harness.Fixture)) {
+	t.Helper()
+	t.Parallel()
+	harness.EachCLI(t, func(t *testing.T, cli harness.CLI) {
+		p := newProject(t)
+		test(t, p, p.workspace(cli))
+	})
+}
 
-// newNetwork takes a range that no project uses, as one bridge carries them all.
 func (p *project) newNetwork(name string) network {
 	p.t.Helper()
-	n := network{id: p.create(neutron+"/networks", "network", object{"name": name}).id()}
+	return p.newNetworkOf(p.client, object{"name": name})
+}
+
+var choosingRange sync.Mutex
+
+// newNetworkOf takes a range that no project uses, as one bridge carries them all.
+func (p *project) newNetworkOf(owner client, fields object) network {
+	p.t.Helper()
+	n := network{id: owner.create(neutron+"/networks", "network", fields).id()}
 	choosingRange.Lock()
 	defer choosingRange.Unlock()
 	taken := column(p.admin.list(neutron+"/subnets?fields=cidr", "subnets"), "cidr")
 	for third := 128; third < 240; third++ {
 		n.prefix = fmt.Sprintf("198.18.%d.", third)
 		if cidr := n.prefix + "0/24"; !slices.Contains(taken, cidr) {
-			n.subnet = p.create(neutron+"/subnets", "subnet", object{"network_id": n.id, "ip_version": 4, "cidr": cidr}).id()
+			n.subnet = owner.create(neutron+"/subnets", "subnet", object{"network_id": n.id, "ip_version": 4, "cidr": cidr}).id()
 			return n
 		}
 	}
@@ -158,7 +173,10 @@ func (p *project) empty() {
 			p.remove(url + "/" + o.id())
 		}
 	}
-	removeAll(nova+"/servers", p.list(nova+"/servers", "servers"))
+	// An administrator can delete a locked server too.
+	for _, id := range p.serverIDs() {
+		p.admin.remove(nova + "/servers/" + id)
+	}
 	removeAll(p.volumesURL(), p.volumes())
 	removeAll(neutron+"/floatingips", p.floatingIPs())
 	for _, router := range p.owned("routers") {

@@ -117,20 +117,13 @@ func TestLabRevokedToken(t *testing.T) {
 	web := group{size: 1, release: "v1"}
 	p.converge(tf, web)
 
-	// The services trust a token that they have seen for an hour, revoked or
-	// not. So the provider's is swapped for a revoked one that is new to them.
-	spare, err := login(t.Context(), p.name)
-	succeeds(t, err)
-	_, err = p.session.Request(t.Context(), http.MethodDelete, keystone+"/auth/tokens", //nolint:bodyclose // gophercloud closes it.
-		&gophercloud.RequestOpts{MoreHeaders: map[string]string{"X-Subject-Token": spare.Token()}})
-	succeeds(t, err)
-
+	revoked := p.revokedToken()
 	tf.Write(web.with("v2").hcl())
 	var requests []exchange
 	p.within("roll", 1, 2, func() {
 		requests = p.api.during(func() {
 			tf.MustSucceed(p.api.applyWith(tf, bootRequest, 1, func(_ *harness.Process, boot *http.Request) {
-				p.api.swapToken(boot.Header.Get(tokenHeader), spare.Token())
+				p.api.swapToken(boot.Header.Get(tokenHeader), revoked)
 			}))
 		})
 	})
@@ -139,4 +132,16 @@ func TestLabRevokedToken(t *testing.T) {
 	}
 	p.mustBe(tf, 1, "v2")
 	p.destroy(tf)
+}
+
+// revokedToken is for the relay to send in place of the provider's own. The services
+// trust a token that they have seen for an hour, revoked or not, and this one is new to them.
+func (p *project) revokedToken() string {
+	p.t.Helper()
+	spare, err := login(p.t.Context(), p.name)
+	succeeds(p.t, err)
+	_, err = p.session.Request(p.t.Context(), http.MethodDelete, keystone+"/auth/tokens", //nolint:bodyclose // gophercloud closes it.
+		&gophercloud.RequestOpts{MoreHeaders: map[string]string{"X-Subject-Token": spare.Token()}})
+	succeeds(p.t, err)
+	return spare.Token()
 }

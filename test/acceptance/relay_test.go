@@ -35,6 +35,16 @@ type relay struct {
 	traps     []*trap
 	// swaps holds the tokens to send in place of others.
 	swaps map[string]string
+	// outages holds the services that are away, or have been, by host and port.
+	outages map[string]*outage
+}
+
+// outage begins with the next request to its service, so none can pass unnoticed.
+type outage struct {
+	length time.Duration
+	ends   time.Time
+	// refused counts the requests during the outage, and served those after it.
+	refused, served int
 }
 
 type exchange struct {
@@ -53,10 +63,11 @@ const (
 	bootRequest   = `^POST /v2.1/servers$`
 	deleteRequest = `^DELETE /v2.1/servers/[^/]+$`
 	joinRequest   = `^POST .*/pools/[^/]+/members$`
+	markRequest   = `^POST /v2.1/servers/[^/]+/metadata$`
 )
 
 func newRelay(t *testing.T) *relay {
-	r := &relay{t: t, swaps: map[string]string{}}
+	r := &relay{t: t, swaps: map[string]string{}, outages: map[string]*outage{}}
 	var origins []string
 	for _, service := range []string{keystone, nova, neutron, glance, cinder, octavia} {
 		target, err := url.Parse(service)
@@ -80,6 +91,11 @@ func newRelay(t *testing.T) *relay {
 
 // RoundTrip sees a request through even if its sender dies, as the lab would.
 func (r *relay) RoundTrip(request *http.Request) (*http.Response, error) {
+	if r.refuses(request.URL.Host) {
+		reply := &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{}, Body: http.NoBody, Request: request}
+		setBody(reply, "<html>No server is available to handle this request.</html>")
+		return reply, nil
+	}
 	request = request.Clone(context.WithoutCancel(request.Context()))
 	r.mu.Lock()
 	if other, ok := r.swaps[request.Header.Get(tokenHeader)]; ok {
@@ -87,6 +103,43 @@ func (r *relay) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	r.mu.Unlock()
 	return http.DefaultTransport.RoundTrip(request)
+}
+
+// takeAway makes a service answer 503, as its load balancer would. Any goroutine can call it.
+func (r *relay) takeAway(service string, length time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.outages[hostOf(service)] = &outage{length: length}
+}
+
+func hostOf(service string) string { return strings.Split(service, "/")[2] }
+
+func (r *relay) refuses(host string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	o := r.outages[host]
+	if o == nil {
+		return false
+	}
+	if o.ends.IsZero() {
+		o.ends = time.Now().Add(o.length)
+	}
+	if time.Now().After(o.ends) {
+		o.served++
+		return false
+	}
+	o.refused++
+	return true
+}
+
+// outageOf returns the zero value for a service that was never taken away.
+func (r *relay) outageOf(service string) outage {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if o := r.outages[hostOf(service)]; o != nil {
+		return *o
+	}
+	return outage{}
 }
 
 const tokenHeader = "X-Auth-Token" //nolint:gosec // The name of a header.

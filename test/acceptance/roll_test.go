@@ -4,6 +4,7 @@ package acceptance
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -27,12 +28,7 @@ func TestLabRoll(t *testing.T) {
 		web := group{size: 6, release: "v1", rollout: "max_surge = 2"}
 
 		p.within("create", 0, 6, func() { p.converge(tf, web) })
-		requests := p.api.during(func() { tf.MustPlanNothing() })
-		t.Logf("a plan with no changes: %d requests", len(requests))
-		mustOnlyRead(t, "a plan", requests)
-		if len(requests) > 10 {
-			t.Errorf("a plan with no changes should make at most 10 requests: %v", requests)
-		}
+		p.mustPlanNothingCheaply(tf)
 
 		// kubernetes/kops#9635: one apply replaces every member.
 		// hashicorp/terraform#23909, #16378: -parallelism has no say in the budget.
@@ -85,4 +81,33 @@ func stalePlanAndLostServer(p *project, tf *harness.Fixture, web group) {
 	}
 	p.mustHold("after the repair", holdings{Servers: 6, Ports: 6})
 	tf.MustPlanNothing()
+}
+
+func (p *project) mustPlanNothingCheaply(tf *harness.Fixture) {
+	p.t.Helper()
+	requests := p.api.during(func() { tf.MustPlanNothing() })
+	mustOnlyRead(p.t, "a plan", requests)
+	mustBeAtMost(p.t, "a plan with no changes", requests, 10)
+}
+
+func mustBeAtMost(t *testing.T, what string, exchanges []exchange, most int) {
+	t.Helper()
+	id := regexp.MustCompile(`[0-9a-f-]{32,}`)
+	kinds := map[string]int{}
+	for _, e := range exchanges {
+		kinds[id.ReplaceAllString(e.request, "ID")]++
+	}
+	t.Logf("%s: %d requests: %v", what, len(exchanges), kinds)
+	if len(exchanges) > most {
+		t.Errorf("%s should make at most %d requests", what, most)
+	}
+}
+
+func TestLabRequestsOfTenMembers(t *testing.T) {
+	p, tf := start(t)
+	web := group{size: 10, release: "v1"}
+	p.converge(tf, web)
+	p.mustPlanNothingCheaply(tf)
+	mustBeAtMost(t, "a roll of 10", p.api.during(func() { p.converge(tf, web.with("v2")) }), 200)
+	p.destroy(tf)
 }

@@ -3,8 +3,11 @@
 package acceptance
 
 import (
+	"encoding/base64"
 	"fmt"
 	"maps"
+	"net/http"
+	"path"
 	"slices"
 	"testing"
 
@@ -120,4 +123,66 @@ func TestLabBootFromVolume(t *testing.T) {
 	equal(t, "the volume is bootable", column(p.volumes(), "bootable"), []string{"true"})
 	tf.MustPlanNothing()
 	p.destroy(tf)
+}
+
+func TestLabStableScaleIn(t *testing.T) {
+	p, tf := start(t)
+	db := group{name: "db", size: 3, release: "v1", extra: "stable_identity = true"}
+	p.converge(tf, db)
+
+	db.size = 1
+	tf.Write(db.hcl())
+	tf.MustSucceed(p.api.applyWith(tf, deleteRequest, 2, func(_ *harness.Process, second *http.Request) {
+		others := slices.DeleteFunc(p.serverIDs(), func(id string) bool { return id == path.Base(second.URL.Path) }) //nolint:contextcheck // The test's context, not the request's.
+		equal(t, "other servers at the second delete", len(others), 1)
+	}))
+	p.mustBe(tf, 1, "v1")
+	p.destroy(tf)
+}
+
+func TestLabVolumeThatLostItsMarks(t *testing.T) {
+	p, tf := start(t)
+	db := group{name: "db", size: 1, release: "v1", extra: "stable_identity = true", openstack: dataVolume}
+	want := p.identities(p.converge(tf, db))
+	p.call(http.MethodPut, p.volumesURL()+"/"+want["0"].Volumes[0]+"/metadata", object{"metadata": object{}})
+
+	equal(t, "identities after the roll", p.identities(p.converge(tf, db.with("v2"))), want)
+	p.mustHold("after the roll", holdings{Servers: 1, Ports: 1, Volumes: 1})
+	tf.MustPlanNothing()
+	p.destroy(tf)
+}
+
+// Neutron lets only a network's owner choose an address, so the slot must keep the port that Nova made.
+func TestLabAdoptionOnSharedNetwork(t *testing.T) {
+	p, tf := start(t)
+	shared := p.newNetworkOf(p.admin, object{"name": p.name})
+	t.Cleanup(func() {
+		p.empty()
+		p.admin.remove(neutron + "/networks/" + shared.id)
+	})
+	p.admin.create(neutron+"/rbac-policies", "rbac_policy", object{
+		"object_type": "network", "object_id": shared.id, "action": "access_as_shared", "target_tenant": p.id,
+	})
+	db := group{
+		name: "db", size: 1, release: "v1", networks: fmt.Sprintf("network { uuid = %q }", shared.id),
+		extra: fmt.Sprintf("stable_identity = true\nadopt = { \"0\" = %q }", p.newServer(shared, "v1")),
+	}
+	adopted := p.converge(tf, db)
+	for _, release := range []string{"v2", "v3"} {
+		equal(t, "the address on "+release, addresses(p.converge(tf, db.with(release))), addresses(adopted))
+		p.mustHold("on "+release, holdings{Servers: 1, Ports: 1})
+	}
+	tf.MustPlanNothing()
+	p.destroy(tf)
+}
+
+// newServer boots a server that belongs to no group. Nova makes its port.
+func (p *project) newServer(n network, release string) string {
+	p.t.Helper()
+	id := p.create(nova+"/servers", "server", object{
+		"name": "by-hand", "imageRef": p.imageID("lab"), "flavorRef": p.flavorID("small"),
+		"networks": []object{{"uuid": n.id}}, "user_data": base64.StdEncoding.EncodeToString([]byte(script(release))),
+	}).id()
+	p.await(nova+"/servers/"+id, "server", "status", "ACTIVE")
+	return id
 }

@@ -69,8 +69,7 @@ func TestLabTemplate(t *testing.T) {
 
 	p.destroy(tf)
 	for _, id := range ids(state) {
-		actions := p.list(nova+"/servers/"+id+"/os-instance-actions", "instanceActions")
-		equal(t, "what was done to a server", column(actions, "action"), []string{"create", "delete", "stop"})
+		p.mustHaveShutDown(id)
 	}
 }
 
@@ -153,7 +152,7 @@ func TestLabChangesInPlace(t *testing.T) {
 // destroy still work.
 func TestLabDeletedImage(t *testing.T) {
 	p, tf := start(t)
-	old, next := p.newImage("old"), p.newImage("next")
+	old, next := p.newImage("old", "private"), p.newImage("next", "private")
 	web := group{size: 1, release: "v1", image: `image_name = "old"`}
 	p.converge(tf, web)
 	p.remove(glance + "/images/" + old)
@@ -166,13 +165,83 @@ func TestLabDeletedImage(t *testing.T) {
 	p.destroy(tf)
 }
 
-func (p *project) newImage(name string) string {
-	p.t.Helper()
-	id := p.call(http.MethodPost, glance+"/images", object{"name": name, "visibility": "private", "disk_format": "raw", "container_format": "bare"}).id()
-	p.t.Cleanup(func() { p.remove(glance + "/images/" + id) })
-	_, err := p.session.Request(p.t.Context(), http.MethodPut, glance+"/images/"+id+"/file", &gophercloud.RequestOpts{ //nolint:bodyclose // gophercloud closes it.
+func (c client) newImage(name, visibility string) string {
+	c.t.Helper()
+	id := c.call(http.MethodPost, glance+"/images", object{"name": name, "visibility": visibility, "disk_format": "raw", "container_format": "bare"}).id()
+	c.t.Cleanup(func() { c.remove(glance + "/images/" + id) })
+	_, err := c.session.Request(c.t.Context(), http.MethodPut, glance+"/images/"+id+"/file", &gophercloud.RequestOpts{ //nolint:bodyclose // gophercloud closes it.
 		RawBody: strings.NewReader("a disk"), MoreHeaders: map[string]string{"Content-Type": "application/octet-stream"}, OkCodes: []int{http.StatusNoContent},
 	})
-	succeeds(p.t, err)
+	succeeds(c.t, err)
 	return id
+}
+
+// TestLabCommonCloudSetups has a long name, a community image, and a second network with no port security.
+func TestLabCommonCloudSetups(t *testing.T) {
+	p, tf := start(t)
+	p.admin.newImage(p.name, "community")
+	open := p.newNetworkOf(p.client, object{"name": "open", "port_security_enabled": false})
+	own := p.create(neutron+"/security-groups", "security_group", object{"name": "http"}).id()
+	web := group{
+		name: strings.Repeat("w", 62), size: 2, release: "v1", image: fmt.Sprintf("image_name = %q", p.name),
+		networks: "network { name = \"net\" }\nnetwork { name = \"open\" }", openstack: `security_groups = ["http"]`,
+	}
+	hostNames := map[string]bool{}
+	for _, id := range ids(p.converge(tf, web)) {
+		hostNames[p.admin.get(nova+"/servers/"+id, "server").text("OS-EXT-SRV-ATTR:hostname")] = true
+	}
+	equal(t, "distinct host names", len(hostNames), 2)
+	for _, port := range p.ports() {
+		want := []string{own}
+		if port.text("network_id") == open.id {
+			want = nil
+		}
+		equal(t, "a port's security groups", port.texts("security_groups"), want)
+	}
+	tf.MustPlanNothing()
+	p.destroy(tf)
+}
+
+// Kubernetes' cloud controller adds security groups and address pairs to its nodes' ports.
+func TestLabPortChangedByOthers(t *testing.T) {
+	p, tf := start(t)
+	groups := map[string]string{}
+	for _, name := range []string{"http", "ssh", "theirs"} {
+		groups[name] = p.create(neutron+"/security-groups", "security_group", object{"name": name}).id()
+	}
+	ours, theirs := p.net.address(250), p.net.address(251)
+	web := group{
+		size: 1, release: "v1", openstack: `security_groups = ["http"]`,
+		networks: fmt.Sprintf("network {\nname = \"net\"\nallowed_address_pairs { ip_address = %q }\n}", ours),
+	}
+	before := p.converge(tf, web)
+	port := neutron + "/ports/" + p.ports()[0].id()
+	p.call(http.MethodPut, port, object{"port": object{
+		"security_groups":       []string{groups["http"], groups["theirs"]},
+		"allowed_address_pairs": []object{{"ip_address": ours}, {"ip_address": theirs}},
+	}})
+	tf.MustPlanNothing()
+
+	web.openstack = `security_groups = ["ssh"]`
+	equal(t, "members after the change", ids(p.converge(tf, web)), ids(before))
+	after := p.get(port, "port")
+	equal(t, "security groups", after.texts("security_groups"), sorted(groups["ssh"], groups["theirs"]))
+	equal(t, "address pairs", column(after.children("allowed_address_pairs"), "ip_address"), []string{ours, theirs})
+	p.mustHold("after the change", holdings{Servers: 1, Ports: 1})
+	tf.MustPlanNothing()
+	p.destroy(tf)
+}
+
+func TestLabNewerImageOfTheSameName(t *testing.T) {
+	p, tf := start(t)
+	old := p.newImage("app", "private")
+	web := group{size: 1, release: "v1", image: `image_name = "app"`}
+	p.converge(tf, web)
+	p.remove(glance + "/images/" + old)
+	newer := p.newImage("app", "private")
+	tf.MustSucceed(tf.Plan(), "No changes", "repair", old)
+
+	tf.Write(web.with("v2").hcl())
+	tf.MustSucceed(tf.Plan(), old, newer)
+	p.destroy(tf)
 }

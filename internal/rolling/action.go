@@ -75,8 +75,11 @@ type Outcome struct {
 	Evidence []Exhibit
 	// CalledOff is set when the planner ended the action, through no fault of its member.
 	CalledOff bool
-	// Recalled is set when a removal was called off after it had begun, so that its member must be put back.
-	Recalled bool
+	// Begun is set when a removal failed or was called off after it had reached a [ToFloor] step.
+	// Its member may have left its pools, whatever its mark says.
+	Begun bool
+	// passedAt is when the action's last health wait ended.
+	passedAt time.Time
 }
 
 // Exhibit is a quotation for an error, such as the end of a member's log.

@@ -28,9 +28,13 @@ type history struct {
 	spared map[string]bool
 	// starts holds the result of each member's Start.
 	starts map[string]error
-	// recalled members wait to be put back, as their removal was called off after it had begun.
+	// leaving members have had their removal begun, and have not been put back since.
+	leaving map[string]bool
+	// recalled members are leaving, and must be put back as their removal was called off.
 	recalled       map[string]bool
 	failedPutBacks map[string]int
+	// returned members have been put back.
+	returned map[string]bool
 	// stuck members cannot be removed, and are not tried again.
 	stuck map[string]bool
 	// trials are the members that were built only to prove new settings.
@@ -48,8 +52,8 @@ func readHistory(outcomes []Outcome, maxFailures int) history {
 	h := history{
 		last: make(map[string]Outcome, len(outcomes)), proof: map[string]Action{}, rejected: map[string]bool{},
 		unbuildable: map[[2]string]bool{}, servedBefore: map[string]string{}, spared: map[string]bool{},
-		starts: map[string]error{}, recalled: map[string]bool{}, failedPutBacks: map[string]int{},
-		stuck: map[string]bool{}, trials: map[string]bool{}, failures: map[Blame]int{}, undoOutages: map[string]int{},
+		starts: map[string]error{}, leaving: map[string]bool{}, recalled: map[string]bool{}, failedPutBacks: map[string]int{},
+		returned: map[string]bool{}, stuck: map[string]bool{}, trials: map[string]bool{}, failures: map[Blame]int{}, undoOutages: map[string]int{},
 	}
 	for i, o := range outcomes {
 		switch id := o.Member.ID; o.Verb {
@@ -59,6 +63,9 @@ func readHistory(outcomes []Outcome, maxFailures int) history {
 			delete(h.recalled, id)
 			if o.Err != nil {
 				h.failedPutBacks[id]++
+			} else {
+				delete(h.leaving, id)
+				h.returned[id] = true
 			}
 		default:
 			h.noteWork(o)
@@ -79,8 +86,8 @@ func readHistory(outcomes []Outcome, maxFailures int) history {
 func (h *history) noteWork(o Outcome) {
 	id := o.Member.ID
 	h.spared[id] = o.CalledOff && !o.Undo
-	if o.Recalled {
-		h.recalled[id] = true
+	if o.Begun {
+		h.leaving[id], h.recalled[id] = true, o.CalledOff
 		delete(h.proof, id)
 	}
 	if o.CalledOff {

@@ -101,9 +101,12 @@ func (m Member) surelyDown() bool {
 	return m.Claim != Running && m.Health == Down && !m.StatusOnly && !m.Unconfirmed
 }
 
+// dead reports a member that is down for good.
+func (m Member) dead() bool { return m.Claim == Faulty && m.surelyDown() }
+
 // weighed is the member with the platform's claim taken into account.
 func (m Member) weighed() Member {
-	if m.State == Ready && m.Claim == Faulty && m.surelyDown() {
+	if m.State == Ready && m.dead() {
 		m.State = Broken
 	}
 	if m.Claim == Suspended {

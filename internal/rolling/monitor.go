@@ -61,23 +61,33 @@ func newMonitor(r *Runner) *monitor {
 	}
 }
 
-// watch starts probing a member. A member that was just proven starts as up.
-func (mon *monitor) watch(ctx context.Context, m Member, proven bool) {
+// proofAge is how recently this run has proven a member.
+type proofAge int
+
+const (
+	noProof proofAge = iota
+	staleProof
+	freshProof
+)
+
+// watch starts probing a member. A member with a fresh proof starts as up.
+func (mon *monitor) watch(ctx context.Context, m Member, age proofAge) {
 	mon.mu.Lock()
 	defer mon.mu.Unlock()
 	if mon.watched[m.ID] != nil {
 		return
 	}
 	ctx, stop := context.WithCancel(ctx)
-	v := &vitals{stop: stop, probed: proven, wasUp: proven}
-	if proven {
+	proven, fresh := age != noProof, age == freshProof
+	v := &vitals{stop: stop, probed: fresh, wasUp: proven}
+	if fresh {
 		v.Health = Up
 	}
 	policy := mon.runner.Policy
 	paced := !mon.admitCanary(m, proven) && policy.WatchInterval == 0
 	mon.watched[m.ID] = v
 	mon.probers.Go(func() {
-		for wait := proven; !wait || Sleep(ctx, cmp.Or(policy.WatchInterval, policy.Interval)) == nil; wait = true {
+		for wait := fresh; !wait || Sleep(ctx, cmp.Or(policy.WatchInterval, policy.Interval)) == nil; wait = true {
 			if wait && paced && !mon.awaitTurn(ctx) {
 				return
 			}

@@ -28,7 +28,7 @@ func (r *run) observe(ctx context.Context) (known bool, err error) {
 		}
 		// Destroying needs no health (P8).
 		if (m.State == Ready || m.Leaving) && !busy[m.ID] && len(r.Want.Slots) > 0 {
-			r.monitor.watch(ctx, m, false)
+			r.monitor.watch(ctx, m, noProof)
 		}
 	}
 	r.listed = members

@@ -15,6 +15,8 @@ func (r *run) perform(ctx context.Context, a Action, l *leash) Outcome {
 	started := time.Now()
 	// The health waits share the timeout. The steps between them, which may queue, do not use it up.
 	left := r.Policy.Timeout
+	begun := false
+	var passedAt time.Time
 	for _, step := range r.Driver.Steps(a) {
 		work := func(ctx context.Context) error { return r.runStep(ctx, a, step, &left) }
 		err := CheckLease(ctx)
@@ -25,16 +27,14 @@ func (r *run) perform(ctx context.Context, a Action, l *leash) Outcome {
 		default:
 			err = work(ctx)
 		}
-		if calledOff(err) && step.Yield == ToFloor {
-			r.emit(a.event(ActionCalledOff, "its removal is called off: "+err.Error()))
-			return Outcome{Action: a, At: time.Now(), CalledOff: true, Recalled: true}
-		}
-		if calledOff(err) {
-			r.emit(a.event(ActionCalledOff, "left as it is: "+err.Error()))
-			return Outcome{Action: a, At: time.Now(), CalledOff: true}
-		}
+		begun = begun || (a.Verb == Remove && step.Yield == ToFloor && !r.Want.Fixed)
 		if err != nil {
-			return r.failure(ctx, a, fmt.Errorf("%s: %w", step.Name, err))
+			outcome := r.unfinished(ctx, a, step, err, begun)
+			outcome.Begun = begun
+			return outcome
+		}
+		if step.Await != nil {
+			passedAt = time.Now()
 		}
 	}
 	done := map[Verb]string{
@@ -42,7 +42,7 @@ func (r *run) perform(ctx context.Context, a Action, l *leash) Outcome {
 		Adjust: "updated", Park: "kept, out of service", Remove: "removed",
 	}
 	r.emit(a.event(ActionFinished, fmt.Sprintf("%s after %s", done[a.Verb], time.Since(started).Round(100*time.Millisecond))))
-	return Outcome{Action: a, At: time.Now()}
+	return Outcome{Action: a, At: time.Now(), passedAt: passedAt}
 }
 
 func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Duration) error {
@@ -57,6 +57,19 @@ func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Durat
 		*left = r.Policy.Timeout
 	}
 	return r.await(ctx, step, left)
+}
+
+// unfinished is the outcome of an action that ended at the step.
+func (r *run) unfinished(ctx context.Context, a Action, step Step, err error, begun bool) Outcome {
+	if !calledOff(err) {
+		return r.failure(ctx, a, fmt.Errorf("%s: %w", step.Name, err))
+	}
+	message := "left as it is: "
+	if begun {
+		message = "its removal is called off: "
+	}
+	r.emit(a.event(ActionCalledOff, message+err.Error()))
+	return Outcome{Action: a, At: time.Now(), CalledOff: true}
 }
 
 func (r *Runner) failure(ctx context.Context, a Action, err error) Outcome {

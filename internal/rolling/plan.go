@@ -53,7 +53,7 @@ type pass struct {
 	size          int // the slots that are to be filled
 	priorSize     int // the wanted slots that this run does not add
 	servingCount  int // standing members that pass their check
-	seamlessCount int // members that serve while they are updated
+	seamlessCount int // members in a seamless update for which there is no budget
 	standingCount int
 	vacantCount   int // wanted slots with no standing member
 	roomCount     int // members that count against the ceiling
@@ -96,7 +96,7 @@ func newPass(in Input) *pass {
 	}
 	p.Members = make([]Member, len(in.Members))
 	for i, m := range in.Members {
-		if p.recalled[m.ID] && m.State == Ready {
+		if p.leaving[m.ID] && m.State == Ready {
 			// Its mark could not be changed, but it may have left its pools.
 			m.State, m.Leaving = Unproven, true
 		}
@@ -112,7 +112,7 @@ func newPass(in Input) *pass {
 		if a.Trial {
 			p.trials[m.ID] = true
 		}
-		if a.Verb == Update && a.From.serving() && in.Want.Method(a.From, m.Revision) == Seamless {
+		if in.Policy.MaxUnavailable == 0 && a.Verb == Update && in.Want.Method(a.From, m.Revision) == Seamless && a.From.serving() {
 			p.seamlessCount++
 		}
 		// Until an action ends, its member is what it was, or is about to be.
@@ -218,7 +218,7 @@ func (p *pass) cannotRemove(m Member) bool {
 	case last.Undo && last.blame() == BlamePlatform:
 		return p.undoOutages[m.Slot] >= platformTries
 	default:
-		return last.Undo || m.State == Ready || m.State == Unproven
+		return last.Undo || m.State == Ready || (m.State == Unproven && !m.dead())
 	}
 }
 
@@ -234,8 +234,8 @@ func (p *pass) successor(s *slot, m Member) string {
 	switch {
 	case p.Want.Fixed || !p.mayBuild(s) || slices.ContainsFunc(s.members, stays):
 		return ""
-	case s.target == "" && !p.rejected[m.ID]:
-		// This run has nothing to build, so a later run fills the slot.
+	case s.target == "" && p.last[m.ID].Verb != Create:
+		// This run has nothing to build, and a later run needs what the member holds.
 		return s.goal.Revision
 	default:
 		return s.target

@@ -13,7 +13,7 @@ func (p *pass) floorFor(undo bool) int {
 	return p.floor()
 }
 
-// shortfall is how many members the floor lacks. A member in a seamless update serves meanwhile.
+// shortfall is how many members the floor lacks. A seamless update may go beyond a budget of 0.
 func (p *pass) shortfall(floor int) int {
 	return floor - p.servingCount - p.seamlessCount
 }
@@ -32,7 +32,7 @@ func (p *pass) couldServeAgain(was Member) bool {
 // stopped, one that is down gets a try too, as its own removal may have shut it down.
 func (p *pass) mayPutBack(m Member) bool {
 	failures := p.failedPutBacks[m.ID]
-	return (m.Health != Down && failures < putBackTries) || (p.stopped() && failures == 0)
+	return (m.Health != Down && failures < putBackTries) || (p.stopped() && failures == 0 && m.Claim != Faulty)
 }
 
 // isNeeded reports whether a leaving member must not be deleted for now (P1).

@@ -115,7 +115,7 @@ func (r *run) collect(ctx context.Context, outcome Outcome) {
 				r.monitor.forget(outcome.Member.ID)
 			}
 			if proven {
-				r.monitor.watch(ctx, outcome.Member, true)
+				r.monitor.watch(ctx, outcome.Member, r.proofOf(outcome))
 			}
 		}
 		select {
@@ -124,6 +124,15 @@ func (r *run) collect(ctx context.Context, outcome Outcome) {
 			return
 		}
 	}
+}
+
+// proofOf says whether a success still shows that its member is up. A server's
+// last steps can wait minutes for the platform, and it can die meanwhile.
+func (r *run) proofOf(o Outcome) proofAge {
+	if !r.Want.Fixed && !o.passedAt.IsZero() && time.Since(o.passedAt) > r.Policy.Interval {
+		return staleProof
+	}
+	return freshProof
 }
 
 // turn observes, plans and starts actions. It returns how long to wait at most.

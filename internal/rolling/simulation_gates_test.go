@@ -22,7 +22,8 @@ func simulateGates(k kind, seed uint64, tamper func(rolling.Policy) rolling.Poli
 	units := []string{"v0", "v1", "v2", "v3", "v4", "bad1", "flaky"}
 	for range 4 {
 		l.wear()
-		c, conditions := l.draw(units[l.random.IntN(len(units))]), l.randomTrial()
+		c := l.draw(units[l.random.IntN(len(units))])
+		conditions := l.randomTrial(c)
 		if l.random.IntN(3) == 0 && c.revision != l.lastGood {
 			conditions.doomed = strconv.Itoa(l.random.IntN(c.size + 1))
 		}
@@ -65,7 +66,7 @@ func (l *life) throughGates(c config, conditions trial) error {
 	conditions.gates, conditions.leaving = l.drawGates(conditions.calm()), map[string]bool{}
 	c.policy.Windows = daily(conditions.gates.spans)
 	sound := len(l.serves()) == l.size && len(l.machines) == l.size && c.size == l.size &&
-		l.count(func(m *machine) bool { return !m.downAt.IsZero() || m.expired }) == 0
+		l.count(func(m *machine) bool { return !m.downAt.IsZero() || m.expired || m.claim != rolling.Running }) == 0
 	err := l.apply(c, conditions, l.tamper)
 	if len(l.gates.held) > 0 {
 		l.breach("retract", "%d members still have the lock", len(l.gates.held))
@@ -103,6 +104,7 @@ func (l *life) checkRefilled() {
 }
 
 func TestGatesKeepThePromises(t *testing.T) {
+	t.Parallel()
 	for name, k := range allKinds {
 		t.Run(name, func(t *testing.T) {
 			runSeeds(t, *seeds/5, func(seed uint64) *world { return simulateGates(k, seed, nil) })
@@ -142,8 +144,23 @@ func TestRoomGoesToTheSlotThatGaveItUp(t *testing.T) {
 	}
 }
 
-// In this seed, a window that closes leaves a slot with an updated member and its replacement,
-// and both fail. It takes many runs, as a tie between two timers decides what is seen first.
+// A window that closes can leave a slot with an updated member and its replacement, and both can fail.
 func TestASlotWithTwoFailedMembersIsBuiltFromTheLastGoodRevision(t *testing.T) {
-	runSeeds(t, *seeds/2, func(uint64) *world { return simulateGates(serversWithUnits, 38, nil) })
+	updated := rolling.Member{ID: "a", Slot: "0", Revision: "a.v2", State: rolling.Ready, Health: rolling.Down}
+	before, created := updated, updated
+	before.Revision, created.ID = "a.v1", "b"
+	updated.State, updated.Health = rolling.Unproven, rolling.Unknown
+	actions := rolling.Plan(rolling.Input{
+		Want:   rolling.Desired{Slots: []string{"0"}, Revision: "a.v2", LastGood: "a.v0", InPlace: config{policy: policy(2, 1)}.unitMethod},
+		Scope:  rolling.Scope{Goals: map[string]rolling.Goal{"0": {Aim: rolling.Fill, Revision: "a.v2"}}},
+		Policy: policy(2, 1), Members: []rolling.Member{updated, created},
+		Outcomes: []rolling.Outcome{
+			{Action: rolling.Action{Verb: rolling.Update, Member: updated, From: before}, Err: rolling.ErrUnhealthy},
+			{Action: rolling.Action{Verb: rolling.Create, Member: created}, Err: rolling.ErrUnhealthy},
+		},
+	}).Actions
+	builds := slices.IndexFunc(actions, func(a rolling.Action) bool { return a.Verb != rolling.Remove })
+	if builds < 0 || actions[builds].Member.Revision != "a.v0" {
+		t.Errorf("got %+v, want the slot to get a.v0", actions)
+	}
 }

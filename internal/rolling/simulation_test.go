@@ -2,6 +2,7 @@ package rolling_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -48,8 +49,8 @@ func (w *world) survey(c config) (rolling.Desired, rolling.Scope) {
 	}
 	members := w.members()
 	for i, m := range members {
-		if c.repair && m.State == rolling.Ready && (w.cutOff || !w.machines[m.ID].healthy(time.Now())) {
-			members[i].Health = rolling.Down
+		if reading := w.reading(w.machines[m.ID], w.unchecked); c.repair && m.State == rolling.Ready && reading.Health == rolling.Down {
+			members[i].Health, members[i].StatusOnly = rolling.Down, reading.StatusOnly
 		}
 	}
 	want = w.inPlace(want, c)
@@ -57,10 +58,17 @@ func (w *world) survey(c config) (rolling.Desired, rolling.Scope) {
 }
 
 func (w *world) plan(c config) {
+	for _, m := range w.machines {
+		// A refresh finds a member that is out of its pool, and by now its mark can be written.
+		if m.drained && m.marked() {
+			m.readyAt, m.leaving = time.Time{}, true
+		}
+	}
 	w.want, w.scope = w.survey(c)
 	w.policy, w.begun = c.policy, map[string]bool{}
 	w.inPlaceOnly = w.foreseesOnlyUpdates()
 	w.skipUnreachable()
+	w.openLedger()
 }
 
 // apply plans and runs once. The runner gets the policy that tamper returns.
@@ -79,8 +87,11 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 	started := time.Now()
 	if len(w.breaches) == 0 {
 		w.log = []string{fmt.Sprintf("%+v", c), fmt.Sprintf("last good %s of size %d, cut off %v, doomed %q", w.lastGood, w.size, w.cutOff, w.doomed)}
+		w.log = append(w.log, fmt.Sprintf("unchecked %v, outage of %s after %s, stuck %q, locked %v, hook %s, walled %v",
+			w.unchecked, w.outage.length, max(0, w.outage.from.Sub(started)), w.stuckSlot, w.locked, w.hookTime, w.walledSlots))
 		for _, m := range w.members() {
-			w.log = append(w.log, fmt.Sprintf("%s@%s is %s, healthy %v, expired %v", m.Slot, m.Revision, m.State, w.machines[m.ID].healthy(started), m.Expired))
+			w.log = append(w.log, fmt.Sprintf("%s@%s is %s, healthy %v, expired %v, claim %q, leaving %v, drift %d",
+				m.Slot, m.Revision, m.State, w.machines[m.ID].healthy(started), m.Expired, m.Claim, m.Leaving, m.Drift))
 		}
 	}
 	runner := rolling.Runner{Driver: w, Want: w.want, Scope: w.scope, Policy: c.policy, Events: func(e rolling.Event) {
@@ -108,6 +119,7 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 	if time.Since(started) >= 24*time.Hour {
 		w.breach("P4", "the run never ended")
 	}
+	w.checkBlame(err)
 	if err == nil {
 		w.checkSuccess(c)
 	}
@@ -154,11 +166,15 @@ func (w *world) randomConfig(revision string) config {
 	return c
 }
 
-func (t trial) calm() bool { return t.failureRate+t.mishapRate == 0 && t.killAtStep == 0 && !t.cutOff }
+func (t trial) calm() bool {
+	return t.failureRate+t.mishapRate == 0 && t.killAtStep == 0 && !t.cutOff && !t.troubled()
+}
 
-func (w *world) randomTrial() trial {
+func (w *world) randomTrial(c config) trial {
 	r := w.random
-	t := trial{cutOff: r.IntN(10) == 0}
+	w.misreport()
+	t := trial{lies: w.randomLies(c)}
+	t.cutOff = r.IntN(10) == 0 && !t.unchecked
 	if r.IntN(3) == 0 {
 		t.failureRate = 0.05
 	}
@@ -185,15 +201,28 @@ func simulate(seed uint64, tamper func(rolling.Policy) rolling.Policy) *world {
 				m.drift = rolling.Drift(w.random.IntN(3))
 			}
 		}
-		c, conditions := w.randomConfig(revisions[w.random.IntN(len(revisions))]), w.randomTrial()
-		w.checkedApply(c, conditions, tamper)
+		c := w.randomConfig(revisions[w.random.IntN(len(revisions))])
+		w.checkedApply(c, w.randomTrial(c), tamper)
 		time.Sleep(time.Minute)
 	}
 	w.converge(w.randomConfig(revisions[w.random.IntN(5)]))
+	w.destroyPastAStuckServer()
 	if err := w.apply(config{policy: policy(1, 0)}, trial{cutOff: true}, nil); err != nil || len(w.machines) > 0 {
 		w.breach("P8", "destroy left %d members: %v", len(w.machines), err)
 	}
 	return w
+}
+
+func (w *world) destroyPastAStuckServer() {
+	if len(w.machines) == 0 || w.random.IntN(4) > 0 {
+		return
+	}
+	c := config{policy: policy(0, 1)}
+	c.policy.Exclusive = true
+	err := w.apply(c, trial{lies: lies{stuckSlot: "0"}}, nil)
+	if !errors.Is(err, rolling.ErrStuck) || len(w.machines) != 1 {
+		w.breach("P8", "a destroy with one stuck server left %d members: %v", len(w.machines), err)
+	}
 }
 
 // checkedApply adds the checks that compare the group before and after a bad release.
@@ -214,12 +243,13 @@ func (w *world) checkedApply(c config, conditions trial, tamper func(rolling.Pol
 
 func (w *world) converge(c config) {
 	c.repair, c.policy.UpdateLimit = true, 1000
+	w.endSuspensions()
 	// With sick members, and more surplus ones than the surge has room for (after
 	// the size or the surge was lowered), every move breaks P1, P2 or P9. The
 	// run then blocks, and the user widens the budget as the error advises.
 	surplus, seen := 0, map[string]bool{}
 	for _, m := range w.machines {
-		if slot, _ := strconv.Atoi(m.slot); m.marked() || m.healthy(time.Now()) && m.revision == c.revision {
+		if slot, _ := strconv.Atoi(m.slot); m.marked() || m.leaving || (m.healthy(time.Now()) && m.revision == c.revision) {
 			if slot >= c.size || seen[m.slot] {
 				surplus++
 			}
@@ -243,6 +273,7 @@ func (w *world) converge(c config) {
 }
 
 func TestSimulationKeepsThePromises(t *testing.T) {
+	t.Parallel()
 	runSeeds(t, *seeds, func(seed uint64) *world { return simulate(seed, nil) })
 }
 

@@ -33,7 +33,7 @@ func simulateUpdates(k kind, seed uint64, tamper func(rolling.Policy) rolling.Po
 		if l.random.IntN(4) > 0 {
 			c = l.draw(units[l.random.IntN(len(units))])
 		}
-		conditions := l.randomTrial()
+		conditions := l.randomTrial(c)
 		if l.random.IntN(3) == 0 && c.revision != l.lastGood {
 			conditions.doomed = strconv.Itoa(l.random.IntN(c.size + 1))
 		}
@@ -111,7 +111,7 @@ func (l *life) wear() {
 func (l *life) release(c config, conditions trial) {
 	before, slots := l.serves(), l.size
 	sound := len(before) == slots && len(l.machines) == slots && c.size >= slots &&
-		l.count(func(m *machine) bool { return !m.downAt.IsZero() || m.expired }) == 0
+		l.count(func(m *machine) bool { return !m.downAt.IsZero() || m.expired || m.claim != rolling.Running }) == 0
 	err := l.apply(c, conditions, l.tamper)
 	if _, left := l.survey(c); isBad(c.revision) && c.policy.UpdateLimit > 0 && c.size > 0 && l.mishaps == 0 && (err == nil || len(left.Goals) == 0) {
 		l.breach("P3", "a bad release gave %v, and left %d goals", err, len(left.Goals))
@@ -181,6 +181,7 @@ func (l *life) threeBadReleases() {
 }
 
 func TestUpdatesKeepThePromises(t *testing.T) {
+	t.Parallel()
 	for name, k := range updatingKinds {
 		t.Run(name, func(t *testing.T) {
 			runSeeds(t, *seeds/3, func(seed uint64) *world { return simulateUpdates(k, seed, nil) })

@@ -107,7 +107,7 @@ func (p *pass) target(s *slot) string {
 func (p *pass) cameFrom(s *slot) string {
 	for _, m := range s.members {
 		from, updated := p.servedBefore[m.ID]
-		settled := p.busy[m.ID].takesDown() || p.proof[m.ID].Verb == Update && p.proof[m.ID].Undo
+		settled := p.busy[m.ID].takesDown() || p.stuck[m.ID] || (p.proof[m.ID].Verb == Update && p.proof[m.ID].Undo)
 		// Beside another that stands, it would be replaced, which does need a template.
 		alone := !slices.ContainsFunc(p.standingIn(s), func(other Member) bool { return other.ID != m.ID })
 		if updated && alone && !settled && !p.unbuildable[[2]string{s.name, from}] && p.Want.Method(m, from) != Replace {
@@ -173,7 +173,9 @@ func (p *pass) reusable(s *slot) (Member, bool) {
 	for _, m := range s.members {
 		// Where a new member can be made, a retry gets one, unless this one holds the only way back.
 		from, updated := p.servedBefore[m.ID]
-		retry := p.rejected[m.ID] && p.last[m.ID].Member.Revision == s.target && !p.Want.Fixed && (!updated || p.Want.LastGood != "")
+		last := p.last[m.ID]
+		cutShort := last.Verb == Update && last.blame() == BlamePlatform
+		retry := p.rejected[m.ID] && !cutShort && last.Member.Revision == s.target && !p.Want.Fixed && (!updated || p.Want.LastGood != "")
 		hasFiles := p.Want.Fixed || s.target == s.goal.Revision || s.target == p.Want.LastGood || s.target == from
 		available := p.busy[m.ID] == "" && !p.keeps(m) && !p.stuck[m.ID]
 		if available && !retry && hasFiles && p.Want.Method(m, s.target) != Replace {
@@ -186,6 +188,9 @@ func (p *pass) reusable(s *slot) (Member, bool) {
 func (p *pass) canStay(s *slot, m Member) bool {
 	switch {
 	case p.busy[m.ID].takesDown() || p.rejected[m.ID] || p.trials[m.ID]:
+		return false
+	case s.goal.Aim == Keep && !p.stopped() && (m.Leaving || p.returned[m.ID]):
+		// It is back only for the floor's sake, beside the member that the plan kept (P6).
 		return false
 	case p.busy[m.ID].bringsUp():
 		// Even towards a target that was given up: work in flight finishes.
@@ -229,7 +234,7 @@ func (p *pass) merit(m Member) int {
 	case p.standing(m) || p.busy[m.ID].bringsUp():
 		merit = 2
 	}
-	if !m.Expired {
+	if !m.Expired && m.Claim != Faulty {
 		merit++
 	}
 	return merit

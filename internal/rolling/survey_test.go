@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -43,7 +44,7 @@ func (s situation) survey() (rolling.Desired, rolling.Scope, []rolling.Member, r
 
 func memberFrom(slot int, word string) rolling.Member {
 	revision, condition, _ := strings.Cut(word, ":")
-	m := rolling.Member{ID: fmt.Sprint(slot, word), Slot: strconv.Itoa(slot), Revision: revision, State: rolling.Ready}
+	m := rolling.Member{ID: fmt.Sprint(slot, word), Slot: strconv.Itoa(slot), Revision: revision, State: rolling.Ready, ReadyAt: time.Unix(1, 0)}
 	switch condition {
 	case "":
 	case "down":
@@ -52,6 +53,14 @@ func memberFrom(slot int, word string) rolling.Member {
 		m.Expired = true
 	case "drifted":
 		m.Drift = rolling.Cosmetic
+	case "faulty":
+		m.Claim, m.Health = rolling.Faulty, rolling.Up
+	case "stopped", "suspended":
+		m.Claim, m.Health, m.Drift = rolling.Claim(condition), rolling.Down, rolling.Cosmetic
+	case "firewall":
+		m.Drift, m.MayCutOff = rolling.Risky, true
+	case "trial":
+		m.ReadyAt = time.Time{}
 	default:
 		m.State = rolling.State(condition)
 	}
@@ -92,6 +101,12 @@ func TestSurvey(t *testing.T) {
 		"drift stays in place": {situation{"a1b2:drifted a1b2", 2, "a1b2", nil}, "0 keep a1b2", 1, 0},
 		"leftovers":            {situation{"a1b2+c3d4:remains", 1, "a1b2", nil}, "0 keep a1b2", 1, 0},
 
+		"faulty or stopped":            {situation{"a1b2:faulty a1b2:stopped", 2, "a1b2", nil}, "0 fill a1b2, 1 fill a1b2", 2, 0},
+		"suspended":                    {situation{"a1b2:suspended", 1, "a1b2", nil}, "", 0, 0},
+		"a roll takes the suspended":   {situation{"a1b2:suspended", 1, "c3d4", nil}, "0 fill c3d4", 1, 0},
+		"the suspended is no canary":   {situation{"a1b2 a1b2:suspended", 2, "c3d4", limitToOne}, "0 fill c3d4", 2, 1},
+		"a trial member that was left": {situation{"a1b2:trial+a1b2", 1, "a1b2", nil}, "0 keep a1b2", 1, 0},
+
 		"a limit holds the rest":           {situation{"a1b2 a1b2 a1b2", 3, "c3d4", limitToOne}, "0 fill c3d4", 3, 2},
 		"at the limit there is no work":    {situation{"a1b2 c3d4 a1b2", 3, "c3d4", limitToOne}, "", 2, 2},
 		"a lower limit takes nothing back": {situation{"c3d4 c3d4 a1b2", 3, "c3d4", limitToOne}, "", 1, 1},
@@ -127,7 +142,10 @@ func TestSummary(t *testing.T) {
 		"a first create": {situation{"", 3, "a1b2", nil}, "a1b2: create 3"},
 		"upkeep": {situation{"- a1b2:drifted a1b2+c3d4:broken a1b2", 3, "a1b2", nil},
 			"a1b2: repair 1, update 1 in place, remove 1, clean up 1"},
-		"nothing": {situation{"a1b2", 1, "a1b2", nil}, "a1b2: no member changes"},
+		"claims":                    {situation{"a1b2:stopped a1b2:suspended", 2, "a1b2", nil}, "a1b2: start 1"},
+		"a trial":                   {situation{"a1b2:firewall", 1, "a1b2", nil}, "a1b2: update 1 in place; 1 extra member proves the settings first"},
+		"a new member is the trial": {situation{"a1b2:firewall", 2, "a1b2", nil}, "a1b2: create 1, update 1 in place"},
+		"nothing":                   {situation{"a1b2", 1, "a1b2", nil}, "a1b2: no member changes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := rolling.Summary(c.survey()); got != c.want {

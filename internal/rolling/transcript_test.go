@@ -3,6 +3,7 @@ package rolling_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,7 +40,11 @@ type story struct {
 	doomed string
 	// refused holds the steps that fail with no effect, each as "slot revision step".
 	refused []string
-	gates   func() *gates
+	// refusedOnce is like refused, for the first try alone.
+	refusedOnce string
+	gates       func() *gates
+	// lies is called as the rollout starts.
+	lies func() lies
 }
 
 func tuned(p rolling.Policy, tune func(*rolling.Policy)) rolling.Policy {
@@ -83,12 +89,14 @@ var stories = map[string]story{
 type paced struct {
 	*world
 	story
+	hasRefused *atomic.Bool
 }
 
 func (p paced) Steps(a rolling.Action) []rolling.Step {
 	steps := p.world.Steps(a)
 	for i, step := range steps {
-		if slices.Contains(p.refused, a.Member.Slot+" "+a.Member.Revision+" "+step.Name) {
+		name := a.Member.Slot + " " + a.Member.Revision + " " + step.Name
+		if slices.Contains(p.refused, name) || (name == p.refusedOnce && !p.hasRefused.Swap(true)) {
 			steps[i].Do = func(ctx context.Context) error { return cmp.Or(rolling.Sleep(ctx, 2*time.Second), errAPI) }
 			continue
 		}
@@ -96,18 +104,32 @@ func (p paced) Steps(a rolling.Action) []rolling.Step {
 		case "boot":
 			steps[i] = p.call(step.Name, a, func(m *machine) {
 				p.boot(m)
+				p.giveSettings(a, m)
 				if m.revision != p.lastGood {
 					m.servesAt = time.Now().Add(cmp.Or(p.boots[m.slot], usualBoot))
 				}
 			})
+		case "power on":
+			steps[i].Do = after(offBeat, step.Do)
 		case "confirm", "uninstall", "park", "sync":
-			steps[i].Do = func(ctx context.Context) error { return cmp.Or(rolling.Sleep(ctx, time.Second), step.Do(ctx)) }
+			steps[i].Do = after(time.Second, step.Do)
+			if step.Name == "sync" && a.Member.MayCutOff {
+				steps[i].Do = after(time.Second+offBeat, step.Do)
+			}
 		}
 	}
 	return steps
 }
 
-const usualBoot = 2 * time.Second
+func after(wait time.Duration, do func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error { return cmp.Or(rolling.Sleep(ctx, wait), do(ctx)) }
+}
+
+const (
+	usualBoot = 2 * time.Second
+	// offBeat keeps a step from ending at the very moment at which the ready members are probed.
+	offBeat = interval / 10
+)
 
 // least makes every draw its smallest, so that calls take no time.
 type least struct{}
@@ -138,6 +160,9 @@ func (s story) tell(t *testing.T) string {
 		s.tune(&c)
 	}
 	w.doomed = s.doomed
+	if s.lies != nil {
+		w.lies = s.lies()
+	}
 	w.plan(c)
 	var text strings.Builder
 	fmt.Fprintf(&text, "# %s\n\n%s\n\n", s.about, rolling.Summary(w.want, w.scope, w.members(), s.policy))
@@ -147,7 +172,7 @@ func (s story) tell(t *testing.T) string {
 		events []rolling.Event
 	)
 	started := time.Now()
-	runner := rolling.Runner{Driver: paced{w, s}, Want: w.want, Scope: w.scope, Policy: s.policy, Events: func(e rolling.Event) {
+	runner := rolling.Runner{Driver: paced{w, s, &atomic.Bool{}}, Want: w.want, Scope: w.scope, Policy: s.policy, Events: func(e rolling.Event) {
 		mu.Lock()
 		defer mu.Unlock()
 		if e.Type != rolling.StepStarted {
@@ -166,11 +191,16 @@ func (s story) tell(t *testing.T) string {
 	if err != nil {
 		fmt.Fprintf(&text, "\nerror: %v\n", err)
 	}
+	if failure, ok := errors.AsType[*rolling.Failure](err); ok && s.policy.Rollback {
+		fmt.Fprintf(&text, "blame: %s; rolled back: %v\n", failure.Blame, failure.RolledBack)
+	}
 	text.WriteString("\nleft:")
 	for _, m := range w.members() {
 		text.WriteString(" " + m.Slot + "@" + m.Revision)
 		if m.State != rolling.Ready {
 			fmt.Fprintf(&text, " (%s)", m.State)
+		} else if m.Claim != rolling.Running {
+			fmt.Fprintf(&text, " (%s)", m.Claim)
 		}
 	}
 	return text.String() + "\n"
@@ -186,6 +216,7 @@ func TestTranscripts(t *testing.T) {
 	all := maps.Clone(stories)
 	maps.Copy(all, updateStories)
 	maps.Copy(all, gateStories)
+	maps.Copy(all, lieStories)
 	for name, s := range all {
 		t.Run(name, func(t *testing.T) {
 			var got string

@@ -102,7 +102,10 @@ func (w *world) goesBack(a rolling.Action) bool {
 
 // checkStart holds the actions that pass no gate against the window.
 func (w *world) checkStart(a rolling.Action) {
-	occupied := w.count(func(m *machine) bool { return m.slot == a.Member.Slot && m.marked() && !w.leaving[m.id] }) > 0
+	occupied := w.count(func(m *machine) bool {
+		knownDown := m.claim != rolling.Running && !w.unchecked && w.reading(m, false).Health == rolling.Down
+		return m.slot == a.Member.Slot && m.marked() && !w.leaving[m.id] && !knownDown
+	}) > 0
 	w.leaving[a.Member.ID] = a.Verb == rolling.Remove
 	switch {
 	case a.Undo && a.Verb == rolling.Update && w.want.Irreversible:
@@ -119,7 +122,7 @@ func (w *world) checkPassage(a rolling.Action) {
 	surged := a.Verb == rolling.Remove && !a.InWindow &&
 		w.count(func(m *machine) bool { return m.slot == a.Member.Slot && m.id != a.Member.ID && m.touched }) > 0
 	switch stoppedAt := w.gates.stoppedAt; {
-	case a.Undo:
+	case a.Undo || (w.isTrial(a) && !a.InWindow && w.gates.stoppedAt.IsZero()):
 	case w.gates.closed() && !surged && w.mishaps == 0 && !w.goesBack(a), w.gates.closed() && a.InWindow:
 		w.breach("window", "%s is disrupted while closed", a.Member.Name)
 	case !stoppedAt.IsZero() && time.Now().After(stoppedAt):

@@ -38,6 +38,17 @@ type machine struct {
 	expired        bool
 	// unreachable members fail every probe, and every step of an update.
 	unreachable bool
+
+	// claim is what the cloud says, which need not be true.
+	claim rolling.Claim
+	// off is set while the server is not running, though it would serve if it were started.
+	off bool
+	// leaving is our mark on a member whose removal has begun. It serves until it is drained.
+	leaving, drained bool
+	// isTrial is set for a member that was built to prove new settings.
+	isTrial bool
+	// mayCutOff is set when its drift concerns the firewall, and walledIn once that has cut it off.
+	mayCutOff, walledIn bool
 }
 
 func isBad(revision string) bool   { return strings.Contains(revision, "bad") }
@@ -49,7 +60,17 @@ func (m *machine) healthy(now time.Time) bool {
 }
 
 func (m *machine) marked() bool  { return m.exists && !m.readyAt.IsZero() && !m.shutOff }
-func (m *machine) serving() bool { return m.marked() && m.healthy(time.Now()) }
+func (m *machine) serving() bool { return m.marked() && m.takesTraffic() }
+
+// takesTraffic is the truth that the floor is about.
+func (m *machine) takesTraffic() bool {
+	return (m.marked() || m.leaving) && !m.drained && m.healthy(time.Now())
+}
+
+// sound reports a member with nothing wrong, in truth or in what is said of it.
+func (m *machine) sound() bool {
+	return m.serving() && m.downAt.IsZero() && !m.expired && m.claim == rolling.Running
+}
 
 // seemsServing adds the members that went down too recently for anyone to know.
 func (m *machine) seemsServing() bool {
@@ -68,6 +89,8 @@ type world struct {
 	size       int // as of the last run that succeeded
 	log        []string
 	breaches   []string
+	// unsecured holds the slots whose data volume only its server leads to, and orphaned those that have lost that server.
+	unsecured, orphaned map[string]bool
 
 	trial
 }
@@ -94,17 +117,24 @@ type trial struct {
 	begun map[string]bool
 	// undoing is set from the run's first action that undoes.
 	undoing bool
-	// seamlessAt is when the latest seamless update unmarked its member.
-	seamlessAt time.Time
+	// wentSeamless is set once a seamless update has unmarked its member.
+	wentSeamless bool
 
 	// gates may be nil.
 	gates *gates
 	// leaving holds the members whose removal has been started, in a run with gates.
 	leaving map[string]bool
+
+	lies
+	ledger
 }
 
 func newWorld(seed uint64) *world {
-	return &world{random: rand.New(rand.NewPCG(seed, 0)), machines: map[string]*machine{}, everMarked: map[string]*machine{}} //nolint:gosec // It must be seeded.
+	return &world{
+		random:   rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // It must be seeded.
+		machines: map[string]*machine{}, everMarked: map[string]*machine{},
+		unsecured: map[string]bool{}, orphaned: map[string]bool{},
+	}
 }
 
 func (w *world) breach(promise, format string, args ...any) {
@@ -134,7 +164,10 @@ func (w *world) members() []rolling.Member {
 		member := rolling.Member{
 			ID: m.id, Slot: m.slot, Revision: m.revision, ReadyAt: m.readyAt, Drift: m.drift, Expired: m.expired, State: rolling.Unproven,
 		}
-		member.Name = w.Name(member)
+		member.Name, member.MayCutOff = w.Name(member), m.mayCutOff && m.drift == rolling.Risky
+		if m.isTrial {
+			member.ReadyAt = time.Time{}
+		}
 		switch {
 		case !m.exists:
 			member.State = rolling.Remains
@@ -143,7 +176,11 @@ func (w *world) members() []rolling.Member {
 		case m.shutOff || m.parked:
 			member.State = rolling.Broken
 		case m.marked():
-			member.State = rolling.Ready
+			member.State, member.Claim = rolling.Ready, w.claimOf(m)
+		case m.leaving:
+			member.Leaving, member.Claim = true, w.claimOf(m)
+		case m.claim != rolling.Running:
+			member.State = rolling.Broken
 		}
 		members = append(members, member)
 	}
@@ -158,7 +195,10 @@ func (w *world) Observe(context.Context) ([]rolling.Member, error) {
 	if w.random.Float64() < w.failureRate {
 		return nil, errAPI
 	}
-	return w.listed(w.want, w.members()), nil
+	if err := w.outage.answer(); err != nil {
+		return nil, err
+	}
+	return w.listed(w.want, w.lagging(w.members())), nil
 }
 
 // Name holds the part of the revision that the member keeps for life.
@@ -174,8 +214,16 @@ func (w *world) Evidence(context.Context, rolling.Member) []rolling.Exhibit { re
 func (w *world) Probe(_ context.Context, m rolling.Member) rolling.Reading {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if found := w.machines[m.ID]; found != nil && found.healthy(time.Now()) && !w.cutOff {
-		return rolling.Reading{Health: rolling.Up}
+	return w.reading(w.machines[m.ID], w.unchecked)
+}
+
+func (w *world) reading(m *machine, statusOnly bool) rolling.Reading {
+	switch {
+	case m == nil || !m.exists:
+	case statusOnly && w.claimOf(m) != rolling.Running:
+		return rolling.Reading{Health: rolling.Down, StatusOnly: true, Detail: string(w.claimOf(m))}
+	case m.healthy(time.Now()) && !w.cutOff:
+		return rolling.Reading{Health: rolling.Up, StatusOnly: statusOnly}
 	}
 	return rolling.Reading{Health: rolling.Down, Detail: "refused"}
 }
@@ -189,22 +237,33 @@ func (w *world) Steps(a rolling.Action) []rolling.Step {
 }
 
 func (w *world) steps(a rolling.Action) []rolling.Step {
-	hold := rolling.Step{Name: "hold", Hold: true, Await: func(ctx context.Context) (rolling.Reading, error) {
-		return w.Probe(ctx, a.Member), nil
+	hold := rolling.Step{Name: "hold", Hold: true, Await: func(context.Context) (rolling.Reading, error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return w.reading(w.machines[a.Member.ID], false), w.outage.answer()
 	}}
 	mark := w.call("mark", a, w.mark)
 	unmark := w.call("unmark", a, func(m *machine) { w.unmark(a, m) })
 	forget := w.call("clean up", a, func(m *machine) { delete(w.machines, m.id) })
 	switch a.Verb {
 	case rolling.Create:
-		return []rolling.Step{w.call("port", a, func(m *machine) { w.machines[m.id] = m }), w.call("boot", a, w.boot), hold, mark}
+		return []rolling.Step{
+			w.call("port", a, func(m *machine) { w.machines[m.id], m.isTrial = m, a.Trial }),
+			w.call("boot", a, func(m *machine) { w.boot(m); w.giveSettings(a, m) }),
+			hold, mark,
+		}
+	case rolling.Start:
+		return []rolling.Step{w.call("power on", a, w.powerOn), hold}
+	case rolling.PutBack:
+		return []rolling.Step{w.call("power on", a, w.powerOn), hold, w.call("rejoin", a, w.rejoin)}
 	case rolling.Prove:
 		return []rolling.Step{w.call("sync", a, w.finish), hold, mark}
 	case rolling.Update:
 		return w.updateSteps(a, hold, mark)
 	case rolling.Adjust:
-		steps := []rolling.Step{w.call("sync", a, func(m *machine) { m.drift = rolling.InSync })}
+		steps := []rolling.Step{w.call("sync", a, func(m *machine) { w.adjust(a, m) })}
 		if a.Member.Drift == rolling.Risky {
+			hold.Tries = 3
 			steps = append(steps, hold)
 		}
 		return steps
@@ -214,12 +273,7 @@ func (w *world) steps(a rolling.Action) []rolling.Step {
 		if w.kind == hosts {
 			return []rolling.Step{unmark, w.call("uninstall", a, func(m *machine) { m.runs = "" }), forget}
 		}
-		return []rolling.Step{
-			unmark,
-			w.call("delete", a, func(m *machine) { m.deleting = m.exists }),
-			w.call("confirm", a, func(m *machine) { m.exists, m.deleting = false, false }),
-			forget,
-		}
+		return append(w.removalSteps(a), forget)
 	}
 }
 
@@ -235,6 +289,9 @@ func (w *world) call(name string, a rolling.Action, effect func(*machine)) rolli
 		if err := rolling.Sleep(ctx, latency); err != nil {
 			return err
 		}
+		if err := w.sitOutOutage(ctx); err != nil {
+			return err
+		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.killAtStep--
@@ -245,11 +302,13 @@ func (w *world) call(name string, a rolling.Action, effect func(*machine)) rolli
 				m = &machine{id: a.Member.ID, slot: a.Member.Slot, revision: a.Member.Revision}
 			}
 			effect(m)
+			delete(w.listing, m.id)
 		}
 		if w.random.Float64() < w.mishapRate {
 			w.mishap()
 		}
 		if killed {
+			w.killed = true
 			w.kill()
 		}
 		if fails || killed {
@@ -259,7 +318,7 @@ func (w *world) call(name string, a rolling.Action, effect func(*machine)) rolli
 	}}
 }
 
-// mishap makes a member fall sick, stop or vanish.
+// mishap makes a member fall sick, stop or vanish, or makes the cloud say so.
 func (w *world) mishap() {
 	victims := slices.DeleteFunc(w.sorted(), func(m *machine) bool { return !m.healthy(time.Now()) })
 	if len(victims) == 0 {
@@ -267,15 +326,15 @@ func (w *world) mishap() {
 	}
 	w.mishaps++
 	m := victims[w.random.IntN(len(victims))]
-	m.downAt = time.Now()
-	switch harm := w.random.IntN(4); {
-	case w.kind == hosts: // only a probe tells, until the next refresh
-	case harm == 0:
-		m.shutOff = true
-	case harm == 1:
-		m.exists = false
+	switch harm := w.random.IntN(5); {
+	case w.kind == hosts || harm < 2: // only a probe tells, until the next refresh
+		m.downAt = time.Now()
+	case harm == 2:
+		m.downAt, m.exists = time.Now(), false
+	default:
+		w.makeClaim(m)
 	}
-	w.log = append(w.log, fmt.Sprintf("mishap: %s@%s (exists %v, shut off %v)", m.slot, m.revision, m.exists, m.shutOff))
+	w.log = append(w.log, fmt.Sprintf("mishap: %s@%s (exists %v, claim %q, healthy %v)", m.slot, m.revision, m.exists, m.claim, m.healthy(time.Now())))
 }
 
 // start runs the member's revision. A seamless start leaves no gap in its service.
@@ -297,6 +356,10 @@ func (w *world) start(m *machine, seamless bool) {
 func (w *world) boot(m *machine) {
 	m.exists = true
 	w.start(m, false)
+	if w.policy.Exclusive && w.orphaned[m.slot] {
+		w.breach("P10", "%s@%s boots on a blank volume", m.slot, m.revision)
+	}
+	delete(w.orphaned, m.slot)
 	if n, most := w.count(func(m *machine) bool { return m.exists }), len(w.want.Slots)+w.policy.MaxSurge; n > most {
 		w.breach("P2", "%d members exist, the ceiling is %d", n, most)
 	}
@@ -309,7 +372,7 @@ func (w *world) mark(m *machine) {
 	if time.Since(m.servesAt) < minHealthy || isBad(m.revision) {
 		w.breach("P1", "%s@%s was marked ready unproven", m.slot, m.revision)
 	}
-	m.readyAt, m.touched = time.Now(), true
+	m.readyAt, m.touched, m.leaving, m.drained = time.Now(), true, false, false
 	w.everMarked[m.id] = m
 }
 
@@ -322,27 +385,41 @@ func (w *world) floorSize(a rolling.Action) int {
 	return len(w.want.Slots)
 }
 
+// unmark takes a member out of service in one step, which cannot be called off.
 func (w *world) unmark(a rolling.Action, m *machine) {
 	wasServing := m.serving()
-	m.readyAt = time.Time{}
-	left := w.count((*machine).serving)
+	m.readyAt, m.leaving = time.Time{}, false
+	if wasServing {
+		w.checkFloor("removing", a, m, lag+w.outage.justHeldUp())
+	}
+}
+
+// checkFloor comes when an action has just cost a member's service. It does not blame
+// the runner for the members that went down within the grace.
+func (w *world) checkFloor(doing string, a rolling.Action, m *machine, grace time.Duration) {
+	if w.cutOff || (w.unchecked && (a.Member.Health == rolling.Down || a.From.Health == rolling.Down)) {
+		// Nothing could tell that the member served, so P9 is the promise.
+		return
+	}
+	left := w.count(func(other *machine) bool { return other != m && other.takesTraffic() })
 	for _, other := range w.everMarked {
-		if other != m && !other.downAt.IsZero() && !time.Now().Before(other.downAt) && time.Since(other.downAt) <= lag {
-			left++ // nobody could have known yet
+		if other != m && !other.downAt.IsZero() && !time.Now().Before(other.downAt) && time.Since(other.downAt) <= grace {
+			left++
 		}
 	}
-	if floor := w.floorSize(a) - w.budget(a); wasServing && !w.cutOff && left < floor {
-		w.breach("P1", "removing %s@%s leaves %d serving, the floor is %d", m.slot, m.revision, left, floor)
+	if floor := w.floorSize(a) - w.budget(a); left < floor {
+		w.breach("P1", "%s %s@%s leaves %d serving, the floor is %d", doing, m.slot, m.revision, left, floor)
 	}
 }
 
 // checkAction holds an action against the promises at the moment it is chosen.
 func (w *world) checkAction(a rolling.Action) {
 	goal, m := w.scope.Goals[a.Member.Slot], w.machines[a.Member.ID]
-	if goal.Aim == 0 || a.Verb == rolling.Create && !goal.MayReplace() {
+	if goal.Aim == 0 || (a.Verb == rolling.Create && !goal.MayReplace() && !a.Trial) {
 		w.breach("P6", "%s in slot %s, which the plan did not show", a.Verb, a.Member.Slot)
 	}
 	w.checkInPlace(a)
+	w.checkAgainstLedger(a)
 	if a.Verb == rolling.Update {
 		return
 	}
@@ -359,7 +436,7 @@ func (w *world) checkAction(a rolling.Action) {
 	if a.Verb != rolling.Remove && a.Verb != rolling.Park || !m.marked() {
 		return
 	}
-	if goal.Aim == rolling.Keep && !goal.Revertible {
+	if goal.Aim == rolling.Keep && !goal.Revertible && w.kept[m.id] {
 		w.breach("P6", "removing %s, which the plan kept", a.Member.Name)
 	}
 	alone := w.count(func(other *machine) bool { return other.slot == m.slot && !other.readyAt.IsZero() }) == 1
@@ -369,20 +446,26 @@ func (w *world) checkAction(a rolling.Action) {
 	if w.redoes(a, m) {
 		w.breach("P4", "redoing %s, which was finished", a.Member.Name)
 	}
-	if a.Member.Health == rolling.Down && (w.kind != hosts || !w.want.New[m.slot]) {
+	twoSignals := a.Member.Claim != rolling.Running && !w.unchecked && (w.cutOff || !m.healthy(time.Now()))
+	if twoSignals {
+		w.surelyEmptied[m.slot] = true
+	}
+	if a.Member.Health == rolling.Down && !twoSignals && (w.kind != hosts || !w.want.New[m.slot]) {
 		w.checkProbeAllowance(a, m)
 	}
 }
 
 func (w *world) redoes(a rolling.Action, m *machine) bool {
-	finished := m.revision == w.scope.Goals[m.slot].Revision && !m.touched && !m.expired && m.serving()
+	finished := m.revision == w.scope.Goals[m.slot].Revision && !m.touched && m.sound()
 	return finished && !w.cutOff && !a.Undo && w.mishaps == 0
 }
 
 func (w *world) checkProbeAllowance(a rolling.Action, m *machine) {
-	filled := map[string]bool{}
+	// The slots that two signals have emptied do not use up the allowance for one.
+	filled := maps.Clone(w.surelyEmptied)
 	for _, other := range w.machines {
-		if slices.Contains(w.want.Slots, other.slot) && (other.marked() || other.seemsServing()) {
+		stillListed := !other.readyAt.IsZero() && time.Since(other.downAt) <= lag+w.listingLag
+		if slices.Contains(w.want.Slots, other.slot) && (other.marked() || other.seemsServing() || stillListed) {
 			filled[other.slot] = true
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -169,7 +168,7 @@ func (w *world) beginUpdate(a rolling.Action, m *machine) {
 		m.previous = m.revision
 	}
 	if m.marked() && w.seamless(a) {
-		w.seamlessAt = time.Now()
+		w.wentSeamless = true
 	}
 	w.unmark(a, m)
 	m.shutOff = m.shutOff && w.kind != hosts
@@ -181,7 +180,8 @@ func (w *world) install(m *machine, revision string, seamless bool) {
 	if w.kind == hosts {
 		m.drift = rolling.InSync
 	}
-	if m.exists && !m.shutOff {
+	if m.exists && !m.shutOff && !m.off {
+		m.walledIn = false
 		w.start(m, seamless)
 	}
 }
@@ -200,8 +200,12 @@ func (w *world) seamless(a rolling.Action) bool {
 
 // budget is how many members may be missing once the action has unmarked its own.
 func (w *world) budget(a rolling.Action) int {
-	// A seamless update that was chosen just after a removal can overtake it.
-	if w.seamless(a) || a.Verb == rolling.Remove && time.Since(w.seamlessAt) <= maxLatency {
+	if a.Verb == rolling.Adjust && w.builtOne {
+		// The new member was the proof, and there is no trial member to make up for a loss.
+		return max(1, w.policy.MaxUnavailable)
+	}
+	// A seamless update that was chosen after a removal can overtake it.
+	if w.seamless(a) || (a.Verb == rolling.Remove && w.wentSeamless) {
 		return max(1, w.policy.MaxUnavailable)
 	}
 	return w.policy.MaxUnavailable
@@ -216,7 +220,7 @@ func (w *world) foreseesOnlyUpdates() bool {
 		goal, truth := w.scope.Goals[m.Slot], w.machines[m.ID]
 		slots[m.Slot] = true
 		back := cmp.Or(w.want.LastGood, m.Revision)
-		if !truth.serving() || !truth.downAt.IsZero() || !slices.Contains(w.want.Slots, m.Slot) ||
+		if !truth.serving() || !truth.downAt.IsZero() || truth.claim != rolling.Running || !slices.Contains(w.want.Slots, m.Slot) ||
 			goal.Aim == rolling.Fill && w.want.Method(m, goal.Revision) == rolling.Replace ||
 			goal.MayReplace() && w.policy.Rollback && w.want.Method(m, back) == rolling.Replace {
 			return false
@@ -233,7 +237,7 @@ func (w *world) checkInPlace(a rolling.Action) {
 		w.breach("P5", "a host cannot take the action %s", a.Verb)
 	case w.kind == hosts && a.Verb == rolling.Remove && goal.Aim != rolling.Vacate && (!a.Undo || !w.want.New[a.Member.Slot]):
 		w.breach("P6", "taking the unit off %s, which is to keep it", a.Member.Name)
-	case w.inPlaceOnly && (a.Verb == rolling.Create || a.Verb == rolling.Remove) && w.mishaps == 0 && !w.cutOff && !isFlaky(w.want.Revision):
+	case w.inPlaceOnly && (a.Verb == rolling.Create || a.Verb == rolling.Remove) && w.mishaps == 0 && !w.cutOff && !isFlaky(w.want.Revision) && !a.Trial && !w.isTrial(a) && !w.troubled():
 		w.breach("P6", "%s of %s, where the plan showed only updates", a.Verb, a.Member.Name)
 	case a.Verb != rolling.Update:
 	case goal.Aim != rolling.Fill && (!goal.Revertible || !a.Undo):

@@ -58,7 +58,7 @@ func (o *Operation) create(ctx context.Context) error {
 		}
 	}()
 	// A group that is not there yet has nothing to disrupt.
-	windows := o.Spec.Policy.Windows
+	policy := o.Spec.Policy
 	o.Spec.Policy.Windows = nil
 	preview := o.Preview()
 	template, err := o.prepare(ctx, preview)
@@ -73,7 +73,7 @@ func (o *Operation) create(ctx context.Context) error {
 		}
 		o.Record = o.Record.withTemplate(template)
 		preview = o.previewOfGathered()
-		if err := o.checkSlots(ctx, preview, template); err != nil {
+		if err := errors.Join(o.CheckJudged(ctx, o.Cloud, preview), o.checkSlots(ctx, preview, template)); err != nil {
 			return err
 		}
 		rolled = true
@@ -90,7 +90,7 @@ func (o *Operation) create(ctx context.Context) error {
 		return err
 	}
 	o.endCreate(ctx, err == nil)
-	o.Spec.Policy.Windows = windows
+	o.Spec.Policy = policy
 	if err = o.conclude(ctx, preview, template, err); err == nil {
 		o.publish(ctx, preview, nil)
 	}
@@ -103,7 +103,7 @@ func (o *Operation) previewOfGathered() Preview {
 	change.Spec.Settings = o.driver.Settings
 	p := change.Preview()
 	for _, m := range o.Record.Snapshot.Members {
-		if m.Adopted && m.State == rolling.Ready && m.Claim == rolling.Running {
+		if m.Adopted && m.Revision == p.Revision && m.State == rolling.Ready && m.Claim == rolling.Running {
 			p.scope.Goals[m.Slot] = rolling.Goal{Aim: rolling.Keep, Revision: m.Revision}
 		}
 	}

@@ -56,7 +56,8 @@ func (o *Operation) HandOver(ctx context.Context, name, revision string) error {
 		handedOver.Lock()
 		defer handedOver.Unlock()
 		handedOver.groups = append(handedOver.groups, predecessor{id: o.ID, spec: prior, record: o.Record.recall(o.driver), nextName: name, nextRevision: revision})
-		o.Emit(rolling.Warning, "the members keep running, for the group that replaces this one")
+		o.Warn("The members of "+o.Spec.Shape.Name+" were handed over, not destroyed", "They keep running, and the resource that replaces this one takes them. "+
+			"If this apply ends before that is created, apply again. Until then no state holds them; their group's id is "+o.ID+".")
 		return nil
 	})
 }

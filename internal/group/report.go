@@ -13,9 +13,9 @@ import (
 
 func mismatchError(name, id string) error {
 	return &report.Error{
-		Summary: "An interrupted create left members of another revision",
-		Detail: fmt.Sprintf("A create or a replacement of the group %q was interrupted, with a different configuration. No server was made or deleted. "+
-			"To roll its members to this one, import the group at this resource's address and apply:\n\n  terraform import ADDRESS %s", name, id),
+		Summary: "An interrupted create left a group of this name",
+		Detail: fmt.Sprintf("A create or a replacement of the group %q was interrupted. It has another revision, and other pools or networks, so it may be another configuration's. "+
+			"No server was made or deleted. To roll its members to this one, import the group at this resource's address and apply:\n\n  terraform import ADDRESS %s", name, id),
 	}
 }
 

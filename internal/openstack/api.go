@@ -122,6 +122,9 @@ func (r request) where(pairs ...string) request {
 	return r
 }
 
+// urgentKey marks a context whose requests do not queue behind the others.
+type urgentKey struct{}
+
 // send makes the request once.
 func (c *Cloud) send(ctx context.Context, r request) error {
 	client, err := c.session.Service(r.service)
@@ -131,10 +134,12 @@ func (c *Cloud) send(ctx context.Context, r request) error {
 	if r.service == auth.Compute {
 		client.Microversion = cmp.Or(r.microversion, novaVersion)
 	}
-	select {
-	case c.places <- struct{}{}:
-		defer func() { <-c.places }()
-	case <-ctx.Done():
+	if ctx.Value(urgentKey{}) == nil {
+		select {
+		case c.places <- struct{}{}:
+			defer func() { <-c.places }()
+		case <-ctx.Done():
+		}
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

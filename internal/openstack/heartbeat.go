@@ -3,7 +3,6 @@ package openstack
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -20,7 +19,10 @@ import (
 const (
 	firstBeat  = "0"
 	beatPeriod = 3 * time.Second
-	staleAfter = 10 * time.Second
+	// A create is stale once no beat has changed for staleAfter. On a slow Neutron a beat
+	// takes longer too, so the watch lasts for slowFactor listings, up to outageLimit.
+	staleAfter = 15 * time.Second
+	slowFactor = 15
 )
 
 // ErrTakenOver ends a create that stood still for so long that another create took its objects.
@@ -28,7 +30,7 @@ var ErrTakenOver = errors.New("another create of this name has taken the group o
 
 // Beat keeps the create's marks fresh until ctx ends. It returns [ErrTakenOver], or else nil.
 func (d *Driver) Beat(ctx context.Context) error {
-	ctx = withoutPatience(ctx)
+	ctx = context.WithValue(withoutPatience(ctx), urgentKey{}, true)
 	for count := 1; rolling.Sleep(ctx, beatPeriod) == nil; count++ {
 		ports := d.fleet.findPorts(func(p port) bool { return p.Mark.creating != "" })
 		if len(ports) == 0 {
@@ -60,9 +62,10 @@ func (c *Cloud) withoutRunningCreates(ctx context.Context, n Newcomer, ports []p
 	if len(first) == 0 {
 		return ports, nil
 	}
-	n.Waiting(fmt.Sprintf("waiting up to %s to see whether another create of this name is still running", staleAfter))
+	n.Waiting("waiting to see whether another create of this name is still running")
 	running := map[string]bool{}
-	for started := time.Now(); len(running) < len(first) && time.Since(started) < staleAfter; {
+	watch := staleAfter
+	for started := time.Now(); len(running) < len(first) && time.Since(started) < watch; {
 		if err := rolling.Sleep(ctx, time.Second); err != nil {
 			return nil, err
 		}
@@ -71,10 +74,7 @@ func (c *Cloud) withoutRunningCreates(ctx context.Context, n Newcomer, ports []p
 		if ports, err = c.ports(ctx, "project_id", c.session.ProjectID()); err != nil {
 			return nil, err
 		}
-		if time.Since(asked) > beatPeriod {
-			// While Neutron was away, no beat could be written.
-			started = time.Now()
-		}
+		watch = min(max(watch, slowFactor*time.Since(asked)), outageLimit)
 		now := beatsByOwner(ports, name)
 		for owner, beats := range first {
 			if now[owner] != beats {

@@ -85,14 +85,14 @@ func (c *Cloud) FindAbandoned(ctx context.Context, n Newcomer, busy *sync.Map) (
 	}
 	namesakes := n.describeNamesakes(servers, ports)
 	creates := killedCreates(ports, nameDigest(n.Name), func(p port) bool {
-		if !p.Mark.handed {
-			return p.Mark.revision == n.Revision || slices.Contains(n.Adopting, p.DeviceID)
-		}
-		// A replacement may have any revision. Its place shows that it is not another workspace's group of this name.
-		other := namesakes[p.Mark.owner]
+		return !p.Mark.handed && (p.Mark.revision == n.Revision || slices.Contains(n.Adopting, p.DeviceID))
+	})
+	// The configuration may have changed since. Then the place of a group
+	// must show that it is not another configuration's group of this name.
+	found := chooseAbandoned(creates, busy, func(owner string) bool {
+		other := namesakes[owner]
 		return other.SharesPool || (other.SharesNetwork && (!other.hasPools || len(n.Pools) == 0))
 	})
-	found := chooseAbandoned(creates, busy)
 	found.ports = slices.DeleteFunc(ports, func(p port) bool { return !slices.Contains(found.owners, p.Mark.owner) })
 	if i := slices.IndexFunc(found.ports, func(p port) bool { return p.Mark.handed }); i >= 0 && found.Mismatch == "" {
 		return Abandoned{Handed: found.ports[i].Mark.owner}, nil
@@ -160,9 +160,17 @@ func killedCreates(ports []port, name string, fits func(port) bool) []Abandoned 
 	return creates
 }
 
-// chooseAbandoned leaves a create of another revision free for the resource that it may belong to, unless that must be moved.
-func chooseAbandoned(creates []Abandoned, busy *sync.Map) Abandoned {
-	slices.SortStableFunc(creates, func(a, b Abandoned) int { return cmp.Compare(len(a.Mismatch), len(b.Mismatch)) })
+// chooseAbandoned prefers a create of the same revision, and then a related one. It leaves
+// any other free for the resource that it may belong to, unless that must be moved.
+func chooseAbandoned(creates []Abandoned, busy *sync.Map, related func(owner string) bool) Abandoned {
+	byMismatch := func(a, b Abandoned) int { return cmp.Compare(len(a.Mismatch), len(b.Mismatch)) }
+	slices.SortStableFunc(creates, byMismatch)
+	for i, create := range creates {
+		if slices.ContainsFunc(create.owners, related) {
+			creates[i].Mismatch = ""
+		}
+	}
+	slices.SortStableFunc(creates, byMismatch)
 	for _, create := range creates {
 		if slices.ContainsFunc(create.owners, func(owner string) bool { _, taken := busy.Load(owner); return taken }) {
 			continue

@@ -26,6 +26,8 @@ type Request struct {
 	// Mutating is whether the request asks for a change. Getting a token and
 	// reading a console do not, although they are POSTs.
 	Mutating bool
+	// Body is what the request sent. Only rules and interceptors get it: the log keeps none.
+	Body string
 	// Status is what the client was told. It is 0 for a dropped reply, and in
 	// an interceptor.
 	Status int
@@ -117,6 +119,7 @@ func (s *Sandbox) serveAPI(w http.ResponseWriter, r *http.Request) {
 	if !fault.Drop {
 		request.Status = answer.Code
 	}
+	request.Body = ""
 	s.mu.Lock()
 	s.requests = append(s.requests, request)
 	s.mu.Unlock()
@@ -137,7 +140,7 @@ func describe(r *http.Request, body []byte) Request {
 	service := serviceOf(r.URL.Path)
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || service == Identity ||
 		strings.HasSuffix(r.URL.Path, "/action") && bytes.Contains(body, []byte(`"os-getConsoleOutput"`))
-	return Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.RawQuery, Service: service, Mutating: !reads}
+	return Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.RawQuery, Service: service, Mutating: !reads, Body: string(body)}
 }
 
 // faultFor asks the rules and then the interceptor, and adds the API's own latency.

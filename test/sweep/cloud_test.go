@@ -89,7 +89,8 @@ func (p *problems) require(ok bool, format string, args ...any) bool {
 // lostSince names what a run towards g took away from earlier and should have left.
 func (v view) lostSince(earlier view, g goal, stable bool) (p problems) {
 	for _, s := range earlier.finished() {
-		if s.Image == g.image && g.wants(mark(s.Metadata, "slot")) {
+		due := slices.ContainsFunc(earlier.ports, func(p sandbox.Port) bool { return p.DeviceID == s.ID && field(p.Description, "due") != "" })
+		if s.Image == g.image && g.wants(mark(s.Metadata, "slot")) && !due {
 			p.require(slices.ContainsFunc(v.servers, func(now sandbox.Server) bool { return now.ID == s.ID }), "%s was finished, and is gone", s.Name)
 		}
 	}

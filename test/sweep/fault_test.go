@@ -1,9 +1,11 @@
 package sweep
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -78,7 +80,7 @@ type tap struct {
 func (t *tap) intercept(r sandbox.Request) sandbox.Fault {
 	t.mu.Lock()
 	t.loggedIn = t.loggedIn || r.Service == sandbox.Identity
-	if !r.Mutating {
+	if !r.Mutating || t.isHeartbeat(r) {
 		t.mu.Unlock()
 		return sandbox.Fault{}
 	}
@@ -104,6 +106,20 @@ func (t *tap) intercept(r sandbox.Request) sandbox.Fault {
 		}
 	}
 	return reply
+}
+
+var beat = regexp.MustCompile(` beat=\d+`)
+
+// isHeartbeat reports a write that only shows that a create is running. How many there are depends on the machine's speed.
+func (t *tap) isHeartbeat(r sandbox.Request) bool {
+	var body struct{ Port struct{ Description string } }
+	if r.Method != http.MethodPut || json.Unmarshal([]byte(r.Body), &body) != nil || !beat.MatchString(body.Port.Description) {
+		return false
+	}
+	return slices.ContainsFunc(t.cloud.Ports(), func(p sandbox.Port) bool {
+		sameClaim := beat.ReplaceAllString(p.Description, "") == beat.ReplaceAllString(body.Port.Description, "")
+		return strings.HasSuffix(r.Path, p.ID) && sameClaim && field(body.Port.Description, "beat") != "0"
+	})
 }
 
 // seen returns the mutating requests so far, and the pool's low point.

@@ -29,6 +29,8 @@ type scenario struct {
 	third goal
 	// abandoned starts from what a killed create of the same goal left.
 	abandoned bool
+	// replace makes the change with -replace.
+	replace bool
 }
 
 var (
@@ -42,6 +44,8 @@ var (
 		{name: "takeover", stable: true, to: v1, third: v3, abandoned: true},
 		{name: "surge", from: v1, to: v2, third: v3},
 		{name: "delete-first", stable: true, from: v1, to: v2, third: v3},
+		{name: "replace", from: v1, to: v2, third: v3, replace: true},
+		{name: "replace-stable", stable: true, from: v1, to: v2, third: v3, replace: true},
 		{name: "scale-in", from: v1, to: goal{v1.image, 1}, third: v3},
 		{name: "scale-in-stable", stable: true, from: v1, to: goal{v1.image, 1}, third: v3},
 		{name: "destroy", from: v1, third: v3},
@@ -50,6 +54,14 @@ var (
 )
 
 func (s scenario) creates() bool { return s.from.isDestroy() }
+
+// arguments are those of the run that meets the fault.
+func (s scenario) arguments() []string {
+	if s.replace {
+		return []string{"-replace=" + address}
+	}
+	return nil
+}
 
 // rerun says which goal follows a fault.
 type rerun string
@@ -82,8 +94,7 @@ func (s scenario) budget() (surge, unavailable int) {
 }
 
 // config has every kind of object and no waits. Its time limits are far beyond
-// what a busy machine needs. Volumes go with the group, as a tainted create
-// would otherwise leave them behind by design.
+// what a busy machine needs. Volumes go with the group, so that a destroy leaves nothing.
 func (s scenario) config(g goal, retries int) string {
 	var volume string
 	if s.stable {

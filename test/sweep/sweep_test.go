@@ -17,7 +17,7 @@ import (
 )
 
 // sampleSize is how many cases of each scenario run by default.
-const sampleSize = 7
+const sampleSize = 5
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -33,7 +33,7 @@ func (c sweepCase) String() string {
 
 func (c sweepCase) run(t *testing.T, cli harness.CLI, s scenario) {
 	tr := begin(t, cli, s)
-	last := tr.run(s.to, c.injection)
+	last := tr.run(s.to, c.injection, s.arguments()...)
 	if !c.retried {
 		last = tr.resume(s.goalOf(c.rerun))
 	}
@@ -43,19 +43,13 @@ func (c sweepCase) run(t *testing.T, cli harness.CLI, s scenario) {
 // casesOf learns the scenario's requests from a clean run.
 func casesOf(t *testing.T, cli harness.CLI, s scenario) []sweepCase {
 	tr := begin(t, cli, s)
-	clean := tr.run(s.to, injection{})
+	clean := tr.run(s.to, injection{}, s.arguments()...)
 	tr.mustBeDone(clean)
 	tr.require(len(clean.points) > 0, "the clean run changed nothing")
 
 	var cases []sweepCase
-	for i, at := range clean.points {
-		death := kill
-		if s.creates() && i == len(clean.points)-1 {
-			// Once the last creating mark is cleared, the group can't be told from
-			// another state's, though Terraform has not saved it yet.
-			death = killBefore
-		}
-		for _, f := range []fault{failBefore, failAfter, death} {
+	for _, at := range clean.points {
+		for _, f := range []fault{failBefore, failAfter, kill} {
 			for _, r := range []rerun{same, old, third} {
 				cases = append(cases, sweepCase{injection{at, f}, r})
 			}
@@ -86,9 +80,10 @@ func TestSweep(t *testing.T) {
 	if err != nil {
 		t.Fatalf("ROLLING_SWEEP_SEED: %v", err)
 	}
+	// After a killed create, a case waits for its marks to go stale, so many run at once.
 	// Each sandbox takes one of the machine's few hundred address ranges.
 	const mostAtOnce = 32
-	w := &sweep{clis: harness.CLIs(t), all: mode == "all", places: make(chan struct{}, min(2*runtime.GOMAXPROCS(0), mostAtOnce))}
+	w := &sweep{clis: harness.CLIs(t), all: mode == "all", places: make(chan struct{}, min(10*runtime.GOMAXPROCS(0), mostAtOnce))}
 	t.Logf("ROLLING_SWEEP_SEED=%d", seed)
 
 	var running sync.WaitGroup

@@ -67,11 +67,11 @@ type outcome struct {
 }
 
 // run applies or destroys, and checks what must hold of any run, however it ends.
-func (tr *trial) run(g goal, in injection) outcome {
+func (tr *trial) run(g goal, in injection, arguments ...string) outcome {
 	tr.t.Helper()
-	before, startsOver := look(tr.cloud), tr.state().Tainted
+	before := look(tr.cloud)
 	tr.cloud.ResetExtremes()
-	result, points, fewestInPool := tr.execute(g, in)
+	result, points, fewestInPool := tr.execute(g, in, arguments)
 	after := look(tr.cloud)
 	fewestServing, mostServers := tr.cloud.Extremes()
 	_, output, _ := strings.Cut(result.Output, "\nPlan: ")
@@ -86,13 +86,10 @@ func (tr *trial) run(g goal, in injection) outcome {
 	floor, ceiling := min(g.size-unavailable, len(before.finished())), max(g.size+surge, len(before.servers))
 	var p problems
 	p.require(mostServers <= ceiling, "there were %d servers, above the ceiling of %d", mostServers, ceiling)
-	// Terraform destroys a tainted group before it creates it again.
-	if !startsOver {
-		p.require(fewestServing >= floor, "%d servers were serving, below the floor of %d", fewestServing, floor)
-		p.require(fewestInPool >= floor, "%d servers were taking the pool's traffic, below the floor of %d", fewestInPool, floor)
-		p.require(len(after.finished()) >= floor, "%d members are left ready, below the floor of %d", len(after.finished()), floor)
-		p = append(p, after.lostSince(before, g, tr.stable)...)
-	}
+	p.require(fewestServing >= floor, "%d servers were serving, below the floor of %d", fewestServing, floor)
+	p.require(fewestInPool >= floor, "%d servers were taking the pool's traffic, below the floor of %d", fewestInPool, floor)
+	p.require(len(after.finished()) >= floor, "%d members are left ready, below the floor of %d", len(after.finished()), floor)
+	p = append(p, after.lostSince(before, g, tr.stable)...)
 	if result.ExitCode == 0 {
 		p = append(p, after.differsFrom(g, tr.stable, tr.state())...)
 	}
@@ -100,7 +97,7 @@ func (tr *trial) run(g goal, in injection) outcome {
 	return outcome{result, g, points}
 }
 
-func (tr *trial) execute(g goal, in injection) (result harness.Result, points []point, fewestInPool int) {
+func (tr *trial) execute(g goal, in injection, arguments []string) (result harness.Result, points []point, fewestInPool int) {
 	verb, written, retries := "apply", g, 0
 	if g.isDestroy() {
 		verb, written = "destroy", tr.from
@@ -118,7 +115,7 @@ func (tr *trial) execute(g goal, in injection) (result harness.Result, points []
 		<-process.Exited()
 	}
 	tr.cloud.Intercept(tap.intercept)
-	process := tr.tf.Start(verb, "-auto-approve")
+	process := tr.tf.Start(append([]string{verb, "-auto-approve"}, arguments...)...)
 	started <- process
 	result = tr.tf.Wait(process)
 	points, fewestInPool = tap.seen()
@@ -151,18 +148,16 @@ var importCommand = regexp.MustCompile(`terraform import \S+ ([0-9a-f]+)\b`)
 // resume does what an operator would after a fault: run again, and follow any advice.
 func (tr *trial) resume(g goal) outcome {
 	tr.t.Helper()
-	if !tr.creates() || tr.state().ID != "" || g.image == tr.to.image {
-		return tr.run(g, injection{})
+	before, saved := look(tr.cloud), tr.state().ID != ""
+	rerun := tr.run(g, injection{})
+	advice := importCommand.FindStringSubmatch(rerun.Output)
+	if advice == nil {
+		return rerun
 	}
-	// A create that saved no state left members of another revision.
-	before := look(tr.cloud)
-	refusal := tr.run(g, injection{})
-	advice := importCommand.FindStringSubmatch(refusal.Output)
-	tr.require(refusal.ExitCode != 0 && advice != nil, "expected a refusal with an import command")
-	// Objects that a takeover left under two ids must come under one to be imported.
-	tr.require(len(refusal.points) == 0 || tr.abandoned, "the refused run changed something")
-	after := look(tr.cloud)
-	tr.require(len(after.servers) == len(before.servers) && slices.Equal(after.possessions(), before.possessions()), "the refused run made or deleted something")
+	// A kill after a create's last write leaves a group that looks like one whose state was lost.
+	unmarked := !slices.ContainsFunc(before.ports, func(p sandbox.Port) bool { return field(p.Description, "creating") != "" })
+	tr.require(!saved && unmarked, "the rerun demands an import")
+	tr.require(len(rerun.points) == 0, "the refused run changed something")
 	imported := tr.tf.Import(address, advice[1])
 	tr.require(imported.ExitCode == 0, "%s", imported)
 	return tr.run(g, injection{})

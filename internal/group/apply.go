@@ -24,10 +24,7 @@ type Operation struct {
 	Access roster.Access
 	ID     string
 	report.Log
-	// Workspace stands for the directory that Terraform runs in.
-	Workspace string
-	// BeingReplaced reports whether this run's plan has the group with that id in its state too.
-	BeingReplaced func(id string) bool
+	Workspace Workspace
 	// Unsaved is set when a failed create must leave no state.
 	Unsaved bool
 
@@ -167,7 +164,7 @@ func (o *Operation) newDriver(spec Spec, record Record) {
 	o.driver = newDriver(o.Reach, o.ID, spec, record)
 	o.driver.IdentitiesBefore, o.driver.TemplatesBefore = o.Prior.Identities, o.Record.Templates
 	o.driver.Warn, o.driver.Notice, o.driver.Handed = o.HookFailed, o.Warn, o.Handed
-	o.driver.Workspace = o.Workspace
+	o.driver.Workspace = o.Workspace.Digest
 	if spec.Healing.Enabled {
 		o.driver.Store = o.Access.Store.ID()
 	}

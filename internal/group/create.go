@@ -33,7 +33,8 @@ func (o *Operation) FindMembers(ctx context.Context) error {
 	var err error
 	o.abandoned, err = o.Cloud.FindAbandoned(ctx, openstack.Newcomer{
 		Name: o.Spec.Shape.Name, Revision: o.Spec.Revision(), NetworkIDs: resolved.NetworkIDs, Pools: o.Spec.Settings.Pools,
-		Adopting: slices.Collect(maps.Values(o.Spec.Adopt)), Waiting: func(message string) { o.Emit(rolling.Blocked, message) },
+		Adopting: slices.Collect(maps.Values(o.Spec.Adopt)), HasEnded: o.Workspace.createWasKilled,
+		Waiting: func(message string) { o.Emit(rolling.Blocked, message) },
 	}, &creating)
 	if id := o.abandoned.Handed; id != "" {
 		o.ID, o.Handed, o.Unsaved = id, true, false
@@ -43,6 +44,7 @@ func (o *Operation) FindMembers(ctx context.Context) error {
 
 // Create builds the group, from the members that [Operation.FindMembers] found.
 func (o *Operation) Create(ctx context.Context) error {
+	defer o.Workspace.holdCreate(o.ID)()
 	if o.Handed {
 		return o.leased(ctx, o.succeed)
 	}
@@ -84,7 +86,7 @@ func (o *Operation) create(ctx context.Context) error {
 		if !rolled && !errors.Is(err, openstack.ErrTakenOver) {
 			ctx, cancel := report.CleanUp(ctx)
 			defer cancel()
-			// If this fails, the next create waits a few seconds longer.
+			// If this fails, the next create waits for the marks to go stale.
 			_ = o.driver.StopBeating(ctx)
 		}
 		return err
@@ -134,6 +136,9 @@ func (o *Operation) gather(ctx context.Context, p Preview) error {
 	if err := o.driver.TakeOver(ctx, abandoned); err != nil {
 		return err
 	}
+	for _, id := range abandoned.Owners() {
+		o.Workspace.forgetCreate(id)
+	}
 	if err := o.driver.Adopt(ctx, adoption, p.Revision); err != nil {
 		return err
 	}
@@ -149,9 +154,9 @@ func (o *Operation) checkNamesakes(others []openstack.Namesake) error {
 	var ids []string
 	for _, other := range others {
 		_, sibling := creating.Load(other.ID)
-		replaced := o.BeingReplaced(other.ID)
+		replaced := o.Workspace.isReplacing(other.ID)
 		// Another root module may have a group of this name, on a network that both use.
-		likelyOwn := replaced || (other.SharesNetwork && !other.BuiltElsewhere(o.Workspace))
+		likelyOwn := replaced || (other.SharesNetwork && !other.BuiltElsewhere(o.Workspace.Digest))
 		switch {
 		case sibling:
 		case likelyOwn && other.Stable && o.Spec.Shape.Stable:

@@ -35,7 +35,7 @@ type claim struct {
 
 	// creating is the digest of a group's name, while no state holds the group and a create of that name may take it.
 	creating string
-	// beat is changed every few seconds by a create that is running.
+	// beat is changed now and then by a create that is running.
 	beat string
 	// from lists the owners whose objects a first create is taking over.
 	from []string

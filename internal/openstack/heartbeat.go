@@ -13,16 +13,16 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// A running create changes the beat on one of its ports every few seconds. Another create
+// A running create changes the beat on one of its ports now and then. Another create
 // of the same name watches the ports, and takes them over only if no beat changes.
 // No clocks are compared, so the two machines need not agree on the time.
 const (
 	firstBeat  = "0"
-	beatPeriod = 3 * time.Second
+	beatPeriod = 10 * time.Second
 	// A create is stale once no beat has changed for staleAfter. On a slow Neutron a beat
 	// takes longer too, so the watch lasts for slowFactor listings, up to outageLimit.
-	staleAfter = 15 * time.Second
-	slowFactor = 15
+	staleAfter = 45 * time.Second
+	slowFactor = 30
 )
 
 // ErrTakenOver ends a create that stood still for so long that another create took its objects.
@@ -58,7 +58,7 @@ func (d *Driver) Beat(ctx context.Context) error {
 func (c *Cloud) withoutRunningCreates(ctx context.Context, n Newcomer, ports []port, busy *sync.Map) ([]port, error) {
 	name := nameDigest(n.Name)
 	first := beatsByOwner(ports, name)
-	maps.DeleteFunc(first, func(owner, _ string) bool { _, ours := busy.Load(owner); return ours })
+	maps.DeleteFunc(first, func(owner, _ string) bool { _, ours := busy.Load(owner); return ours || n.HasEnded(owner) })
 	if len(first) == 0 {
 		return ports, nil
 	}
@@ -66,7 +66,7 @@ func (c *Cloud) withoutRunningCreates(ctx context.Context, n Newcomer, ports []p
 	running := map[string]bool{}
 	watch := staleAfter
 	for started := time.Now(); len(running) < len(first) && time.Since(started) < watch; {
-		if err := rolling.Sleep(ctx, time.Second); err != nil {
+		if err := rolling.Sleep(ctx, 2*time.Second); err != nil {
 			return nil, err
 		}
 		asked := time.Now()
@@ -83,7 +83,7 @@ func (c *Cloud) withoutRunningCreates(ctx context.Context, n Newcomer, ports []p
 		}
 	}
 	for owner := range beatsByOwner(ports, name) {
-		if _, watched := first[owner]; !watched {
+		if _, watched := first[owner]; !watched && !n.HasEnded(owner) {
 			running[owner] = true
 		}
 	}

@@ -65,6 +65,8 @@ type Newcomer struct {
 	Pools          []Pool
 	// Adopting holds the ids of servers that it adopts, whatever their revision.
 	Adopting []string
+	// HasEnded reports whether the create with that id is known to have ended, so that its marks need no watching.
+	HasEnded func(id string) bool
 	// Waiting is told when it must wait to see whether another create is still running.
 	Waiting func(message string)
 }
@@ -187,6 +189,9 @@ func chooseAbandoned(creates []Abandoned, busy *sync.Map, related func(owner str
 
 // Empty reports whether there is nothing to take over.
 func (a Abandoned) Empty() bool { return len(a.owners) == 0 }
+
+// Owners are the ids that the objects have.
+func (a Abandoned) Owners() []string { return a.owners }
 
 // Split reports whether the objects have several ids, as when a takeover was killed too.
 func (a Abandoned) Split() bool { return len(a.owners) > 1 }

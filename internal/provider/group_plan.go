@@ -81,9 +81,9 @@ func (r *groupResource) notePlan(req resource.ModifyPlanRequest, name string) {
 	if !req.State.Raw.IsNull() {
 		id := rootValue(req.State.Raw, &diag.Diagnostics{}).get("id").text()
 		r.connection.groupsInState.Store(name, id)
-		forgetReplacement(id)
+		group.CurrentWorkspace().ForgetReplacement(id)
 	} else if id, found := r.connection.groupsInState.Load(name); found {
-		noteReplacement(id.(string))
+		group.CurrentWorkspace().NoteReplacement(id.(string))
 	}
 }
 

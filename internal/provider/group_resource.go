@@ -42,7 +42,7 @@ func (r *groupResource) operate(ctx context.Context, op *group.Operation, root v
 		if err != nil {
 			return &report.Error{Summary: cannotConnect, Detail: err.Error()}
 		}
-		op.Workspace, op.BeingReplaced = workspaceDigest(), isBeingReplaced
+		op.Workspace = group.CurrentWorkspace()
 		op.Reach = group.Reach{Cloud: cloud, SSH: r.connection.ssh, Kubernetes: r.connection.cluster}
 		if op.Access, err = r.connection.store.open(ctx); err != nil {
 			return err
@@ -151,7 +151,7 @@ func (r *groupResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 		return
 	}
 	op := &group.Operation{Change: change, ID: state.get("id").text()}
-	forgetReplacement(op.ID)
+	group.CurrentWorkspace().ForgetReplacement(op.ID)
 	method := op.Destroy
 	if next != nil {
 		r.connection.replacedGroups.Store(op.ID, state)

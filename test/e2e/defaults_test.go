@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -128,6 +129,22 @@ func TestRunningCreateIsNotTakenOver(t *testing.T) {
 	equal(t, "servers", len(slices.Compact(sorted(append(f.ids(), other.ids()...)))), 4)
 	f.MustPlanNothing()
 	other.MustPlanNothing()
+}
+
+func TestKilledCreateIsTakenOverFromAnotherDirectoryOnceItIsStale(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, sandbox.Options{})
+	stalled := f.stallBuild(2)
+	f.edit(inPool(sandbox.WebPoolID))
+	first := f.Start("apply", "-auto-approve")
+	f.during(first, stalled)
+	f.ok(first.SignalGroup(syscall.SIGKILL))
+	<-first.Gone()
+
+	other := f.neighbour()
+	other.apply(set{image: "app-v2"})
+	other.wantAll("app-v2")
+	other.wantPool("web", 8080)
 }
 
 func TestCreateAfterALostStateStops(t *testing.T) {

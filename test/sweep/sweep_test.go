@@ -80,10 +80,9 @@ func TestSweep(t *testing.T) {
 	if err != nil {
 		t.Fatalf("ROLLING_SWEEP_SEED: %v", err)
 	}
-	// After a killed create, a case waits for its marks to go stale, so many run at once.
 	// Each sandbox takes one of the machine's few hundred address ranges.
 	const mostAtOnce = 32
-	w := &sweep{clis: harness.CLIs(t), all: mode == "all", places: make(chan struct{}, min(10*runtime.GOMAXPROCS(0), mostAtOnce))}
+	w := &sweep{clis: harness.CLIs(t), all: mode == "all", places: make(chan struct{}, min(2*runtime.GOMAXPROCS(0), mostAtOnce))}
 	t.Logf("ROLLING_SWEEP_SEED=%d", seed)
 
 	var running sync.WaitGroup

@@ -1,0 +1,78 @@
+package group
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
+)
+
+// Workspace is the directory that Terraform runs in. A group leaves empty files in its
+// data directory, each named after a group's id, to tell a later run what Terraform does not.
+// Without those files a run refuses or waits, so a failure to write one is no error.
+type Workspace struct {
+	// Digest tells one root module's directory from another's.
+	Digest string
+	notes  string
+}
+
+// CurrentWorkspace is that of this process.
+func CurrentWorkspace() Workspace {
+	directory, _ := os.Getwd()
+	return Workspace{
+		Digest: revision.Digest("workspace/1", directory, 12),
+		notes:  filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform"), "rolling"),
+	}
+}
+
+func (w Workspace) note(kind, id string) string {
+	return filepath.Join(w.notes, kind+"-"+filepath.Base(id))
+}
+
+func (w Workspace) write(kind, id string) {
+	if os.MkdirAll(w.notes, 0o750) == nil {
+		_ = os.WriteFile(w.note(kind, id), nil, 0o600)
+	}
+}
+
+func (w Workspace) has(kind, id string) bool {
+	_, err := os.Stat(w.note(kind, id))
+	return err == nil
+}
+
+// NoteReplacement is for a plan that creates a group of the same name as one in the state.
+// With create_before_destroy that Create comes first, and Terraform tells it nothing of the resource
+// that it replaces. It would take the old group for one whose state was lost, and refuse to join its pools.
+func (w Workspace) NoteReplacement(id string) { w.write("replacing", id) }
+
+// ForgetReplacement withdraws the note.
+func (w Workspace) ForgetReplacement(id string) { _ = os.Remove(w.note("replacing", id)) }
+
+func (w Workspace) isReplacing(id string) bool { return w.has("replacing", id) }
+
+// holdCreate locks a file for the length of a create. If the process is killed, the
+// file stays and its lock goes, so the next create here need not wait for the marks to go stale.
+func (w Workspace) holdCreate(id string) (release func()) {
+	w.write("creating", id)
+	lock := flock.New(w.note("creating", id))
+	if locked, _ := lock.TryLock(); !locked {
+		w.forgetCreate(id)
+	}
+	return func() {
+		w.forgetCreate(id)
+		_ = lock.Close()
+	}
+}
+
+func (w Workspace) forgetCreate(id string) { _ = os.Remove(w.note("creating", id)) }
+
+// createWasKilled reports a create of this workspace that did not end by itself.
+func (w Workspace) createWasKilled(id string) bool {
+	lock := flock.New(w.note("creating", id), flock.SetFlag(os.O_RDONLY))
+	defer func() { _ = lock.Close() }()
+	free, _ := lock.TryRLock()
+	return free
+}

@@ -54,6 +54,14 @@ func (r *upgradeResource) apply(ctx context.Context, op *upgrade.Operation, plan
 		return tftypes.Value{}, false
 	}
 	op.SSH, op.Kubernetes = r.connection.ssh, r.connection.cluster
+	if op.Preview().Work {
+		access, err := r.connection.store.open(ctx)
+		if err != nil {
+			addError(diags, "Cannot "+verb+" the upgrade", err)
+			return tftypes.Value{}, false
+		}
+		op.Store = access.Store
+	}
 	summary := op.Preview().Summary
 	if !(operation{verb: verb, noun: "upgrade", name: "upgrade", id: id, root: plan, log: &op.Log}).run(ctx, op.Apply, diags) {
 		return tftypes.Value{}, false

@@ -64,12 +64,18 @@ func (o *Operation) Apply(ctx context.Context) error {
 	}
 	o.Emit(rolling.RunStarted, p.Summary)
 	runner := rolling.Runner{Driver: newDriver(o), Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events}
+	down := map[string]bool{}
+	runner.LastSeen = func(members []rolling.Member) {
+		for _, m := range members {
+			down[m.ID] = m.Health == rolling.Down
+		}
+	}
 	if err = runner.Run(ctx); o.Defers(o.Spec.Policy, err) {
 		err = nil
 	}
 	o.markSuspects(ctx, err)
 	o.remember()
-	return o.Conclude(err, "fleet", o.census(), o.nextStep(err))
+	return o.Conclude(err, "fleet", o.census(down), o.nextStep(err))
 }
 
 // remember keeps the hosts that have left with a lock, until that has been freed.
@@ -230,13 +236,17 @@ func (o *Operation) leave(ctx context.Context) {
 	})
 }
 
-func (o *Operation) census() string {
+// census is given the hosts that failed their last probe, by key.
+func (o *Operation) census(down map[string]bool) string {
 	ready, others := map[string]int{}, map[string]int{}
-	for _, m := range o.Record.Members(o.Spec) {
-		if m.Status == string(rolling.Ready) {
-			ready[m.Version]++
-		} else {
+	for key, m := range o.Record.Members(o.Spec) {
+		switch {
+		case m.Status != string(rolling.Ready):
 			others[m.Status]++
+		case down[key]:
+			others["unhealthy"]++
+		default:
+			ready[m.Version]++
 		}
 	}
 	return report.Census("hosts", len(o.Spec.Hosts), ready, others)

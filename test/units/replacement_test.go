@@ -322,3 +322,10 @@ func TestLabAnUpgradeResumesAndIsReplaced(t *testing.T) {
 		equal(t, "fewest serving", fewest(), 1)
 	})
 }
+
+func TestLabAFailedUpgradeCountsWhatWasLastSeen(t *testing.T) {
+	e := newEstate(oneLab(t, hostlab.Bookworm, 3))
+	e.sh(0, "rm /run/t-web/index.html")
+	e.sh(1, "rm /run/t-web/index.html")
+	e.fail(set{upgradeScript: "exit 7"}, "1 of 3 hosts ready", "1 unhealthy")
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // sshFlags are the provider's ssh block, for the command line.
@@ -95,10 +95,10 @@ func readFlagFile(flag, path string, into *string) error {
 	if path == "" {
 		return nil
 	}
-	data, err := os.ReadFile(filepath.Clean(path))
+	text, err := textfile.Read(path)
 	if failure, ok := errors.AsType[*os.PathError](err); ok {
 		return fmt.Errorf("%s must name a file that can be read: %w", flag, failure.Err)
 	}
-	*into = string(data)
+	*into = text
 	return err
 }

@@ -13,6 +13,8 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
 // The variables that stand in for what a [Config] lacks.
@@ -156,11 +158,11 @@ func (c Config) tls(at location) (*tls.Config, error) {
 // readPEM never quotes its argument, which may be a mangled key.
 func readPEM(what, pathOrText string) ([]byte, error) {
 	if strings.Contains(pathOrText, "-----BEGIN") {
-		return []byte(pathOrText), nil
+		return textfile.PEM(pathOrText), nil
 	}
-	data, err := os.ReadFile(filepath.Clean(pathOrText))
+	text, err := textfile.Read(pathOrText)
 	if failure, ok := errors.AsType[*os.PathError](err); ok {
 		return nil, fmt.Errorf("the %s is neither PEM text nor a file that can be read: %w; check the path, and that this user may read it", what, failure.Err)
 	}
-	return data, err
+	return textfile.PEM(text), err
 }

@@ -55,7 +55,8 @@ func TestLabOutages(t *testing.T) {
 			}
 		}
 		waits := slices.DeleteFunc(tf.Events(), func(event map[string]any) bool {
-			return !strings.Contains(object(event).text("message"), "for the cloud")
+			message := object(event).text("message")
+			return !strings.HasPrefix(message, "waiting") || !strings.Contains(message, "503")
 		})
 		if len(waits) < len(outages) {
 			t.Errorf("the roll should say of each outage that it waits, but said only %v", waits)

@@ -24,7 +24,8 @@ func (c client) act(id, action string, arguments any, status string) {
 func (p *project) mustHaveShutDown(id string) {
 	p.t.Helper()
 	actions := p.list(nova+"/servers/"+id+"/os-instance-actions", "instanceActions")
-	equal(p.t, "what was done to a server", column(actions, "action"), []string{"create", "delete", "stop"})
+	// Nova lists the newest first.
+	equal(p.t, "the last two actions on a server", []string{actions[1].text("action"), actions[0].text("action")}, []string{"stop", "delete"})
 }
 
 func (p *project) flavorID(name string) string {

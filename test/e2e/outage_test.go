@@ -18,7 +18,7 @@ func TestRollOutlastsAnOutageOfEachAPI(t *testing.T) {
 			// The outage is longer than the health timeout, and than the retries of a plan.
 			f := running(t, withData, rollback, inPool(sandbox.UnmonitoredPoolID))
 			f.onFirst(deletesServer, func() {
-				f.cloud.Inject("status=503 for=7s service=" + service)
+				f.cloud.Inject("status=503 for=10s service=" + service)
 				f.cloud.ExpireTokens()
 			})
 			f.apply(set{image: "app-v2", timeout: "5s"})

@@ -32,6 +32,12 @@ type Operation struct {
 	apply  *roster.Apply
 	// abandoned is what a killed create left for this one.
 	abandoned openstack.Abandoned
+	// neverWhole is set in a first create, and in the replacement that resumes one.
+	neverWhole bool
+	// changed is set once an update has passed its checks, and may have changed members.
+	changed bool
+	// Summary is what the run did or set out to do.
+	Summary string
 	// down holds what the run last saw of the ready members that failed their probes, by id. It is nil before a run.
 	down map[string]string
 	// deferred is set when work is left for a window.
@@ -79,6 +85,7 @@ func (o *Operation) update(ctx context.Context) error {
 	if err := o.announce(ctx, preview); err != nil {
 		return err
 	}
+	o.changed = true
 	err = o.whileCreating(ctx, func(ctx context.Context) error {
 		if err := o.driver.Adopt(ctx, adoption, preview.Revision); err != nil {
 			return err
@@ -186,6 +193,7 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 	if err := o.driver.DropMisaddressedPorts(ctx); err != nil {
 		return err
 	}
+	o.Summary = p.Summary
 	o.Emit(rolling.RunStarted, p.Summary)
 	runner := rolling.Runner{Driver: o.apply.Track(ctx, o.driver), Want: p.want, Scope: p.scope, Policy: o.Spec.Policy, Events: o.Events, LastSeen: o.noteHealth}
 	err := runner.Run(ctx)

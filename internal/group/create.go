@@ -23,27 +23,43 @@ var creating sync.Map
 // handed over, whose id this one then takes, or else for what a killed create has left.
 func (o *Operation) FindMembers(ctx context.Context) error {
 	o.Unsaved = true
-	// Only the networks matter here. Their errors come again with all the others.
-	resolved, _ := o.Cloud.Resolve(ctx, openstack.Shape{Networks: o.Spec.Shape.Networks}, "")
-	if predecessor, found := claimHandedOver(o.Spec, resolved.NetworkIDs); found {
+	if predecessor, found := claimHandedOver(o.Spec.Shape.Name); found {
 		o.ID, o.Prior, o.Record = predecessor.id, predecessor.spec, predecessor.record
 		o.Handed, o.Unsaved = true, false
 		return nil
 	}
+	// Only the networks matter here. Their errors come again with all the others.
+	resolved, _ := o.Cloud.Resolve(ctx, openstack.Shape{Networks: o.Spec.Shape.Networks}, "")
+	killed := o.Workspace.killedCreates()
 	var err error
 	o.abandoned, err = o.Cloud.FindAbandoned(ctx, openstack.Newcomer{
 		Name: o.Spec.Shape.Name, Revision: o.Spec.Revision(), NetworkIDs: resolved.NetworkIDs, Pools: o.Spec.Settings.Pools,
-		Adopting: slices.Collect(maps.Values(o.Spec.Adopt)), HasEnded: o.Workspace.createWasKilled,
+		Adopting: slices.Collect(maps.Values(o.Spec.Adopt)), Killed: killed,
 		Waiting: func(message string) { o.Emit(rolling.Blocked, message) },
 	}, &creating)
+	if err != nil {
+		return err
+	}
 	if id := o.abandoned.Handed; id != "" {
 		o.ID, o.Handed, o.Unsaved = id, true, false
 	}
-	return err
+	for _, id := range killed {
+		_, taken := creating.Load(id)
+		switch {
+		case slices.Contains(o.abandoned.Gone, id):
+			o.Workspace.forgetCreate(id)
+		case !taken && !o.Handed && o.abandoned.Empty():
+			// Only its name could show whether that group is this resource's or another's.
+			o.Warn("A killed create left a group of another name", "Its id is "+id+". If no resource of this configuration still has that name, "+
+				"no state will hold its servers. Import the group at any address, and destroy it.")
+		}
+	}
+	return nil
 }
 
 // Create builds the group, from the members that [Operation.FindMembers] found.
 func (o *Operation) Create(ctx context.Context) error {
+	creating.Store(o.ID, true)
 	defer o.Workspace.holdCreate(o.ID)()
 	if o.Handed {
 		return o.leased(ctx, o.succeed)
@@ -53,7 +69,7 @@ func (o *Operation) Create(ctx context.Context) error {
 
 // create publishes the group only once it is whole, as until then a later create may take it over.
 func (o *Operation) create(ctx context.Context) error {
-	creating.Store(o.ID, true)
+	o.neverWhole = true
 	defer func() {
 		if o.Unsaved {
 			creating.Delete(o.ID)
@@ -190,6 +206,11 @@ func (o *Operation) whileCreating(ctx context.Context, work func(context.Context
 	return work(ctx)
 }
 
+// Disposable reports whether a failed create has left only servers of its own making, in a group that has never been whole.
+func (o *Operation) Disposable() bool {
+	return o.neverWhole && !slices.ContainsFunc(o.Record.Snapshot.Members, func(m openstack.Observed) bool { return m.Adopted })
+}
+
 // endCreate also runs after an interrupt, as the state is saved then too.
 func (o *Operation) endCreate(ctx context.Context, succeeded bool) {
 	if !succeeded {
@@ -197,7 +218,7 @@ func (o *Operation) endCreate(ctx context.Context, succeeded bool) {
 	}
 	ctx, cancel := report.CleanUp(ctx)
 	defer cancel()
-	if err := o.driver.EndCreate(ctx, succeeded); err != nil {
+	if err := o.driver.EndCreate(ctx, succeeded, o.neverWhole); err != nil {
 		o.Warn("Some members are still marked as being created", "The next apply clears the marks. Until then, create no other group of this name. The cause: "+err.Error())
 	}
 }

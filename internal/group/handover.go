@@ -3,11 +3,11 @@ package group
 import (
 	"cmp"
 	"context"
-	"reflect"
 	"slices"
 	"sync"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -20,19 +20,43 @@ type predecessor struct {
 	id     string
 	spec   Spec
 	record Record
-	// nextName and nextRevision are those of the group that follows, or "" where the plan did not know them.
-	nextName, nextRevision string
+	// planned is set if the plan of its successor knew of the replacement.
+	planned bool
 }
 
-// handedOver holds the groups that wait for a Create of this process. The marks on
-// their ports serve a Create in a later run, which then has no stored templates.
-var handedOver struct {
-	sync.Mutex
-	groups []predecessor
+// handedOver holds the predecessors that wait for a Create of this process, by that group's name.
+// The marks on their ports serve a Create in a later run, which then has no stored templates.
+var handedOver sync.Map
+
+// AwaitsCreate reports whether this process has handed a group over to one of the name,
+// and if so, whether the plan knew of that replacement.
+func AwaitsCreate(name string) (waits, planned bool) {
+	found, waits := handedOver.Load(name)
+	return waits, waits && found.(predecessor).planned
 }
 
-// HandOver is the Delete of a replacement. The name and the revision are the new group's, or "" if not known.
-func (o *Operation) HandOver(ctx context.Context, name, revision string) error {
+func claimHandedOver(name string) (predecessor, bool) {
+	found, waits := handedOver.LoadAndDelete(name)
+	if !waits {
+		return predecessor{}, false
+	}
+	return found.(predecessor), true
+}
+
+// ErrUnpaired refuses a replacement whose Create could be given another resource's members.
+// Terraform tells a provider no addresses, so only the name pairs a Delete with its Create.
+var ErrUnpaired = &report.Error{
+	Summary: "This replacement could not find its members",
+	Detail: "A replacement takes the members over by the group's name. So the plan must know that name, and must create no other group of the same name. " +
+		"Nothing was changed. Change triggers or the name to get new servers without a replacement, or apply one step at a time with -target.",
+}
+
+// HandOver is the Delete of a replacement. The name is the new group's, or "" if the plan did not know it.
+// Planned says whether that plan knew of the replacement.
+func (o *Operation) HandOver(ctx context.Context, name string, planned bool) error {
+	if taken, _ := AwaitsCreate(name); taken || name == "" {
+		return ErrUnpaired
+	}
 	return o.leased(ctx, func(ctx context.Context) error {
 		o.newDriver(o.Spec, o.Record)
 		if err := o.readAndAdmit(ctx); err != nil {
@@ -40,7 +64,7 @@ func (o *Operation) HandOver(ctx context.Context, name, revision string) error {
 		}
 		o.Record = o.Record.withLastGood(ctx, o.Cloud, o.Spec)
 		prior := o.Spec
-		if o.neverWhole() {
+		if o.driver.NeverWhole() {
 			// What a first create was asked for does not bind the next one.
 			prior = Spec{}
 		}
@@ -49,22 +73,17 @@ func (o *Operation) HandOver(ctx context.Context, name, revision string) error {
 		}
 		// The id is reserved first, so that no other create of this process takes the group for its own.
 		creating.Store(o.ID, true)
-		if err := o.driver.HandOver(ctx, cmp.Or(name, o.Spec.Shape.Name)); err != nil {
+		if err := o.driver.HandOver(ctx, name); err != nil {
 			return err
 		}
 		o.driver.Settle(ctx)
-		handedOver.Lock()
-		defer handedOver.Unlock()
-		handedOver.groups = append(handedOver.groups, predecessor{id: o.ID, spec: prior, record: o.Record.recall(o.driver), nextName: name, nextRevision: revision})
+		if _, taken := handedOver.LoadOrStore(name, predecessor{id: o.ID, spec: prior, record: o.Record.recall(o.driver), planned: planned}); taken {
+			return cmp.Or(o.driver.TakeBack(ctx), error(ErrUnpaired))
+		}
 		o.Warn("The members of "+o.Spec.Shape.Name+" were handed over, not destroyed", "They keep running, and the resource that replaces this one takes them. "+
 			"If this apply ends before that is created, apply again. Until then no state holds them; their group's id is "+o.ID+".")
 		return nil
 	})
-}
-
-// neverWhole reports a first create that failed, as opposed to a replacement that did.
-func (o *Operation) neverWhole() bool {
-	return o.driver.Unfinished() && !slices.ContainsFunc(o.Record.Snapshot.Members, func(m openstack.Observed) bool { return m.Due })
 }
 
 // recoverRecord is for the Delete of a tainted resource, which gets no private state.
@@ -82,55 +101,22 @@ func (o *Operation) recoverRecord(ctx context.Context) {
 	}
 	o.Record = o.Record.withTemplate(template)
 	o.Record.Settings = &settings
-	if !o.neverWhole() {
+	if !o.driver.NeverWhole() {
 		o.Record.LastGood = cmp.Or(o.Record.LastGood, template.Revision())
 	}
-}
-
-// claimHandedOver takes the group that this process has handed over to one with the spec.
-func claimHandedOver(spec Spec, networkIDs []string) (predecessor, bool) {
-	sharesPool := func(p predecessor) bool {
-		return slices.ContainsFunc(p.spec.Settings.Pools, func(pool openstack.Pool) bool { return slices.ContainsFunc(spec.Settings.Pools, pool.SameAs) })
-	}
-	sharesNetwork := func(p predecessor) bool {
-		had := p.record.Templates[p.record.LastGood].Resolved.NetworkIDs
-		return len(had) == 0 || slices.ContainsFunc(had, func(id string) bool { return slices.Contains(networkIDs, id) })
-	}
-	fits := func(p predecessor) bool {
-		if p.nextName == "" {
-			return sharesPool(p) || sharesNetwork(p)
-		}
-		return p.nextName == spec.Shape.Name && (p.nextRevision == "" || p.nextRevision == spec.Revision())
-	}
-	// Where several fit, as with count, the one whose slots have the same addresses and volumes comes first.
-	preferences := []func(predecessor) bool{
-		func(p predecessor) bool {
-			return p.nextName != "" && reflect.DeepEqual(p.spec.Identities, spec.Identities) && sharesPool(p)
-		},
-		func(p predecessor) bool {
-			return p.nextName != "" && reflect.DeepEqual(p.spec.Identities, spec.Identities)
-		},
-		sharesPool,
-		func(predecessor) bool { return true },
-	}
-	handedOver.Lock()
-	defer handedOver.Unlock()
-	for _, preferred := range preferences {
-		if i := slices.IndexFunc(handedOver.groups, func(p predecessor) bool { return fits(p) && preferred(p) }); i >= 0 {
-			found := handedOver.groups[i]
-			handedOver.groups = slices.Delete(handedOver.groups, i, i+1)
-			return found, true
-		}
-	}
-	return predecessor{}, false
 }
 
 // succeed is the Create of a replacement. Its plan knew nothing of the members, so the review happens here.
 // Whatever goes wrong, the state is saved with the group's id: a destroy then finds the members, and an apply resumes.
 func (o *Operation) succeed(ctx context.Context) (err error) {
 	defer func() {
-		if err != nil && o.driver != nil && o.down == nil {
-			o.endCreate(ctx, false)
+		if err != nil && o.driver != nil && !o.changed {
+			ctx, cancel := report.CleanUp(openstack.WithPatience(ctx, nil))
+			defer cancel()
+			// If this fails, the members stay due, and the next apply takes them as they are.
+			if o.read(ctx) == nil && o.driver.TakeBack(ctx) == nil {
+				o.Record = o.Record.recall(o.driver)
+			}
 		}
 	}()
 	o.newDriver(o.Prior, o.Record)
@@ -144,7 +130,7 @@ func (o *Operation) succeed(ctx context.Context) (err error) {
 		known.Size = o.Prior.Size
 		o.Record = o.Record.withLastGood(ctx, o.Cloud, known)
 	}
-	if o.neverWhole() {
+	if o.neverWhole = o.driver.NeverWhole(); o.neverWhole {
 		// The slots that have never been filled are new to this run too.
 		o.Prior.Size = 0
 	}

@@ -34,7 +34,8 @@ func (c Change) CheckJudged(ctx context.Context, cloud *openstack.Cloud, p Previ
 		}
 	}
 	return &report.Error{Summary: "This change needs a health check", Detail: reason +
-		" Add http, tcp, command or console to the health block. To roll with no check, set unchecked = true there."}
+		" Add http, tcp, command or console to the health block. To roll with no check, set unchecked = true there." +
+		" A destroy plans this change too before it begins; `destroy -refresh=false` does not."}
 }
 
 // disrupts reports whether a member that may well be serving is replaced, updated, or could be cut off.

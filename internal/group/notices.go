@@ -25,7 +25,7 @@ func (c Change) noticeImages(p Preview) []report.Notice {
 func (c Change) noticeSuspended(p Preview) []report.Notice {
 	var names []string
 	for _, m := range p.members {
-		if aim := p.scope.Goals[m.Slot].Aim; m.State == rolling.Ready && m.Claim == rolling.Suspended && aim != rolling.Fill && aim != rolling.Vacate {
+		if aim := p.scope.Goals[m.Slot].Aim; m.State == rolling.Ready && m.Claim == rolling.Suspended && aim != rolling.Fill && aim != rolling.Vacate && !m.Expired {
 			names = append(names, m.Name+" ("+m.Detail+")")
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -69,10 +70,19 @@ func (w Workspace) holdCreate(id string) (release func()) {
 
 func (w Workspace) forgetCreate(id string) { _ = os.Remove(w.note("creating", id)) }
 
-// createWasKilled reports a create of this workspace that did not end by itself.
-func (w Workspace) createWasKilled(id string) bool {
-	lock := flock.New(w.note("creating", id), flock.SetFlag(os.O_RDONLY))
-	defer func() { _ = lock.Close() }()
-	free, _ := lock.TryRLock()
-	return free
+// killedCreates returns the ids of this workspace's creates that did not end by themselves.
+func (w Workspace) killedCreates() (ids []string) {
+	files, _ := os.ReadDir(w.notes)
+	for _, file := range files {
+		id, isCreate := strings.CutPrefix(file.Name(), "creating-")
+		if _, ours := creating.Load(id); !isCreate || ours {
+			continue
+		}
+		lock := flock.New(w.note("creating", id), flock.SetFlag(os.O_RDONLY))
+		if free, _ := lock.TryRLock(); free {
+			ids = append(ids, id)
+		}
+		_ = lock.Close()
+	}
+	return ids
 }

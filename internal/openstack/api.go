@@ -53,7 +53,7 @@ type Cloud struct {
 
 // Connect logs in. Under [WithPatience] it waits for a Keystone that does not answer.
 func Connect(ctx context.Context, config auth.Config, userAgent string) (*Cloud, error) {
-	wait := newOutage(ctx, outageLimit)
+	wait := newOutage(ctx)
 	for {
 		session, err := auth.Connect(ctx, config, userAgent)
 		if err == nil {

@@ -119,13 +119,20 @@ func (j *job) asksMonitors() bool {
 	return check.LoadBalancer || (!check.NoMonitor && !j.probesItself() && check.Console == "")
 }
 
+// isNewPort reports a port that the group did not have at its last apply. No check of
+// the member itself shows that it serves there, so the pool's monitor may object.
+func (j *job) isNewPort(pool Pool) bool {
+	had := slices.ContainsFunc(j.Before.Pools, func(old Pool) bool { return old.Port == pool.Port && old.MonitorPort == pool.MonitorPort })
+	return j.BeforeKnown && len(j.Before.Pools) > 0 && !had && !j.template.Check.NoMonitor
+}
+
 // judgingPools are the member's pools whose monitors judge it.
 func (j *job) judgingPools(ctx context.Context) (map[Pool]poolFacts, error) {
 	judging := map[Pool]poolFacts{}
-	if !j.asksMonitors() {
-		return judging, nil
-	}
 	for _, pool := range j.settings.Pools {
+		if !j.asksMonitors() && !j.isNewPort(pool) {
+			continue
+		}
 		facts, err := j.pool(ctx, pool.ID)
 		switch {
 		case err != nil:
@@ -168,7 +175,8 @@ func (j *job) askMonitors(ctx context.Context) (rolling.Reading, error) {
 		case joinedAt.IsZero():
 		case i < 0:
 			return rolling.Reading{}, fmt.Errorf("it was removed from pool %s", pool.ID)
-		case !entries[i].passesMonitor():
+		case entries[i].Operating == statusError, j.asksMonitors() && !entries[i].passesMonitor():
+			// The entries of a pool that no listener uses yet stay OFFLINE, which is no objection.
 			return entries[i].down(), nil
 		case time.Since(joinedAt) < facts.monitorLag+j.Interval:
 			return rolling.Reading{Detail: fmt.Sprintf("the monitor of pool %s needs %s to judge it", pool.ID, facts.monitorLag)}, nil

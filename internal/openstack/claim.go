@@ -45,6 +45,8 @@ type claim struct {
 	due bool
 	// unfinished says that the group's Create failed, and that the next one resumes it.
 	unfinished bool
+	// first says that no create of the group has succeeded yet.
+	first bool
 }
 
 const claimPrefix = Prefix + "v"
@@ -53,7 +55,7 @@ const claimPrefix = Prefix + "v"
 func (c *claim) flags() map[string]*bool {
 	return map[string]*bool{
 		"access": &c.access, "stable": &c.stable, "groups": &c.groups, "own": &c.ownGroups, "floating": &c.floating,
-		"leaving": &c.leaving, "handed": &c.handed, "due": &c.due, "unfinished": &c.unfinished,
+		"leaving": &c.leaving, "handed": &c.handed, "due": &c.due, "unfinished": &c.unfinished, "first": &c.first,
 	}
 }
 

@@ -3,7 +3,6 @@ package openstack
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,60 +53,56 @@ func (d *Driver) Beat(ctx context.Context) error {
 	return nil
 }
 
-// withoutRunningCreates returns the project's ports, with no creating mark on those of a create that is still running.
-func (c *Cloud) withoutRunningCreates(ctx context.Context, n Newcomer, ports []port, busy *sync.Map) ([]port, error) {
-	name := nameDigest(n.Name)
-	first := beatsByOwner(ports, name)
-	maps.DeleteFunc(first, func(owner, _ string) bool { _, ours := busy.Load(owner); return ours || n.HasEnded(owner) })
+// dropRunningCreates watches the offered ports, and then takes the offer off those of a create that is still running.
+func (c *Cloud) dropRunningCreates(ctx context.Context, n Newcomer, ports *[]port, isOffered func(port) bool, busy *sync.Map) (waited bool, err error) {
+	// beats gives, for each create that may be running, a text that changes with any of its beats.
+	beats := func() map[string]string {
+		byOwner := map[string]string{}
+		for _, p := range slices.SortedFunc(slices.Values(*ports), func(a, b port) int { return strings.Compare(a.ID, b.ID) }) {
+			if _, ours := busy.Load(p.Mark.owner); isOffered(p) && p.Mark.beat != "" && !ours && !slices.Contains(n.Killed, p.Mark.owner) {
+				byOwner[p.Mark.owner] += p.ID + p.Mark.beat
+			}
+		}
+		return byOwner
+	}
+	first := beats()
 	if len(first) == 0 {
-		return ports, nil
+		return false, nil
 	}
 	n.Waiting("waiting to see whether another create of this name is still running")
 	running := map[string]bool{}
 	watch := staleAfter
 	for started := time.Now(); len(running) < len(first) && time.Since(started) < watch; {
 		if err := rolling.Sleep(ctx, 2*time.Second); err != nil {
-			return nil, err
+			return true, err
 		}
 		asked := time.Now()
-		var err error
-		if ports, err = c.ports(ctx, "project_id", c.session.ProjectID()); err != nil {
-			return nil, err
+		if *ports, err = c.ports(ctx, "project_id", c.session.ProjectID()); err != nil {
+			return true, err
 		}
 		watch = min(max(watch, slowFactor*time.Since(asked)), outageLimit)
-		now := beatsByOwner(ports, name)
-		for owner, beats := range first {
-			if now[owner] != beats {
+		now := beats()
+		for owner := range first {
+			if now[owner] != first[owner] {
 				running[owner] = true
 			}
 		}
 	}
-	for owner := range beatsByOwner(ports, name) {
-		if _, watched := first[owner]; !watched && !n.HasEnded(owner) {
+	for owner := range beats() {
+		if _, watched := first[owner]; !watched {
 			running[owner] = true
 		}
 	}
 	// A running create may be taking over others' objects itself.
-	for _, p := range ports {
+	for _, p := range *ports {
 		for _, owner := range p.Mark.from {
 			running[owner] = running[owner] || running[p.Mark.owner]
 		}
 	}
-	for i, p := range ports {
+	for i, p := range *ports {
 		if running[p.Mark.owner] {
-			ports[i].Mark.creating = ""
+			(*ports)[i].Mark.creating, (*ports)[i].Mark.handed = "", false
 		}
 	}
-	return ports, nil
-}
-
-// beatsByOwner gives, for each create of the name that may be running, a text that changes with any of its beats.
-func beatsByOwner(ports []port, name string) map[string]string {
-	beats := map[string]string{}
-	for _, p := range slices.SortedFunc(slices.Values(ports), func(a, b port) int { return strings.Compare(a.ID, b.ID) }) {
-		if p.Mark.creating == name && p.Mark.beat != "" {
-			beats[p.Mark.owner] += p.ID + p.Mark.beat
-		}
-	}
-	return beats
+	return true, nil
 }

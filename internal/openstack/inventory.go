@@ -106,7 +106,7 @@ func (v *inventory) exclusively(ctx context.Context, list func() error) error {
 
 // refresh is [inventory.tryRefresh] for a caller that can wait for the cloud.
 func (v *inventory) refresh(ctx context.Context, since time.Time) error {
-	wait := newOutage(ctx, outageLimit)
+	wait := newOutage(ctx)
 	for {
 		err := v.tryRefresh(ctx, since)
 		if !errors.Is(err, rolling.ErrPlatform) || v.cloud.session.RetriesLimited() || !wait.lasts(err) {
@@ -207,17 +207,22 @@ func (v *inventory) pollDelay() time.Duration {
 func (v *inventory) await(ctx context.Context, id string, limit time.Duration, met func(*server) (bool, error)) error {
 	deadline := time.Now().Add(limit)
 	v.edit(func() { v.changedAt = time.Now() })
+	wait := newOutage(ctx)
 	for {
 		since := time.Now()
 		if err := rolling.Sleep(ctx, v.pollDelay()); err != nil {
 			return err
 		}
-		if err := v.retrying(v.tryRefresh(ctx, since), limit); errors.Is(err, rolling.ErrRetrying) {
+		err := v.retrying(v.tryRefresh(ctx, since), limit)
+		if errors.Is(err, rolling.ErrRetrying) {
+			wait.announce(err)
 			deadline = deadline.Add(time.Since(since))
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
+		wait = newOutage(ctx)
 		if ok, err := met(v.server(id)); ok || err != nil {
 			return err
 		}

@@ -63,6 +63,7 @@ func TestTheFullestClaimFitsADescription(t *testing.T) {
 			full.zone, full.from = strings.Repeat("z", zone), from
 			// A takeover moves only what a killed first create left.
 			full.handed, full.due, full.unfinished = from == nil, from == nil, from == nil
+			full.first = from == nil
 			if text := full.String(); len(text) > maxValue {
 				t.Errorf("%d characters: %s", len(text), text)
 			}

@@ -221,8 +221,6 @@ func (e entry) ourFields() string {
 	return fmt.Sprint(e.Weight, e.Enabled, e.MonitorPort, sorted(e.Tags))
 }
 
-func (e entry) takesTraffic() bool { return e.Weight > 0 && e.Enabled }
-
 func (e entry) pool() Pool {
 	return Pool{ID: e.PoolID, Port: e.Port, SubnetID: e.SubnetID, MonitorPort: e.MonitorPort}
 }

@@ -99,7 +99,7 @@ func (j *job) readConsole(ctx context.Context) (rolling.Reading, error) {
 	log, err := j.console(withoutPatience(ctx), 0)
 	if errors.Is(err, rolling.ErrPlatform) {
 		if j.consoleOutage == nil {
-			j.consoleOutage = newOutage(ctx, outageLimit)
+			j.consoleOutage = newOutage(ctx)
 		}
 		if !j.consoleOutage.lasts(err) {
 			return rolling.Reading{}, err

@@ -42,25 +42,27 @@ type outage struct {
 	announced    bool
 }
 
-func newOutage(ctx context.Context, limit time.Duration) *outage {
+func newOutage(ctx context.Context) *outage {
 	notify, _ := ctx.Value(patienceKey{}).(func(string))
-	return &outage{notify: notify, limit: limit, began: time.Now()}
+	return &outage{notify: notify, limit: outageLimit, began: time.Now()}
 }
 
 // lasts takes a further failure, and reports whether to go on waiting.
 func (o *outage) lasts(err error) bool {
-	const quietTime = 2 * time.Second
-	if o.notify == nil {
-		return false
-	}
 	if o.since.IsZero() {
 		o.since = time.Now()
 	}
-	if !o.announced && time.Since(o.began) > quietTime {
+	o.announce(err)
+	return o.notify != nil && time.Since(o.since) < o.limit
+}
+
+// announce says once what the wait is for, unless it has been brief.
+func (o *outage) announce(err error) {
+	const quietTime = 2 * time.Second
+	if o.notify != nil && !o.announced && time.Since(o.began) > quietTime {
 		o.announced = true
 		o.notify(fmt.Sprintf("waiting up to %s for the cloud: %v", o.limit, err))
 	}
-	return time.Since(o.since) < o.limit
 }
 
 // do makes a request that is safe to repeat.
@@ -70,7 +72,7 @@ func (c *Cloud) do(ctx context.Context, r request) error { return c.create(ctx, 
 // effect in doubt, exists says whether it took place, and so prevents a duplicate.
 func (c *Cloud) create(ctx context.Context, r request, exists func(context.Context) (bool, error)) error {
 	delays := newBackOff(200*time.Millisecond, 5*time.Second)
-	wait := newOutage(ctx, outageLimit)
+	wait := newOutage(ctx)
 	var busySince time.Time
 	for retries := 0; ; {
 		err := c.sendAndConfirm(ctx, r)

@@ -137,7 +137,7 @@ func (j *job) bringUp() []rolling.Step {
 func (j *job) prove() []rolling.Step {
 	monitorsOnly := j.asksMonitors() && !j.probesItself() && j.template.Check.Console == ""
 	return slices.Concat(
-		when(len(j.settings.Pools) > 0 && monitorsOnly,
+		when(len(j.settings.Pools) > 0 && (monitorsOnly || slices.ContainsFunc(j.settings.Pools, j.isNewPort)),
 			j.step("join the load balancer with no traffic", j.joinForMonitors),
 			rolling.Step{Name: "wait for the pool's monitor", Await: j.probeWithPools}),
 		j.enterPools(),

@@ -3,6 +3,7 @@ package openstack
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -37,6 +38,8 @@ type Abandoned struct {
 	Mismatch string
 	// Handed is the id of a group that was handed over, if that is what was found.
 	Handed string
+	// Gone are those of [Newcomer.Killed] that have left nothing to take over.
+	Gone []string
 
 	owners  []string
 	ports   []port
@@ -65,8 +68,8 @@ type Newcomer struct {
 	Pools          []Pool
 	// Adopting holds the ids of servers that it adopts, whatever their revision.
 	Adopting []string
-	// HasEnded reports whether the create with that id is known to have ended, so that its marks need no watching.
-	HasEnded func(id string) bool
+	// Killed holds the ids of creates that are known to have been killed, so that their marks need no watching.
+	Killed []string
 	// Waiting is told when it must wait to see whether another create is still running.
 	Waiting func(message string)
 }
@@ -74,19 +77,31 @@ type Newcomer struct {
 // FindAbandoned looks for one abandoned group of the newcomer's name, preferring one of its
 // revision. Busy holds the ids that this process is at work on, and gets those to take over.
 func (c *Cloud) FindAbandoned(ctx context.Context, n Newcomer, busy *sync.Map) (Abandoned, error) {
-	ports, err := c.ports(ctx, "project_id", c.session.ProjectID())
+	ports, err := c.portsOfKilled(ctx, n.Killed)
 	if err != nil {
-		return Abandoned{}, err
-	}
-	if ports, err = c.withoutRunningCreates(ctx, n, ports, busy); err != nil {
 		return Abandoned{}, err
 	}
 	servers, err := c.serversNamed(ctx, n.Name)
 	if err != nil {
 		return Abandoned{}, err
 	}
+	named := map[string]bool{}
+	for _, s := range servers {
+		named[s.owner()] = true
+	}
+	// A replacement that renames the group is also found by the name that its servers still have.
+	isOffered := func(p port) bool {
+		return p.Mark.creating == nameDigest(n.Name) || (p.Mark.handed && named[p.Mark.owner])
+	}
+	waited, err := c.dropRunningCreates(ctx, n, &ports, isOffered, busy)
+	if err == nil && waited {
+		servers, err = c.serversNamed(ctx, n.Name)
+	}
+	if err != nil {
+		return Abandoned{}, err
+	}
 	namesakes := n.describeNamesakes(servers, ports)
-	creates := killedCreates(ports, nameDigest(n.Name), func(p port) bool {
+	creates := killedCreates(ports, isOffered, func(p port) bool {
 		return !p.Mark.handed && (p.Mark.revision == n.Revision || slices.Contains(n.Adopting, p.DeviceID))
 	})
 	// The configuration may have changed since. Then the place of a group
@@ -95,10 +110,27 @@ func (c *Cloud) FindAbandoned(ctx context.Context, n Newcomer, busy *sync.Map) (
 		other := namesakes[owner]
 		return other.SharesPool || (other.SharesNetwork && (!other.hasPools || len(n.Pools) == 0))
 	})
+	for _, id := range n.Killed {
+		if !slices.ContainsFunc(ports, func(p port) bool { return p.Mark.owner == id && p.Mark.creating != "" }) {
+			found.Gone = append(found.Gone, id)
+		}
+	}
 	found.ports = slices.DeleteFunc(ports, func(p port) bool { return !slices.Contains(found.owners, p.Mark.owner) })
 	if i := slices.IndexFunc(found.ports, func(p port) bool { return p.Mark.handed }); i >= 0 && found.Mismatch == "" {
-		return Abandoned{Handed: found.ports[i].Mark.owner}, nil
+		return Abandoned{Handed: found.ports[i].Mark.owner, Gone: found.Gone}, nil
 	}
+	// A port names its server, even where Nova's listing lags.
+	var unlisted []string
+	for _, p := range found.ports {
+		if p.DeviceID != "" && !slices.ContainsFunc(servers, func(s server) bool { return s.ID == p.DeviceID }) {
+			unlisted = append(unlisted, p.DeviceID)
+		}
+	}
+	omitted, err := readEach[server](ctx, c, nova(http.MethodGet, "servers"), "server", unlisted)
+	if err != nil {
+		return Abandoned{}, err
+	}
+	servers = append(servers, slices.DeleteFunc(omitted, func(s server) bool { return !slices.Contains(found.owners, s.owner()) })...)
 	others := map[string]bool{}
 	for _, s := range servers {
 		if slices.Contains(found.owners, s.owner()) {
@@ -111,6 +143,23 @@ func (c *Cloud) FindAbandoned(ctx context.Context, n Newcomer, busy *sync.Map) (
 		found.Others = append(found.Others, namesakes[id])
 	}
 	return found, nil
+}
+
+// portsOfKilled lists the project's ports. The listing may lag behind creates
+// that were killed a moment ago, so it waits a while for one that it does not show.
+func (c *Cloud) portsOfKilled(ctx context.Context, killed []string) (ports []port, err error) {
+	err = poll(ctx, lateArrival, func(ctx context.Context) (bool, error) {
+		var err error
+		ports, err = c.ports(ctx, "project_id", c.session.ProjectID())
+		unseen := slices.ContainsFunc(killed, func(id string) bool {
+			return !slices.ContainsFunc(ports, func(p port) bool { return p.Mark.owner == id })
+		})
+		return !unseen, err
+	})
+	if errors.Is(err, errTimedOut) {
+		return ports, nil
+	}
+	return ports, err
 }
 
 // describeNamesakes compares each group that has one of the servers or ports with the newcomer.
@@ -138,10 +187,10 @@ func (n Newcomer) describeNamesakes(servers []server, ports []port) map[string]N
 }
 
 // killedCreates gives each unfinished create of a name. The ids of a takeover that was killed belong to one.
-func killedCreates(ports []port, name string, fits func(port) bool) []Abandoned {
+func killedCreates(ports []port, isOffered, fits func(port) bool) []Abandoned {
 	var creates []Abandoned
 	for _, p := range ports {
-		if p.Mark.creating != name || p.Mark.format != marksFormat {
+		if !isOffered(p) || p.Mark.format != marksFormat {
 			continue
 		}
 		create := Abandoned{owners: append([]string{p.Mark.owner}, p.Mark.from...)}

@@ -8,8 +8,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 )
 
 func (r *groupResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
@@ -35,7 +37,14 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		change.Prior, _ = readState(req.State.Raw, change.Record)
 		planned["id"] = fieldsOf(req.State.Raw)["id"]
 	}
-	r.notePlan(req, change.Spec.Shape.Name)
+	name := change.Spec.Shape.Name
+	mayReplace := r.notePlan(req, name, replacing, diags)
+	handedOver, plannedAsReplacement := group.AwaitsCreate(name)
+	handedOver = handedOver && req.State.Raw.IsNull()
+	if r.connection != nil && !r.connection.hasRefreshed.Load() && (handedOver || !req.State.Raw.IsNull()) {
+		// Terraform plans again just before it applies, and an apply waits for the cloud (P11).
+		ctx = openstack.WithPatience(ctx, func(message string) { tflog.Info(ctx, message) })
+	}
 	r.connection.checkBastion(change.Spec.Check, config.get("health"))
 	r.connection.checkKubernetes(config)
 	if diags.HasError() {
@@ -48,10 +57,8 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	if mayDefer(config) && (preview.Work || uncertainty(config) != certain) {
 		planned["pending"] = unknown(tftypes.Number)
 	}
-	next := successor{Name: change.Spec.Shape.Name, Revision: preview.Revision}
 	switch uncertainty(config) {
 	case whoGoes:
-		next.Revision = ""
 		planned["revision"], planned["pending"], planned["members"] = unknown(tftypes.String), unknown(tftypes.Number), unknownMembers(config, change)
 		planned["rollout_summary"] = unknown(tftypes.String)
 		r.checkKnownNames(ctx, change, diags)
@@ -63,28 +70,44 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		r.review(ctx, config, change, preview, diags)
 		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work || preview.Due)
 	}
+	if mayReplace || (handedOver && plannedAsReplacement) {
+		// What a replacement does depends on members that this plan does not know.
+		planned["rollout_summary"], planned["pending"] = unknown(tftypes.String), unknown(tftypes.Number)
+	}
 	if replacing {
-		// The plan of the Create knows nothing of the members when it is made again at apply.
-		planned["rollout_summary"] = unknown(tftypes.String)
 		r.reviewReplacement(ctx, config, change.Spec, loadRecord(ctx, req.Private, diags), diags)
 	}
-	planSuccessor(ctx, req, resp, next)
+	planSuccessor(ctx, req, resp, successor{Name: name, Replaces: mayReplace})
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
 	r.connection.checkStore(ctx, req, resp, change.CheckStore)
 }
 
-// notePlan leaves a note for a Create that has the name of a group in the state, and withdraws it in the plan of an update.
-func (r *groupResource) notePlan(req resource.ModifyPlanRequest, name string) {
+// notePlan reports whether the plan is a create that has the name of a group in the state, as that of a
+// replacement does. It leaves a note for such a Create, and withdraws the note in the plan of an update.
+func (r *groupResource) notePlan(req resource.ModifyPlanRequest, name string, replacing bool, diags *diag.Diagnostics) (mayReplace bool) {
 	if r.connection == nil {
-		return
+		return replacing
 	}
 	if !req.State.Raw.IsNull() {
-		id := rootValue(req.State.Raw, &diag.Diagnostics{}).get("id").text()
-		r.connection.groupsInState.Store(name, id)
+		id := rootValue(req.State.Raw, diags).get("id").text()
+		r.connection.groupsPlanned.Store(name, id)
 		group.CurrentWorkspace().ForgetReplacement(id)
-	} else if id, found := r.connection.groupsInState.Load(name); found {
+		return false
+	}
+	id, inState := r.connection.groupsInState.Load(name)
+	if replacing {
+		// The plan of the update came just before, and may have another name than the state.
+		id, inState = r.connection.groupsPlanned.Load(name)
+	}
+	if inState && name != "" {
 		group.CurrentWorkspace().NoteReplacement(id.(string))
 	}
+	mayReplace = replacing || (inState && name != "")
+	earlier, twice := r.connection.groupsToCreate.Swap(name, mayReplace)
+	if (replacing && name == "") || (twice && name != "" && (mayReplace || earlier.(bool))) {
+		addError(diags, "Cannot plan the group", group.ErrUnpaired)
+	}
+	return mayReplace
 }
 
 // doubt is how much of a plan its unknown values leave open.

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -72,7 +73,7 @@ func (r *groupResource) Create(ctx context.Context, req resource.CreateRequest, 
 	if !succeeded && op.Unsaved {
 		return
 	}
-	resp.State.Raw = appliedState(req.Plan.Raw, op, summary)
+	resp.State.Raw = appliedState(req.Plan.Raw, op, cmp.Or(op.Summary, summary))
 	if !succeeded {
 		resp.State.Raw = r.failedCreateState(resp.State.Raw, config, op)
 	}
@@ -85,8 +86,12 @@ func (r *groupResource) failedCreateState(applied tftypes.Value, config value, o
 	if prior, found := r.connection.replacedGroups.Load(op.ID); found && op.Prior.Shape.Name != "" {
 		return observedState(withSafeguards(prior.(value), config), op.Prior, op.Record)
 	}
-	// A tainted resource cannot be updated, so protection could never be lifted from a group that has never been whole.
-	return with(observedState(applied, op.Spec, op.Record), fields{"deletion_protection": tftypes.NewValue(tftypes.Bool, nil)})
+	state := observedState(applied, op.Spec, op.Record)
+	if op.Disposable() {
+		// Protection could be lifted only by an apply that builds the group first.
+		return with(state, fields{"deletion_protection": tftypes.NewValue(tftypes.Bool, nil)})
+	}
+	return state
 }
 
 func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -96,6 +101,7 @@ func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	}
 	record := loadRecord(ctx, req.Private, &resp.Diagnostics)
 	spec, state := readState(req.State.Raw, record)
+	r.connection.hasRefreshed.Store(true)
 	r.connection.groupsInState.Store(spec.Shape.Name, state.get("id").text())
 	ctx, cancel := withTimeout(ctx, state, "read")
 	defer cancel()
@@ -155,7 +161,7 @@ func (r *groupResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 	method := op.Destroy
 	if next != nil {
 		r.connection.replacedGroups.Store(op.ID, state)
-		method = func(ctx context.Context) error { return op.HandOver(ctx, next.Name, next.Revision) }
+		method = func(ctx context.Context) error { return op.HandOver(ctx, next.Name, next.Replaces) }
 	}
 	if !r.operate(ctx, op, state, "delete", method, &resp.Diagnostics) {
 		resp.State.Raw = observedState(req.State.Raw, spec, op.Record)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
@@ -93,9 +94,15 @@ type connection struct {
 	units      ledger
 	// replacedGroups holds the last state of each group that a Delete has handed over, by id.
 	replacedGroups sync.Map
-	// groupsInState holds the id of each group that this run has refreshed or planned, by name.
+	// groupsInState holds the id of each group that this run has refreshed, by name.
 	// The plan of a tainted resource is that of a create, and has nothing else to go by.
 	groupsInState sync.Map
+	// groupsPlanned holds the id of each group whose update this run has planned, by its new name.
+	groupsPlanned sync.Map
+	// groupsToCreate holds, by name, whether a create that this run has planned may be a replacement.
+	groupsToCreate sync.Map
+	// hasRefreshed is set once this run has refreshed a group. The run that applies a plan refreshes none.
+	hasRefreshed atomic.Bool
 
 	mu      sync.Mutex
 	session *openstack.Cloud

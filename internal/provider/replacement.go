@@ -21,6 +21,8 @@ const successorKey = "successor"
 type successor struct {
 	Name     string `json:"name"`
 	Revision string `json:"revision"`
+	// Replaces is set if the plan knew that the create is part of a replacement.
+	Replaces bool `json:"replaces,omitempty"`
 }
 
 // planSuccessor must be called by every ModifyPlan. It keeps next only in the plan of a create.

@@ -153,7 +153,7 @@ func (p *pass) whyReplace(s *slot, m Member) string {
 	case m.Revision != s.target:
 		return "it runs " + m.Revision + ", not " + s.target
 	case m.Expired:
-		return "it was triggered, or changed by hand"
+		return "its replacement was asked for, or it was changed by hand"
 	case m.Claim == Faulty:
 		return "the platform reports a fault"
 	case p.starts[m.ID] != nil:

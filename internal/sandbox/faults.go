@@ -113,7 +113,7 @@ func (s *Sandbox) serveAPI(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	s.suffer(fault)
+	s.suffer(fault) //nolint:contextcheck // A guest outlives the request.
 	answer := s.answer(r, len(body), fault)
 	falsify(answer, request, fault)
 	if !fault.Drop {

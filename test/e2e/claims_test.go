@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -170,4 +171,18 @@ func TestStoppedMemberThatDoesNotComeBackIsReplaced(t *testing.T) {
 	if len(f.requests(stopsServer)) == 0 {
 		t.Error("it was not started first")
 	}
+}
+
+func TestKilledCreateIsFoundAlthoughListingsLag(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, sandbox.Options{Lag: sandbox.Lag{Listings: 3 * time.Second}})
+	stalled := f.stallBuild(1)
+	f.edit(set{"size": 1})
+	apply := f.Start("apply", "-auto-approve")
+	slow := f.during(apply, stalled)
+	f.ok(apply.SignalGroup(syscall.SIGKILL))
+	<-apply.Gone()
+	f.cloud.SetSick(slow, false)
+	f.apply()
+	f.wantAll("app-v1")
 }

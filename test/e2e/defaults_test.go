@@ -159,3 +159,13 @@ func TestCreateAfterALostStateStops(t *testing.T) {
 	f.apply()
 	f.wantBuilt(0)
 }
+
+func TestMonitorObjectsToAWrongPort(t *testing.T) {
+	t.Parallel()
+	f := running(t, inPool(sandbox.WebPoolID))
+	wantNoneLost := f.traffic("web")
+	f.edit(set{pool + ".protocol_port": 8081, timeout: "4s"})
+	f.MustFail(f.Apply(), "it is ERROR in pool")
+	wantNoneLost()
+	f.wantPool("web", 8080)
+}

@@ -114,3 +114,13 @@ func TestFailedBootDuringARollbackIsRetried(t *testing.T) {
 	f.wantBuilt(5)
 	f.wantAll("app-v1")
 }
+
+func TestSavedPlanIsAppliedDuringAnOutage(t *testing.T) {
+	t.Parallel()
+	f := running(t, set{"size": 1})
+	f.edit(set{image: "app-v2"})
+	plan := f.SavePlan()
+	f.cloud.Inject("status=503 for=10s")
+	f.MustApply(plan.Path)
+	f.wantAll("app-v2")
+}

@@ -3,6 +3,8 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
@@ -149,4 +151,62 @@ func TestCreateBeforeDestroyThatCouldNotFinishIsRefused(t *testing.T) {
 			f.wantReplaced(before)
 		})
 	}
+}
+
+func TestReplacementThatFailsTwiceLosesNothing(t *testing.T) {
+	t.Parallel()
+	f := running(t, withData, set{"size": 1, "deletion_protection": true})
+	f.MustSucceed(f.Run("taint", address))
+	f.edit(set{image: "no-boot"})
+	for range 2 {
+		f.MustFail(f.Apply())
+		f.wantAll("app-v1")
+	}
+	f.MustFail(f.Destroy(), "The group is protected")
+}
+
+func TestReplacementsThatOnlyAnAddressCouldTellApartAreRefused(t *testing.T) {
+	t.Parallel()
+	const refusal = "could not find its members"
+	f := running(t, withData, set{"count": 2, "size": 1})
+	f.edit()
+	f.MustFail(f.Plan("-replace="+address+"[0]", "-replace="+address+"[1]"), refusal)
+	f.MustApply("-replace=" + address + "[1]")
+	f.wantBuilt(1)
+	f.extra = `resource "terraform_data" "name" { input = "other" }`
+	f.edit(set{"name": expr("terraform_data.name.output")})
+	f.MustFail(f.Plan("-replace="+address+"[0]"), refusal)
+}
+
+func TestRefusedReplacementLeavesNoMemberDue(t *testing.T) {
+	t.Parallel()
+	f := running(t, noCheck)
+	f.MustSucceed(f.Run("taint", address))
+	f.MustFail(f.Apply(), "needs a health check")
+	f.MustSucceed(f.Run("untaint", address))
+	f.MustPlanNothing()
+}
+
+func TestStagedReplacementReportsWhatItDid(t *testing.T) {
+	t.Parallel()
+	f := running(t)
+	f.edit(set{image: "app-v2", "rollout.update_limit": 1})
+	f.MustApply("-replace=" + address)
+	if state := f.State(); state.Pending != 1 || !strings.Contains(state.RolloutSummary, "hold 1") {
+		t.Errorf("pending is %d, and the summary %q", state.Pending, state.RolloutSummary)
+	}
+}
+
+func TestKilledReplacementIsFoundUnderTheOldName(t *testing.T) {
+	t.Parallel()
+	f := running(t, inPool(sandbox.WebPoolID))
+	stalled := f.stallBuild(1)
+	f.edit(set{"name": "renamed"})
+	apply := f.Start("apply", "-auto-approve", "-replace="+address)
+	f.during(apply, stalled)
+	f.ok(apply.SignalGroup(syscall.SIGKILL))
+	<-apply.Gone()
+	f.apply(set{"name": "web"})
+	f.wantAll("app-v1")
+	f.wantPool("web", 8080)
 }

@@ -3,8 +3,8 @@ package e2e
 import (
 	"archive/zip"
 	"compress/gzip"
-	"crypto/md5"
-	"crypto/sha1"
+	"crypto/md5"  //nolint:gosec // The test looks for these digests.
+	"crypto/sha1" //nolint:gosec // The same.
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"

@@ -54,7 +54,7 @@ var ErrUnpaired = &report.Error{
 // HandOver is the Delete of a replacement. The name is the new group's, or "" if the plan did not know it.
 // Planned says whether that plan knew of the replacement.
 func (o *Operation) HandOver(ctx context.Context, name string, planned bool) error {
-	if taken, _ := AwaitsCreate(name); taken || name == "" {
+	if taken, _ := AwaitsCreate(name); taken || name == "" || o.Workspace.hasNamesakes(name) {
 		return ErrUnpaired
 	}
 	return o.leased(ctx, func(ctx context.Context) error {

@@ -12,7 +12,7 @@ import (
 )
 
 // Workspace is the directory that Terraform runs in. A group leaves empty files in its
-// data directory, each named after a group's id, to tell a later run what Terraform does not.
+// data directory, each named after a group, to tell a later run what Terraform does not.
 // Without those files a run refuses or waits, so a failure to write one is no error.
 type Workspace struct {
 	// Digest tells one root module's directory from another's.
@@ -53,6 +53,19 @@ func (w Workspace) NoteReplacement(id string) { w.write("replacing", id) }
 func (w Workspace) ForgetReplacement(id string) { _ = os.Remove(w.note("replacing", id)) }
 
 func (w Workspace) isReplacing(id string) bool { return w.has("replacing", id) }
+
+// NoteNamesakes records whether a plan creates several groups of the name, which rules a hand-over out.
+func (w Workspace) NoteNamesakes(name string, several bool) {
+	if several {
+		w.write("namesakes", nameDigest(name))
+	} else {
+		_ = os.Remove(w.note("namesakes", nameDigest(name)))
+	}
+}
+
+func (w Workspace) hasNamesakes(name string) bool { return w.has("namesakes", nameDigest(name)) }
+
+func nameDigest(name string) string { return revision.Digest("name/1", name, 16) }
 
 // holdCreate locks a file for the length of a create. If the process is killed, the
 // file stays and its lock goes, so the next create here need not wait for the marks to go stale.

@@ -102,12 +102,16 @@ func (r *groupResource) notePlan(req resource.ModifyPlanRequest, name string, re
 	if inState && name != "" {
 		group.CurrentWorkspace().NoteReplacement(id.(string))
 	}
-	mayReplace = replacing || (inState && name != "")
-	earlier, twice := r.connection.groupsToCreate.Swap(name, mayReplace)
-	if (replacing && name == "") || (twice && name != "" && (mayReplace || earlier.(bool))) {
+	earlierReplaces, twice := r.connection.groupsToCreate.Swap(name, replacing)
+	twice = twice && name != ""
+	if (replacing && name == "") || (twice && (replacing || earlierReplaces.(bool))) {
 		addError(diags, "Cannot plan the group", group.ErrUnpaired)
 	}
-	return mayReplace
+	if inState {
+		// One of these creates may be that of a tainted resource. Only its Delete can tell.
+		group.CurrentWorkspace().NoteNamesakes(name, twice)
+	}
+	return replacing || (inState && name != "")
 }
 
 // doubt is how much of a plan its unknown values leave open.

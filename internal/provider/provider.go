@@ -99,7 +99,7 @@ type connection struct {
 	groupsInState sync.Map
 	// groupsPlanned holds the id of each group whose update this run has planned, by its new name.
 	groupsPlanned sync.Map
-	// groupsToCreate holds, by name, whether a create that this run has planned may be a replacement.
+	// groupsToCreate holds, by name, whether a create that this run has planned is known to be a replacement.
 	groupsToCreate sync.Map
 	// hasRefreshed is set once this run has refreshed a group. The run that applies a plan refreshes none.
 	hasRefreshed atomic.Bool

@@ -173,8 +173,13 @@ func TestReplacementsThatOnlyAnAddressCouldTellApartAreRefused(t *testing.T) {
 	f.MustFail(f.Plan("-replace="+address+"[0]", "-replace="+address+"[1]"), refusal)
 	f.MustApply("-replace=" + address + "[1]")
 	f.wantBuilt(1)
+	f.MustSucceed(f.Run("taint", address+"[1]"))
+	f.edit(set{"count": 3})
+	f.MustFail(f.Apply())
+	f.wantUntouched()
+
 	f.extra = `resource "terraform_data" "name" { input = "other" }`
-	f.edit(set{"name": expr("terraform_data.name.output")})
+	f.edit(set{"count": 1, "name": expr("terraform_data.name.output")})
 	f.MustFail(f.Plan("-replace="+address+"[0]"), refusal)
 }
 

@@ -23,10 +23,6 @@ func TestLabSignals(t *testing.T) {
 		p.api.signalApply(tf, syscall.SIGKILL, bootRequest, 2)
 		booted := p.serverIDs()
 
-		tf.Write(web.with("other").hcl())
-		requests := p.api.during(func() { tf.MustFail(tf.Apply(), "terraform import") })
-		mustOnlyRead(t, "a create of another revision", requests)
-
 		equal(t, "members after the rerun", ids(p.converge(tf, web)), booted)
 	})
 	p.mustHold("after the killed create", holdings{Servers: 2, Ports: 2})

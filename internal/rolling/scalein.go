@@ -62,8 +62,11 @@ func (p *pass) mayShrink() bool {
 	if lastRemoval.IsZero() {
 		return true
 	}
-	if slices.ContainsFunc(p.Members, func(m Member) bool { return p.standing(m) && m.Lapsed }) {
-		return false
+	// A surplus member that has lapsed holds nothing up: it is the next to go.
+	for _, s := range p.slots {
+		if slices.ContainsFunc(p.standingIn(s), func(m Member) bool { return m.Lapsed }) {
+			return false
+		}
 	}
 	// One more interval lets a probe speak for the end of that time.
 	return !p.pauseUntil(lastRemoval.Add(p.Policy.MinHealthy + p.Policy.Interval))

@@ -136,7 +136,8 @@ func (w *world) checkTouched() {
 
 func (w *world) checkSuccess(c config) {
 	w.checkTouched()
-	c.repair = false
+	// Whether the members still serve is judged above, with the time that it takes to notice.
+	c.repair, w.unchecked = false, false
 	_, left := w.survey(c)
 	if len(left.Goals) > 0 && w.mishaps == 0 {
 		w.breach("P3", "success, but work is left: %v", left.Goals)

@@ -189,7 +189,7 @@ func (p *pass) canStay(s *slot, m Member) bool {
 	switch {
 	case p.busy[m.ID].takesDown() || p.rejected[m.ID] || p.trials[m.ID]:
 		return false
-	case s.goal.Aim == Keep && !p.stopped() && (m.Leaving || p.returned[m.ID]):
+	case s.goal.Aim == Keep && !p.mayBuild(s) && (m.Leaving || p.returned[m.ID]):
 		// It is back only for the floor's sake, beside the member that the plan kept (P6).
 		return false
 	case p.busy[m.ID].bringsUp():

@@ -207,10 +207,10 @@ func (w *world) adjust(a rolling.Action, m *machine) {
 	if !m.mayCutOff {
 		return
 	}
+	served := m.serving()
 	if m.walledIn {
 		m.downAt, m.walledIn = time.Time{}, false
 	}
-	served := m.serving()
 	w.giveSettings(a, m)
 	if a.Undo {
 		m.drift = rolling.Risky

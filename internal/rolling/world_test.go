@@ -140,6 +140,10 @@ func newWorld(seed uint64) *world {
 func (w *world) breach(promise, format string, args ...any) {
 	w.breaches = append(w.breaches, promise+": "+fmt.Sprintf(format, args...))
 	w.log = append(w.log, "BREACH "+w.breaches[len(w.breaches)-1])
+	if w.kill != nil {
+		// A broken engine may never end the run by itself.
+		w.kill()
+	}
 }
 
 func (w *world) count(match func(*machine) bool) int {

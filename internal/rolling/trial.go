@@ -59,6 +59,10 @@ func (p *pass) findTrial(s *slot) {
 		if s.goal.Aim == Keep && isTrial(m, s.members) {
 			p.trials[m.ID] = true
 		}
+		if p.trials[m.ID] && p.standing(m) && len(p.standingIn(s)) == 1 && !p.comingUp(s) {
+			// The original has gone, so the trial member is all that the slot has.
+			delete(p.trials, m.ID)
+		}
 		p.trialStands = p.trialStands || (p.trials[m.ID] && p.standing(m))
 	}
 }

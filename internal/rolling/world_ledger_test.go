@@ -7,6 +7,9 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
+// mostActions is far more than any run of a simulated group needs.
+const mostActions = 500
+
 // ledger is what the world remembers of one run, to judge it by.
 type ledger struct {
 	// old holds the members that the run found, and kept those that its plan showed as staying.
@@ -24,6 +27,7 @@ type ledger struct {
 	// builtOne is set once a member other than a trial is created.
 	builtOne bool
 	metStuck bool
+	actions  int
 	// shrankAt is when a surplus member's removal last began, and shrunk is that member.
 	shrankAt time.Time
 	shrunk   string
@@ -52,6 +56,9 @@ func (w *world) undisturbed() bool { return w.mishaps == 0 && w.failureRate == 0
 // checkAgainstLedger adds to checkAction the promises that depend on what the run has done so far.
 func (w *world) checkAgainstLedger(a rolling.Action) {
 	goal, m := w.scope.Goals[a.Member.Slot], w.machines[a.Member.ID]
+	if w.actions++; w.actions == mostActions {
+		w.breach("P4", "the run goes round in circles")
+	}
 	if m != nil && a.Undo && m.serving() && m.revision == w.want.Revision && m.revision != w.want.LastGood && !m.isTrial {
 		proven := m.touched && a.Reason != "it failed"
 		w.wentBack = w.wentBack || (proven && (a.Verb == rolling.Remove || a.Verb == rolling.Update))

@@ -17,10 +17,11 @@ import (
 // No clocks are compared, so the two machines need not agree on the time.
 const (
 	firstBeat  = "0"
-	beatPeriod = 10 * time.Second
+	// Each write to a bound port also makes Nova read the server's networks again, so beats are rare.
+	beatPeriod = 20 * time.Second
 	// A create is stale once no beat has changed for staleAfter. On a slow Neutron a beat
 	// takes longer too, so the watch lasts for slowFactor listings, up to outageLimit.
-	staleAfter = 45 * time.Second
+	staleAfter = 60 * time.Second
 	slowFactor = 30
 )
 

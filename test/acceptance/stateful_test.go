@@ -149,7 +149,9 @@ func TestLabVolumeThatLostItsMarks(t *testing.T) {
 	equal(t, "identities after the roll", p.identities(p.converge(tf, db.with("v2"))), want)
 	p.mustHold("after the roll", holdings{Servers: 1, Ports: 1, Volumes: 1})
 	tf.MustPlanNothing()
-	p.destroy(tf)
+	// Only a volume that carries the group's id is deleted.
+	tf.MustSucceed(tf.Destroy(), "Data volumes were kept", want["0"].Volumes[0])
+	p.mustHold("after the destroy", holdings{Volumes: 1})
 }
 
 // Neutron lets only a network's owner choose an address, so the slot must keep the port that Nova made.

@@ -19,6 +19,9 @@ import (
 // as another may be going by a listing from before it cleared its marks.
 var creating sync.Map
 
+// resuming lets one create at a time look for killed ones, as that writes to ports which another may take over.
+var resuming sync.Mutex
+
 // FindMembers comes before [Operation.Create]. It looks for a group that a replacement has
 // handed over, whose id this one then takes, or else for what a killed create has left.
 func (o *Operation) FindMembers(ctx context.Context) error {
@@ -31,6 +34,11 @@ func (o *Operation) FindMembers(ctx context.Context) error {
 	// Only the networks matter here. Their errors come again with all the others.
 	resolved, _ := o.Cloud.Resolve(ctx, openstack.Shape{Networks: o.Spec.Shape.Networks}, "")
 	killed := o.Workspace.killedCreates()
+	if len(killed) > 0 {
+		resuming.Lock()
+		defer resuming.Unlock()
+		killed = o.Workspace.killedCreates()
+	}
 	var err error
 	o.abandoned, err = o.Cloud.FindAbandoned(ctx, openstack.Newcomer{
 		Name: o.Spec.Shape.Name, Revision: o.Spec.Revision(), NetworkIDs: resolved.NetworkIDs, Pools: o.Spec.Settings.Pools,
@@ -60,7 +68,8 @@ func (o *Operation) FindMembers(ctx context.Context) error {
 // Create builds the group, from the members that [Operation.FindMembers] found.
 func (o *Operation) Create(ctx context.Context) error {
 	creating.Store(o.ID, true)
-	defer o.Workspace.holdCreate(o.ID)()
+	release := o.Workspace.holdCreate(o.ID)
+	defer func() { release(o.Unsaved && !o.abandoned.Empty()) }()
 	if o.Handed {
 		return o.leased(ctx, o.succeed)
 	}

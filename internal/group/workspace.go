@@ -69,14 +69,17 @@ func nameDigest(name string) string { return revision.Digest("name/1", name, 16)
 
 // holdCreate locks a file for the length of a create. If the process is killed, the
 // file stays and its lock goes, so the next create here need not wait for the marks to go stale.
-func (w Workspace) holdCreate(id string) (release func()) {
+// Release keeps the file too if the create leaves marked objects and no state.
+func (w Workspace) holdCreate(id string) (release func(keep bool)) {
 	w.write("creating", id)
 	lock := flock.New(w.note("creating", id))
 	if locked, _ := lock.TryLock(); !locked {
 		w.forgetCreate(id)
 	}
-	return func() {
-		w.forgetCreate(id)
+	return func(keep bool) {
+		if !keep {
+			w.forgetCreate(id)
+		}
 		_ = lock.Close()
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 )
@@ -77,7 +78,7 @@ type Newcomer struct {
 // FindAbandoned looks for one abandoned group of the newcomer's name, preferring one of its
 // revision. Busy holds the ids that this process is at work on, and gets those to take over.
 func (c *Cloud) FindAbandoned(ctx context.Context, n Newcomer, busy *sync.Map) (Abandoned, error) {
-	ports, err := c.portsOfKilled(ctx, n.Killed)
+	ports, err := c.portsOfKilled(ctx, n.Killed, nameDigest(n.Name))
 	if err != nil {
 		return Abandoned{}, err
 	}
@@ -145,21 +146,40 @@ func (c *Cloud) FindAbandoned(ctx context.Context, n Newcomer, busy *sync.Map) (
 	return found, nil
 }
 
-// portsOfKilled lists the project's ports. The listing may lag behind creates
-// that were killed a moment ago, so it waits a while for one that it does not show.
-func (c *Cloud) portsOfKilled(ctx context.Context, killed []string) (ports []port, err error) {
-	err = poll(ctx, lateArrival, func(ctx context.Context) (bool, error) {
-		var err error
-		ports, err = c.ports(ctx, "project_id", c.session.ProjectID())
-		unseen := slices.ContainsFunc(killed, func(id string) bool {
-			return !slices.ContainsFunc(ports, func(p port) bool { return p.Mark.owner == id })
-		})
-		return !unseen, err
+// portsOfKilled lists the project's ports. The listing may lag behind creates that were killed a moment ago.
+// So it changes the beat of one of their ports, and waits a while for a listing that shows the change.
+func (c *Cloud) portsOfKilled(ctx context.Context, killed []string, name string) (ports []port, err error) {
+	var written string
+	err = poll(ctx, lateArrival, func(ctx context.Context) (current bool, err error) {
+		if ports, err = c.ports(ctx, "project_id", c.session.ProjectID()); err != nil || len(killed) == 0 {
+			return true, err
+		}
+		if written != "" {
+			return slices.ContainsFunc(ports, func(p port) bool { return p.Mark.String() == written }), nil
+		}
+		if i := slices.IndexFunc(ports, func(p port) bool { return slices.Contains(killed, p.Mark.owner) && p.Mark.creating == name && p.Mark.beat != "" }); i >= 0 {
+			written, err = c.changeBeat(ctx, ports[i].ID)
+			return false, err
+		}
+		// Where there is no such port, the wait is only for those creates to show at all.
+		return slices.ContainsFunc(ports, func(p port) bool { return slices.Contains(killed, p.Mark.owner) }), nil
 	})
 	if errors.Is(err, errTimedOut) {
 		return ports, nil
 	}
 	return ports, err
+}
+
+// changeBeat returns the port's new description, or "" if the port is gone.
+func (c *Cloud) changeBeat(ctx context.Context, portID string) (string, error) {
+	current, err := c.port(ctx, portID)
+	if current == nil {
+		return "", err
+	}
+	mark := current.Mark.claim
+	count, _ := strconv.Atoi(mark.beat)
+	mark.beat = strconv.Itoa(count%999 + 1)
+	return mark.String(), c.do(ctx, neutron(http.MethodPut, "ports", portID).with(object{"port": object{"description": mark.String()}}))
 }
 
 // describeNamesakes compares each group that has one of the servers or ports with the newcomer.

@@ -130,7 +130,7 @@ func openstackConnectionAttributes() map[string]schema.Attribute {
 		},
 		"max_retries": schema.Int64Attribute{
 			MarkdownDescription: "How many times to repeat a request after a network error, a 429 or a 5xx, " +
-				"from 0 to 100. By default a plan repeats it 5 times, and an apply for up to five minutes.",
+				"from 0 to 100. Defaults to 5 in a plan, and to as many as five minutes take in an apply.",
 			Optional:   true,
 			Validators: []validator.Int64{int64validator.Between(0, 100)},
 		},

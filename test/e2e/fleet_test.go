@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so one for each core is too few. -parallel still wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "12"); err != nil {
 		panic(err)
 	}
 	harness.Main(m)

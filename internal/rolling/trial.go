@@ -59,8 +59,8 @@ func (p *pass) findTrial(s *slot) {
 		if s.goal.Aim == Keep && isTrial(m, s.members) {
 			p.trials[m.ID] = true
 		}
-		if p.trials[m.ID] && p.standing(m) && len(p.standingIn(s)) == 1 && !p.comingUp(s) {
-			// The original has gone, so the trial member is all that the slot has.
+		if p.trials[m.ID] && p.mayBuild(s) && p.standing(m) && len(p.standingIn(s)) == 1 && !p.comingUp(s) {
+			// The original has gone from a slot that is to be filled, and the trial member is all that the slot has.
 			delete(p.trials, m.ID)
 		}
 		p.trialStands = p.trialStands || (p.trials[m.ID] && p.standing(m))

@@ -146,7 +146,7 @@ func (w *world) misreport() {
 func (w *world) endSuspensions() {
 	for _, m := range w.machines {
 		if m.claim == rolling.Suspended {
-			m.claim = rolling.Running
+			m.claim, m.off = rolling.Running, false
 		}
 	}
 }
@@ -190,7 +190,7 @@ func (w *world) powerOn(m *machine) {
 		m.claim = rolling.Running
 	}
 	if m.off && m.exists && !m.deleting {
-		m.off = false
+		m.off, m.stoppedAt = false, m.downAt
 		m.servesAt, m.downAt = time.Now().Add(w.bootTime()), time.Time{}
 	}
 }

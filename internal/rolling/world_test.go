@@ -43,6 +43,8 @@ type machine struct {
 	claim rolling.Claim
 	// off is set while the server is not running, though it would serve if it were started.
 	off bool
+	// stoppedAt is when it went down before its latest start.
+	stoppedAt time.Time
 	// leaving is our mark on a member whose removal has begun. It serves until it is drained.
 	leaving, drained bool
 	// isTrial is set for a member that was built to prove new settings.
@@ -407,7 +409,8 @@ func (w *world) checkFloor(doing string, a rolling.Action, m *machine, grace tim
 	}
 	left := w.count(func(other *machine) bool { return other != m && other.takesTraffic() })
 	for _, other := range w.everMarked {
-		if other != m && !other.downAt.IsZero() && !time.Now().Before(other.downAt) && time.Since(other.downAt) <= grace {
+		justWentDown := !time.Now().Before(other.downAt) && time.Since(other.downAt) <= grace
+		if other != m && (justWentDown || time.Since(other.stoppedAt) <= grace) {
 			left++
 		}
 	}

@@ -12,7 +12,7 @@
 // and the old configuration was applied. It must end with an empty plan, every
 // member serving the wanted image, and nothing else in the cloud. On the way,
 // floor and ceiling must hold, finished members must stay, and so must stable
-// addresses and data volumes.
+// addresses and data volumes. A kill after a create's last write is followed by an import.
 //
 //	ROLLING_SWEEP=all      run every case, as make sweep does; the default is a sample
 //	ROLLING_SWEEP_SEED=N   draw another sample

@@ -16,7 +16,7 @@ import (
 // of the same name watches the ports, and takes them over only if no beat changes.
 // No clocks are compared, so the two machines need not agree on the time.
 const (
-	firstBeat  = "0"
+	firstBeat = "0"
 	// Each write to a bound port also makes Nova read the server's networks again, so beats are rare.
 	beatPeriod = 20 * time.Second
 	// A create is stale once no beat has changed for staleAfter. On a slow Neutron a beat

@@ -157,7 +157,9 @@ func (c *Cloud) portsOfKilled(ctx context.Context, killed []string, name string)
 		if written != "" {
 			return slices.ContainsFunc(ports, func(p port) bool { return p.Mark.String() == written }), nil
 		}
-		if i := slices.IndexFunc(ports, func(p port) bool { return slices.Contains(killed, p.Mark.owner) && p.Mark.creating == name && p.Mark.beat != "" }); i >= 0 {
+		if i := slices.IndexFunc(ports, func(p port) bool {
+			return slices.Contains(killed, p.Mark.owner) && p.Mark.creating == name && p.Mark.beat != ""
+		}); i >= 0 {
 			written, err = c.changeBeat(ctx, ports[i].ID)
 			return false, err
 		}

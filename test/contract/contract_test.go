@@ -189,7 +189,7 @@ func isGone(err error) bool { return gophercloud.ResponseCodeIs(err, http.Status
 
 func (c *cloud) await(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(c.poll) {
+	for deadline := time.Now().Add(5 * time.Minute); !done(); time.Sleep(c.poll) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

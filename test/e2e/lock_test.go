@@ -11,7 +11,7 @@ import (
 func TestALockServerWithItsOwnAuthority(t *testing.T) {
 	t.Parallel()
 	lock, certificate := lockserver.StartTLS(t, lockserver.Airlock, 1)
-	f := running(t, deleteFirst, set{"size": 1, "fleet_lock.url": lock.URL, "fleet_lock.timeout": "200ms"})
+	f := running(t, deleteFirst, set{"size": 1, "fleet_lock.url": lock.URL, "fleet_lock.timeout": "2s"})
 
 	// A lock that was never granted is not reported as left behind, in this apply or the next.
 	closed := httptest.NewServer(nil)

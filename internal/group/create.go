@@ -52,23 +52,28 @@ func (o *Operation) FindMembers(ctx context.Context) error {
 		o.ID, o.Handed, o.Unsaved = id, true, false
 	}
 	for _, id := range killed {
-		_, taken := creating.Load(id)
-		switch {
-		case slices.Contains(o.abandoned.Gone, id):
+		if slices.Contains(o.abandoned.Gone, id) {
 			o.Workspace.forgetCreate(id)
-		case !taken && !o.Handed && o.abandoned.Empty():
-			// Only its name could show whether that group is this resource's or another's.
-			o.Warn("A killed create left a group of another name", "Its id is "+id+". If no resource of this configuration still has that name, "+
-				"no state will hold its servers. Import the group at any address, and destroy it.")
+		} else if o.wouldStrand(id) {
+			return renamedError(o.Workspace.nameOfCreate(id), id)
 		}
 	}
 	return nil
 }
 
+// wouldStrand reports whether this create may be a killed one under a new name. No state would then ever hold that one's servers.
+func (o *Operation) wouldStrand(killed string) bool {
+	if _, taken := creating.Load(killed); taken || o.Handed || !o.abandoned.Empty() {
+		return false
+	}
+	others := o.Workspace.plannedBeside(killed)
+	return !slices.Contains(others, o.Spec.Shape.Name) && !slices.Contains(others, "")
+}
+
 // Create builds the group, from the members that [Operation.FindMembers] found.
 func (o *Operation) Create(ctx context.Context) error {
 	creating.Store(o.ID, true)
-	release := o.Workspace.holdCreate(o.ID)
+	release := o.Workspace.holdCreate(o.ID, o.Spec.Shape.Name)
 	defer func() { release(o.Unsaved && !o.abandoned.Empty()) }()
 	if o.Handed {
 		return o.leased(ctx, o.succeed)
@@ -184,7 +189,7 @@ func (o *Operation) checkNamesakes(others []openstack.Namesake) error {
 		likelyOwn := replaced || (other.SharesNetwork && !other.BuiltElsewhere(o.Workspace.Digest))
 		switch {
 		case sibling:
-		case likelyOwn && other.Stable && o.Spec.Shape.Stable:
+		case (replaced || other.SharesNetwork) && other.Stable && o.Spec.Shape.Stable:
 			return namesakeError(o.Spec.Shape.Name, other.ID, "and its slots hold names, addresses and volumes that this group would not get")
 		case likelyOwn && o.Spec.Protected:
 			return namesakeError(o.Spec.Shape.Name, other.ID, "and deletion_protection could keep it from ever being destroyed")

@@ -113,7 +113,7 @@ func (o *Operation) succeed(ctx context.Context) (err error) {
 		if err != nil && o.driver != nil && !o.changed {
 			ctx, cancel := report.CleanUp(openstack.WithPatience(ctx, nil))
 			defer cancel()
-			// If this fails, the members stay due, and the next apply takes them as they are.
+			// If this fails, the members stay due, and the next apply rolls them.
 			if o.read(ctx) == nil && o.driver.TakeBack(ctx) == nil {
 				o.Record = o.Record.recall(o.driver)
 			}

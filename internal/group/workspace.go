@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -11,7 +12,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 )
 
-// Workspace is the directory that Terraform runs in. A group leaves empty files in its
+// Workspace is the directory that Terraform runs in. A group leaves small files in its
 // data directory, each named after a group, to tell a later run what Terraform does not.
 // Without those files a run refuses or waits, so a failure to write one is no error.
 type Workspace struct {
@@ -33,9 +34,9 @@ func (w Workspace) note(kind, id string) string {
 	return filepath.Join(w.notes, kind+"-"+filepath.Base(id))
 }
 
-func (w Workspace) write(kind, id string) {
+func (w Workspace) write(kind, id, content string) {
 	if os.MkdirAll(w.notes, 0o750) == nil {
-		_ = os.WriteFile(w.note(kind, id), nil, 0o600)
+		_ = os.WriteFile(w.note(kind, id), []byte(content), 0o600)
 	}
 }
 
@@ -47,17 +48,20 @@ func (w Workspace) has(kind, id string) bool {
 // NoteReplacement is for a plan that creates a group of the same name as one in the state.
 // With create_before_destroy that Create comes first, and Terraform tells it nothing of the resource
 // that it replaces. It would take the old group for one whose state was lost, and refuse to join its pools.
-func (w Workspace) NoteReplacement(id string) { w.write("replacing", id) }
+func (w Workspace) NoteReplacement(id string) { w.write("replacing", id, "") }
 
-// ForgetReplacement withdraws the note.
-func (w Workspace) ForgetReplacement(id string) { _ = os.Remove(w.note("replacing", id)) }
+// NoteInState is for a plan that keeps a group of the state. That group is neither being replaced nor left by a killed create.
+func (w Workspace) NoteInState(id string) {
+	_ = os.Remove(w.note("replacing", id))
+	w.forgetCreate(id)
+}
 
 func (w Workspace) isReplacing(id string) bool { return w.has("replacing", id) }
 
 // NoteNamesakes records whether a plan creates several groups of the name, which rules a hand-over out.
 func (w Workspace) NoteNamesakes(name string, several bool) {
 	if several {
-		w.write("namesakes", nameDigest(name))
+		w.write("namesakes", nameDigest(name), "")
 	} else {
 		_ = os.Remove(w.note("namesakes", nameDigest(name)))
 	}
@@ -70,8 +74,8 @@ func nameDigest(name string) string { return revision.Digest("name/1", name, 16)
 // holdCreate locks a file for the length of a create. If the process is killed, the
 // file stays and its lock goes, so the next create here need not wait for the marks to go stale.
 // Release keeps the file too if the create leaves marked objects and no state.
-func (w Workspace) holdCreate(id string) (release func(keep bool)) {
-	w.write("creating", id)
+func (w Workspace) holdCreate(id, name string) (release func(keep bool)) {
+	w.write("creating", id, name)
 	lock := flock.New(w.note("creating", id))
 	if locked, _ := lock.TryLock(); !locked {
 		w.forgetCreate(id)
@@ -84,7 +88,36 @@ func (w Workspace) holdCreate(id string) (release func(keep bool)) {
 	}
 }
 
-func (w Workspace) forgetCreate(id string) { _ = os.Remove(w.note("creating", id)) }
+func (w Workspace) forgetCreate(id string) {
+	_ = os.Remove(w.note("creating", id))
+	_ = os.Remove(w.note("awaited", id))
+}
+
+func (w Workspace) nameOfCreate(id string) string {
+	name, _ := os.ReadFile(w.note("creating", id))
+	return string(name)
+}
+
+// NoteCreates takes the names of the groups that a plan creates, with "" for one that is not known yet.
+// If a killed create had one of the names, the other creates of that plan can leave its servers to that resource.
+func (w Workspace) NoteCreates(names []string) {
+	for _, id := range w.killedCreates() {
+		if slices.Contains(names, w.nameOfCreate(id)) {
+			noted := slices.Concat(w.plannedBeside(id), names)
+			slices.Sort(noted)
+			w.write("awaited", id, strings.Join(slices.Compact(noted), "\n"))
+		}
+	}
+}
+
+// plannedBeside returns the names that a plan has created together with the name of a killed create.
+func (w Workspace) plannedBeside(id string) []string {
+	names, err := os.ReadFile(w.note("awaited", id))
+	if err != nil {
+		return nil
+	}
+	return strings.Split(string(names), "\n")
+}
 
 // killedCreates returns the ids of this workspace's creates that did not end by themselves.
 func (w Workspace) killedCreates() (ids []string) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -91,7 +92,7 @@ func (r *groupResource) notePlan(req resource.ModifyPlanRequest, name string, re
 	if !req.State.Raw.IsNull() {
 		id := rootValue(req.State.Raw, diags).get("id").text()
 		r.connection.groupsPlanned.Store(name, id)
-		group.CurrentWorkspace().ForgetReplacement(id)
+		group.CurrentWorkspace().NoteInState(id)
 		return false
 	}
 	id, inState := r.connection.groupsInState.Load(name)
@@ -104,6 +105,7 @@ func (r *groupResource) notePlan(req resource.ModifyPlanRequest, name string, re
 	}
 	earlierReplaces, twice := r.connection.groupsToCreate.Swap(name, replacing)
 	twice = twice && name != ""
+	r.connection.noteCreates()
 	if (replacing && name == "") || (twice && (replacing || earlierReplaces.(bool))) {
 		addError(diags, "Cannot plan the group", group.ErrUnpaired)
 	}
@@ -112,6 +114,19 @@ func (r *groupResource) notePlan(req resource.ModifyPlanRequest, name string, re
 		group.CurrentWorkspace().NoteNamesakes(name, twice)
 	}
 	return replacing || (inState && name != "")
+}
+
+// notingCreates keeps parallel plans from overwriting each other's notes.
+var notingCreates sync.Mutex
+
+func (c *connection) noteCreates() {
+	notingCreates.Lock()
+	defer notingCreates.Unlock()
+	var names []string
+	for name := range c.groupsToCreate.Range {
+		names = append(names, name.(string))
+	}
+	group.CurrentWorkspace().NoteCreates(names)
 }
 
 // doubt is how much of a plan its unknown values leave open.

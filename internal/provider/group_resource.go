@@ -157,7 +157,7 @@ func (r *groupResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 		return
 	}
 	op := &group.Operation{Change: change, ID: state.get("id").text()}
-	group.CurrentWorkspace().ForgetReplacement(op.ID)
+	group.CurrentWorkspace().NoteInState(op.ID)
 	method := op.Destroy
 	if next != nil {
 		r.connection.replacedGroups.Store(op.ID, state)

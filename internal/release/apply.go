@@ -128,6 +128,9 @@ func (o *Operation) release(ctx context.Context) (string, error) {
 		if !o.Spec.Rollback || ctx.Err() != nil {
 			return report.Onward(err), err
 		}
+		if failure, ok := errors.AsType[*rolling.Failure](err); !ok || failure.Blame != rolling.BlameRelease {
+			return "No new image has failed, so nothing was rolled back. " + report.Onward(err), err
+		}
 		return o.rollBack(ctx, err)
 	}
 	err := o.settle(ctx)

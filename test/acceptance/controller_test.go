@@ -4,6 +4,8 @@ package acceptance
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -11,6 +13,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/test/ctl"
 	"terraform.local/rolling/terraform-provider-rolling/test/etcdlab"
+	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 )
 
 func TestLabControllerRebuildsALostServer(t *testing.T) {
@@ -56,4 +59,34 @@ func TestLabControllerRebuildsALostServer(t *testing.T) {
 	})
 	equal(t, "servers asked for", len(matching(exchanges, bootRequest)), 1)
 	p.destroy(tf)
+}
+
+// The apply stops once it has marked its only member as leaving, and its lease is then taken away.
+func TestLabSuspendedApplyAndRestoredStore(t *testing.T) {
+	p, tf := start(t)
+	store := t.TempDir()
+	tf.Setenv("ROLLING_STORE_URL=file://" + store)
+	web := group{size: 1, release: "v1", rollout: deleteFirst, extra: "self_heal = true"}
+	before := p.converge(tf, web)
+	record := filepath.Join(store, "resources", before.ID+".json")
+	backup, err := os.ReadFile(record)
+	succeeds(t, err)
+
+	tf.Write(web.with("v2").hcl())
+	tf.MustFail(p.api.applyWith(tf, markRequest, 1, func(apply *harness.Process, _ *http.Request) {
+		succeeds(t, apply.SignalGroup(syscall.SIGSTOP))
+		tf.MustSucceed(ctl.Run(t, tf.Environ(), "unlock", "web")) //nolint:contextcheck // The test's context, not the request's.
+		// Two of the lease's heartbeats pass.
+		time.Sleep(2 * time.Second)
+		succeeds(t, apply.SignalGroup(syscall.SIGCONT))
+	}), "the lease in the store was lost")
+	equal(t, "servers after the apply lost its lease", p.serverIDs(), ids(before))
+
+	p.destroy(tf)
+	succeeds(t, os.WriteFile(record, backup, 0o600))
+	mustOnlyRead(t, "a controller with a restored store", p.api.during(func() {
+		controller := ctl.Controller(t, tf.Environ(), "--interval", "1s")
+		controller.Await(t, 1, "nothing of it is left")
+		controller.AwaitPasses(t, 2)
+	}))
 }

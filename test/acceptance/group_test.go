@@ -210,14 +210,20 @@ func (p *project) within(what string, floor, ceiling int, run func()) {
 	}
 }
 
-// lister asks for a server's details only until it has an address: details cost
-// the lab several times as much as a plain listing.
+// lister spares the lab. It asks for a server's details only until it has an address. It repeats its last
+// listing for a few seconds, unless the provider has asked for a server since: only that can add one.
 func (p *project) lister() func(context.Context) ([]harness.Server, error) {
 	known := map[string]string{}
+	var listing object
+	var listedAt time.Time
+	listedBoots := 0
 	return func(ctx context.Context) ([]harness.Server, error) {
-		listing, err := p.try(ctx, http.MethodGet, nova+"/servers", nil)
-		if err != nil {
-			return nil, err
+		if boots := p.api.count(bootRequest); boots != listedBoots || time.Since(listedAt) > 3*time.Second {
+			var err error
+			if listing, err = p.try(ctx, http.MethodGet, nova+"/servers", nil); err != nil {
+				return nil, err
+			}
+			listedBoots, listedAt = boots, time.Now()
 		}
 		var servers []harness.Server
 		for _, id := range column(listing.children("servers"), "id") {

@@ -37,7 +37,11 @@ type relay struct {
 	swaps map[string]string
 	// outages holds the services that are away, or have been, by host and port.
 	outages map[string]*outage
+	// onward takes requests to the lab. A test replaces it to play a cloud that is wrong.
+	onward sender
 }
+
+type sender func(*http.Request) (*http.Response, error)
 
 // outage begins with the next request to its service, so none can pass unnoticed.
 type outage struct {
@@ -67,7 +71,7 @@ const (
 )
 
 func newRelay(t *testing.T) *relay {
-	r := &relay{t: t, swaps: map[string]string{}, outages: map[string]*outage{}}
+	r := &relay{t: t, swaps: map[string]string{}, outages: map[string]*outage{}, onward: http.DefaultTransport.RoundTrip}
 	var origins []string
 	for _, service := range []string{keystone, nova, neutron, glance, cinder, octavia} {
 		target, err := url.Parse(service)
@@ -92,17 +96,36 @@ func newRelay(t *testing.T) *relay {
 // RoundTrip sees a request through even if its sender dies, as the lab would.
 func (r *relay) RoundTrip(request *http.Request) (*http.Response, error) {
 	if r.refuses(request.URL.Host) {
-		reply := &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{}, Body: http.NoBody, Request: request}
-		setBody(reply, "<html>No server is available to handle this request.</html>")
-		return reply, nil
+		return replyTo(request, http.StatusServiceUnavailable, "<html>No server is available to handle this request.</html>"), nil
 	}
 	request = request.Clone(context.WithoutCancel(request.Context()))
 	r.mu.Lock()
 	if other, ok := r.swaps[request.Header.Get(tokenHeader)]; ok {
 		request.Header.Set(tokenHeader, other)
 	}
+	onward := r.onward
 	r.mu.Unlock()
-	return http.DefaultTransport.RoundTrip(request)
+	return onward(request)
+}
+
+// divert gives the matching requests to handle, from now on.
+func (r *relay) divert(pattern string, handle func(request *http.Request, send sender) (*http.Response, error)) {
+	matches := regexp.MustCompile(pattern)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	send := r.onward
+	r.onward = func(request *http.Request) (*http.Response, error) {
+		if matches.MatchString(request.Method + " " + request.URL.Path) {
+			return handle(request, send)
+		}
+		return send(request)
+	}
+}
+
+func replyTo(request *http.Request, status int, body string) *http.Response {
+	reply := &http.Response{StatusCode: status, Header: http.Header{"Content-Type": {"application/json"}}, Body: http.NoBody, Request: request}
+	setBody(reply, body)
+	return reply
 }
 
 // takeAway makes a service answer 503, as its load balancer would. Any goroutine can call it.
@@ -213,11 +236,19 @@ func (r *relay) during(run func()) []exchange {
 	return slices.Clone(r.exchanges[from:])
 }
 
+// count is how many requests that fit the pattern have been answered.
+func (r *relay) count(pattern string) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(matching(r.exchanges, pattern))
+}
+
 // matching returns the requests that fit the pattern.
 func matching(exchanges []exchange, pattern string) []string {
 	var requests []string
+	fits := regexp.MustCompile(pattern)
 	for _, e := range exchanges {
-		if regexp.MustCompile(pattern).MatchString(e.request) {
+		if fits.MatchString(e.request) {
 			requests = append(requests, e.request)
 		}
 	}

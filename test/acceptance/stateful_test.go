@@ -140,6 +140,26 @@ func TestLabStableScaleIn(t *testing.T) {
 	p.destroy(tf)
 }
 
+func TestLabCorrectedAddressOfAFailedScaleOut(t *testing.T) {
+	p, tf := start(t)
+	at := func(hosts ...int) group {
+		var fixed []string
+		for _, host := range hosts {
+			fixed = append(fixed, p.net.address(host))
+		}
+		return group{
+			name: "db", size: len(hosts), release: "v1", extra: "stable_identity = true",
+			networks: fmt.Sprintf("network {\nname = \"net\"\nfixed_ips = %s\n}", harness.Literal(fixed)),
+		}
+	}
+	p.converge(tf, at(200))
+	p.api.failBoots(1)
+	tf.Write(at(200, 209).hcl())
+	tf.MustFail(tf.Apply())
+	equal(t, "addresses", addresses(p.converge(tf, at(200, 201))), []string{p.net.address(200), p.net.address(201)})
+	p.mustHold("after the correction", holdings{Servers: 2, Ports: 2})
+}
+
 func TestLabVolumeThatLostItsMarks(t *testing.T) {
 	p, tf := start(t)
 	db := group{name: "db", size: 1, release: "v1", extra: "stable_identity = true", openstack: dataVolume}

@@ -169,3 +169,56 @@ func TestMonitorObjectsToAWrongPort(t *testing.T) {
 	wantNoneLost()
 	f.wantPool("web", 8080)
 }
+
+func TestKilledCreateIsNotStrandedByANewName(t *testing.T) {
+	t.Parallel()
+	killed := func(t *testing.T) *fleet {
+		f := newFleet(t, sandbox.Options{})
+		stalled := f.stallBuild(1)
+		f.edit(set{"size": 1})
+		apply := f.Start("apply", "-auto-approve")
+		slow := f.during(apply, stalled)
+		f.ok(apply.SignalGroup(syscall.SIGKILL))
+		<-apply.Gone()
+		f.cloud.SetSick(slow, false)
+		return f
+	}
+	t.Run("the group is renamed", func(t *testing.T) {
+		t.Parallel()
+		f := killed(t)
+		f.MustSucceed(f.Plan())
+		id := f.cloud.Servers()[0].Metadata["rolling:owner"]
+		f.edit(set{"name": "renamed"})
+		f.MustFail(f.Apply(), "terraform import ADDRESS "+id)
+		f.wantUntouched()
+		f.MustSucceed(f.Import(address, id))
+		f.apply()
+		f.wantAll("app-v1")
+	})
+	t.Run("another group is created first", func(t *testing.T) {
+		t.Parallel()
+		f := killed(t)
+		f.extra = `
+resource "rolling_group" "first" {
+  name = "first"
+  size = 1
+  openstack {
+    image_name  = "app-v1"
+    flavor_name = "small"
+    network { name = "private" }
+  }
+}`
+		f.edit(set{"depends_on": expr("[rolling_group.first]")})
+		f.MustApply()
+		equal(t, "servers", len(f.cloud.Servers()), 2)
+	})
+}
+
+func TestStableNamesakeFromAnotherDirectoryIsRefused(t *testing.T) {
+	t.Parallel()
+	f := running(t, withData, set{"size": 1})
+	other := f.neighbour()
+	other.edit()
+	other.MustFail(other.Apply(), "terraform import ADDRESS "+f.State().ID)
+	other.wantUntouched()
+}

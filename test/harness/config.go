@@ -47,6 +47,9 @@ func (s Args) Resource(kind, label string) string {
 	return fmt.Sprintf("resource %q %q {\n%s}\n", kind, label, s.body("  "))
 }
 
+// Body writes the arguments alone, for a block that is written by hand.
+func (s Args) Body() string { return s.body("") }
+
 func (s Args) body(indent string) string {
 	var out strings.Builder
 	blocks := map[string]Args{}

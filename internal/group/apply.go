@@ -79,7 +79,7 @@ func (o *Operation) update(ctx context.Context) error {
 		// Whatever the update limit gave the slot, its server is now of this revision.
 		preview.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: preview.Revision}
 	}
-	if err := errors.Join(o.checkSlots(ctx, preview, template), o.confirmFallback(ctx, &preview)); err != nil {
+	if err := errors.Join(o.checkSlots(ctx, preview, template), o.confirmFallback(ctx, &preview), o.completeFallback(ctx, &preview)); err != nil {
 		return err
 	}
 	if err := o.announce(ctx, preview); err != nil {

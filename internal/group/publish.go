@@ -128,6 +128,8 @@ func (o *Operation) describe(p Preview, phase roster.Phase) func(*roster.Entry) 
 		for _, templates := range sources {
 			for revision, template := range templates {
 				if slices.Contains(needed, revision) {
+					// The controller needs the source files, of which the state has only digests.
+					template.Units = template.Units.WithContent(slices.Concat(spec.Templates[revision].Units, o.Spec.Units)...)
 					spec.Templates[revision] = template
 					entry.Inherit(earlier, revision)
 				}

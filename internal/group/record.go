@@ -10,6 +10,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 const recordVersion = 2
@@ -79,8 +80,19 @@ func DecodeRecord(data []byte) (Record, error) {
 // Encode gives the record's stored form.
 func (r Record) Encode() []byte {
 	r.Version = recordVersion
+	r.Templates = r.Withhold(nil).Templates
 	data, _ := json.Marshal(r) // plain data
 	return data
+}
+
+// Withhold returns the record with only digests of the source files. Format 1 did not mark those, so the given units do.
+func (r Record) Withhold(units systemd.Units) Record {
+	r.Templates = maps.Clone(r.Templates)
+	for revision, template := range r.Templates {
+		template.Units = template.Units.Withhold(units...)
+		r.Templates[revision] = template
+	}
+	return r
 }
 
 // hasMembers reports whether a server of the revision exists, and has not failed.

@@ -16,7 +16,7 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	if c.Prior.Shape.Stable && c.Spec.Shape.Stable {
 		errs = append(errs, c.reviewIdentities(), c.reviewVolumes())
 	}
-	notices = slices.Concat(c.noticeImages(p), c.noticeSuspended(p), c.noticeLostAddresses(p))
+	notices = slices.Concat(c.noticeImages(p), c.noticeSuspended(p), c.noticeLostAddresses(p), c.noticeRestarts(p))
 	if p.rolls() && c.Prior.Shape.Name != "" && len(c.Prior.Shape.Networks) == 0 {
 		notice, err := c.reviewImport()
 		notices, errs = append(notices, notice), append(errs, err)

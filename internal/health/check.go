@@ -28,6 +28,8 @@ type Check struct {
 	LoadBalancer bool `json:"load_balancer,omitempty"`
 	// NoMonitor keeps those monitors from standing in where there is no other check.
 	NoMonitor bool `json:"no_monitor,omitempty"`
+	// IgnoreUnits are patterns for the units of a host that need not run after a change.
+	IgnoreUnits []string `json:"ignore_units,omitempty"`
 }
 
 // TCP passes when the port accepts a connection.

@@ -54,7 +54,7 @@ func (j *job) login(ctx context.Context, g *guest, units systemd.Units) (*system
 	if err != nil {
 		return nil, err
 	}
-	set := systemd.NewSet(j.SSH.Host(target), j.BootTimeout)
+	set := systemd.NewSet(j.SSH.Host(target), j.BootTimeout, j.template.Check.IgnoreUnits)
 	host, err := set.Login(ctx, units)
 	if err == nil {
 		g.units, g.watch = set, nil
@@ -141,11 +141,12 @@ func (j *job) probeUnits(ctx context.Context) (rolling.Reading, error) {
 	}
 	g.mu.Lock()
 	if g.watch == nil {
-		g.watch = units.Watch()
+		g.watch = units.WatchProven()
 	}
 	watch := g.watch
 	g.mu.Unlock()
-	return watch(ctx)
+	reading, err := watch(ctx)
+	return units.WithImpairment(ctx, reading), err
 }
 
 func (j *job) journal(ctx context.Context) []rolling.Exhibit {

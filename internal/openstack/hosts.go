@@ -21,6 +21,8 @@ type Selector struct {
 type Host struct {
 	ID, Name, Address string
 	Metadata          map[string]string
+	// Faulty is set for a server in ERROR, which may be running all the same (P9).
+	Faulty bool
 }
 
 // Hosts lists the servers that have been built and are not on their way out.
@@ -32,8 +34,8 @@ func (c *Cloud) Hosts(ctx context.Context, selector Selector) ([]Host, error) {
 		untagged := slices.ContainsFunc(selector.Tags, func(tag string) bool {
 			return !slices.ContainsFunc(s.Tags, func(has string) bool { return strings.EqualFold(has, tag) })
 		})
-		if !untagged && !s.deleting() && s.Status != statusBuild && s.Status != statusError {
-			hosts = append(hosts, Host{ID: s.ID, Name: s.Name, Address: s.address(selector), Metadata: s.Metadata})
+		if !untagged && !s.deleting() && s.Status != statusBuild {
+			hosts = append(hosts, Host{ID: s.ID, Name: s.Name, Address: s.address(selector), Metadata: s.Metadata, Faulty: s.Status == statusError})
 		}
 	}
 	return hosts, err

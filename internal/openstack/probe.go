@@ -32,7 +32,7 @@ func (d *Driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
 			return e.down()
 		case e.Operating == "OFFLINE" && j.template.Check.LoadBalancer && !leaving:
 			return e.down()
-		case e.passesMonitor():
+		case e.passesMonitor() && !reading.Impaired:
 			reading = rolling.Reading{Health: rolling.Up}
 		}
 	}
@@ -69,10 +69,15 @@ func (j *job) probeItself(ctx context.Context) (rolling.Reading, error) {
 		}
 		return rolling.Reading{Health: rolling.Up, StatusOnly: true}, nil
 	}
-	if reading, err := j.probeUnits(ctx); err != nil || reading.Health != rolling.Up {
-		return reading, err
+	units, err := j.probeUnits(ctx)
+	if err != nil || units.Health != rolling.Up {
+		return units, err
 	}
-	return j.Gates.Probe(ctx, j.gated(j.facts), j.template.Check.Probe(ctx, j.target()), j.proving), nil
+	reading := j.Gates.Probe(ctx, j.gated(j.facts), j.template.Check.Probe(ctx, j.target()), j.proving)
+	if reading.Health == rolling.Up && units.Impaired {
+		return units, nil
+	}
+	return reading, nil
 }
 
 func (j *job) probeWithPools(ctx context.Context) (rolling.Reading, error) {

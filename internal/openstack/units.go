@@ -25,7 +25,32 @@ func Method(templates map[string]Template, from, to string) rolling.Method {
 }
 
 func (j *job) newMove(undo bool) *systemd.Move {
-	return &systemd.Move{To: j.template.Units, Undo: undo, Warn: j.Notice}
+	move := &systemd.Move{To: j.template.Units, Undo: undo, Warn: j.Notice}
+	for _, template := range j.TemplatesBefore {
+		move.Proven = append(move.Proven, template.Units...)
+	}
+	return move
+}
+
+// checkLogin fails a member whose units have locked us out.
+func (j *job) checkLogin(move *systemd.Move) rolling.Step {
+	return systemd.LoginStep(func(ctx context.Context) error { return move.Set.CheckLogin(ctx) })
+}
+
+// FetchSources completes a revision's template with the source files that its members have. It reports whether the template is whole.
+func (d *Driver) FetchSources(ctx context.Context, revision string, members []rolling.Member) bool {
+	template := d.Templates[revision]
+	for _, m := range members {
+		if !template.Units.Withheld() || !HasUnits(m.Revision) || m.State != rolling.Ready {
+			continue
+		}
+		j := d.job(m, false)
+		if _, set, err := j.enter(ctx); err == nil {
+			template.Units = set.FetchContent(ctx, template.Units)
+			d.Templates[revision] = template
+		}
+	}
+	return !template.Units.Withheld()
 }
 
 func (j *job) stage(move *systemd.Move) rolling.Step {
@@ -39,7 +64,7 @@ func (j *job) stage(move *systemd.Move) rolling.Step {
 
 func (j *job) activate(move *systemd.Move) rolling.Step {
 	return j.step("install and start the units", func(ctx context.Context) error {
-		j.watch = move.Set.Watch()
+		j.watch = move.Watch()
 		return move.Activate(ctx)
 	})
 }
@@ -91,7 +116,7 @@ func (j *job) update(from rolling.Member, undo bool) []rolling.Step {
 		[]rolling.Step{j.step("unmark", j.markUpdating), j.step("record the units", move.Begin)},
 		when(disrupts || !handsOver, beforeStop...),
 		when(disrupts, onlyIf(drains, j.leave()...)...),
-		[]rolling.Step{j.activate(move)},
+		[]rolling.Step{j.activate(move), j.checkLogin(move)},
 		when(handsOver, rolling.Step{Name: "wait until the new slices are healthy", Await: j.probeItself, Hold: true}),
 		when(handsOver && !disrupts, beforeStop...),
 		[]rolling.Step{j.step("retire what is left", move.Retire)},
@@ -105,6 +130,7 @@ func (j *job) update(from rolling.Member, undo bool) []rolling.Step {
 func (j *job) commit(move *systemd.Move, hasUnits bool) []rolling.Step {
 	gated := j.gated(j.facts)
 	return slices.Concat(
+		when(hasUnits, j.checkLogin(move)),
 		j.Gates.Rejoin(gated),
 		j.hooks(hook.AfterHealthy, j.target, false),
 		when(hasUnits, j.step("mark the units ready", move.Commit)),

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 const (
@@ -48,7 +50,7 @@ func hostHealthBlock() schema.Block {
 		"repair": flagArg("Run the checks at every refresh, and plan to update the hosts that fail three times in a row. " +
 			"It acts from the first refresh after it is applied. Default: `false`."),
 	})
-	return singleBlock("What a host must pass, beyond its unit being active with no restart. Every check that is given must pass. Changing the block touches no host.",
+	return singleBlock("What a host must pass, beyond its unit being active with no restart, its other services running, and a new login. Every check that is given must pass. Changing the block touches no host.",
 		arguments, probeBlocks())
 }
 
@@ -57,6 +59,8 @@ func healthArguments() attributes {
 		"interval": textArg("The time between probes. Default: `\"1s\"`."),
 		"watch_interval": textArg("The time between probes of the ready members, which a rollout watches throughout. " +
 			"A longer one costs less, and is slower to see that one has gone down. Default: `interval`, but for at most 500 members in each, until a probe fails."),
+		"ignore_units": setArg("Units that need not run after a change, by name or by a pattern such as `\"php*-fpm.service\"`. " +
+			"Every other enabled or managed service that ran on the host before must run after it. Default: none."),
 		"min_healthy_time": textArg("How long a new or updated member must pass without a break before it counts. Default: `\"10s\"`."),
 	}
 }
@@ -107,7 +111,13 @@ func readHealth(v value, policy *rolling.Policy) health.Check {
 		v.get("timeout").errorf("A member must be healthy for %s (min_healthy_time) within %s, which none can. Raise timeout, or lower min_healthy_time.",
 			policy.MinHealthy, policy.Timeout)
 	}
-	var check health.Check
+	check := health.Check{IgnoreUnits: v.get("ignore_units").words()}
+	slices.Sort(check.IgnoreUnits)
+	for _, item := range v.get("ignore_units").items() {
+		if err := systemd.CheckIgnorePattern(item.text()); err != nil && item.present() {
+			item.errorf("%q is of no use, as %s.", item.text(), err)
+		}
+	}
 	if block := v.get("http"); block.present() {
 		check.HTTP = readHTTP(block)
 	}

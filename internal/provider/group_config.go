@@ -52,6 +52,9 @@ func readGroup(v value, during phase) group.Spec {
 	if spec.Repair && health.known() && !spec.Check.Probes() && !spec.Check.LoadBalancer && v.get("unit").empty() {
 		health.get("repair").errorf("There is nothing to probe. Add http, tcp, command or load_balancer, or remove this. Lost and stopped servers are repaired without it.")
 	}
+	if len(spec.Check.IgnoreUnits) > 0 && v.get("unit").empty() {
+		health.get("ignore_units").errorf("A member's other services are checked only when its units change. Add a unit block, or remove this.")
+	}
 	unstored := v.get("self_heal").known() && !spec.Healing.Enabled
 	if spec.Policy.Rollback && spec.Shape.WriteOnly() && unstored {
 		rollout.get("on_failure").errorf(`A rollback needs the earlier script, and user_data_wo is never stored. Use on_failure = "halt", or user_data. With self_heal, the store keeps an encrypted copy.`)

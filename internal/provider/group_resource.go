@@ -124,7 +124,7 @@ func (r *groupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		base = with(base, fields{"name": textValue(spec.Shape.Name), "size": numberValue(spec.Size), "revision": textValue(revision)})
 	}
 	resp.State.Raw = observedState(base, spec, record)
-	resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, record.Encode())...)
+	resp.Diagnostics.Append(resp.Private.SetKey(ctx, recordKey, record.Withhold(spec.Units).Encode())...)
 }
 
 func (r *groupResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {

@@ -15,7 +15,7 @@ func readRelease(v value) release.Spec {
 	policy := readHostRollout(rollout, 0)
 	readWindows(v, &policy)
 	spec := release.Spec{
-		Gates:          readGates(v, lastingHosts),
+		Gates: readGates(v, lastingHosts), SkipUnreachable: skipsUnreachable(v),
 		SkipMismatches: v.get("on_mismatch").choice("fail", "fail", "skip") == "skip", Rollback: policy.Rollback, Hooks: readUpdateHooks(v.get("hook"), "A release"),
 		Cause: systemd.Cause{Message: readCause(v.get("cause").get("message")), User: readCause(v.get("cause").get("user"))},
 	}

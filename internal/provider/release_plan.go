@@ -46,7 +46,7 @@ func (r *releaseResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	for name := range later {
 		results[name] = unknown(resultType)
 	}
-	if !change.Applied || !r.connection.ready() || !config.allKnown("rollout", "on_mismatch") {
+	if !change.Applied || !r.connection.ready() || !config.allKnown("rollout", "on_mismatch", "unreachable") {
 		change.Spec.Workloads = slices.DeleteFunc(change.Spec.Workloads, func(w release.Workload) bool { return later[w.Name] })
 	}
 	preview := r.survey(ctx, config, change, diags)
@@ -64,8 +64,8 @@ func (r *releaseResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	}
 	planned["results"] = tftypes.NewValue(resultsType, results)
 	if len(later) == 0 {
-		if !preview.Work || !mayDefer(config) {
-			planned["pending"] = numberValue(preview.Held)
+		if (!preview.Work || !mayDefer(config)) && !change.Spec.SkipUnreachable {
+			planned["pending"] = numberValue(preview.Pending())
 		}
 		planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work)
 	} else {
@@ -95,7 +95,7 @@ func (r *releaseResource) readLater(config value, spec release.Spec) map[string]
 	later := map[string]bool{}
 	for i, block := range config.get("workload").items() {
 		w := spec.Workloads[i]
-		if !r.connection.ready() || !config.allKnown("rollout", "on_mismatch") || !block.allKnown("hosts", "scope", "container") || r.connection.units.has(w, due) {
+		if !r.connection.ready() || !config.allKnown("rollout", "on_mismatch", "unreachable") || !block.allKnown("hosts", "scope", "container") || r.connection.units.has(w, due) {
 			later[w.Name] = true
 		}
 	}
@@ -112,6 +112,7 @@ func (r *releaseResource) survey(ctx context.Context, config value, change relea
 	changed := slices.DeleteFunc(record.ChangedSince(change.Record), func(name string) bool {
 		return slices.ContainsFunc(change.Spec.Workloads, func(w release.Workload) bool { return w.Name == name && r.connection.units.has(w, applied) })
 	})
+	addNotices(diags, preview.Notices)
 	switch refusal := preview.Refusal; {
 	case err != nil:
 		addError(diags, "Cannot read the release's hosts", err)

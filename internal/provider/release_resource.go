@@ -40,7 +40,7 @@ func (r *releaseResource) apply(ctx context.Context, op *release.Operation, plan
 		return tftypes.Value{}, false
 	}
 	return settle(plan.raw, with(plan.raw, fields{
-		"id": textValue(op.ID), "rollout_summary": textValue(op.Preview.Summary), "pending": numberValue(op.Preview.Held), "results": resultsValue(op.Preview.Results),
+		"id": textValue(op.ID), "rollout_summary": textValue(op.Preview.Summary), "pending": numberValue(op.Preview.Pending()), "results": resultsValue(op.Preview.Results),
 	})), true
 }
 

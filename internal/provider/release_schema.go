@@ -14,11 +14,12 @@ func (r *releaseResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 		MarkdownDescription: "Moves several systemd units to exact container images, in order, if the hosts run what is expected. Destroying it changes nothing on the hosts.",
 		Attributes: attributes{
 			"on_mismatch": textArg("What to do if a container runs neither `current` nor `target` on some host: `\"fail\"` changes nothing, and " +
-				"`\"skip\"` leaves that whole workload out. Default: `\"fail\"`."),
+				"`\"skip\"` leaves that whole workload out, and warns. Default: `\"fail\"`."),
+			"unreachable": unreachableArgument(),
 
 			"id":              computedText("The mark on the release's records on the hosts."),
 			"rollout_summary": computedText("What the planned apply will do, or the last one did."),
-			"pending":         schema.Int64Attribute{Computed: true, MarkdownDescription: "How many hosts `update_limit` holds or were deferred, counted once for each workload."},
+			"pending":         schema.Int64Attribute{Computed: true, MarkdownDescription: "How many hosts `update_limit` holds, or were skipped or deferred, counted once for each workload."},
 			"results":         resultsAttribute(),
 		},
 		Blocks: withGates(blocks{
@@ -54,7 +55,7 @@ func workloadBlock() schema.Block {
 			"target":  schema.StringAttribute{Required: true, MarkdownDescription: "The image to run, with a tag or a digest."},
 			"current": textArg("The image that every host must run now, unless it runs `target` already. Default: any."),
 		}, nil),
-		"health": singleBlock("What a host must pass, beyond the unit being active with no restart. Every check that is given must pass.", health, probeBlocks()),
+		"health": singleBlock("What a host must pass, beyond the unit being active with no restart, its other services running, and a new login. Every check that is given must pass.", health, probeBlocks()),
 	})
 }
 

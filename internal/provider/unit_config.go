@@ -25,7 +25,7 @@ func readUnitSpec(v value, during phase) unit.Spec {
 		Matches: []unitfile.Match{fleet, readMatch(v.get("match"))}, MemberTriggers: v.get("member_triggers").texts(),
 		Hooks: readHooks(v.get("hook")), Repair: v.get("health").get("repair").flag(false),
 		Gates:           readGates(v, changingHosts),
-		SkipUnreachable: v.get("unreachable").choice("fail", "fail", "skip") == "skip",
+		SkipUnreachable: skipsUnreachable(v),
 	}
 	spec.Check, spec.Policy = readHostPolicy(v)
 	checkTimeouts(v.get("timeouts"))
@@ -46,6 +46,10 @@ func readUnitSpec(v value, during phase) unit.Spec {
 	return spec
 }
 
+func skipsUnreachable(root value) bool {
+	return root.get("unreachable").choice("fail", "fail", "skip") == "skip"
+}
+
 // readUnitState reads the configuration that a state holds. After an import most of it is absent.
 func readUnitState(raw tftypes.Value, record unit.Record) (unit.Spec, value) {
 	v := rootValue(raw, &diag.Diagnostics{})
@@ -53,9 +57,6 @@ func readUnitState(raw tftypes.Value, record unit.Record) (unit.Spec, value) {
 	spec.Unit = withStoredFiles(spec.Unit, record.Templates[v.get("revision").text()].Unit)
 	return spec, v
 }
-
-// unknownAddress stands for a host that the plan cannot place. No real address has a space.
-const unknownAddress = "unknown "
 
 func readHosts(v value, withMetadata bool) map[string]unit.Endpoint {
 	entries := v.entries()
@@ -84,7 +85,7 @@ func readHosts(v value, withMetadata bool) map[string]unit.Endpoint {
 			entry.get("host_key").fail(remote.ParseHostKey(host.HostKey))
 		}
 		if !entry.get("address").known() || !entry.get("port").known() || !entry.get("user").known() {
-			host.Address = unknownAddress + key
+			host.Address = unit.UnknownAddress + key
 		}
 		at := login{strings.ToLower(host.Address), host.User, host.Port}
 		if other, twice := keys[at]; twice && host.Address != "" {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -17,7 +18,8 @@ func (r *unitResource) ValidateConfig(_ context.Context, req resource.ValidateCo
 	readUnitSpec(rootValue(req.Config.Raw, &resp.Diagnostics), validating)
 }
 
-// ModifyPlan goes by the configuration, the state and what Read recorded, and logs in nowhere.
+// ModifyPlan goes by the configuration, the state and what Read recorded. It logs in
+// only to say what the unit takes over, so it gives the same values again at apply.
 func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	diags := &resp.Diagnostics
 	if req.Plan.Raw.IsNull() {
@@ -75,11 +77,27 @@ func (r *unitResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 			planned["rollout_summary"] = plannedSummary(req, planned, preview.Summary, preview.Work || preview.Due)
 		}
 	}
+	if unitKnown && hostKeysKnown(config, change.Spec) && (preview.Work || !preview.HostsKnown) {
+		r.reviewTakeover(ctx, change, diags)
+	}
 	resp.Plan.Raw = with(req.Plan.Raw, planned)
 	r.connection.checkStore(ctx, req, resp, change.CheckStore)
 	if r.connection != nil && (preview.Work || !unitKnown || !preview.HostsKnown || !planned["members"].IsFullyKnown()) {
 		r.connection.units.note(rootValue(resp.Plan.Raw, diags), due)
 	}
+}
+
+func (r *unitResource) reviewTakeover(ctx context.Context, change unit.Change, diags *diag.Diagnostics) {
+	if !r.connection.ready() || diags.HasError() {
+		return
+	}
+	// A host that is slow to answer, as one that this apply is yet to set up, must not hold up the plan.
+	const patience = 10 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	notices, err := change.ReviewTakeover(ctx, r.reach())
+	addNotices(diags, notices)
+	addError(diags, "Cannot plan the unit", err)
 }
 
 // unitIsKnown leaves out write-only content, which is no part of the revision.

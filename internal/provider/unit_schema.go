@@ -23,11 +23,11 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 		},
 		"member_triggers": mapArg("Any values, by host key. A new or changed value updates that host alone, and removing one updates nothing. Default: none."),
 		"self_heal":       selfHealArg("puts it on servers that newly match, and repairs it where it is stopped, edited or unhealthy,"),
-		"unreachable": textArg("`\"fail\"` changes nothing unless every host can be reached. `\"skip\"` rolls the others and warns; " +
-			"a skipped host that had the unit counts as down. Default: `\"fail\"`."),
+		"unreachable": textArg("`\"fail\"` changes nothing unless every host can be reached, and keeps a host in the state until the unit is off it. " +
+			"`\"skip\"` goes on with the others and warns; a skipped host that had the unit counts as down. Default: `\"fail\"`."),
 
 		"id":              computedText("The mark on the unit's record on every host."),
-		"revision":        computedText("A hash of the unit, its drop-ins, its files and its triggers."),
+		"revision":        computedText("A hash of the unit, its drop-ins, its companions, its files and its triggers."),
 		"rollout_summary": computedText("One line on what the planned apply will do, or the last one did."),
 		"pending": schema.Int64Attribute{
 			Computed: true, MarkdownDescription: "How many hosts are not yet as configured. After an apply that succeeded, these are the ones that `update_limit` holds or that were skipped or deferred.",
@@ -54,6 +54,12 @@ func (r *unitResource) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"timeouts": timeoutsBlock(ctx, true),
 		}, changingHosts),
 	}
+}
+
+// unreachableArgument is for releases and upgrades.
+func unreachableArgument() schema.Attribute {
+	return textArg("`\"fail\"` changes nothing unless every host can be reached. `\"skip\"` goes on with the others and warns; " +
+		"a skipped host counts as down, and stays pending. Default: `\"fail\"`.")
 }
 
 func hostsArgument() schema.Attribute {

@@ -35,7 +35,7 @@ func plannedHostsValue(preview unit.Preview, exact bool) tftypes.Value {
 		if !exact || preview.Touched[key] {
 			attributes["revision"], attributes["status"] = unknown(tftypes.String), unknown(tftypes.String)
 		}
-		if strings.HasPrefix(m.Address, unknownAddress) {
+		if strings.HasPrefix(m.Address, unit.UnknownAddress) {
 			attributes["address"] = unknown(tftypes.String)
 		}
 		values[key] = tftypes.NewValue(hostType, attributes)

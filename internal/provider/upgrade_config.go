@@ -16,7 +16,7 @@ func readUpgrade(v value) upgrade.Spec {
 		Hosts: readHosts(v.get("hosts"), false), Version: upgrade.TrimVersion(version.text()),
 		Reboot:        upgrade.Reboot(v.get("reboot").choice(string(upgrade.Always), string(upgrade.Always), string(upgrade.IfRequired), string(upgrade.Never))),
 		RebootTimeout: v.get("reboot_timeout").duration(10*time.Minute, time.Second),
-		Hooks:         readUpdateHooks(v.get("hook"), "An upgrade"), Gates: readGates(v, lastingHosts),
+		Hooks:         readUpdateHooks(v.get("hook"), "An upgrade"), Gates: readGates(v, lastingHosts), SkipUnreachable: skipsUnreachable(v),
 	}
 	if err := upgrade.CheckVersion(spec.Version); err != nil && version.present() {
 		version.errorf("It cannot be a version, as %s.", err)

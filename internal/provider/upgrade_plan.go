@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/unit"
 	"terraform.local/rolling/terraform-provider-rolling/internal/upgrade"
 )
 
@@ -20,7 +21,7 @@ func upgradedValue(change upgrade.Change, open func(key string) bool) tftypes.Va
 	values := fields{}
 	for key, m := range change.Record.Members(change.Spec) {
 		member := fields{"address": textValue(m.Address), "version": textValue(m.Version), "status": textValue(m.Status)}
-		if strings.HasPrefix(m.Address, unknownAddress) {
+		if strings.HasPrefix(m.Address, unit.UnknownAddress) {
 			member["address"] = unknown(tftypes.String)
 		}
 		if open != nil && open(key) {

@@ -23,12 +23,13 @@ func (r *upgradeResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 			"version": schema.StringAttribute{Required: true, MarkdownDescription: "The version to run, exactly as the hosts report it. Hosts that have it are left alone."},
 			"reboot": textArg("Whether to reboot a host after a script that has not: `\"always\"`, `\"if_required\"` or `\"never\"`. " +
 				"`rpm_ostree` always reboots. Default: `\"always\"`."),
-			"reboot_timeout": textArg("How long a host may take to reboot, and how long an apply first waits for one that does not answer. Default: `\"10m\"`."),
+			"unreachable":    unreachableArgument(),
+			"reboot_timeout": textArg("How long a host may take to reboot, how long a lock against shutdowns is waited for, and how long an apply first waits for one that does not answer. Default: `\"10m\"`."),
 
 			"id":              computedText("A random id, which events carry."),
 			"rollout_summary": computedText("One line on what the planned apply will do, or the last one was to do."),
 			"pending": schema.Int64Attribute{
-				Computed: true, MarkdownDescription: "How many hosts are not yet at the version. After an apply that succeeded, these are the ones that `update_limit` holds or that were deferred.",
+				Computed: true, MarkdownDescription: "How many hosts are not yet at the version. After an apply that succeeded, these are the ones that `update_limit` holds or that were skipped or deferred.",
 			},
 			"members": schema.MapNestedAttribute{
 				Computed: true, NestedObject: schema.NestedAttributeObject{Attributes: member}, MarkdownDescription: "The hosts, by their keys in `hosts`.",
@@ -82,6 +83,6 @@ func upgradeHealthBlock() schema.Block {
 	arguments := healthArguments()
 	arguments["timeout"] = textArg("How long a host may take to become healthy once it is back. " +
 		"Also how long an upgrade waits for another rollout, and for hosts that block its budget. Default: `\"5m\"`.")
-	return singleBlock("What a host must pass, beyond answering over SSH with no further reboot. Every check that is given must pass. Changing the block touches no host.",
+	return singleBlock("What a host must pass, beyond running the services that it ran before, and allowing a login, with no further reboot. Every check that is given must pass. Changing the block touches no host.",
 		arguments, probeBlocks())
 }

@@ -58,6 +58,9 @@ func (o *Operation) Apply(ctx context.Context) error {
 	if err := Stale(o.departures(preview)); err != nil {
 		return err
 	}
+	for _, notice := range preview.Notices {
+		o.Warn(notice.Summary, notice.Detail)
+	}
 	if o.Preview = preview; !preview.Work {
 		return o.settle(ctx)
 	}
@@ -120,6 +123,7 @@ func (o *Operation) release(ctx context.Context) (string, error) {
 		if err == nil {
 			continue
 		}
+		o.markSuspects(ctx, l.Name, err)
 		if closed, ok := errors.AsType[*rolling.Closed](err); ok {
 			return o.postpone(ctx, legs[i:], closed, err)
 		}
@@ -135,6 +139,24 @@ func (o *Operation) release(ctx context.Context) (string, error) {
 	}
 	err := o.settle(ctx)
 	return "Every workload has been released. Apply again to record that.", err
+}
+
+// markSuspects takes the ready mark off the hosts that were proven and then failed, so that the next plan shows them (P3).
+func (o *Operation) markSuspects(ctx context.Context, workload string, err error) {
+	failure, ok := errors.AsType[*rolling.Failure](err)
+	if !ok {
+		return
+	}
+	ctx, cancel := report.CleanUp(ctx)
+	defer cancel()
+	_ = parallel.Each(o.session.of(workload), func(at *site) error {
+		if record := at.unit.Record(); at.moved && record.Ready && slices.Contains(failure.Suspects, at.key) {
+			record.Ready = false
+			err := at.unit.Save(ctx, record, "")
+			at.note(func(r *reading) { r.Record, r.Suspect = at.unit.Record(), err != nil })
+		}
+		return nil
+	})
 }
 
 // postpone leaves the rest for a window. Nothing has failed, so nothing is rolled back.
@@ -215,6 +237,7 @@ func (o *Operation) rollBack(ctx context.Context, cause error) (string, error) {
 		runner := rolling.Runner{Driver: o.newDriver(ctx, l.Workload, true), Want: want, Scope: rolling.Scope{Goals: goals}, Policy: policy, Events: o.Events}
 		runner.LastSeen = o.noteHealth(l.Name)
 		if err := runner.Run(ctx); err != nil {
+			o.markSuspects(ctx, l.Name, err)
 			o.setResult(l.Name, Failed, "it could not be rolled back")
 			return "The rollback stopped at " + l.Name + ". " + report.Onward(err), whileUndoing(cause, err)
 		}

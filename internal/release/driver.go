@@ -36,7 +36,7 @@ type driver struct {
 func (o *Operation) newDriver(ctx context.Context, w Workload, returning bool) *driver {
 	d := &driver{op: o, workload: w, sites: map[string]*site{}, returning: returning}
 	errPassed := errors.New("passed")
-	for _, at := range o.session.of(w.Name) {
+	for _, at := range slices.Concat(o.session.of(w.Name), o.session.skipped(w.Name)) {
 		d.sites[at.key] = at
 	}
 	// A check may ask for the new version by name. If any old host passes it, it does not.
@@ -91,7 +91,7 @@ func (d *driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
 	at := d.sites[m.ID]
 	at.mu.Lock()
 	if at.watch == nil {
-		at.watch = at.unit.Watch()
+		at.watch = at.unit.WatchProven()
 	}
 	watch := at.watch
 	at.mu.Unlock()
@@ -99,7 +99,8 @@ func (d *driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
 	if err != nil {
 		return rolling.Reading{Health: rolling.Down, Detail: err.Error()}
 	}
-	return reading
+	// Another workload that is down may be waiting for this very release.
+	return at.host.WithImpairment(ctx, reading, slices.Concat(d.workload.Check.IgnoreUnits, d.op.session.unitsOn(at.host)))
 }
 
 func (d *driver) Evidence(ctx context.Context, m rolling.Member) []rolling.Exhibit {
@@ -133,16 +134,16 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 	case a.Undo && record.Ready && !j.at.moved:
 		// The update failed before it changed anything.
 		j.to.Checked = d.suitsOld
-		return []rolling.Step{j.await()}
+		return []rolling.Step{j.await("wait until healthy", true, 0)}
 	case a.Undo:
 		j.to, j.verb = *record.Served, "restoring"
 		if !record.Ready && j.at.untouched {
-			return append([]rolling.Step{j.await()}, j.commit()...)
+			return append([]rolling.Step{j.await("wait until healthy", true, 0)}, j.commit()...)
 		}
 		if a.From.State == rolling.Ready {
-			return append(j.enter(), j.move()...)
+			return append(j.enter(), j.move(nil)...)
 		}
-		return j.move()
+		return j.move(nil)
 	case d.returning:
 		j.to, j.verb = *j.at.origin, "rolling back"
 	default:
@@ -157,8 +158,7 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 	return slices.Concat(
 		j.enter(),
 		[]rolling.Step{confirm, j.step("unmark", j.begin)},
-		j.hooks(hook.BeforeStop, a.From.State != rolling.Ready || a.From.Health == rolling.Down),
-		j.move(),
+		j.move(j.hooks(hook.BeforeStop, a.From.State != rolling.Ready || a.From.Health == rolling.Down)),
 	)
 }
 
@@ -209,16 +209,43 @@ func (j *job) begin(ctx context.Context) error {
 	return err
 }
 
-func (j *job) move() []rolling.Step {
-	return append([]rolling.Step{
-		j.step("write the drop-in", func(ctx context.Context) error {
-			record := j.at.unit.Record()
-			record.Ready, record.To, record.Origin, j.at.untouched = false, j.to.Images, cmp.Or(record.Origin, j.at.origin), false
-			return j.at.unit.Switch(ctx, record, j.to.DropIn, j.describe())
-		}),
-		j.step("restart", j.at.unit.Restart),
-		j.await(),
-	}, j.commit()...)
+// move writes the drop-in, and has the unit take it up: by a restart, or as its own updates do with new slices.
+func (j *job) move(beforeStop []rolling.Step) []rolling.Step {
+	const tries = 3
+	at, ignore := j.at, j.workload.Check.IgnoreUnits
+	write := j.step("write the drop-in", func(ctx context.Context) error {
+		record := at.unit.Record()
+		record.Ready, record.To, record.Origin, at.untouched = false, j.to.Images, cmp.Or(record.Origin, at.origin), false
+		return at.unit.Switch(ctx, record, j.to.DropIn, j.describe())
+	})
+	// These follow the start of the new process.
+	started := systemd.EarlyLogin(at.host.CheckLogin, j.workload.Policy.MinHealthy)
+	if j.action.Undo || j.returning {
+		started = append(started, j.step("start the services that have stopped", func(ctx context.Context) error { return at.unit.Revive(ctx, ignore) }))
+	}
+	proof := []rolling.Step{j.await("wait until healthy", true, 0)}
+	switch {
+	case !at.unit.Overlaps():
+		return slices.Concat(beforeStop, []rolling.Step{write, j.step("restart", at.unit.Restart)}, started, proof, j.commit())
+	case j.action.Undo && at.oldSlicesServe:
+		return slices.Concat([]rolling.Step{write, j.step("stop the new slices", at.unit.DropSlices)}, started, proof, j.commit())
+	}
+	start := j.step("start new slices", func(ctx context.Context) error {
+		at.oldSlicesServe = j.action.From.State == rolling.Ready && !j.action.Undo
+		return at.unit.StartSlices(ctx)
+	})
+	retire := j.step("stop the old slices", func(ctx context.Context) error {
+		at.oldSlicesServe = false
+		return at.unit.RetireSlices(ctx)
+	})
+	if j.action.Undo && j.action.From.State != rolling.Ready {
+		// The failed slices go at once, as they may be answering on a shared port.
+		return slices.Concat([]rolling.Step{write, start, retire}, started, proof, j.commit())
+	}
+	return slices.Concat(
+		[]rolling.Step{write, start}, started, []rolling.Step{j.await("wait until the new slices are healthy", true, 0)},
+		beforeStop, []rolling.Step{retire, j.await("check the new slices alone", false, tries)}, j.commit(),
+	)
 }
 
 func (j *job) describe() string {
@@ -232,16 +259,21 @@ func (j *job) describe() string {
 	return strings.Join(words, " ")
 }
 
-func (j *job) await() rolling.Step {
-	watch := j.at.unit.Watch()
-	return rolling.Step{Name: "wait until healthy", Hold: true, Await: func(ctx context.Context) (rolling.Reading, error) {
-		return j.probe(ctx, j.at, watch, j.to.Checked)
+// await asks the unit, its checks, and then the host's other services.
+func (j *job) await(name string, hold bool, tries int) rolling.Step {
+	watch, services := j.at.unit.Watch(), j.at.unit.WatchServices(j.workload.Check.IgnoreUnits)
+	return rolling.Step{Name: name, Hold: hold, Tries: tries, Await: func(ctx context.Context) (rolling.Reading, error) {
+		reading, err := j.probe(ctx, j.at, watch, j.to.Checked)
+		if err != nil || reading.Health != rolling.Up {
+			return reading, err
+		}
+		return services(ctx)
 	}}
 }
 
 func (j *job) commit() []rolling.Step {
 	return slices.Concat(
-		[]rolling.Step{j.step("check the running images", j.verify)},
+		[]rolling.Step{j.step("check the running images", j.verify), systemd.LoginStep(j.at.host.CheckLogin)},
 		j.op.gates.Rejoin(j.op.gated(j.at)),
 		j.hooks(hook.AfterHealthy, false),
 		j.op.gates.Leave(j.op.gated(j.at)),
@@ -266,7 +298,7 @@ func (j *job) markReady(ctx context.Context) error {
 		record.Origin = nil
 	}
 	j.at.mu.Lock()
-	j.at.watch = nil
+	j.at.watch, j.at.seen.Suspect = nil, false
 	j.at.mu.Unlock()
 	return j.at.unit.Save(ctx, record, "")
 }

@@ -49,6 +49,9 @@ type Preview struct {
 	Work bool
 	// Held counts the hosts that update_limit leaves as they are.
 	Held int
+	// Skipped counts the hosts that are left out for a mismatch, or as they cannot be reached. Notices say which.
+	Skipped int
+	Notices []report.Notice
 	// Refusal lists all that stands in the way, if anything does.
 	Refusal *report.Error
 	// Concluded is set for a release that was done once. A refusal then only warns, as later releases may have moved on.
@@ -56,6 +59,9 @@ type Preview struct {
 
 	legs []leg
 }
+
+// Pending counts the hosts that an apply leaves as they are, although they may lack their targets.
+func (p Preview) Pending() int { return p.Held + p.Skipped }
 
 // leg is one workload's part of a release.
 type leg struct {
@@ -72,13 +78,26 @@ func (c Change) preview(readings map[string]map[string]reading) Preview {
 			p.Concluded = p.Concluded && !r.unfinished(c.Owner)
 		}
 	}
-	var faults, mismatches, summaries []string
+	var faults, mismatches, summaries, passedOver, unreached []string
 	for _, w := range c.Spec.Workloads {
 		faulty, stale := c.examine(w, readings[w.Name])
 		faults = append(faults, faulty.Lines(w.Name+" ")...)
-		if !c.Spec.SkipMismatches {
+		if c.Spec.SkipMismatches {
+			passedOver = append(passedOver, stale.Lines(w.Name+" ")...)
+		} else {
 			mismatches = append(mismatches, stale.Lines(w.Name+" ")...)
 		}
+		silent := report.Findings{}
+		for _, key := range slices.Sorted(maps.Keys(readings[w.Name])) {
+			r := readings[w.Name][key]
+			if r.Skipped {
+				silent.Add(r.Err.Error(), key)
+			}
+			if r.Skipped || (c.Spec.SkipMismatches && len(stale) > 0 && !r.runs(w.targets())) {
+				p.Skipped++
+			}
+		}
+		unreached = append(unreached, silent.Lines(w.Name+" ")...)
 		result := Result{Status: Skipped, Reason: strings.Join(append(faulty.Lines(""), stale.Lines("")...), "; "), Containers: moves(w, readings[w.Name])}
 		if len(faulty)+len(stale) == 0 {
 			l, summary := c.leg(w, readings[w.Name])
@@ -97,8 +116,16 @@ func (c Change) preview(readings map[string]map[string]reading) Preview {
 		}
 		p.legs, summaries = nil, nil
 	}
+	p.notice("Workloads are skipped, as they do not run what the release expects", passedOver, "They stay as they are, and pending. Find out who changed them, and correct current.")
+	p.notice("Hosts that cannot be reached are skipped", unreached, "They count as down, and stay pending.")
 	c.summarize(&p, summaries, readings)
 	return p
+}
+
+func (p *Preview) notice(summary string, lines []string, consequence string) {
+	if len(lines) > 0 {
+		p.Notices = append(p.Notices, report.Notice{Summary: summary, Detail: "  " + strings.Join(lines, "\n  ") + "\n\n" + consequence})
+	}
 }
 
 func (c Change) summarize(p *Preview, summaries []string, readings map[string]map[string]reading) {
@@ -129,14 +156,20 @@ func (c Change) examine(w Workload, hosts map[string]reading) (faulty, stale rep
 	faulty, stale = report.Findings{}, report.Findings{}
 	for _, key := range slices.Sorted(maps.Keys(hosts)) {
 		r := hosts[key]
-		if r.Err != nil {
+		switch {
+		case r.Skipped:
+			continue
+		case r.Err != nil:
 			faulty.Add(r.Err.Error(), key)
 			continue
+		case r.RefusesRestart && !r.runs(w.targets()):
+			faulty.Add("it has RefuseManualStop= or RefuseManualStart=, which forbids the restart that a release needs", key)
 		}
+		joins := r.joins(hosts, w.targets(), c.Owner)
 		for _, container := range w.Containers {
 			if why := r.unknown(container); why != "" {
 				faulty.Add(why, key)
-			} else {
+			} else if !joins {
 				stale.Add(r.mismatch(container, c.Owner, c.Applied), key)
 			}
 		}
@@ -149,7 +182,7 @@ func refusal(faults, mismatches []string) *report.Error {
 	detail := "  " + strings.Join(append(faults, mismatches...), "\n  ") + "\n\nNothing was changed. "
 	switch {
 	case len(faults) > 0:
-		return &report.Error{Summary: "Some workloads cannot be released", Detail: detail + "Correct the release, or mend or remove those hosts."}
+		return &report.Error{Summary: "Some workloads cannot be released", Detail: detail + `Correct the release, or mend or remove those hosts. To go on without hosts that cannot be reached, set unreachable = "skip".`}
 	case len(mismatches) > 0:
 		return &report.Error{Summary: "The hosts do not run what the release expects", Detail: detail +
 			`Find out who changed them, and correct current. To release only the workloads that match, set on_mismatch = "skip".`}
@@ -177,8 +210,11 @@ func inPlace(rolling.Member, string) rolling.Method { return rolling.Disrupt }
 func (c Change) leg(w Workload, hosts map[string]reading) (leg, string) {
 	targets := w.targets()
 	l := leg{Workload: w, want: rolling.Desired{Slots: slices.Sorted(maps.Keys(hosts)), Revision: digest(targets), Fixed: true, InPlace: inPlace}}
+	// A skipped host gets no work. The run still has its slot, which uses up the budget.
+	reached := l.want
+	reached.Slots = slices.DeleteFunc(slices.Clone(reached.Slots), func(key string) bool { return hosts[key].Skipped })
 	var members []rolling.Member
-	for _, key := range l.want.Slots {
+	for _, key := range reached.Slots {
 		m := hosts[key].member(w, key, c.Owner)
 		if m.State == rolling.Broken {
 			// A release is about images. It neither starts a stopped unit that has them, nor passes update_limit for one.
@@ -186,8 +222,8 @@ func (c Change) leg(w Workload, hosts map[string]reading) (leg, string) {
 		}
 		members = append(members, m)
 	}
-	l.scope = rolling.Survey(l.want, members, w.Policy)
-	_, summary, _ := strings.Cut(rolling.Summary(l.want, l.scope, members, w.Policy), ": ")
+	l.scope = rolling.Survey(reached, members, w.Policy)
+	_, summary, _ := strings.Cut(rolling.Summary(reached, l.scope, members, w.Policy), ": ")
 	return l, summary
 }
 

@@ -17,6 +17,10 @@ type reading struct {
 	Record systemd.Shift
 	// Err is why the workload could not be read.
 	Err error
+	// Skipped is set with Err for a host that allows no login, and that the release goes on without.
+	Skipped bool
+	// Suspect is set for a host that a failed apply left unhealthy, and could not mark.
+	Suspect bool
 }
 
 // runs reports whether every copy of the unit has the images, and would keep them at a restart.
@@ -83,6 +87,20 @@ func (r reading) unknown(c Container) string {
 	return fmt.Sprintf("it has no container %s, only %s", c.Name, strings.Join(names, ", "))
 }
 
+// joins reports a host that no release has touched, beside one on which this release is concluded.
+// It has been added or reinstalled, so its image is no other team's change.
+func (r reading) joins(peers map[string]reading, targets systemd.Images, owner string) bool {
+	if r.Record.Version != 0 || owner == "" {
+		return false
+	}
+	for _, peer := range peers {
+		if peer.Err == nil && peer.Record.Owner == owner && peer.Record.Ready && !peer.unfinished(owner) && peer.runs(targets) {
+			return true
+		}
+	}
+	return false
+}
+
 // mismatch says how a container fails its precondition, or "". The target is
 // tested first, so that a replay succeeds. Where this release has failed
 // before, what the host ran before that counts too, or no edit could go on or back.
@@ -132,7 +150,9 @@ func (r reading) member(w Workload, key, owner string) rolling.Member {
 	// The first copy has the targets, but there is more to do.
 	m.Expired = m.Revision == digest(wanted) && !r.runs(r.wanted(wanted, owner))
 	switch {
-	case !r.Record.Ready:
+	case r.Skipped:
+		m.State, m.Detail = rolling.Unproven, r.Err.Error()
+	case !r.Record.Ready || r.Suspect:
 		m.State = rolling.Unproven
 	case r.Down != "":
 		m.State = rolling.Broken

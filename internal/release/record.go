@@ -20,6 +20,8 @@ type Record struct {
 	Pinned map[string]string `json:"pinned,omitempty"`
 	// Seen holds what ran at the last refresh, by workload, login and container.
 	Seen map[string]map[string]map[string]string `json:"seen,omitempty"`
+	// Suspects holds, by workload, the logins of the hosts that a failed apply left unhealthy and could not mark.
+	Suspects map[string][]string `json:"suspects,omitempty"`
 }
 
 // DecodeRecord reads a stored record, or gives an empty one for no data.

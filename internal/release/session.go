@@ -35,6 +35,8 @@ type site struct {
 	pinned string
 	// moved is set once this run has begun an update here, and untouched until that writes the drop-in.
 	moved, untouched bool
+	// oldSlicesServe is set while new slices run beside those that this run found.
+	oldSlicesServe bool
 	// failing is set if the host failed its check when a run last probed it.
 	failing bool
 	// origin outlives the record's, for a host that fails after it has been rolled back.
@@ -71,7 +73,9 @@ func connect(ctx context.Context, pool *remote.Pool, spec Spec, record Record) *
 	s := &session{pool: pool}
 	for _, w := range spec.Workloads {
 		for _, key := range slices.Sorted(maps.Keys(w.Hosts)) {
-			s.sites = append(s.sites, &site{workload: w, key: key, endpoint: w.Hosts[key], pinned: record.Pinned[w.Hosts[key].Login()]})
+			login := w.Hosts[key].Login()
+			seen := reading{Suspect: slices.Contains(record.Suspects[w.Name], login)}
+			s.sites = append(s.sites, &site{workload: w, key: key, endpoint: w.Hosts[key], pinned: record.Pinned[login], seen: seen})
 		}
 	}
 	_ = parallel.Each(s.sites, func(at *site) error {
@@ -83,6 +87,7 @@ func connect(ctx context.Context, pool *remote.Pool, spec Spec, record Record) *
 		if at.seen.Err = err; err == nil {
 			at.host, at.pinned = host, host.HostKey()
 		}
+		at.seen.Skipped = err != nil && spec.SkipUnreachable
 		return nil
 	})
 	s.share(ctx)
@@ -120,8 +125,24 @@ func (s *session) reached() []*site {
 	return slices.DeleteFunc(slices.Clone(s.sites), func(at *site) bool { return at.host == nil })
 }
 
+// of lists a workload's hosts, less those that are skipped.
 func (s *session) of(workload string) []*site {
-	return slices.DeleteFunc(slices.Clone(s.sites), func(at *site) bool { return at.workload.Name != workload })
+	return slices.DeleteFunc(slices.Clone(s.sites), func(at *site) bool { return at.workload.Name != workload || at.reading().Skipped })
+}
+
+// skipped lists the others.
+func (s *session) skipped(workload string) []*site {
+	return slices.DeleteFunc(slices.Clone(s.sites), func(at *site) bool { return at.workload.Name != workload || !at.reading().Skipped })
+}
+
+// unitsOn names the release's own units on a host.
+func (s *session) unitsOn(host *systemd.Host) (units []string) {
+	for _, at := range s.sites {
+		if at.host == host {
+			units = append(units, at.unit.Units()...)
+		}
+	}
+	return units
 }
 
 // hosts gives each machine once, with a key that it has.
@@ -165,12 +186,15 @@ func (s *session) readings() map[string]map[string]reading {
 }
 
 func (s *session) record() Record {
-	record := Record{Pinned: map[string]string{}, Seen: map[string]map[string]map[string]string{}}
+	record := Record{Pinned: map[string]string{}, Seen: map[string]map[string]map[string]string{}, Suspects: map[string][]string{}}
 	for _, at := range s.sites {
 		if at.pinned != "" {
 			record.Pinned[at.endpoint.Login()] = at.pinned
 		}
 		r, name := at.reading(), at.workload.Name
+		if r.Suspect {
+			record.Suspects[name] = append(record.Suspects[name], at.endpoint.Login())
+		}
 		// What a host in mid-update runs is not known.
 		if r.Err != nil || !r.Record.Ready {
 			continue

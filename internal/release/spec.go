@@ -4,13 +4,11 @@
 package release
 
 import (
+	_ "crypto/sha256"
+	_ "crypto/sha512"
 	"errors"
 	"fmt"
 	"strings"
-
-	// A digest's algorithm must be linked in to be accepted.
-	_ "crypto/sha256"
-	_ "crypto/sha512"
 
 	"github.com/distribution/reference"
 
@@ -24,12 +22,13 @@ import (
 
 // Spec is a release's configuration, with its defaults applied.
 type Spec struct {
-	Workloads      []Workload
-	SkipMismatches bool
-	Rollback       bool
-	Cause          systemd.Cause
-	Hooks          []hook.Hook
-	Gates          gate.Config
+	Workloads       []Workload
+	SkipMismatches  bool
+	SkipUnreachable bool
+	Rollback        bool
+	Cause           systemd.Cause
+	Hooks           []hook.Hook
+	Gates           gate.Config
 }
 
 // Workload is one unit of a release.

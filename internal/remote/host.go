@@ -89,6 +89,21 @@ func (h *Host) Close() {
 	}
 }
 
+// KeepShell says whether tidy scripts must all use one shell, which then stays open.
+// A change that breaks logins or sudo can be undone through that shell.
+func (h *Host) KeepShell(root, kept bool) { h.workers[root].keep(kept) }
+
+// TryLogin logs in on a new connection, and gets a shell: through sudo if root is set.
+func (h *Host) TryLogin(ctx context.Context, root bool) error {
+	sh, err := h.openSpare(ctx, launch{script: Script{Text: ":", Root: root}, stdout: io.Discard})
+	if err != nil {
+		return h.link.at.wrap(err)
+	}
+	sh.send()
+	sh.close()
+	return nil
+}
+
 // Run runs a script with an empty stdin, at most once. An error means that
 // its end was not seen; the Result then has Status -1 and the output so far.
 // A script that is given up on is not killed, and may run on.

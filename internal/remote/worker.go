@@ -30,6 +30,13 @@ done`
 // workerIdle is longer than the usual time between two probes.
 const workerIdle = 3 * time.Second
 
+const (
+	// keptIdle outlasts any wait for health.
+	keptIdle = 24 * time.Hour
+	// keptGrace is how long a kept worker's script may go on once it is called off.
+	keptGrace = 5 * time.Second
+)
+
 // worker is a host's lasting shell, for one of the two users.
 type worker struct {
 	// patience is longer than most scripts take. To wait so long for one to
@@ -37,6 +44,8 @@ type worker struct {
 	patience time.Duration
 	// taken is when the last script got it.
 	taken atomic.Pointer[time.Time]
+	// kept is set while a new session may be refused. See [Host.KeepShell].
+	kept atomic.Bool
 	// busy is filled by the script that has it, and guards the rest.
 	busy   chan struct{}
 	stream *Stream
@@ -52,7 +61,7 @@ func newWorker() *worker {
 var errNoWorker = errors.New("no worker took the script")
 
 func (w *worker) run(ctx context.Context, h *Host, script Script) (result Result, err error) {
-	if !w.take() {
+	if !w.take(ctx) {
 		return result, errNoWorker
 	}
 	defer func() { <-w.busy }()
@@ -67,12 +76,16 @@ func (w *worker) run(ctx context.Context, h *Host, script Script) (result Result
 	// To give up on a script costs the worker, and probes are called off all the time.
 	later, cancel := script.deadline(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(w.patience, cancel) })()
+	grace := w.patience
+	if w.kept.Load() {
+		grace = keptGrace
+	}
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
 	if result, err = w.converse(later, script.Text, ctx.Done()); err != nil && !errors.Is(err, errCalledOff) {
 		w.stream.shell.close()
 		w.stream = nil
 	} else {
-		w.idle = time.AfterFunc(workerIdle, w.stream.shell.close)
+		w.idle = time.AfterFunc(w.idleTime(), w.stream.shell.close)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = interrupted(ctx)
@@ -80,8 +93,30 @@ func (w *worker) run(ctx context.Context, h *Host, script Script) (result Result
 	return result, err
 }
 
-// take waits for the script that has the worker only while that may be a quick one.
-func (w *worker) take() bool {
+func (w *worker) idleTime() time.Duration {
+	if w.kept.Load() {
+		return keptIdle
+	}
+	return workerIdle
+}
+
+// keep says whether the worker must stay. A script that is running restarts the timer itself.
+func (w *worker) keep(kept bool) {
+	if w.kept.Swap(kept) == kept {
+		return
+	}
+	select {
+	case w.busy <- struct{}{}:
+		if w.stream != nil && w.idle.Stop() {
+			w.idle.Reset(w.idleTime())
+		}
+		<-w.busy
+	default:
+	}
+}
+
+// take waits for the script that has the worker only while that may be a quick one, unless the worker is kept.
+func (w *worker) take(ctx context.Context) bool {
 	select {
 	case w.busy <- struct{}{}:
 	default:
@@ -89,8 +124,13 @@ func (w *worker) take() bool {
 		if taken := w.taken.Load(); taken != nil {
 			wait -= time.Since(*taken)
 		}
+		if w.kept.Load() {
+			wait = keptIdle
+		}
 		select {
 		case w.busy <- struct{}{}:
+		case <-ctx.Done():
+			return false
 		case <-time.After(wait):
 			return false
 		}

@@ -20,7 +20,7 @@ func (p *pass) begin() {
 			reused = append(reused, s)
 		case p.vacant(s):
 			empty = append(empty, s)
-		case !slices.ContainsFunc(p.standingIn(s), func(m Member) bool { return m.Health != Down }):
+		case !slices.ContainsFunc(p.standingIn(s), func(m Member) bool { return !m.sick() }):
 			sick = append(sick, s)
 		default:
 			healthy = append(healthy, s)
@@ -127,7 +127,7 @@ func (p *pass) replace(s *slot, use *surge) {
 
 // mayEmpty reports whether a slot's only member may stop standing (P1, P9).
 func (p *pass) mayEmpty(m Member, budget int) bool {
-	if m.Health == Down {
+	if m.sick() {
 		return m.surelyDown() || p.vacantCount < p.probeAllowance()
 	}
 	return p.vacantCount < budget && p.canSpare(m, p.size-budget)

@@ -17,7 +17,7 @@ func (p *pass) findBlockers() {
 			p.Blockers = append(p.Blockers, "slot "+s.name+" (empty)")
 		}
 		for _, m := range s.members {
-			if m.takesRoom() && !m.serving() {
+			if m.takesRoom() && !m.holdsFloor() {
 				p.Blockers = append(p.Blockers, m.describe())
 				p.BlockedByRelease = p.BlockedByRelease || p.speaksAgainstRelease(m)
 			} else if m.Drift != InSync && p.last[m.ID].Verb == Adjust {

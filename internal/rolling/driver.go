@@ -35,6 +35,8 @@ type Step struct {
 	// Retract takes back the action so far, when a step that yields fails or is
 	// called off. Its context may have ended.
 	Retract func(ctx context.Context)
+	// Undo takes back a removal when this step has failed. The planner undoes the other actions.
+	Undo func(ctx context.Context) error
 }
 
 // Reading is the result of one probe.
@@ -42,6 +44,8 @@ type Reading struct {
 	Health Health
 	// StatusOnly is set when the member has no check, so that Health only repeats the platform's claim.
 	StatusOnly bool
+	// Impaired is set with Up when another service on the member's machine is down.
+	Impaired bool
 	// Detail says what was seen, such as an HTTP status. It holds no secret.
 	Detail string
 	// Output is what a user's command printed. It is shown in errors, never in events.

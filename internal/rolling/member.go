@@ -65,6 +65,9 @@ const (
 	Risky
 )
 
+// Unmanaged is the revision of what ran on a fixed machine before we managed it.
+const Unmanaged = "unmanaged"
+
 // Member is one occupant of a slot. A slot holds two during a surge.
 type Member struct {
 	ID       string
@@ -77,6 +80,8 @@ type Member struct {
 	Health   Health
 	// StatusOnly is set when Health only repeats the claim, as the member has no check.
 	StatusOnly bool
+	// Impaired members pass their check, and use up the budget as if they did not.
+	Impaired bool
 	// Unconfirmed is set while Down rests on fewer than three probes in a row.
 	Unconfirmed bool
 	// Lapsed is set when the member passed its probe earlier in this run, and is not up now.
@@ -95,6 +100,12 @@ type Member struct {
 
 func (m Member) serving() bool   { return m.State == Ready && m.Health == Up }
 func (m Member) takesRoom() bool { return m.State != Remains }
+
+// holdsFloor reports whether the member counts towards the floor.
+func (m Member) holdsFloor() bool { return m.serving() && !m.Impaired }
+
+// sick reports a member whose loss costs the floor nothing, if the probes are right.
+func (m Member) sick() bool { return m.Health == Down || (m.serving() && m.Impaired) }
 
 // surelyDown reports whether both the platform and the probes say that the member does not serve (P9).
 func (m Member) surelyDown() bool {

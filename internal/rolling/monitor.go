@@ -146,7 +146,7 @@ func (mon *monitor) forget(id string) {
 func (mon *monitor) record(m Member, v *vitals, reading Reading) {
 	mon.mu.Lock()
 	defer mon.mu.Unlock()
-	now, before, first := time.Now(), v.Health, !v.probed
+	now, before, first := time.Now(), v.Reading, !v.probed
 	v.probed = true
 	switch reading.Health {
 	case Up:
@@ -180,7 +180,7 @@ func (mon *monitor) record(m Member, v *vitals, reading Reading) {
 		}
 	}
 	v.wasUp = v.wasUp || v.Health == Up
-	if first || v.Health != before || v.failures == confirmingProbes {
+	if first || v.Health != before.Health || v.Impaired != before.Impaired || v.failures == confirmingProbes {
 		select {
 		case mon.changed <- struct{}{}:
 		default:
@@ -198,7 +198,7 @@ func (mon *monitor) annotate(members []Member) (complete bool) {
 		if v == nil || (m.State != Ready && !m.Leaving) {
 			continue
 		}
-		m.Health, m.StatusOnly = v.Health, v.StatusOnly
+		m.Health, m.StatusOnly, m.Impaired = v.Health, v.StatusOnly, v.Impaired
 		m.Unconfirmed = v.Health == Down && v.failures < confirmingProbes
 		m.Lapsed = v.wasUp && v.Health != Up
 		switch {

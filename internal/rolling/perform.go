@@ -31,6 +31,9 @@ func (r *run) perform(ctx context.Context, a Action, l *leash) Outcome {
 		if err != nil {
 			outcome := r.unfinished(ctx, a, step, err, begun)
 			outcome.Begun = begun
+			if step.Undo != nil && outcome.Err != nil && ctx.Err() == nil {
+				outcome.Err = r.undoStep(ctx, a, step, outcome.Err)
+			}
 			return outcome
 		}
 		if step.Await != nil {
@@ -57,6 +60,14 @@ func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Durat
 		*left = r.Policy.Timeout
 	}
 	return r.await(ctx, step, left)
+}
+
+func (r *run) undoStep(ctx context.Context, a Action, step Step, cause error) error {
+	r.emit(a.event(StepStarted, "undo the removal"))
+	if err := step.Undo(ctx); err != nil {
+		return fmt.Errorf("%w; undoing the removal failed too: %w", cause, err)
+	}
+	return fmt.Errorf("%w; the removal was undone", cause)
 }
 
 // unfinished is the outcome of an action that ended at the step.

@@ -112,7 +112,7 @@ func newPass(in Input) *pass {
 		if a.Trial {
 			p.trials[m.ID] = true
 		}
-		if in.Policy.MaxUnavailable == 0 && a.Verb == Update && in.Want.Method(a.From, m.Revision) == Seamless && a.From.serving() {
+		if in.Policy.MaxUnavailable == 0 && a.Verb == Update && in.Want.Method(a.From, m.Revision) == Seamless && a.From.holdsFloor() {
 			p.seamlessCount++
 		}
 		// Until an action ends, its member is what it was, or is about to be.
@@ -147,7 +147,7 @@ func (p *pass) count(s *slot) {
 	for _, m := range s.members {
 		if p.standing(m) {
 			p.standingCount++
-			if m.serving() {
+			if m.holdsFloor() {
 				p.servingCount++
 			}
 		}
@@ -179,7 +179,7 @@ func (p *pass) idle() bool {
 
 // canSpare reports whether at least floor members serve without this one.
 func (p *pass) canSpare(m Member, floor int) bool {
-	if m.serving() {
+	if m.holdsFloor() {
 		return p.servingCount-1 >= floor
 	}
 	return p.servingCount >= floor
@@ -255,7 +255,7 @@ func (p *pass) disrupt(s *slot, m Member, a Action) {
 	p.emit(a)
 	if wasStanding {
 		p.standingCount--
-		if m.serving() {
+		if m.holdsFloor() {
 			p.servingCount--
 		}
 		if s.wanted && p.vacant(s) {

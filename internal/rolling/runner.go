@@ -114,7 +114,11 @@ func (r *run) collect(ctx context.Context, outcome Outcome) {
 			if proven || outcome.Verb.takesDown() {
 				r.monitor.forget(outcome.Member.ID)
 			}
-			if proven {
+			switch {
+			case proven && outcome.From.Impaired:
+				// Its proof says nothing of the other services, so it counts only after a probe.
+				r.monitor.watch(ctx, outcome.Member, staleProof)
+			case proven:
 				r.monitor.watch(ctx, outcome.Member, r.proofOf(outcome))
 			}
 		}

@@ -14,7 +14,7 @@ func (p *pass) scaleIn(minServing, minStanding int) {
 	for _, sick := range []bool{true, false} {
 		for _, s := range p.extras {
 			for _, m := range p.standingIn(s) {
-				if s.goal.Aim != Vacate || sick != (m.Health == Down) || p.stuck[m.ID] || p.needsWindow() {
+				if s.goal.Aim != Vacate || sick != m.sick() || p.stuck[m.ID] || p.needsWindow() {
 					continue
 				}
 				spare := p.canSpare(m, minServing)
@@ -45,13 +45,20 @@ func (p *pass) shrinksInSteps() bool { return p.Policy.Exclusive && len(p.slots)
 
 // mayShrink reports whether the group has got over the last surplus member's removal.
 func (p *pass) mayShrink() bool {
-	if !p.shrinksInSteps() {
-		return true
-	}
+	removals := 0
 	for _, verb := range p.busy {
 		if verb.takesDown() {
-			return false
+			removals++
 		}
+	}
+	switch {
+	case p.Want.Fixed:
+		// A fixed machine outlives its removal, which can fail and harm it (P12).
+		return removals < max(1, p.Policy.MaxUnavailable)
+	case !p.shrinksInSteps():
+		return true
+	case removals > 0:
+		return false
 	}
 	var lastRemoval time.Time
 	for _, o := range p.Outcomes {

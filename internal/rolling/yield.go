@@ -47,9 +47,9 @@ func (p *pass) needsWindow() bool {
 	return true
 }
 
-// goesBack reports whether a server makes way for the last good revision. That needs no window.
+// goesBack reports whether a member makes way for the last good revision. That needs no window.
 func (p *pass) goesBack(s *slot, m Member) bool {
-	return !p.Want.Fixed && s.target != "" && s.target == p.Want.LastGood && m.Revision != s.target
+	return s.target != "" && s.target == p.Want.LastGood && m.Revision != s.target && m.Revision != Unmanaged
 }
 
 // waitsForWindow is needsWindow for a member that is to be replaced.
@@ -74,7 +74,7 @@ func (p *pass) reconsider() {
 			p.CallOffs[was.ID] = &CallOff{Reason: "the rollout has stopped", Reaches: ToStop}
 		case a.InWindow && p.closed:
 			p.CallOffs[was.ID] = windowClosed
-		case was.serving() && p.servingCount < floor:
+		case was.holdsFloor() && p.servingCount < floor:
 			p.CallOffs[was.ID] = &CallOff{Reason: "other members have gone down", Reaches: ToAny}
 		}
 	}

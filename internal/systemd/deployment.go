@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +21,12 @@ type Deployment struct {
 	Creating bool
 	// Timeout bounds a start or a stop.
 	Timeout time.Duration
+	// Proven are the revisions that have served, here or on other hosts.
+	Proven []Unit
+	// IgnoreUnits are patterns for the services that the host check leaves out.
+	IgnoreUnits []string
+	// Joining holds the released images for a host that has no revision yet.
+	Joining Images
 
 	mu sync.Mutex
 	// stale is set when a script's effect on the record is in doubt.
@@ -27,21 +34,28 @@ type Deployment struct {
 	// unmanaged is what runs in the unit's place, where there is no record.
 	unmanaged *install
 	// staged holds the directories of the revisions that are ready to install.
-	staged map[string]string
+	staged map[string]staging
 	// littered is set while the host may hold copies that the record does not name.
 	littered bool
 	// attempt is what was last installed, and since when by the host's clock.
 	attempt install
 	since   string
 	// due is how the units are still to take up their files.
-	due OnChange
+	due startPlan
+	// wentBack is set once an undo has put files in place, and woken once a dormant service has been restarted.
+	wentBack, woken bool
+	// services are what the host check expects. They outlive the record of a unit that is removed.
+	services Services
+	// released is what the release's drop-in had at the last inspection, and edited whether a file differed.
+	released Images
+	edited   bool
 	// inspected holds until files are next put in place.
 	inspected inspection
 }
 
 // Deployment returns the owner's unit on a host that has been read.
 func (h *Host) Deployment(owner string, timeout time.Duration) *Deployment {
-	return &Deployment{host: h, owner: owner, Timeout: timeout, staged: map[string]string{}}
+	return &Deployment{host: h, owner: owner, Timeout: timeout, staged: map[string]staging{}}
 }
 
 // record is a copy, or nil if the owner has nothing here.
@@ -138,7 +152,14 @@ type Status struct {
 	ReadyAt  time.Time `json:"ready_at,omitzero"`
 	Trigger  string    `json:"trigger,omitempty"`
 	// Edited is set when a file is no longer as it was installed.
-	Edited   bool `json:"edited,omitempty"`
+	Edited bool `json:"edited,omitempty"`
+	// Drifted names those files, with commas between.
+	Drifted string `json:"drifted,omitempty"`
+	// Launch is [Unit.Launch], OnChange the way in which the unit was last changed, and OtherModes marks the files that kept their own mode.
+	Launch     string   `json:"launch,omitempty"`
+	OnChange   OnChange `json:"on_change,omitempty"`
+	OtherModes string   `json:"other_modes,omitempty"`
+
 	Disabled bool `json:"disabled,omitempty"`
 	Dormant  bool `json:"dormant,omitempty"`
 	// Toggled is set when the unit was enabled or disabled by hand.
@@ -173,7 +194,7 @@ func (d *Deployment) Recall() Status {
 	r := d.record()
 	if r == nil {
 		if current := d.current(); current.Revision == Unmanaged {
-			return Status{State: rolling.Ready, Name: current.Name, Revision: Unmanaged}
+			return Status{State: rolling.Ready, Name: current.Name, Revision: Unmanaged, Launch: current.Launch}
 		}
 		return Status{}
 	}
@@ -181,6 +202,7 @@ func (d *Deployment) Recall() Status {
 		State: rolling.Unproven, Name: r.Current.Name, Revision: r.Current.Revision, ReadyAt: r.ReadyAt, Trigger: r.Trigger,
 		Disabled: r.Current.Disabled, Dormant: r.Current.Dormant, Creating: r.Creating, Held: r.Held,
 		Unfinished: r.Unfinished, Expired: r.Current.Expired, Sliced: r.Current.sliced(),
+		Launch: r.Current.Launch, OnChange: r.Current.OnChange, OtherModes: strings.Join(r.Current.OtherModes, " "),
 	}
 	if r.Phase == phaseReady {
 		status.State = rolling.Ready
@@ -203,7 +225,7 @@ func (c *Conflict) Error() string {
 
 // CheckFree refuses a unit of which another owner has any part (P5).
 func (d *Deployment) CheckFree(u Unit) error {
-	paths, units := u.Paths(d.home()), u.predecessors()
+	paths, units := u.Paths(d.home()), u.claims()
 	d.host.mu.Lock()
 	defer d.host.mu.Unlock()
 	for _, err := range d.host.unreadable {

@@ -28,6 +28,9 @@ stopping() {
 }
 `
 
+// fullReboots keeps systemctl from turning a reboot into a soft one, which would leave the old kernel running.
+const fullReboots = "export SYSTEMCTL_SKIP_AUTO_SOFT_REBOOT=1"
+
 // Launch is one run of an upgrade's script.
 type Launch struct {
 	From, To, Identity string
@@ -35,14 +38,24 @@ type Launch struct {
 	Env                []string
 	// Lasts is how long other rollouts stay off the host, should this run be killed.
 	Lasts time.Duration
+	// Recently is how lately a service must have restarted by itself to count as one that keeps doing so.
+	Recently time.Duration
 }
 
 // Launch starts the script under systemd, where it outlives the connection. It
 // notes its boot on disk before it does anything, so a reboot at its first line is no loss.
 func (u *Upgrade) Launch(ctx context.Context, l Launch) error {
+	services := u.Record().Services
+	if services == nil {
+		var err error
+		if services, err = u.host.runningServices(ctx, nil, l.Recently); err != nil {
+			return err
+		}
+	}
 	argv, content := program(l.Script)
 	var runner script
 	runner.line(stopping)
+	runner.line(fullReboots)
 	runner.line(`dir=${0%/*}`)
 	runner.line(`(set -C && cat /proc/sys/kernel/random/boot_id >"$dir/started") || exit`)
 	runner.line(`sync "$dir/started" "$dir" 2>/dev/null || sync`)
@@ -61,6 +74,7 @@ func (u *Upgrade) Launch(ctx context.Context, l Launch) error {
 	earlier, next := u.Record().Unit(), UpgradeRecord{Attempt: rolling.NewID(4)}
 	err := u.change(ctx, func(r *UpgradeRecord) {
 		r.Phase, r.From, r.To, r.Identity, r.Attempt = Launched, l.From, l.To, l.Identity, next.Attempt
+		r.Services = services
 	}, func(s *script, save func()) {
 		s.add(`! running %s || fail %s`, earlier, "an earlier script is still running, as "+earlier)
 		s.line(`rm -rf "$dir/attempt"; mkdir -p "$dir/attempt"`)
@@ -168,6 +182,7 @@ func (u *Upgrade) Reboot(ctx context.Context, boot string) error {
 	var s script
 	s.line(stopping)
 	s.add(`[ "$(cat /proc/sys/kernel/random/boot_id)" = %s ] || exit 0`, boot)
+	s.line(fullReboots)
 	s.line(`said=$(systemctl --no-ask-password reboot 2>&1) || stopping || echo "refused $said"`)
 	output, _ := u.host.run(ctx, s.String(), timeout)
 	if said, refused := strings.CutPrefix(output, "refused "); refused {

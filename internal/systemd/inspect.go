@@ -57,17 +57,19 @@ func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
 		return d.Recall(), err
 	}
 	status := d.Recall()
-	if r.Phase != phaseReady {
-		return status, nil
+	var paths []string
+	var components []component
+	if r.Phase == phaseReady {
+		paths, components = r.Current.Paths, r.Current.components()
 	}
 	s := d.script()
 	s.line("edited=")
-	for i, path := range r.Current.Paths {
-		s.add(`same %s "$dir"/%s || edited=%s`, path, r.Current.Copy, i)
+	for i, path := range paths {
+		s.add(`same %s "$dir"/%s || edited="$edited "%s`, path, r.Current.Copy, i)
 	}
 	s.line(`echo "$edited"`)
 	s.released(r.Current)
-	s.show(r.Current.Units)
+	s.show(unitsOf(components))
 	asked := time.Now()
 	output, err := d.host.run(ctx, s.String(), quickTimeout)
 	if err != nil {
@@ -75,14 +77,16 @@ func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
 	}
 	edited, shown, _ := strings.Cut(output, "\n")
 	status.Released, shown, _ = strings.Cut(shown, "\n")
-	if i, err := strconv.Atoi(edited); err == nil && i < len(r.Current.Paths) {
-		status.Edited, status.Detail = true, r.Current.Paths[i]+" was changed by hand"
-	}
-	states, err := parseStates(r.Current.Units, shown)
-	intact := err == nil && !status.Edited
-	for _, state := range states {
+	status.noteEdits(paths, edited)
+	d.mu.Lock()
+	d.released, d.edited = ParseReleased(status.Released), status.Edited
+	d.mu.Unlock()
+	states, err := d.host.readStates(ctx, unitsOf(components), shown)
+	intact := err == nil && !status.Edited && r.Phase == phaseReady && len(r.Current.Companions) == 0
+	for i, state := range states {
 		intact = intact && state.up() && state.properties["LoadState"] == "loaded"
-		if !r.Current.Dormant && (state.dead() || state.crashing()) {
+		needed := !r.Current.Dormant && components[i].Role != triggered && !state.mayRest(components[i].Role)
+		if needed && (state.dead() || state.crashing()) {
 			status.State, status.Detail = rolling.Broken, state.String()
 		}
 		unwanted := map[bool]string{false: "disabled", true: "enabled"}[r.Current.Disabled]
@@ -94,11 +98,24 @@ func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
 	return status, err
 }
 
+// noteEdits takes the indexes of the paths that differ, with spaces between.
+func (s *Status) noteEdits(paths []string, indexes string) {
+	var drifted []string
+	for index := range strings.FieldsSeq(indexes) {
+		if i, err := strconv.Atoi(index); err == nil && i >= 0 && i < len(paths) {
+			drifted = append(drifted, paths[i])
+		}
+	}
+	if s.Edited, s.Drifted = len(drifted) > 0, strings.Join(drifted, ", "); s.Edited {
+		s.Detail = s.Drifted + " was changed by hand"
+	}
+}
+
 func (d *Deployment) findUnmanaged(ctx context.Context, wanted Unit) error {
 	if wanted.Name == "" {
 		return nil
 	}
-	states, err := d.host.states(ctx, wanted.predecessors())
+	states, err := d.host.states(ctx, wanted.claims())
 	found := install{Name: wanted.Name, Revision: Unmanaged, Disabled: true, Quadlet: wanted.fileName().Quadlet()}
 	for _, state := range states {
 		if state.active() {
@@ -106,10 +123,21 @@ func (d *Deployment) findUnmanaged(ctx context.Context, wanted Unit) error {
 			found.Disabled = found.Disabled && state.properties["UnitFileState"] != "enabled"
 		}
 	}
+	if err == nil && len(found.Units) > 0 && wanted.Handling.OnChange == Reload {
+		found.Launch, err = d.host.launchOf(ctx, found.Units[0])
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.unmanaged = nil; len(found.Units) > 0 {
 		d.unmanaged = &found
 	}
 	return err
+}
+
+// launchOf is [Unit.Launch] for a unit that is not ours.
+func (h *Host) launchOf(ctx context.Context, unit string) (string, error) {
+	var s script
+	s.add("ctl cat -- %s 2>/dev/null || :", unit)
+	content, err := h.run(ctx, s.String(), quickTimeout)
+	return Unit{Name: unit, Content: content}.Launch(), err
 }

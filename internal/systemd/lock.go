@@ -38,7 +38,8 @@ if [ "$pass" = false ] && [ -f "$state/upgrade/marker" ] && read -r until who <"
 	printf 'marked %s\n' "$who"
 	exit 0
 fi
-printf '%s\n' "$holder" >"$state/holder"
+# A full disk does not keep a run from undoing what fills it.
+{ printf '%s\n' "$holder" >"$state/holder"; } 2>/dev/null || :
 echo locked
 while timeout 60 sh -c 'read -r line' 9>&-; do :; done
 `
@@ -122,6 +123,7 @@ func (h *Host) Unlock() {
 	h.lock = nil
 	h.mu.Unlock()
 	if held != nil {
+		h.keepShell(false)
 		held.stream.Close()
 		countLock(held.holder, -1)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -17,7 +16,9 @@ type Move struct {
 	To  Units
 	// Undo prefers the member's own copies of what it last served.
 	Undo bool
-	Warn func(summary, detail string)
+	// Proven is [Deployment.Proven].
+	Proven []Unit
+	Warn   func(summary, detail string)
 
 	parts []part
 }
@@ -51,6 +52,7 @@ func (m *Move) Stage(ctx context.Context) error {
 	m.parts = nil
 	for _, at := range m.Set.places() {
 		p := part{Deployment: m.Set.deployment(at)}
+		p.Proven = m.Proven
 		var wanted bool
 		var err error
 		if p.unit, wanted = m.To.find(Unit{Name: at.name, User: at.user}); wanted {
@@ -85,7 +87,7 @@ func (m *Move) choose(p part, wanted bool) way {
 		return revive
 	case status.Revision == revision && p.Untouched():
 		return resume
-	case status.Previous == revision && (m.Undo || p.unit.lacksSecrets()):
+	case status.Previous == revision && m.Undo:
 		return restore
 	default:
 		return replace
@@ -123,7 +125,8 @@ func (m *Move) Changes() bool {
 // Disrupts reports whether that takes the member out of service.
 func (m *Move) Disrupts() bool {
 	return slices.ContainsFunc(m.parts, func(p part) bool {
-		return p.way == remove || (p.way == replace || p.way == restore) && !p.unit.Seamless(p.unit)
+		mode := deliverable(p.unit.Handling.onChange(), newInstall(p.unit, p.home()), p.running())
+		return p.way == remove || ((p.way == replace || p.way == restore) && mode == Restart)
 	})
 }
 
@@ -140,20 +143,23 @@ func (m *Move) Activate(ctx context.Context) error {
 	err := m.each(func(p part) error {
 		switch p.way {
 		case remove:
-			return p.Uninstall(ctx)
+			return p.Uninstall(ctx, Leave, Restart)
 		case restore:
 			return p.Restore(ctx, p.unit.Handling.onChange())
 		default:
-			return p.Install(ctx, p.unit, health.Check{})
+			return p.Install(ctx, p.unit, Installation{Undo: m.Undo})
 		}
 	}, remove, restore, replace)
 	if err != nil {
 		return err
 	}
-	// Restarting a socket stops its service, so sockets go first.
-	for _, sockets := range []bool{true, false} {
+	if err := m.each(func(p part) error { return p.Start(ctx) }, remove); err != nil {
+		return err
+	}
+	// Renewing a socket or a network stops the services that use it, so those go first.
+	for _, first := range []bool{true, false} {
 		err := m.each(func(p part) error {
-			if sockets != p.unit.socket() {
+			if first != (p.unit.socket() || p.unit.network()) {
 				return nil
 			}
 			return m.start(ctx, p)
@@ -165,6 +171,8 @@ func (m *Move) Activate(ctx context.Context) error {
 	return nil
 }
 
+func (u Unit) network() bool { return u.fileName().Suffix == "network" }
+
 func (u Unit) socket() bool { return u.fileName().Suffix == "socket" }
 
 func (m *Move) start(ctx context.Context, p part) error {
@@ -173,23 +181,34 @@ func (m *Move) start(ctx context.Context, p part) error {
 			return err
 		}
 	}
-	if p.way == revive || p.way == stay && slices.ContainsFunc(m.parts, func(other part) bool {
-		return other.way != stay && other.unit.socket() && other.unit.fileName().Prefix == p.unit.fileName().Prefix
-	}) {
-		p.startAs(None)
+	mayHaveStopped := slices.ContainsFunc(m.parts, func(other part) bool {
+		usesIt := (other.unit.socket() && other.unit.fileName().Prefix == p.unit.fileName().Prefix) || (other.unit.network() && p.unit.fileName().Quadlet())
+		return other.way != stay && usesIt
+	})
+	if p.way == revive || (p.way == stay && mayHaveStopped) {
+		p.plan(startPlan{mode: None, back: m.Undo})
 	}
 	return p.Start(ctx)
 }
 
+// Watch proves the units that change, and watches the others and the services that ran before.
+func (m *Move) Watch() func(context.Context) (rolling.Reading, error) {
+	var watches []func(context.Context) (rolling.Reading, error)
+	for _, p := range m.parts {
+		watches = append(watches, p.watch(p.way == stay), p.WatchServices())
+	}
+	return allOf(watches)
+}
+
 // Retire stops the old slices, and removes the files that no unit has any more.
 func (m *Move) Retire(ctx context.Context) error {
-	if err := m.each(func(p part) error { return p.Forget(ctx) }, remove); err != nil {
-		return err
-	}
 	return m.each(func(p part) error { return p.Retire(ctx) }, replace, restore)
 }
 
-// Commit marks the units as ready.
+// Commit marks the units as ready, and forgets those that were removed.
 func (m *Move) Commit(ctx context.Context) error {
+	if err := m.each(func(p part) error { return p.Forget(ctx) }, remove); err != nil {
+		return err
+	}
 	return m.each(func(p part) error { return p.Commit(ctx, nil) }, resume, replace, restore)
 }

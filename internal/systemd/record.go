@@ -8,13 +8,15 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 )
 
 const recordVersion = 1
 
 // Unmanaged is the revision of a unit that ran before we managed it.
-const Unmanaged = "unmanaged"
+const Unmanaged = rolling.Unmanaged
 
 // phase is how far an update has come. Neither the files nor systemd can tell
 // "written" from "restarted and healthy".
@@ -50,6 +52,11 @@ type record struct {
 	// Paths and Units are all that we answer for, leftovers of an update included.
 	Paths []string `json:"paths"`
 	Units []string `json:"units"`
+	// Originals are the units as they were before the owner took them. Dirs are the directories that it has made.
+	Originals []original `json:"originals,omitempty"`
+	Dirs      []string   `json:"dirs,omitempty"`
+	// Services are what ran on the host before an update that is not yet proven.
+	Services Services `json:"services,omitzero"`
 }
 
 // install is one revision, as it was put on the host.
@@ -70,6 +77,43 @@ type install struct {
 	Ties string `json:"ties,omitempty"`
 	// Expired is set when a replacement of the resource has yet to roll this install.
 	Expired bool `json:"expired,omitempty"`
+
+	// Main describes each of Units.
+	Main       component   `json:"main,omitzero"`
+	Companions []component `json:"companions,omitempty"`
+	// Company is a digest of the companions' content, and Launch is [Unit.Launch].
+	Company string `json:"company,omitempty"`
+	Launch  string `json:"launch,omitempty"`
+	// Claims are the units that the install keeps from their originals: its own, and those that it runs in place of.
+	Claims      []string `json:"claims,omitempty"`
+	OnChange    OnChange `json:"on_change,omitempty"`
+	RefusesStop bool     `json:"refuses_stop,omitempty"`
+	// OtherModes has a digest of the path of each file whose mode is not the one that the revision stands for.
+	OtherModes []string `json:"other_modes,omitempty"`
+	// Released is what a release had set when the install last served.
+	Released Images `json:"released,omitempty"`
+}
+
+// newInstall describes a unit on a host. The caller adds what only the host can say.
+func newInstall(u Unit, home string) install {
+	i := install{
+		Name: u.Name, Revision: u.Revision(), Paths: u.Paths(home), Units: u.instances(nil),
+		Disabled: u.Handling.Disabled, Dormant: u.Dormant(), Quadlet: u.fileName().Quadlet(), Secret: u.WriteOnly(), Ties: u.ties(),
+		Main: u.describe(u), Companions: u.companions(), Launch: u.Launch(), Claims: union(u.claims(), u.alsoEnabled()),
+		OnChange: u.Handling.onChange(), RefusesStop: u.RefusesStop(),
+	}
+	if len(u.Companions) > 0 {
+		i.Company = revision.Digest("companions/1", u.Companions, 12)
+	}
+	return i
+}
+
+// claimed is empty for a unit that is not ours.
+func (i install) claimed() []string {
+	if i.Revision == Unmanaged {
+		return nil
+	}
+	return union(i.Claims, i.Units)
 }
 
 func (i install) sliced() bool {
@@ -90,7 +134,7 @@ func (r record) encode() string {
 
 // answerFor adds an install's paths and units to those that the record covers.
 func (r record) answerFor(i install) record {
-	r.Paths, r.Units = union(r.Paths, i.Paths), union(r.Units, i.Units)
+	r.Paths, r.Units = union(r.Paths, i.Paths), union(r.Units, unitsOf(i.components()))
 	return r
 }
 

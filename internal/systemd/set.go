@@ -70,7 +70,11 @@ func (us Units) Method(from Units) rolling.Method {
 		}
 	}
 	for _, u := range us.changed(from) {
-		if old, _ := from.find(u); !u.Seamless(old) {
+		switch old, found := from.find(u); {
+		case !found && u.Handling.onChange() != Restart, u.Seamless(old):
+		case found && u.RefusesStop():
+			return rolling.Replace
+		default:
 			method = rolling.Disrupt
 		}
 	}
@@ -81,10 +85,14 @@ func (us Units) Method(from Units) rolling.Method {
 // group, as a server has only one, and that can change its id.
 const memberOwner = "group-"
 
+func isMemberOwner(owner string) bool { return strings.HasPrefix(owner, memberOwner) }
+
 // Set is the units on one member of a group.
 type Set struct {
 	timeout time.Duration
-	hosts   map[bool]*Host // by whether its scope is the user's
+	// ignoreUnits is [Deployment.IgnoreUnits].
+	ignoreUnits []string
+	hosts       map[bool]*Host // by whether its scope is the user's
 
 	mu       sync.Mutex
 	deployed map[place]*Deployment
@@ -96,9 +104,9 @@ type place struct {
 }
 
 // NewSet makes no connection. The timeout bounds a start or a stop.
-func NewSet(conn *remote.Host, timeout time.Duration) *Set {
+func NewSet(conn *remote.Host, timeout time.Duration, ignoreUnits []string) *Set {
 	return &Set{
-		timeout: timeout, deployed: map[place]*Deployment{},
+		timeout: timeout, ignoreUnits: ignoreUnits, deployed: map[place]*Deployment{},
 		hosts: map[bool]*Host{false: NewHost(conn, false), true: NewHost(conn, true)},
 	}
 }
@@ -118,7 +126,7 @@ func (s *Set) Login(ctx context.Context, units Units) (*Host, error) {
 			return nil, err
 		}
 		for _, claim := range host.Claims() {
-			if strings.HasPrefix(claim.Owner, memberOwner) {
+			if isMemberOwner(claim.Owner) {
 				s.deployment(place{claim.Name, user})
 			}
 		}
@@ -137,6 +145,7 @@ func (s *Set) deployment(at place) *Deployment {
 	defer s.mu.Unlock()
 	if s.deployed[at] == nil {
 		s.deployed[at] = s.hosts[at.user].Deployment(memberOwner+revision.Digest("owner/1", at.name, 16), s.timeout)
+		s.deployed[at].IgnoreUnits = s.ignoreUnits
 	}
 	return s.deployed[at]
 }
@@ -147,12 +156,33 @@ func (s *Set) places() []place {
 	return slices.SortedFunc(maps.Keys(s.deployed), func(a, b place) int { return strings.Compare(a.name, b.name) })
 }
 
-// Watch is [Deployment.Watch] for all the units that have been read.
-func (s *Set) Watch() func(context.Context) (rolling.Reading, error) {
+// WatchProven is [Deployment.WatchProven] for all the units that have been read.
+func (s *Set) WatchProven() func(context.Context) (rolling.Reading, error) {
 	var watches []func(context.Context) (rolling.Reading, error)
 	for _, at := range s.places() {
-		watches = append(watches, s.deployment(at).Watch())
+		watches = append(watches, s.deployment(at).WatchProven())
 	}
+	return allOf(watches)
+}
+
+// WithImpairment is [Host.WithImpairment] for the units that are not the group's.
+func (s *Set) WithImpairment(ctx context.Context, reading rolling.Reading) rolling.Reading {
+	asked := map[bool]bool{}
+	for _, at := range s.places() {
+		if !asked[at.user] {
+			reading, asked[at.user] = s.deployment(at).WithImpairment(ctx, reading), true
+		}
+	}
+	return reading
+}
+
+// CheckLogin is [Host.CheckLogin], with sudo unless all the units are the user's.
+func (s *Set) CheckLogin(ctx context.Context) error {
+	onlyUser := !slices.ContainsFunc(s.places(), func(at place) bool { return !at.user })
+	return s.hosts[onlyUser].CheckLogin(ctx)
+}
+
+func allOf(watches []func(context.Context) (rolling.Reading, error)) func(context.Context) (rolling.Reading, error) {
 	return func(ctx context.Context) (rolling.Reading, error) {
 		for _, watch := range watches {
 			if reading, err := watch(ctx); err != nil || reading.Health != rolling.Up {

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +12,6 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
-	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
 )
 
 const shiftVersion = 1
@@ -39,6 +36,8 @@ type Shift struct {
 	Origin *Baseline `json:"origin,omitempty"`
 	// Held is set while the host may have a lock or a cordon.
 	Held gate.Hold `json:"held,omitzero"`
+	// Services are what ran on the host before a change that is not yet proven.
+	Services Services `json:"services,omitzero"`
 }
 
 // Cause is why a release was made, and by whom.
@@ -109,19 +108,14 @@ func (w *Workload) Record() Shift {
 
 // DropIn is the present drop-in with the images set. Those that earlier releases set for other containers stay.
 func (w *Workload) DropIn(images Images) string {
-	const head = "# Written by a rolling_release. The next one overwrites it.\n"
-	if len(images) == 0 {
+	switch {
+	case len(images) == 0:
 		return w.text
+	case w.Quadlet():
+		return dropInText(Images{quadletImage: slices.Min(slices.Collect(maps.Values(images)))})
+	default:
+		return dropInText(releasedImages(w.text).With(images))
 	}
-	if w.Quadlet() {
-		return head + "[Container]\nImage=" + slices.Min(slices.Collect(maps.Values(images))) + "\n"
-	}
-	images = releasedImages(w.text).With(images)
-	text := head + "[Service]\n"
-	for _, variable := range slices.Sorted(maps.Keys(images)) {
-		text += "Environment=" + variable + "=" + images[variable] + "\n"
-	}
-	return text
 }
 
 func releasedImages(dropIn string) Images {
@@ -141,7 +135,7 @@ func (w *Workload) change(ctx context.Context, record Shift, rest func(*script))
 		return "", err
 	}
 	if last := w.Record(); record.Ready {
-		record.Tried = nil
+		record.Tried, record.Services = nil, nil
 	} else if !last.Ready && !slices.ContainsFunc(record.Tried, func(tried Images) bool { return maps.Equal(tried, last.To) }) {
 		record.Tried = append(slices.Clone(record.Tried), last.To)
 	}
@@ -158,6 +152,9 @@ func (w *Workload) change(ctx context.Context, record Shift, rest func(*script))
 		return output, err
 	}
 	w.record = &record
+	if record.Ready {
+		w.base.host.keepShell(false)
+	}
 	return output, nil
 }
 
@@ -175,15 +172,21 @@ func (s *script) note(text string) {
 
 // Switch replaces the drop-in in one step, or removes it for "", and makes systemd load it.
 func (w *Workload) Switch(ctx context.Context, record Shift, dropIn, note string) error {
+	w.base.host.keepShell(true)
+	if record.Services == nil {
+		var err error
+		if record.Services, err = w.base.host.runningServices(ctx, w.units(), w.base.Timeout); err != nil {
+			return err
+		}
+	}
 	output, err := w.change(ctx, record, func(s *script) {
 		s.line("date +%s")
 		s.note(note)
-		s.line(`rm -rf "$dir/new"`)
-		if dropIn != "" {
-			s.add(`mkdir -p "$dir/new${file%%/*}" && printf %%s %s >"$dir/new$file" && chmod 644 "$dir/new$file"`, dropIn)
+		if dropIn == "" {
+			s.line(`discard "$file"; rmdir "${file%/*}" 2>/dev/null || :`)
+		} else {
+			s.add(`write "$file" %s`, dropIn)
 		}
-		s.line(`put "$file" "$dir/new"`)
-		s.line(`rm -rf "$dir/new"`)
 		s.line("ctl daemon-reload")
 	})
 	if err == nil {
@@ -211,6 +214,16 @@ func (w *Workload) Restart(ctx context.Context) error {
 	return err
 }
 
+// WatchServices is the host check's probe of the other services, less those that match a pattern.
+func (w *Workload) WatchServices(ignore []string) func(context.Context) (rolling.Reading, error) {
+	return w.base.host.watchServices(func() Services { return w.Record().Services.apartFrom(slices.Concat(ignore, w.units())) })
+}
+
+// Revive starts the other services that a failed release has taken down.
+func (w *Workload) Revive(ctx context.Context, ignore []string) error {
+	return w.base.host.revive(ctx, w.Record().Services.apartFrom(slices.Concat(ignore, w.units())))
+}
+
 // Verify has Podman's generator read a Quadlet with the drop-in, before that is put in place.
 func (w *Workload) Verify(ctx context.Context, images Images) error {
 	if !w.Quadlet() {
@@ -220,7 +233,7 @@ func (w *Workload) Verify(ctx context.Context, images Images) error {
 	s := w.script()
 	s.line(findGenerator)
 	s.add(`set -- %s`, w.base.current().Units)
-	s.line(`main=$(prop SourcePath "$1") && stage=$(mktemp -d) && trap 'rm -rf "$stage"' EXIT`)
+	s.line(`main=$(prop SourcePath "$1") && stage=$(mktemp -d -p "$run") && trap 'rm -rf "$stage"' EXIT`)
 	s.line(`dropins=$stage/${main##*/}.d && mkdir "$dropins"`)
 	s.add(`printf %%s %s >"$dropins/${file##*/}"`, w.DropIn(images))
 	s.line(`QUADLET_UNIT_DIRS=$stage:${file%/*/*}:${main%/*} "$generator" -dryrun $user >"$stage/.out" 2>"$stage/.err" || :`)
@@ -236,37 +249,4 @@ func (w *Workload) Verify(ctx context.Context, images Images) error {
 		}
 	}
 	return err
-}
-
-// released prints one line with the settings in the install's release drop-in.
-func (s *script) released(i install) {
-	if len(i.Paths) > 0 {
-		s.add(`file=%s`, path.Join(i.Paths[0]+".d", releaseDropIn))
-		s.line(`[ ! -f "$file" ] || sed -nE 's/^(Environment=)?([A-Za-z0-9_]+=.*)/\2/p' "$file" | tr '\n' ' '`)
-	}
-	s.line("echo")
-}
-
-// Setting is the last value that the unit or its drop-ins give a variable, or a Quadlet's Image.
-func (u Unit) Setting(name string) string {
-	text := u.Content
-	for _, dropIn := range slices.Sorted(maps.Keys(u.DropIns)) {
-		text += "\n" + u.DropIns[dropIn]
-	}
-	value := ""
-	for _, match := range regexp.MustCompile(`(?m)^(?:[^#;\n].*[\s"'=])?`+regexp.QuoteMeta(name)+`="?([^\s"']*)`).FindAllStringSubmatch(text, -1) {
-		value = match[1]
-	}
-	return value
-}
-
-// KeepsDropIns reports whether the drop-ins of another revision still apply to the unit.
-func (u Unit) KeepsDropIns(from Unit) bool { return u.unitPath("~") == from.unitPath("~") }
-
-// CheckDropInName refuses the name that releases use.
-func CheckDropInName(name string) error {
-	if name == releaseDropIn {
-		return fmt.Errorf("%s is the drop-in that a rolling_release writes: choose another name", name)
-	}
-	return unitfile.CheckDropInName(name)
 }

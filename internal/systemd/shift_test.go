@@ -55,8 +55,9 @@ func TestUnitsMethod(t *testing.T) {
 		want     rolling.Method
 	}{
 		"a restart":                 {Units{web}, Units{unit("web", "2", Restart)}, rolling.Disrupt},
-		"a reload":                  {Units{web}, Units{unit("web", "2", Reload)}, rolling.Seamless},
-		"a reload beside another":   {Units{web, unit("b", "1", Reload)}, Units{web, unit("b", "2", Reload)}, rolling.Seamless},
+		"a reload":                  {Units{web}, Units{unit("web", "1", Reload, conf)}, rolling.Seamless},
+		"a reload of the command":   {Units{web}, Units{unit("web", "2", Reload)}, rolling.Disrupt},
+		"a reload beside another":   {Units{web, unit("b", "1", Reload)}, Units{web, unit("b", "1", Reload, conf)}, rolling.Seamless},
 		"enabled alone":             {Units{web}, Units{disabled}, rolling.Seamless},
 		"a unit that may run there": {nil, Units{web}, rolling.Disrupt},
 		"a removal":                 {Units{web}, nil, rolling.Disrupt},

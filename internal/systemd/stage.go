@@ -21,80 +21,170 @@ if [ ! -e "/var/lib/systemd/linger/$me" ]; then
 fi
 `
 
+// staging is a directory with a revision's files, ready to install.
+type staging struct {
+	name       string
+	otherModes []string
+}
+
 // Stage copies the unit's files to the host, verifies them, and pulls its image.
 // It changes nothing that runs. Siblings are units that will be installed with it.
-// It returns what systemd would ignore in the unit.
+// It returns what systemd ignores in the unit, and ignored in a proven revision too.
 func (d *Deployment) Stage(ctx context.Context, u Unit, siblings ...Unit) (warnings []string, err error) {
 	if err := d.CheckFree(u); err != nil {
 		return nil, err
 	}
+	if _, _, err := d.Takeover(ctx, u); err != nil {
+		return nil, err
+	}
+	staged, err := d.ownCopy(ctx, u)
+	if err == nil && staged.name == "" {
+		staged, warnings, err = d.copyAndVerify(ctx, u, siblings)
+	}
+	if err == nil {
+		err = d.pull(ctx, u, staged.name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.staged[u.Revision()] = staged
+	return warnings, nil
+}
+
+// provenInstall finds a revision that has served on the host, and of which the host has a copy.
+func (d *Deployment) provenInstall(revision string) (install, bool) {
+	switch r := d.record(); {
+	case r == nil:
+	case r.Phase == phaseReady && r.Current.Revision == revision && r.Current.Copy != "":
+		return r.Current, true
+	case r.Previous != nil && r.Previous.Revision == revision && r.Previous.Copy != "":
+		return *r.Previous, true
+	}
+	return install{}, false
+}
+
+// HasCopy reports whether the host can install a revision from its own copy.
+func (d *Deployment) HasCopy(revision string) bool {
+	_, found := d.provenInstall(revision)
+	return found
+}
+
+// ownCopy prefers the files that the host has served with. That needs no free space, and a
+// repair keeps the write-only content that the other hosts have. The name is "" if there is no such copy.
+func (d *Deployment) ownCopy(ctx context.Context, u Unit) (staging, error) {
+	own, found := d.provenInstall(u.Revision())
+	if !found || u.givesModeTo(own.OtherModes) {
+		return staging{}, nil
+	}
+	s := d.script()
+	s.checkPlace(u, d.home())
+	for _, file := range own.Paths {
+		s.add(`[ -f "$dir"/%s%s ] || echo lost`, own.Copy, file)
+	}
+	output, err := d.host.run(ctx, s.String(), quickTimeout)
+	if err != nil || output != "" {
+		return staging{}, err
+	}
+	return staging{name: own.Copy, otherModes: own.OtherModes}, nil
+}
+
+func (d *Deployment) copyAndVerify(ctx context.Context, u Unit, siblings []Unit) (staging, []string, error) {
 	if u.lacksSecrets() {
-		return nil, fmt.Errorf("the write-only files of revision %s are not stored", u.Revision())
+		return staging{}, nil, fmt.Errorf("the write-only files of revision %s are not stored", u.Revision())
+	}
+	if u.Withheld != "" {
+		return staging{}, nil, fmt.Errorf("the source files of revision %s have changed, and no host that answers has a copy", u.Revision())
 	}
 	d.mu.Lock()
 	d.littered = true
 	d.mu.Unlock()
-	name, home := "files-"+rolling.NewID(4), d.home()
+	staged, home := staging{name: "files-" + rolling.NewID(4)}, d.home()
 	output, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
-		if u.User {
-			s.line(lingerScript)
+		s.add(`stage=$dir/%s`, staged.name)
+		s.checkPlace(u, home)
+		for _, f := range u.unitFiles(home) {
+			s.copyIn(f, KeepMode, r)
 		}
-		s.add(`stage=$dir/%s`, name)
-		s.add(`[ "$(readlink %s)" != /dev/null ] || fail %s`, u.unitPath(home), u.fileName().String()+" is masked; unmask it first")
-		for _, f := range u.allFiles(home) {
-			s.copyIn(f)
+		for _, f := range u.Files {
+			s.copyIn(f, u.Handling.Modes[f.Path], r)
 		}
 		var leaving []string
 		if r != nil {
 			leaving = without(r.Paths, u.Paths(home))
 		}
-		s.verify(u, home, leaving, d.keepsTies(u.ties()))
+		s.verify(u, home, siblings, leaving, d.keepsTies(u.ties()))
 		return r, nil
 	})
 	if err != nil {
-		return nil, err
+		return staged, nil, err
 	}
-	if warnings, err = judgeVerification(u, output, coming(home, append(siblings, u))); err != nil {
-		return nil, err
+	staged.otherModes, output = cutOtherModes(output)
+	warnings, err := verification{unit: u, home: home, siblings: siblings, proven: d.Proven}.judge(output)
+	if err != nil {
+		return staged, nil, err
 	}
-	if err := d.validate(ctx, u, name); err != nil {
-		return nil, err
+	return staged, warnings, d.validate(ctx, u, staged.name)
+}
+
+// checkPlace fails where the unit's files must not or cannot go.
+func (s *script) checkPlace(u Unit, home string) {
+	if u.User {
+		s.line(lingerScript)
 	}
-	if err := d.pull(ctx, u); err != nil {
-		return nil, err
+	for _, member := range u.withCompanions() {
+		s.add(`[ ! -L %s ] || [ "$(readlink %[1]s)" != /dev/null ] || fail %s`, member.unitPath(home), member.fileName().String()+" is masked; unmask it first")
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.staged[u.Revision()] = name
-	return warnings, nil
+	for _, file := range u.Paths(home) {
+		s.add(`file=%s`, file)
+		s.line(`[ ! -d "$file" ] || fail "$file is a directory"`)
+		s.line(`at=${file%/*}; until exists "${at:-/}"; do at=${at%/*}; done`)
+		s.line(`[ -d "$at/" ] && [ -w "$at/" ] || fail "$file cannot be installed: ${at:-/} is not a directory that can be written"`)
+	}
+}
+
+// CheckSecrets fails if a write-only file has other content than the host's own copy of the same revision.
+func (d *Deployment) CheckSecrets(ctx context.Context, u Unit) error {
+	own, _ := d.provenInstall(u.Revision())
+	s := d.script()
+	for _, f := range u.Files {
+		if f.Version != "" {
+			s.add(`file=$dir/%s%s`, own.Copy, f.Path)
+			s.add(`[ ! -f "$file" ] || printf %%s %s | base64 -d | cmp -s - "$file" || fail %s`, base64.StdEncoding.EncodeToString(f.Secret),
+				"content_wo of "+f.Path+" is not what the other hosts have; change content_wo_version, so that all of them get the new value")
+		}
+	}
+	_, err := d.host.run(ctx, s.String(), quickTimeout)
+	return err
 }
 
 // Staged reports whether the revision is ready to install.
 func (d *Deployment) Staged(revision string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.staged[revision] != ""
+	return d.staged[revision].name != ""
 }
 
-func (s *script) copyIn(f File) {
+func (s *script) copyIn(f File, rule ModeRule, r *record) {
 	content := f.Content
 	if f.Version != "" {
 		content = f.Secret
 	}
 	s.add(`file=%s`, f.Path)
-	s.line(`[ ! -d "$file" ] || fail "$file is a directory"`)
-	s.line(`at=${file%/*}; until exists "${at:-/}"; do at=${at%/*}; done`)
-	s.line(`[ -d "$at/" ] && [ -w "$at/" ] || fail "$file cannot be installed: ${at:-/} is not a directory that can be written"`)
-	s.line(`mkdir -p "$stage${file%/*}"`)
+	s.line(`need "$stage${file%/*}"`)
 	// printf is built into the shell, so the content is in no process's arguments.
 	s.add(`printf %%s %s | base64 -d >"$stage$file"`, base64.StdEncoding.EncodeToString(content))
-	if f.Owner != "" {
-		s.add(`chown -- %s "$stage$file"`, f.Owner)
+	s.setOwnerAndMode(f, rule, r)
+}
+
+// directory is the full path of one of the owner's directories.
+func (d *Deployment) directory(name string) string {
+	state := StateDirectory
+	if d.host.user {
+		state = path.Join(d.home(), ".local/state/rolling")
 	}
-	if f.Group != "" {
-		s.add(`chgrp -- %s "$stage$file"`, f.Group)
-	}
-	s.add(`chmod %s "$stage$file"`, fmt.Sprintf("%05o", f.Mode))
+	return path.Join(state, "units", d.owner, name)
 }
 
 // validate runs the user's commands on the staged copies. The path reaches each
@@ -105,12 +195,8 @@ func (d *Deployment) validate(ctx context.Context, u Unit, stage string) error {
 		if validator == "" {
 			continue
 		}
-		state := StateDirectory
-		if u.User {
-			state = path.Join(d.home(), ".local/state/rolling")
-		}
 		text := substitute(validator, "ROLLING_FILE")
-		err := d.host.Shell(ctx, text, []string{"ROLLING_FILE=" + path.Join(state, "units", d.owner, stage) + f.Path}, d.Timeout)
+		err := d.host.Shell(ctx, text, []string{"ROLLING_FILE=" + d.directory(stage) + f.Path}, d.Timeout)
 		if printed, ok := errors.AsType[*rolling.OutputError](err); ok && u.WriteOnly() {
 			printed.Output = "(withheld, as it could show write-only content)"
 		}
@@ -125,19 +211,6 @@ func (d *Deployment) validate(ctx context.Context, u Unit, stage string) error {
 func substitute(text, variable string) string {
 	word := `"$` + variable + `"`
 	return strings.NewReplacer(`"%s"`, word, `'%s'`, word, `%s`, word, `%%`, `%`).Replace(command.Unix(text))
-}
-
-// pull fetches a Quadlet's image, which could otherwise outlast the start's time-out.
-func (d *Deployment) pull(ctx context.Context, u Unit) error {
-	image := u.fileName().Image(u.parsed()...)
-	if image == "" {
-		return nil
-	}
-	err := d.host.Shell(ctx, `podman image exists "$ROLLING_IMAGE" || podman pull --quiet -- "$ROLLING_IMAGE"`, []string{"ROLLING_IMAGE=" + image}, d.Timeout)
-	if err != nil {
-		return fmt.Errorf("pulling %s: %w", image, err)
-	}
-	return nil
 }
 
 // Sweep deletes the copies that the record does not name, such as those staged

@@ -3,11 +3,9 @@ package systemd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -17,9 +15,12 @@ import (
 type unitState struct {
 	name       string
 	properties map[string]string
+	// hasStop is set for a oneshot with RemainAfterExit= that is not active, and has an ExecStop=.
+	hasStop bool
 }
 
-const showProperties = "LoadState,ActiveState,SubState,Result,Type,RemainAfterExit,NRestarts,InvocationID,UnitFileState,ConditionResult,ConditionTimestampMonotonic,ExecMainStatus"
+const showProperties = "Id,LoadState,ActiveState,SubState,Result,Type,RemainAfterExit,NRestarts,InvocationID,UnitFileState,ConditionResult," +
+	"ConditionTimestampMonotonic,ExecMainStatus,ActiveEnterTimestampMonotonic,TriggeredBy,Job,RefuseManualStop,RefuseManualStart"
 
 func (s *script) show(units []string) {
 	s.each("ctl show --property="+showProperties+" -- %s", units)
@@ -47,13 +48,34 @@ func parseStates(units []string, output string) ([]unitState, error) {
 
 func (h *Host) states(ctx context.Context, units []string) ([]unitState, error) {
 	const timeout = 20 * time.Second
+	if len(units) == 0 {
+		return nil, nil
+	}
 	var s script
 	s.show(units)
 	output, err := h.run(ctx, s.String(), timeout)
 	if err != nil {
 		return nil, err
 	}
-	return parseStates(units, output)
+	return h.readStates(ctx, units, output)
+}
+
+// readStates asks for ExecStop= by itself, and only where it matters, as its value can have several lines.
+func (h *Host) readStates(ctx context.Context, units []string, shown string) ([]unitState, error) {
+	states, err := parseStates(units, shown)
+	for i, state := range states {
+		if state.properties["Type"] != "oneshot" || state.job() || state.active() {
+			continue
+		}
+		var s script
+		s.add("task %s || echo stops", state.name)
+		output, err := h.run(ctx, s.String(), quickTimeout)
+		if err != nil {
+			return nil, err
+		}
+		states[i].hasStop = output != ""
+	}
+	return states, err
 }
 
 func (s unitState) active() bool {
@@ -70,8 +92,17 @@ func (s unitState) job() bool {
 	return s.properties["Type"] == "oneshot" && s.properties["RemainAfterExit"] != "yes"
 }
 
+// task reports a oneshot that leaves nothing running, such as a migration.
+func (s unitState) task() bool { return s.properties["Type"] == "oneshot" && !s.hasStop }
+
 func (s unitState) up() bool {
-	return s.active() || s.job() && s.properties["LoadState"] == "loaded" && s.properties["ActiveState"] != "failed" && !s.unmet()
+	return s.active() || (s.job() && s.properties["LoadState"] == "loaded" && s.properties["ActiveState"] != "failed" && !s.unmet())
+}
+
+// mayRest reports a unit that does not run and is sound: a worker between two runs, a task that is done, or a service that waits for its socket.
+func (s unitState) mayRest(as role) bool {
+	ended := s.properties["ActiveState"] == "inactive" && s.properties["LoadState"] == "loaded"
+	return s.resting() || (ended && (s.task() || as == onDemand))
 }
 
 // dead reports a unit that will not come up by itself.
@@ -80,9 +111,14 @@ func (s unitState) dead() bool {
 	return !s.up() && (state == "inactive" || state == "failed")
 }
 
-func (s unitState) crashing() bool {
+func (s unitState) awaitsRestart() bool {
 	return strings.HasPrefix(s.properties["SubState"], "auto-restart")
 }
+
+func (s unitState) crashing() bool { return s.awaitsRestart() && !s.resting() }
+
+// resting reports a process that has ended with no error, and that Restart= will start again.
+func (s unitState) resting() bool { return s.awaitsRestart() && s.properties["Result"] == "success" }
 
 func (s unitState) restarts() int {
 	n, _ := strconv.Atoi(s.properties["NRestarts"])
@@ -101,56 +137,6 @@ func (s unitState) String() string {
 		text += fmt.Sprintf(", with the result %s and the status %s", p["Result"], cmp.Or(p["ExecMainStatus"], "unknown"))
 	}
 	return text
-}
-
-// Watch returns a probe of the current units. A restart between two probes
-// reads as Down: a unit that crashes every few seconds is nearly always active.
-// The probe returns an error once a unit is dead or in a crash loop.
-func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) { return d.watch(0) }
-
-// WatchFromInspection is [Deployment.Watch], but its first probe may go by an
-// inspection that is no older than a probe's own reading can be when it arrives.
-func (d *Deployment) WatchFromInspection() func(context.Context) (rolling.Reading, error) {
-	return d.watch(250 * time.Millisecond)
-}
-
-func (d *Deployment) watch(age time.Duration) func(context.Context) (rolling.Reading, error) {
-	const crashLoop = 3
-	var mu sync.Mutex
-	first, last := map[string]unitState{}, map[string]unitState{}
-	return func(ctx context.Context) (rolling.Reading, error) {
-		current := d.current()
-		if current.Dormant || len(current.Units) == 0 {
-			return rolling.Reading{Health: rolling.Up}, nil
-		}
-		var err error
-		states := d.recentStates(age)
-		if states == nil {
-			if states, err = d.host.states(ctx, current.Units); err != nil {
-				return rolling.Reading{Health: rolling.Down, Detail: err.Error()}, context.Cause(ctx)
-			}
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		reading := rolling.Reading{Health: rolling.Up}
-		for _, s := range states {
-			before, seen := last[s.name]
-			if last[s.name] = s; !seen {
-				first[s.name] = s
-			}
-			switch restarts := s.restarts() - first[s.name].restarts(); {
-			case s.dead():
-				err = errors.New(s.String())
-			case restarts >= crashLoop:
-				err, first[s.name] = fmt.Errorf("%s keeps crashing: it has restarted %d times", s.name, restarts), s
-			case !s.up():
-				reading = rolling.Reading{Health: rolling.Down, Detail: s.String()}
-			case seen && !s.job() && before.properties["InvocationID"] != s.properties["InvocationID"]:
-				reading = rolling.Reading{Health: rolling.Down, Detail: s.name + " has restarted"}
-			}
-		}
-		return reading, err
-	}
 }
 
 // Journal quotes what the current units have logged since the update began.
@@ -179,7 +165,7 @@ func (d *Deployment) journal(ctx context.Context, secret bool) []rolling.Exhibit
 			filters = append(filters, "MESSAGE_ID="+id)
 		}
 	}
-	for _, unit := range current.Units {
+	for _, unit := range unitsOf(current.components()) {
 		switch {
 		case current.Secret:
 			// The service may log any part of its files (P10), so only systemd's own lines will do.
@@ -197,6 +183,11 @@ func (d *Deployment) journal(ctx context.Context, secret bool) []rolling.Exhibit
 	if strings.TrimSpace(output) == "" {
 		return nil
 	}
+	lines := strings.Split(output, "\n")
+	for i, line := range lines {
+		lines[i] = withoutValue(line)
+	}
+	output = strings.Join(lines, "\n")
 	title := "The end of the journal of " + current.Name
 	if current.Secret {
 		title += " (systemd's lines only, as the unit has write-only files)"

@@ -33,6 +33,8 @@ type Unit struct {
 	Name    string            `json:"name"`
 	Content string            `json:"content"`
 	DropIns map[string]string `json:"drop_ins,omitempty"`
+	// Companions holds the content of further units by name. They change together with this one.
+	Companions map[string]string `json:"companions,omitempty"`
 	// Files are sorted by path.
 	Files []File `json:"files,omitempty"`
 	// Slices is the number of instances, or 0 if the unit runs under its own name.
@@ -42,12 +44,16 @@ type Unit struct {
 
 	// Handling is how the unit is changed. It is no part of the revision.
 	Handling Handling `json:"handling,omitzero"`
+	// Withheld is the revision of a stored copy that has only digests of its source files.
+	Withheld string `json:"withheld,omitempty"`
 }
 
 // File is a further file that belongs to the unit.
 type File struct {
 	Path    string `json:"path"`
 	Content []byte `json:"content,omitempty"`
+	// Digest stands for the content of a source file in a stored copy.
+	Digest string `json:"digest,omitempty"`
 	// Secret is write-only content, for which Version stands (P10).
 	Secret  []byte `json:"-"`
 	Version string `json:"version,omitempty"`
@@ -62,6 +68,10 @@ type Handling struct {
 	Disabled bool     `json:"disabled,omitempty"`
 	// Validators holds a command for some of the files, by path.
 	Validators map[string]string `json:"validators,omitempty"`
+	// Modes holds a rule for each file that was given no mode, by path.
+	Modes map[string]ModeRule `json:"modes,omitempty"`
+	// Sources are the paths of the files whose content must stay out of the state.
+	Sources []string `json:"sources,omitempty"`
 }
 
 // OnChange is how a running unit takes up new files.
@@ -77,6 +87,9 @@ const (
 
 // Revision identifies what the unit is.
 func (u Unit) Revision() string {
+	if u.Withheld != "" {
+		return u.Withheld
+	}
 	u.Handling = Handling{}
 	return revision.Digest("rolling_unit/1", u, 12)
 }
@@ -84,19 +97,6 @@ func (u Unit) Revision() string {
 // WriteOnly reports whether a stored copy of the unit lacks some content.
 func (u Unit) WriteOnly() bool {
 	return slices.ContainsFunc(u.Files, func(f File) bool { return f.Version != "" })
-}
-
-// Seamless reports whether a host goes on serving while it moves to the unit from another.
-func (u Unit) Seamless(from Unit) bool {
-	switch u.Handling.OnChange {
-	case Overlap:
-		return true
-	case Reload, None:
-		// Under another name it is another process.
-		return u.Name == from.Name && (u.Slices == 0) == (from.Slices == 0)
-	case Restart:
-	}
-	return false
 }
 
 // fileName is the name of the unit's file, which for slices is a template.
@@ -122,9 +122,9 @@ func (u Unit) parsed() []unitfile.File {
 }
 
 // ties is a digest of how the unit says that it hangs together with others: its name, and
-// its [Unit] and [Install] sections. It is "" if a further file could add to those.
+// its [Unit] and [Install] sections. It is "" if a further file or a companion could add to those.
 func (u Unit) ties() string {
-	if slices.ContainsFunc(u.Files, File.forSystemd) {
+	if len(u.Companions) > 0 || slices.ContainsFunc(u.Files, File.forSystemd) {
 		return ""
 	}
 	parts := []any{u.fileName().String(), slices.Sorted(maps.Keys(u.DropIns))}
@@ -195,8 +195,8 @@ func (u Unit) unitPath(home string) string {
 	return path.Join(base, dir, u.fileName().String())
 }
 
-// allFiles lists the unit's file, its drop-ins and its further files.
-func (u Unit) allFiles(home string) []File {
+// ownFiles lists the unit's file and its drop-ins.
+func (u Unit) ownFiles(home string) []File {
 	const readable = 0o644
 	main := u.unitPath(home)
 	// Podman refuses a Quadlet with a byte order mark, and systemd misreads any but the first.
@@ -204,8 +204,19 @@ func (u Unit) allFiles(home string) []File {
 	for _, name := range slices.Sorted(maps.Keys(u.DropIns)) {
 		files = append(files, File{Path: path.Join(main+".d", name), Content: []byte(textfile.DecodeJoined(u.DropIns[name])), Mode: readable})
 	}
-	return append(files, u.Files...)
+	return files
 }
+
+// unitFiles lists the unit's file, its drop-ins and its companions' files.
+func (u Unit) unitFiles(home string) []File {
+	var files []File
+	for _, member := range u.withCompanions() {
+		files = append(files, member.ownFiles(home)...)
+	}
+	return files
+}
+
+func (u Unit) allFiles(home string) []File { return append(u.unitFiles(home), u.Files...) }
 
 // Paths lists every file that the unit puts on a host.
 func (u Unit) Paths(home string) []string {
@@ -231,3 +242,9 @@ func (u Unit) CheckNames() error {
 }
 
 func (h Handling) onChange() OnChange { return cmp.Or(h.OnChange, Restart) }
+
+// RefusesStop reports a unit that systemd lets nobody stop or restart.
+func (u Unit) RefusesStop() bool { return unitfile.Flag("Unit", "RefuseManualStop", u.parsed()...) }
+
+// RefusesStart reports a unit that only another unit may start.
+func (u Unit) RefusesStart() bool { return unitfile.Flag("Unit", "RefuseManualStart", u.parsed()...) }

@@ -1,6 +1,7 @@
 package systemd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -17,8 +18,16 @@ import (
 // announces, so a kill at any point leaves nothing that the record does not cover.
 
 // Begin marks the unit as not ready. If it was serving, its files are kept as they are.
-func (d *Deployment) Begin(ctx context.Context, u Unit) error {
+func (d *Deployment) Begin(ctx context.Context, u Unit) error { return d.begin(ctx, u, true) }
+
+// BeginRemoval is [Deployment.Begin] that keeps no file which was edited, and so needs no free space.
+func (d *Deployment) BeginRemoval(ctx context.Context, u Unit) error { return d.begin(ctx, u, false) }
+
+func (d *Deployment) begin(ctx context.Context, u Unit, keepEdits bool) error {
 	running := d.current()
+	d.mu.Lock()
+	released := d.released
+	d.mu.Unlock()
 	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
 		switch {
 		case r == nil:
@@ -29,9 +38,12 @@ func (d *Deployment) Begin(ctx context.Context, u Unit) error {
 			}
 		case r.Phase == phaseReady:
 			previous := r.Current
+			previous.Released = released
 			r.Previous, r.Backup = &previous, "backup-"+rolling.NewID(4)
 			for _, path := range previous.Paths {
-				s.add(`keep %s "$dir"/%s`, path, r.Backup)
+				if keepEdits {
+					s.add(`same %s "$dir"/%s || keep %[1]s "$dir"/%[3]s`, path, previous.Copy, r.Backup)
+				}
 			}
 		default:
 			// What last served is still the way back.
@@ -72,134 +84,200 @@ func (d *Deployment) serving(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
+// Installation is how a staged unit is to be installed.
+type Installation struct {
+	// Check is what the unit will be judged by.
+	Check health.Check
+	// Undo is set where the unit goes back to an earlier revision after a failure.
+	Undo bool
+	// Superseded names the released images whose place the unit's own now take.
+	Superseded []string
+}
+
 // Install puts the staged files in place and makes systemd load them. With
 // overlap, it picks new slices and leaves the old ones to [Deployment.Retire].
-func (d *Deployment) Install(ctx context.Context, u Unit, check health.Check) error {
-	mode := u.Handling.onChange()
-	next := install{
-		Name: u.Name, Revision: u.Revision(), Paths: u.Paths(d.home()), Units: u.instances(nil),
-		Disabled: u.Handling.Disabled, Dormant: u.Dormant(), Quadlet: u.fileName().Quadlet(), Secret: u.WriteOnly(), Check: check.Public(),
-		Ties: u.ties(),
+func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) error {
+	next, running := newInstall(u, d.home()), d.running()
+	next.Check = how.Check.Public()
+	mode := deliverable(u.Handling.onChange(), next, running)
+	if err := d.pickSlices(ctx, u, mode, &next); err != nil {
+		return err
+	}
+	// One service that keeps its ties has its links, and a restart that cannot load it stops nothing.
+	routine := d.keepsTies(next.Ties) && mode == Restart && len(next.Units) == 1 && strings.HasSuffix(u.Name, ".service")
+	links := u.links(d.home(), next.Units[0])
+	d.mu.Lock()
+	staged, released := d.staged[next.Revision], d.released
+	next.Copy, next.OtherModes = staged.name, staged.otherModes
+	d.attempt, d.wentBack = next, how.Undo
+	delete(d.staged, next.Revision)
+	d.mu.Unlock()
+	if d.record() == nil || next.Copy == "" {
+		return errors.New("the update was not staged and begun")
+	}
+
+	return d.activate(ctx, next, func(s *script, r record) record {
+		joining := r.Previous == nil || r.Previous.Revision == Unmanaged
+		renamed := len(r.Current.Paths) == 0 || r.Current.Paths[0] != next.Paths[0]
+		r = d.switchTo(s, r, next, startPlan{mode: mode, back: how.Undo, running: running}, mode == Overlap && renamed, func(path string) {
+			s.add(`put %s "$dir"/%s`, path, next.Copy)
+		})
+		if joining {
+			s.offerImages(next, d.Joining)
+		} else if !renamed {
+			s.dropImages(next, released, how.Superseded)
+		}
+		if routine && links != nil && !next.Disabled {
+			s.add("linked %s || enable %s", links, next.Units)
+			s.line("reload_daemon")
+		} else {
+			s.load(next)
+		}
+		if u.Handling.OnChange == Reload && mode == Reload {
+			for _, unit := range next.Units {
+				s.add("reloadable %s || fail %s", unit, unit+` cannot be reloaded; give it an ExecReload=, or use on_change = "restart"`)
+			}
+		}
+		return r
+	})
+}
+
+// imagesToRun are the released images that the unit will have once it is installed.
+func (d *Deployment) imagesToRun() Images {
+	if !d.Recall().Managed() {
+		return d.Joining
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.released
+}
+
+// running lists the installs whose processes the host may have. A record of
+// format 1 lacks the digests, so they come from a proven revision where there is one.
+func (d *Deployment) running() []install {
+	r := d.record()
+	if r == nil {
+		return nil
+	}
+	installs := []install{r.Current}
+	if r.Phase != phaseReady && r.Previous != nil {
+		installs = append(installs, *r.Previous)
+	}
+	installs = slices.DeleteFunc(installs, func(i install) bool { return i.Revision == "" })
+	for n, i := range installs {
+		installs[n] = d.completed(i)
+	}
+	return installs
+}
+
+func (d *Deployment) completed(i install) install {
+	if i.Launch != "" {
+		return i
+	}
+	for _, u := range d.Proven {
+		if u.Revision() == i.Revision {
+			i.Launch, i.Main = u.Launch(), u.describe(u)
+		}
+	}
+	return i
+}
+
+// pickSlices gives next the slices that it is to run, and a claim on those of its name that it keeps stopped.
+func (d *Deployment) pickSlices(ctx context.Context, u Unit, mode OnChange, next *install) error {
+	r := d.record()
+	if r == nil || u.Slices == 0 {
+		return nil
 	}
 	if mode == Overlap {
 		taken, err := d.serving(ctx)
 		if err != nil {
 			return err
 		}
-		if r := d.record(); r != nil && r.Previous != nil {
+		if r.Previous != nil {
 			taken = union(taken, r.Previous.Units)
 		}
 		next.Units = u.instances(taken)
-	} else if current := d.current(); current.Name == u.Name && u.Slices > 0 && len(current.Units) == u.Slices && strings.Contains(current.Units[0], "@") {
+	} else if current := r.Current; current.Name == u.Name && len(current.Units) == u.Slices && strings.Contains(current.Units[0], "@") {
 		// After an overlap the slices have other numbers, and a reload must find them.
 		next.Units = current.Units
 	}
-	// One service that keeps its ties has its links, and a restart that cannot load it stops nothing.
-	routine := d.keepsTies(next.Ties) && mode == Restart && len(next.Units) == 1 && strings.HasSuffix(u.Name, ".service")
-	links := u.links(d.home(), next.Units[0])
-	d.mu.Lock()
-	next.Copy, d.attempt = d.staged[next.Revision], next
-	delete(d.staged, next.Revision)
-	d.mu.Unlock()
-
-	return d.activate(ctx, func(s *script, r *record) (*record, error) {
-		if r == nil || next.Copy == "" {
-			return nil, errors.New("the update was not staged and begun")
-		}
-		for _, path := range without(next.Paths, r.Paths) {
-			s.add(`keep %s "$dir/originals"`, path)
-		}
-		renamed := len(r.Current.Paths) == 0 || r.Current.Paths[0] != next.Paths[0]
-		d.startAs(mode)
-		r = s.switchTo(*r, next, next.Copy, mode, mode == Overlap && renamed)
-		if routine && links != nil && !next.Disabled {
-			s.add("linked %s || enable %s", links, next.Units)
-			s.line("ctl daemon-reload")
-		} else {
-			s.load(next)
-		}
-		if mode == Reload {
-			for _, unit := range next.Units {
-				s.add("reloadable %s || fail %s", unit, unit+` cannot be reloaded; give it an ExecReload=, or use on_change = "restart"`)
-			}
-		}
-		return r, nil
-	})
+	if r.Current.Name == u.Name {
+		next.Claims = union(next.Claims, slices.DeleteFunc(r.Current.claimed(), func(name string) bool { return !strings.Contains(name, "@") }))
+	}
+	return nil
 }
 
 // Restore goes back to the files that last served. Where the update had changed
 // nothing yet, it restarts nothing.
 func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
-	return d.activate(ctx, func(s *script, r *record) (*record, error) {
-		switch {
-		case r == nil || r.Phase == phaseReady:
-			return r, nil
-		case r.Previous == nil:
-			return nil, errors.New("the host has nothing earlier to go back to")
-		case r.Phase == phaseBegun:
-			return r, nil
-		}
-		previous := *r.Previous
-		if mode == Overlap && len(without(previous.Units, r.Current.Units)) < len(previous.Units) && r.Current.Revision != previous.Revision {
-			mode = Restart
-		}
-		d.startBackAs(mode)
-		r = s.switchTo(*r, previous, r.Backup, mode, mode == Overlap)
-		s.load(previous)
-		return r, nil
-	})
-}
-
-func (d *Deployment) startAs(mode OnChange) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.due = mode
-}
-
-// reloadOrRestart is for going back to files that may have no ExecReload=.
-const reloadOrRestart = "reload_or_restart"
-
-func (d *Deployment) startBackAs(mode OnChange) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	switch {
-	case mode != Reload:
-		d.due = mode
-	case d.due == Reload:
-		// The reload never came, so the unit still runs as it did.
-		d.due = None
-	default:
-		d.due = reloadOrRestart
+	if err := d.settle(ctx); err != nil {
+		return err
 	}
-}
-
-// Start makes the units take up the files that were last put in place, if any were.
-func (d *Deployment) Start(ctx context.Context) error {
+	r := d.record()
+	switch {
+	case r == nil || r.Phase == phaseReady:
+		return nil
+	case r.Previous == nil:
+		return errors.New("the host has nothing earlier to go back to")
+	case r.Phase == phaseBegun:
+		return nil
+	}
+	previous, running := *r.Previous, d.running()
+	mode = deliverable(mode, d.completed(previous), running)
 	d.mu.Lock()
-	verb := map[OnChange]string{Restart: "restart", Reload: "reload", reloadOrRestart: "reload_or_restart", None: "start", Overlap: "start"}[d.due]
-	d.due = ""
+	reloadNeverCame := d.due.mode == Reload
+	d.wentBack = true
 	d.mu.Unlock()
-	units := time.Duration(len(d.current().Units))
-	_, err := d.change(ctx, quickTimeout+units*d.patience(), func(s *script, r *record) (*record, error) {
-		if r != nil && verb != "" && !r.Current.Dormant {
-			s.add("patience=%s", int(d.patience().Seconds()))
-			for _, unit := range r.Current.Units {
-				s.add(verb+" %s", unit)
-			}
+	sharesSlices := len(without(previous.Units, r.Current.Units)) < len(previous.Units)
+	switch {
+	case r.Phase == phaseRemoving && mode != None:
+		mode = Restart
+	case mode == Overlap && sharesSlices && r.Current.Revision != previous.Revision:
+		mode = Restart
+	case mode == Reload && reloadNeverCame:
+		mode = None
+	}
+	return d.activate(ctx, previous, func(s *script, r record) record {
+		moved := r.Phase == phaseRemoving || !slices.Equal(r.Current.Paths[:min(1, len(r.Current.Paths))], previous.Paths[:min(1, len(previous.Paths))])
+		backup := r.Backup
+		linger := mode == Overlap && previous.Revision != Unmanaged
+		r = d.switchTo(s, r, previous, startPlan{mode: mode, back: true, running: running}, linger, func(path string) {
+			s.add(`put_back %s "$dir"/%s "$dir"/%s`, path, backup, previous.Copy)
+		})
+		if moved {
+			s.offerImages(previous, previous.Released)
 		}
-		return r, nil
+		s.load(previous)
+		return r
 	})
-	return err
 }
-
-// patience is how long one unit may take to start. It has a floor, as the time
-// that the old process takes to stop counts too.
-func (d *Deployment) patience() time.Duration { return max(d.Timeout, 10*time.Second) }
 
 // activate runs a script that changes files, and notes the time for the journal.
-func (d *Deployment) activate(ctx context.Context, build func(*script, *record) (*record, error)) error {
+// First it records what next takes over, and what else runs on the host.
+func (d *Deployment) activate(ctx context.Context, next install, build func(*script, record) record) error {
 	d.remember(inspection{})
-	output, err := d.change(ctx, quickTimeout+d.Timeout, build)
+	if err := d.settle(ctx); err != nil {
+		return err
+	}
+	r := d.record()
+	if r == nil {
+		return errNoRecord
+	}
+	d.host.keepShell(true)
+	if err := d.recordOriginals(ctx, r, next); err != nil {
+		return err
+	}
+	if r.Services == nil {
+		ours := d.changedTogether(func(r *record) []string { return r.Units })
+		var err error
+		if r.Services, err = d.host.runningServices(ctx, slices.Concat(ours, r.Units, next.claimed()), d.Timeout); err != nil {
+			return err
+		}
+	}
+	output, err := d.change(ctx, quickTimeout+d.Timeout, func(s *script, _ *record) (*record, error) {
+		s.line("date +%s")
+		return new(build(s, *r)), nil
+	})
 	if since, _, _ := strings.Cut(output, "\n"); since != "" {
 		current := d.current()
 		d.mu.Lock()
@@ -209,56 +287,61 @@ func (d *Deployment) activate(ctx context.Context, build func(*script, *record) 
 	return err
 }
 
-// switchTo moves to an install whose files are in store. With linger, the files
-// that it does not have stay until their units have stopped.
-func (s *script) switchTo(r record, next install, store string, mode OnChange, linger bool) *record {
+// switchTo moves to an install, each of whose files put writes. With linger, the
+// units and the files that it does not have stay until [Deployment.Retire].
+func (d *Deployment) switchTo(s *script, r record, next install, due startPlan, linger bool, put func(path string)) record {
+	s.keepOriginals(without(next.Paths, r.Paths))
 	r = r.answerFor(next)
 	r.Phase, r.Current = phaseWritten, next
-	s.line("date +%s")
+	stopsLater := due.mode == Overlap && next.Revision != Unmanaged
+	if !stopsLater {
+		due.returning = toRestart(r.toGiveBack(next))
+	}
+	d.expect(&r, due.returning)
+	d.plan(due)
 	s.add("save %s", r.encode())
-	if mode != Overlap {
-		s.stop(without(r.Units, next.Units))
+	if !stopsLater {
+		s.stopLeaving(r, next)
 	}
 	for _, path := range next.Paths {
-		s.add(`put %s "$dir"/%s`, path, store)
+		put(path)
 	}
-	if !linger || next.Revision == Unmanaged && mode != Overlap {
-		s.release(without(r.Paths, next.Paths))
+	if !linger {
+		s.giveBackFiles(without(r.Paths, next.Paths))
 	}
-	return &r
+	if !stopsLater {
+		s.giveBackLinks(r.toGiveBack(next))
+	}
+	return r
+}
+
+// expect has the host check watch the units that are given back, beside the services in the record.
+func (d *Deployment) expect(r *record, returning []original) {
+	r.Services = maps.Clone(r.Services)
+	for _, o := range returning {
+		r.Services[o.Unit] = cmp.Or(o.Expected, Runs)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.services = r.Services
 }
 
 // load makes systemd read the files, and fails before any unit is restarted if it cannot.
 func (s *script) load(i install) {
 	s.setEnabled(i)
-	s.line("ctl daemon-reload")
-	for _, unit := range i.Units {
-		s.add("loaded %s", unit)
-	}
-}
-
-// stop comes before a unit's file goes: without it, disable fails and ExecStop= is lost.
-func (s *script) stop(units []string) {
-	s.each("disable %s", units)
-	for _, unit := range units {
-		s.add("halt %s", unit)
-	}
-}
-
-// release puts back what was at the paths before we took them, which is usually nothing.
-func (s *script) release(paths []string) {
-	for _, path := range paths {
-		s.add(`put %s "$dir/originals"`, path)
+	s.line("reload_daemon")
+	for _, c := range i.components() {
+		s.add("loaded %s", c.Unit)
 	}
 }
 
 func (s *script) setEnabled(i install) {
-	switch {
-	case i.Quadlet: // its [Install] section decides
-	case i.Disabled:
-		s.each("disable %s", i.Units)
-	default:
-		s.each("enable %s", i.Units)
+	// A Quadlet's [Install] section decides, and an original has its own links.
+	units := unitsOf(slices.DeleteFunc(i.components(), func(c component) bool { return c.Quadlet || i.Revision == Unmanaged }))
+	if i.Disabled {
+		s.each("disable %s", units)
+	} else {
+		s.each("enable %s", units)
 	}
 }
 
@@ -268,18 +351,23 @@ func (d *Deployment) Retire(ctx context.Context) error {
 		if r == nil {
 			return nil, nil
 		}
-		units, paths := without(r.Units, r.Current.Units), without(r.Paths, r.Current.Paths)
-		if len(units)+len(paths) == 0 {
+		kept := unitsOf(r.Current.components())
+		if len(without(r.Units, kept))+len(without(r.Paths, r.Current.Paths)) == 0 {
 			return r, nil
 		}
-		s.stop(units)
-		s.release(paths)
-		if len(units) > 0 {
-			// Those took with them the links that they shared with the rest, such as those of Also=.
-			s.setEnabled(r.Current)
+		d.mu.Lock()
+		// After an overlap, what the old slices held is given back only now.
+		late := slices.DeleteFunc(r.toGiveBack(r.Current), func(o original) bool { return d.services[o.Unit] != "" })
+		d.mu.Unlock()
+		if r.Current.Revision != Unmanaged {
+			s.stopLeaving(*r, r.Current)
+			s.giveBackFiles(without(r.Paths, r.Current.Paths))
+			s.giveBackLinks(r.toGiveBack(r.Current))
+			s.line("reload_daemon")
+			s.restartOriginals(startPlan{mode: Restart, returning: toRestart(late)})
+			d.expect(r, toRestart(late))
 		}
-		s.line("ctl daemon-reload")
-		r.Units, r.Paths = r.Current.Units, r.Current.Paths
+		r.Units, r.Paths = kept, r.Current.Paths
 		s.add("save %s", r.encode())
 		return r, nil
 	})
@@ -289,7 +377,10 @@ func (d *Deployment) Retire(ctx context.Context) error {
 // Commit marks the unit as ready. A trigger of nil leaves the recorded one.
 func (d *Deployment) Commit(ctx context.Context, trigger *string) error {
 	d.mu.Lock()
-	staged := slices.Collect(maps.Values(d.staged))
+	var staged []string
+	for _, files := range d.staged {
+		staged = append(staged, files.name)
+	}
 	d.mu.Unlock()
 	var unmanaged *install
 	_, err := d.change(ctx, quickTimeout, func(s *script, r *record) (*record, error) {
@@ -299,11 +390,14 @@ func (d *Deployment) Commit(ctx context.Context, trigger *string) error {
 		if r.Current.Revision == Unmanaged {
 			// It is back as we found it, and no longer ours.
 			unmanaged = &r.Current
+			s.removeDirs(r.Dirs, nil)
 			s.prune(nil, nil)
 			return nil, nil
 		}
-		r.Phase, r.ReadyAt = phaseReady, time.Now().UTC()
-		r.Units, r.Paths = r.Current.Units, r.Current.Paths
+		r.Phase, r.ReadyAt, r.Services = phaseReady, time.Now().UTC(), nil
+		r.Units, r.Paths = unitsOf(r.Current.components()), r.Current.Paths
+		r.Originals = slices.DeleteFunc(slices.Clone(r.Originals), func(o original) bool { return !slices.Contains(r.Current.claimed(), o.Unit) })
+		r.Dirs = s.removeDirs(r.Dirs, r.Paths)
 		if trigger != nil {
 			r.Trigger = *trigger
 		}
@@ -318,6 +412,10 @@ func (d *Deployment) Commit(ctx context.Context, trigger *string) error {
 		clear(d.staged)
 	}
 	d.littered = err != nil || len(d.staged) > 0
+	if err == nil {
+		d.services, d.edited = nil, false
+		d.host.keepShell(false)
+	}
 	return err
 }
 
@@ -325,14 +423,15 @@ func (d *Deployment) Commit(ctx context.Context, trigger *string) error {
 func (d *Deployment) SetEnabled(ctx context.Context, u Unit) error {
 	_, err := d.change(ctx, quickTimeout+d.Timeout, func(s *script, r *record) (*record, error) {
 		if r == nil {
-			return nil, errors.New("the unit's record is gone")
+			return nil, errNoRecord
 		}
 		wakes := r.Current.Dormant && !u.Dormant()
 		r.Current.Disabled, r.Current.Dormant = u.Handling.Disabled, u.Dormant()
+		r.Current.OnChange = u.Handling.onChange()
 		s.setEnabled(r.Current)
-		s.line("ctl daemon-reload")
+		s.line("reload_daemon")
 		s.add("patience=%s", int(d.patience().Seconds()))
-		for _, unit := range r.Current.Units {
+		for _, unit := range unitsOf(r.Current.watched()) {
 			if wakes {
 				s.add("start %s", unit)
 			}
@@ -340,43 +439,6 @@ func (d *Deployment) SetEnabled(ctx context.Context, u Unit) error {
 		s.add("save %s", r.encode())
 		return r, nil
 	})
-	return err
-}
-
-// Uninstall stops the unit and takes its files off. The record stays until
-// [Deployment.Forget], to show that hooks may still be due.
-func (d *Deployment) Uninstall(ctx context.Context) error {
-	_, err := d.change(ctx, quickTimeout+d.Timeout, func(s *script, r *record) (*record, error) {
-		if r == nil {
-			return nil, nil
-		}
-		if r.Phase == phaseBegun && r.Current.Revision == Unmanaged {
-			// Nothing of it is ours yet.
-			return r, nil
-		}
-		r.Phase, r.Previous = phaseRemoving, nil
-		s.add("save %s", r.encode())
-		s.stop(r.Units)
-		s.release(r.Paths)
-		s.line("ctl daemon-reload")
-		return r, nil
-	})
-	return err
-}
-
-// Forget deletes the record, with every copy.
-func (d *Deployment) Forget(ctx context.Context) error {
-	_, err := d.change(ctx, quickTimeout, func(s *script, _ *record) (*record, error) {
-		s.line(`rm -f "$dir/record"`)
-		s.prune(nil, nil)
-		return nil, nil
-	})
-	if err == nil {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.unmanaged, d.littered = nil, false
-		clear(d.staged)
-	}
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -50,6 +51,8 @@ type UpgradeRecord struct {
 	ReadyAt time.Time `json:"ready_at,omitzero"`
 	// Held is set while the host may have a lock or a cordon.
 	Held gate.Hold `json:"held,omitzero"`
+	// Services are what ran on the host before an upgrade that is not yet proven.
+	Services Services `json:"services,omitzero"`
 }
 
 // Author is the resource that last wrote a record. None of its parts lasts for certain, so all are kept.
@@ -169,13 +172,25 @@ func (u *Upgrade) SetHeld(ctx context.Context, hold gate.Hold) error {
 func (u *Upgrade) SetPhase(ctx context.Context, phase UpgradePhase) error {
 	return u.change(ctx, func(r *UpgradeRecord) {
 		if r.Phase = phase; phase == Settled {
-			r.ReadyAt = time.Now().UTC()
+			r.ReadyAt, r.Services = time.Now().UTC(), nil
 		}
 	}, func(s *script, save func()) {
 		if save(); phase == Settled || phase == Failed {
 			s.line(`rm -f "$dir/marker" "$dir/attempt/script"`)
 		}
 	})
+}
+
+// WatchServices is the host check's probe of the services that ran before, less those that match a pattern.
+func (u *Upgrade) WatchServices(ignore []string) func(context.Context) (rolling.Reading, error) {
+	return u.host.watchServices(func() Services { return u.Record().Services.apartFrom(ignore) })
+}
+
+// StartDisabled starts the managed services that ran before a reboot, and that do not start at boot.
+func (u *Upgrade) StartDisabled(ctx context.Context, ignore []string) error {
+	services := u.Record().Services.apartFrom(ignore)
+	maps.DeleteFunc(services, func(_ string, expected Expectation) bool { return expected != RunsDisabled })
+	return u.host.revive(ctx, services)
 }
 
 // program is a user's script, as the command that runs it from a file. Its #!

@@ -3,11 +3,8 @@ package systemd
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // analyzeScript has a way round for names with a colon: from version 250 on,
@@ -41,23 +38,36 @@ done
 [ -n "$generator" ] || fail "a Quadlet needs Podman 4.4 or later, and the host has no podman-system-generator"
 [ "$scope" = --user ] && user=-user || user=`
 
-// verify prints what systemd, or Podman's generator, makes of the staged unit, then its exit status.
-func (s *script) verify(u Unit, home string, leaving []string, sameTies bool) {
-	s.add(`main=%s`, u.unitPath(home))
+// quadletScript has systemd-analyze read a Quadlet's own sections, which the generator copies unchecked.
+const quadletScript = `
+need "$stage/.verify"
+cp "$stage$main" "$stage/.verify/$alias"
+[ ! -d "$stage$main.d" ] || cp -r "$stage$main.d" "$stage/.verify/$alias.d"
+systemd-analyze "$scope" --man=no verify "$stage/.verify/$alias" 2>&1 8>&- | grep "^$stage/.verify/$alias" || :`
+
+// quadletAlias is the name under which quadletScript verifies the nth of [Unit.withCompanions].
+func quadletAlias(n int) string { return fmt.Sprintf("rolling-quadlet-%d.service", n) }
+
+// verify prints what systemd and Podman's generator make of the staged units, then an exit status.
+func (s *script) verify(u Unit, home string, siblings []Unit, leaving []string, sameTies bool) {
 	// An empty file hides the installed drop-in that is about to go.
 	for _, old := range leaving {
 		if path.Dir(old) == u.unitPath(home)+".d" {
-			s.add(`mkdir -p "$stage$main.d" && : >"$stage"%s`, old)
+			s.add(`mkdir -p "$stage"%s && : >"$stage"%s`, path.Dir(old), old)
 		}
 	}
 	s.line(`status=0`)
-	if u.fileName().Quadlet() {
-		s.line(findGenerator + `
-QUADLET_UNIT_DIRS=$stage${main%/*}:${main%/*} "$generator" -dryrun $user >"$stage/.out" 2>"$stage/.err" 8>&- || :
-grep '^---.*---$' "$stage/.out" || :
-cat "$stage/.err"
-rm -f "$stage/.out" "$stage/.err"`)
-	} else {
+	members := u.withCompanions()
+	if i := slices.IndexFunc(members, func(member Unit) bool { return member.fileName().Quadlet() }); i >= 0 {
+		s.generate(path.Dir(members[i].unitPath(home)), home, siblings)
+	}
+	for n, member := range members {
+		s.add(`main=%s`, member.unitPath(home))
+		if member.fileName().Quadlet() {
+			s.add(`alias=%s`, quadletAlias(n))
+			s.line(quadletScript)
+			continue
+		}
 		if sameTies && strings.HasSuffix(u.Name, ".service") {
 			s.line(noDefaultsScript)
 		}
@@ -66,73 +76,23 @@ rm -f "$stage/.out" "$stage/.err"`)
 	s.line(`echo "$status"`)
 }
 
-// coming lists the files and units that verification cannot see yet.
-func coming(home string, units []Unit) []string {
-	var names []string
-	for _, u := range units {
-		for _, p := range u.Paths(home) {
-			names = append(names, p, path.Base(p))
+// generate runs Podman's generator on the staged Quadlets, those that come with them, and those that the host has in dir.
+func (s *script) generate(dir, home string, siblings []Unit) {
+	s.line(findGenerator)
+	s.line(`need "$stage/.siblings"`)
+	for _, sibling := range siblings {
+		for _, f := range sibling.unitFiles(home) {
+			if name, found := strings.CutPrefix(f.Path, dir+"/"); found {
+				s.add(`file=$stage/.siblings/%s; need "${file%%/*}"; printf %%s %s >"$file"`, name, string(f.Content))
+			}
 		}
-		names = append(names, u.instances(nil)...)
 	}
-	return names
+	s.add(`quadlets=%s`, dir)
+	s.line(`QUADLET_UNIT_DIRS=$stage$quadlets:$stage/.siblings:$quadlets "$generator" -dryrun $user >"$stage/.out" 2>"$stage/.err" 8>&- || :
+grep '^---.*---$' "$stage/.out" || :
+sed 's/^/` + generatorMark + `/' "$stage/.err"
+rm -rf "$stage/.out" "$stage/.err" "$stage/.siblings"`)
 }
 
-var (
-	// systemd-analyze gives its findings only as text.
-	missingPattern = regexp.MustCompile(`Command (.+) is not executable|Unit (\S+) not found|service (\S+) not loaded`)
-	fatalPattern   = regexp.MustCompile(`Refusing|bad unit file setting|bad-setting|is masked`)
-	stagePattern   = regexp.MustCompile(`/\S*/rolling/units/[^/]+/files-[0-9a-f]+`)
-)
-
-// judgeVerification excuses complaints about what the same change installs.
-func judgeVerification(u Unit, output string, coming []string) (warnings []string, err error) {
-	lines := strings.Split(strings.TrimSpace(stagePattern.ReplaceAllString(output, "")), "\n")
-	failed, lines := lines[len(lines)-1] != "0", lines[:len(lines)-1]
-	name := u.fileName()
-	if name.Quadlet() {
-		generated := "---" + name.Unit(u.parsed()[0]) + "---"
-		if slices.Contains(lines, generated) {
-			return nil, nil
-		}
-		lines = slices.DeleteFunc(lines, func(line string) bool {
-			return !strings.Contains(line, name.String()) || strings.Contains(line, "Loading source")
-		})
-		return nil, &rolling.OutputError{Err: fmt.Errorf("Podman's generator refuses %s", name), Output: strings.Join(u.quotable(lines), "\n")} //nolint:staticcheck // A name.
-	}
-	var complaints []string
-	excused, fatal := false, false
-	for _, line := range lines {
-		missing := missingPattern.FindStringSubmatch(line)
-		switch {
-		case missing != nil && slices.Contains(coming, strings.Join(missing[1:], "")):
-			excused = true
-			continue
-		case !strings.Contains(line, name.Prefix):
-			// It is about some other unit on the host.
-		case missing != nil || fatalPattern.MatchString(line):
-			fatal = true
-		case strings.Contains(line, "gnoring"):
-			warnings = append(warnings, line)
-		}
-		complaints = append(complaints, line)
-	}
-	if failed && (fatal || !excused) {
-		return nil, &rolling.OutputError{Err: fmt.Errorf("systemd-analyze verify refuses %s", name), Output: lastPart(strings.Join(u.quotable(complaints), "\n"))}
-	}
-	return u.quotable(warnings), nil
-}
-
-var placePattern = regexp.MustCompile(`^/\S+:\d+:`)
-
-// quotable keeps only the places of findings if systemd or Podman parses a write-only file, as they quote what they dislike (P10).
-func (u Unit) quotable(findings []string) []string {
-	if !slices.ContainsFunc(u.Files, func(f File) bool { return f.Version != "" && f.forSystemd() }) {
-		return findings
-	}
-	var places []string
-	for _, finding := range findings {
-		places = append(places, strings.TrimSpace(placePattern.FindString(finding)+" (withheld, as it could show write-only content)"))
-	}
-	return slices.Compact(places)
-}
+// generatorMark starts each line of the generator's complaints.
+const generatorMark = "generator: "

@@ -1,7 +1,6 @@
 package systemd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd/unitfile"
 )
@@ -40,6 +38,8 @@ type Workload struct {
 	// starts is false for a oneshot, and for a stopped unit that something else starts.
 	starts bool
 	record *Shift
+	// manager is the rolling_unit that runs the workload as slices which overlap, if one does.
+	manager *Deployment
 }
 
 // Survey is what a host says of a workload.
@@ -54,6 +54,8 @@ type Survey struct {
 	Runtime string
 	// Quadlet is set if all its variables stand for one container.
 	Quadlet bool
+	// RefusesRestart is set for a unit with RefuseManualStop= or RefuseManualStart=.
+	RefusesRestart bool
 	// Down says why the unit does not serve, if it does not.
 	Down string
 }
@@ -75,10 +77,13 @@ func (w *Workload) owner() (install, error) {
 			continue
 		}
 		switch {
-		case strings.HasPrefix(owner, memberOwner):
+		case isMemberOwner(owner):
 			return install{}, errors.New("it belongs to the unit block of a rolling_group, whose next server would boot without the release; change the image in that block")
 		case r.Current.Name != name && len(r.Current.Paths) > 0 && strings.Contains(path.Base(r.Current.Paths[0]), "@."):
 			return install{}, fmt.Errorf("it is a slice of %s; name the workload that", r.Current.Name)
+		}
+		if w.manager = nil; r.Current.overlaps() {
+			w.manager = h.Deployment(owner, w.base.Timeout)
 		}
 		return r.Current, nil
 	}
@@ -149,18 +154,22 @@ func (w *Workload) Inspect(ctx context.Context) (Survey, error) {
 	if err := w.locate(current, source); err != nil {
 		return survey, err
 	}
-	w.starts = !states[0].job() && (!current.Dormant || states[0].active())
+	w.starts = !states[0].job() && ((!current.Dormant && current.Main.Role != triggered) || states[0].active())
 	if survey.Quadlet = w.Quadlet(); states[0].job() {
 		// A run that is under way is left to finish, so only the next one counts.
 		survey.Running = []Images{survey.Configured}
 	}
+	survey.RefusesRestart = w.starts && (states[0].properties["RefuseManualStop"] == "yes" || states[0].properties["RefuseManualStart"] == "yes")
 	for _, state := range states {
-		if w.starts && (state.dead() || state.crashing()) {
+		if w.starts && !state.mayRest(current.Main.Role) && (state.dead() || state.crashing()) {
 			survey.Down = state.String()
 		}
 	}
 	w.base.mu.Lock()
 	w.base.unmanaged = &install{Name: w.name.String(), Units: current.Units, Dormant: !w.starts, Secret: current.Secret}
+	if current.Main.Role == onDemand {
+		w.base.unmanaged.Main.Role = onDemand
+	}
 	w.base.mu.Unlock()
 	return survey, w.load(ctx)
 }
@@ -220,9 +229,6 @@ func CheckContainerName(name string) error {
 	return nil
 }
 
-// releaseDropIn sorts after the names that people give theirs, and so overrides them.
-const releaseDropIn = "zz-rolling-release.conf"
-
 // locate finds the drop-in's place: beside the unit's file, or the Quadlet that it is generated from.
 func (w *Workload) locate(current install, source string) error {
 	u := Unit{Name: w.name.String(), User: w.base.host.user}
@@ -237,14 +243,14 @@ func (w *Workload) locate(current install, source string) error {
 	default:
 		w.dropIn = u.unitPath(w.base.home())
 	}
-	w.dropIn = path.Join(w.dropIn+".d", releaseDropIn)
+	w.dropIn = releaseDropInOf(w.dropIn)
 	return nil
 }
 
 // script works in the directory of the workload's record.
 func (w *Workload) script() *script {
 	var s script
-	s.add(`dir=$state/releases/%s`, revision.Digest("workload/1", w.dropIn, 16))
+	s.add(`dir=$state/releases/%s`, releaseRecordOf(w.dropIn))
 	s.add(`file=%s`, w.dropIn)
 	return &s
 }
@@ -258,20 +264,13 @@ func (w *Workload) Quadlet() bool { return w.quadlet != "" }
 // Watch is [Deployment.Watch].
 func (w *Workload) Watch() func(context.Context) (rolling.Reading, error) { return w.base.Watch() }
 
+// WatchProven is [Deployment.WatchProven].
+func (w *Workload) WatchProven() func(context.Context) (rolling.Reading, error) {
+	return w.base.WatchProven()
+}
+
+// Units names the workload's copies.
+func (w *Workload) Units() []string { return w.base.current().Units }
+
 // Journal is [Deployment.Journal].
 func (w *Workload) Journal(ctx context.Context) []rolling.Exhibit { return w.base.Journal(ctx) }
-
-// Pull fetches an image with the user's command, or else with the runtime, if there is either.
-func (w *Workload) Pull(ctx context.Context, image, userCommand, runtime string) error {
-	text := substitute(userCommand, "ROLLING_IMAGE")
-	if runtime != "" {
-		text = cmp.Or(text, runtime+` image inspect -- "$ROLLING_IMAGE" >/dev/null 2>&1 || `+runtime+` pull --quiet -- "$ROLLING_IMAGE"`)
-	}
-	if text == "" {
-		return nil
-	}
-	if err := w.base.host.Shell(ctx, text, []string{"ROLLING_IMAGE=" + image}, w.base.Timeout); err != nil {
-		return fmt.Errorf("pulling %s: %w", image, err)
-	}
-	return nil
-}

@@ -7,15 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
-	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/roster"
-	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 // Operation is one create, update or destroy of a unit. When its method has
@@ -136,7 +132,7 @@ func (o *Operation) update(ctx context.Context) error {
 	return o.conclude(preview, err)
 }
 
-// Destroy takes the unit off every host that can be reached.
+// Destroy takes the unit off every host that can be reached, and then fails if another still has it.
 func (o *Operation) Destroy(ctx context.Context) error {
 	o.Spec.Healing = roster.Healing{}
 	return o.leased(ctx, o.destroy)
@@ -171,14 +167,7 @@ func (o *Operation) destroy(ctx context.Context) error {
 	if err := o.enter(ctx); err != nil {
 		return err
 	}
-	// A host that has vanished is let go, but not one that only refuses our login.
-	refusing := slices.DeleteFunc(slices.Clone(o.fleet.machines), func(m *machine) bool {
-		return o.Spec.SkipUnreachable || errors.Is(m.err, remote.ErrUnreachable) || errors.Is(m.err, errNoAddress)
-	})
-	if unread := describeUnread(refusing); unread != "" {
-		return &report.Error{Summary: "Cannot take the unit off every host", Detail: unread +
-			"\n\nNothing was changed. Mend the login, or apply unreachable = \"skip\" to leave the unit on those hosts."}
-	}
+	o.informHosts()
 	if err := o.apply.Bury(ctx); err != nil {
 		return err
 	}
@@ -192,7 +181,7 @@ func (o *Operation) destroy(ctx context.Context) error {
 		o.apply.Forget(ctx)
 	}
 	o.Record.Hosts = o.fleet.hosts()
-	return o.report(err, hook.AfterDestroy(err))
+	return o.report(err, afterDestroy(err))
 }
 
 // currentHosts are the planned ones, less servers that have gone since. Those
@@ -271,9 +260,10 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 			p.want.Slots = slices.DeleteFunc(p.want.Slots, func(key string) bool { return key == m.seen.Key })
 		}
 	}
-	if err := o.openGates(ctx, goals); err != nil {
+	if err := errors.Join(o.checkSecrets(ctx, goals), o.openGates(ctx, goals)); err != nil {
 		return err
 	}
+	o.completeFallback(ctx)
 	d := newDriver(o.fleet, o.Change, &o.Log, wanted)
 	if err := d.stageAll(ctx, wanted, goals); err != nil {
 		return err
@@ -296,58 +286,4 @@ func (o *Operation) roll(ctx context.Context, p Preview) error {
 		return nil
 	}
 	return err
-}
-
-// errStaging marks a failure that came before anything was stopped.
-var errStaging = errors.New("stage and verify")
-
-func (d *driver) stageAll(ctx context.Context, machines []*machine, goals map[string]rolling.Goal) error {
-	return each(machines, func(m *machine) error {
-		goal, member := goals[m.seen.Key], m.seen.judge(d.spec, m.seen.Key)
-		u, buildable := d.change.unitAt(goal.Revision)
-		if goal.Aim != rolling.Fill || !buildable || member.State == rolling.Ready && member.Revision == goal.Revision && !member.Expired {
-			return nil
-		}
-		err := d.stage(ctx, m, u)
-		if err == nil {
-			return nil
-		}
-		outcome := rolling.Outcome{Action: rolling.Action{Verb: rolling.Update, Member: member}, At: time.Now(), Err: fmt.Errorf("%w: %w", errStaging, err)}
-		outcome.Evidence = rolling.Printed(err)
-		return &rolling.Failure{Outcomes: []rolling.Outcome{outcome}}
-	})
-}
-
-// takeOff removes the unit from the hosts that are not wanted.
-func (o *Operation) takeOff(ctx context.Context) error {
-	var leaving, lost []*machine
-	scope := rolling.Scope{Goals: map[string]rolling.Goal{}}
-	for _, m := range o.fleet.machines {
-		switch {
-		case m.wanted:
-		case m.err != nil:
-			lost = append(lost, m)
-		case m.seen.Status.Managed():
-			// A key may have passed to another host.
-			if _, taken := scope.Goals[m.seen.Key]; taken {
-				m.seen.Key += " at " + m.seen.Endpoint.Address
-			}
-			leaving, scope.Goals[m.seen.Key] = append(leaving, m), rolling.Goal{Aim: rolling.Vacate}
-		}
-	}
-	runner := rolling.Runner{Driver: newDriver(o.fleet, o.Change, &o.Log, leaving), Scope: scope, Policy: o.Spec.Policy(0), Events: o.Events}
-	runner.Policy.Rollback, runner.Policy.KeepFailed = false, false
-	if o.fleet.destroying {
-		runner.Policy.Windows = nil
-	}
-	if err := runner.Run(ctx); err != nil && !o.Defers(runner.Policy, err) {
-		return err
-	}
-	if len(lost) > 0 {
-		o.Warn(o.Spec.Unit.Name+" is left on hosts that could not be reached", describeUnread(lost)+"\n\nThey are forgotten. If they come back, take the unit off them by hand.")
-	}
-	for _, m := range lost {
-		m.seen.Status = systemd.Status{}
-	}
-	return nil
 }

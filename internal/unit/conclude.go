@@ -103,6 +103,8 @@ func (o *Operation) nextStep(err error) string {
 			advice += "If it is the one that this resource replaces, remove create_before_destroy, here and from the resources that depend on this one: " +
 				"a replacement keeps the unit serving without it. "
 		}
+	case errors.Is(err, errLeftBehind):
+		return `Apply again once they can be reached, or set unreachable = "skip" to leave the unit there.`
 	case errors.Is(err, errStaging):
 		advice = "Nothing was stopped or changed on any host. "
 	case errors.Is(err, rolling.ErrBlocked):

@@ -53,7 +53,7 @@ func (d *driver) Probe(ctx context.Context, member rolling.Member) rolling.Readi
 	}
 	m.mu.Lock()
 	if m.watch == nil {
-		m.watch = m.unit.WatchFromInspection()
+		m.watch = m.unit.WatchProven()
 	}
 	watch := m.watch
 	m.mu.Unlock()
@@ -61,7 +61,7 @@ func (d *driver) Probe(ctx context.Context, member rolling.Member) rolling.Readi
 	if err != nil {
 		return rolling.Reading{Health: rolling.Down, Detail: err.Error()}
 	}
-	return reading
+	return m.unit.WithImpairment(ctx, reading)
 }
 
 func (d *driver) Evidence(ctx context.Context, member rolling.Member) []rolling.Exhibit {
@@ -106,23 +106,41 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 	case rolling.Update:
 		return j.update()
 	case rolling.Remove:
-		gated, stance := j.gated(j.machine, a.Member.Health), gate.Untouched
-		if d.destroying {
-			stance = gate.Doomed
-		}
-		return slices.Concat(
-			j.enter(a.Member),
-			[]rolling.Step{j.step("unmark", func(ctx context.Context) error { return j.unit.Begin(ctx, j.spec.Unit) })},
-			j.hooks(hook.BeforeStop, a.Member),
-			[]rolling.Step{j.step("stop the unit and remove its files", j.unit.Uninstall)},
-			j.gates.Dismiss(gated, stance),
-			j.hooks(hook.AfterDelete, a.Member),
-			j.gates.Depart(gated),
-			[]rolling.Step{j.step("remove the record", j.unit.Forget)},
-		)
+		return j.remove()
 	default:
 		return []rolling.Step{{Name: string(a.Verb), Do: func(context.Context) error { return fmt.Errorf("a host cannot take the action %q", a.Verb) }}}
 	}
+}
+
+// remove gives the host back, and takes that back if it harms the host.
+func (j job) remove() []rolling.Step {
+	m, mode := j.action.Member, cmp.Or(j.spec.Unit.Handling.OnChange, systemd.Restart)
+	gated, stance, why := j.gated(j.machine, m.Health), gate.Untouched, systemd.Leave
+	if j.destroying {
+		stance, why = gate.Doomed, systemd.Destroy
+	}
+	giveBack := []rolling.Step{j.step("stop the unit and remove its files", func(ctx context.Context) error { return j.unit.Uninstall(ctx, why, mode) })}
+	if j.givesBack {
+		giveBack = append(giveBack, j.step("restart what ran before", j.unit.Start))
+		giveBack = append(giveBack, systemd.EarlyLogin(j.host.CheckLogin, j.minHealthy)...)
+	}
+	giveBack = append(giveBack, rolling.Step{Name: "check the other services", Hold: j.givesBack, Await: j.unit.WatchServices()}, systemd.LoginStep(j.host.CheckLogin))
+	// A unit that never served has no files to return to.
+	if status := j.unit.Recall(); status.State == rolling.Ready || (status.Previous != "" && status.Previous != systemd.Unmanaged) {
+		for i := range giveBack {
+			giveBack[i].Undo = j.step("", func(ctx context.Context) error { return j.unit.Reinstall(ctx, mode) }).Do
+		}
+	}
+	return slices.Concat(
+		j.enter(m),
+		[]rolling.Step{j.step("unmark", func(ctx context.Context) error { return j.unit.BeginRemoval(ctx, j.spec.Unit) })},
+		j.hooks(hook.BeforeStop, m),
+		giveBack,
+		j.gates.Dismiss(gated, stance),
+		j.hooks(hook.AfterDelete, m),
+		j.gates.Depart(gated),
+		[]rolling.Step{j.step("remove the record", j.unit.Forget)},
+	)
 }
 
 func (j job) setEnabled(ctx context.Context, wanted systemd.Unit) error {
@@ -141,7 +159,7 @@ func (j job) update() []rolling.Step {
 	switch {
 	case j.action.Undo && untouched && (revision == rolling.Previous || revision == status.Revision):
 		// The update failed before it changed anything.
-		return []rolling.Step{j.await("wait until healthy", true, 0)}
+		return []rolling.Step{j.await("wait until healthy", j.unit.WatchProven(), true, 0)}
 	case j.action.Undo && (revision == rolling.Previous || revision == status.Previous):
 		return j.restore(status.State == rolling.Ready)
 	default:
@@ -165,12 +183,17 @@ func (j job) install(revision string) []rolling.Step {
 		j.begun = j.begun || err == nil
 		return err
 	})
-	install := j.step("install the files", func(ctx context.Context) error { return j.unit.Install(ctx, u, j.templates[revision].Check) })
+	how := systemd.Installation{Check: j.templates[revision].Check, Undo: j.action.Undo}
+	if revision == j.spec.Unit.Revision() && !how.Undo {
+		how.Superseded = j.change.superseded(j.snapshot().Status.Released)
+	}
+	install := j.step("install the files", func(ctx context.Context) error { return j.unit.Install(ctx, u, how) })
 	var trigger *string
 	if value, given := j.spec.MemberTriggers[j.action.Member.Slot]; given {
 		trigger = new(triggerMark(value))
 	}
-	handsOver := u.Handling.OnChange == systemd.Overlap && (from.State == rolling.Ready || from.State == rolling.Unproven)
+	overlaps := u.Handling.OnChange == systemd.Overlap && u.SeamlessFrom(j.change.runs(j.snapshot().Status))
+	handsOver := overlaps && (from.State == rolling.Ready || from.State == rolling.Unproven)
 	return slices.Concat([]rolling.Step{stage}, j.enter(from), []rolling.Step{begin}, j.activate(install, j.hooks(hook.BeforeStop, from), handsOver), j.commit(trigger))
 }
 
@@ -193,23 +216,31 @@ func (j job) restore(serving bool) []rolling.Step {
 // a check proves the new ones only after that, and must then pass at once.
 func (j job) activate(place rolling.Step, beforeStop []rolling.Step, handsOver bool) []rolling.Step {
 	start, retire := j.step("start", j.unit.Start), j.step("retire what is left", j.unit.Retire)
+	early, login := systemd.EarlyLogin(j.host.CheckLogin, j.minHealthy), systemd.LoginStep(j.host.CheckLogin)
 	if !handsOver {
-		return append(beforeStop, place, start, retire, j.await("wait until healthy", true, 0))
+		return slices.Concat(beforeStop, []rolling.Step{place, start, retire}, early, []rolling.Step{j.await("wait until healthy", j.unit.Watch(), true, 0), login})
 	}
 	const tries = 3
 	retire.Name = "stop the old slices"
 	return slices.Concat(
-		[]rolling.Step{place, start, j.await("wait until the new slices are healthy", true, 0)},
+		[]rolling.Step{place, start},
+		early,
+		[]rolling.Step{j.await("wait until the new slices are healthy", j.unit.Watch(), true, 0)},
 		beforeStop,
-		[]rolling.Step{retire, j.await("check the new slices alone", false, tries)},
+		[]rolling.Step{retire, j.await("check the new slices alone", j.unit.Watch(), false, tries), login},
 	)
 }
 
-// await fails after the given number of failed probes, or with 0 at the timeout.
-func (j job) await(name string, hold bool, tries int) rolling.Step {
-	watch := j.unit.Watch()
+// await asks the unit, its checks, and then the host's other services. It fails
+// after the given number of failed probes, or with 0 at the timeout.
+func (j job) await(name string, watch func(context.Context) (rolling.Reading, error), hold bool, tries int) rolling.Step {
+	services := j.unit.WatchServices()
 	return rolling.Step{Name: name, Hold: hold, Tries: tries, Await: func(ctx context.Context) (rolling.Reading, error) {
-		return j.probe(ctx, j.machine, watch, j.templates)
+		reading, err := j.probe(ctx, j.machine, watch, j.templates)
+		if err != nil || reading.Health != rolling.Up {
+			return reading, err
+		}
+		return services(ctx)
 	}}
 }
 

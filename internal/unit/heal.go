@@ -64,6 +64,7 @@ func (w *ward) list(ctx context.Context) (hosts map[string]Endpoint, err error) 
 			return nil, err
 		}
 	}
+	w.Record.Hosts, w.Record.Released = w.published.Installed, w.published.Released
 	if w.Record, err = w.Record.relist(ctx, w.Reach, w.Spec); err != nil {
 		return nil, err
 	}
@@ -190,7 +191,7 @@ func (w *ward) enrol(ctx context.Context, session *roster.Session, goals map[str
 			hosts = append(hosts, host)
 		}
 	}
-	w.published.Installed = sortedByKey(hosts)
+	w.published.Installed, w.published.Released = sortedByKey(hosts), w.Record.Released
 	return session.Publish(ctx, func(entry *roster.Entry) (*roster.Entry, error) {
 		if entry != nil {
 			entry.Spec, _ = json.Marshal(w.published) // plain data

@@ -22,6 +22,10 @@ type machine struct {
 	unit   *systemd.Deployment
 	// err is why the host could not be read.
 	err error
+	// givesBack is set for a leaving host on which a unit ran before.
+	givesBack bool
+	// takes names what the unit would take over, for a plan.
+	takes string
 
 	mu   sync.Mutex
 	seen Seen
@@ -34,10 +38,12 @@ type machine struct {
 // fleet is the hosts of one unit, and the way to them.
 type fleet struct {
 	Reach
-	id       string
-	spec     Spec
-	timeout  time.Duration
-	machines []*machine
+	id      string
+	spec    Spec
+	timeout time.Duration
+	// minHealthy is the policy's.
+	minHealthy time.Duration
+	machines   []*machine
 	// gates is nil except in an apply.
 	gates *gate.Keeper
 	// destroying lets no gate hold a host back.
@@ -48,7 +54,7 @@ type fleet struct {
 
 // newFleet takes the wanted hosts, and the others that the record knows to have the unit.
 func newFleet(ctx context.Context, reach Reach, id string, spec Spec, wanted map[string]Endpoint, record Record) (*fleet, error) {
-	f := &fleet{Reach: reach, id: id, spec: spec, timeout: spec.Policy(len(wanted)).Timeout}
+	f := &fleet{Reach: reach, id: id, spec: spec, timeout: spec.Policy(len(wanted)).Timeout, minHealthy: spec.Policy(len(wanted)).MinHealthy}
 	known := record.byLocation()
 	for key, endpoint := range wanted {
 		seen := known[endpoint.location()]
@@ -102,6 +108,7 @@ func (f *fleet) login(ctx context.Context, m *machine) (*systemd.Host, error) {
 	}
 	m.host = systemd.NewHost(f.SSH.Host(target), f.spec.Unit.User)
 	m.unit = m.host.Deployment(f.id, f.timeout)
+	m.unit.IgnoreUnits = f.spec.Check.IgnoreUnits
 	return m.host, m.host.Read(ctx)
 }
 

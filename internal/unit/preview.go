@@ -40,6 +40,8 @@ type Preview struct {
 	want    rolling.Desired
 	scope   rolling.Scope
 	members []rolling.Member
+	// statuses are by host key.
+	statuses map[string]systemd.Status
 }
 
 // Preview makes no connection.
@@ -49,17 +51,23 @@ func (c Change) Preview() Preview {
 		return p
 	}
 	p.policy = c.Spec.Policy(len(p.hosts))
-	statuses := map[string]systemd.Status{}
+	statuses, methods := map[string]systemd.Status{}, map[string]rolling.Method{}
+	p.statuses = statuses
 	p.want = rolling.Desired{
 		Slots: slices.Sorted(maps.Keys(p.hosts)), Revision: p.Revision, LastGood: c.Record.LastGood,
 		New: map[string]bool{}, Fixed: true,
-		InPlace: func(m rolling.Member, _ string) rolling.Method { return c.method(m, statuses[m.Slot]) },
+		InPlace: func(m rolling.Member, _ string) rolling.Method { return methods[m.Slot] },
 	}
-	seen := c.Record.byLocation()
+	seen, byRevision := c.Record.byLocation(), map[[3]string]rolling.Method{}
 	for _, key := range p.want.Slots {
 		host := seen[p.hosts[key].location()]
 		host.Endpoint = p.hosts[key]
 		p.Members[key], statuses[key] = host.member(), host.Status
+		runs := [3]string{host.Status.Name, host.Status.Revision, host.Status.Launch}
+		if _, known := byRevision[runs]; !known {
+			byRevision[runs] = c.method(host.Status)
+		}
+		methods[key] = byRevision[runs]
 		if host.Status.State != "" {
 			p.members = append(p.members, host.judge(c.Spec, key))
 		}
@@ -72,6 +80,9 @@ func (c Change) Preview() Preview {
 	leaving := len(c.Record.others(p.hosts))
 	p.Pending, p.Held = p.scope.Pending+leaving, p.scope.Held
 	p.Summary = rolling.Summary(p.want, p.scope, p.members, p.policy)
+	if why := c.whyRestart(p); why != "" {
+		p.Summary += "; restart it, as " + strings.ToLower(why[:1]) + why[1:]
+	}
 	if leaving > 0 {
 		p.Summary = strings.Replace(p.Summary, "no member changes", "no change on the other hosts", 1) + fmt.Sprintf("; take it off %d", leaving)
 		// Only the apply can read a new host's machine id.
@@ -98,18 +109,43 @@ func (c Change) Moved(p Preview) (keys []string, budget int) {
 	return keys, p.policy.MaxUnavailable
 }
 
-// method is always in place, as the machines are not ours to replace.
-func (c Change) method(m rolling.Member, status systemd.Status) rolling.Method {
-	from := c.Spec.Unit
-	if template, stored := c.Record.Templates[m.Revision]; stored {
-		from = template.Unit
-	} else if status.Managed() && status.Name != "" {
-		from = status.Outline(from.User)
+// runs is the unit that a host has, as far as that is known, and its [systemd.Unit.Launch].
+func (c Change) runs(status systemd.Status) (from systemd.Unit, launch string) {
+	template, stored := c.Record.Templates[status.Revision]
+	switch {
+	case stored:
+		return template.Unit, template.Unit.Launch()
+	case status.State == "" || status.Revision == c.Spec.Unit.Revision():
+		return c.Spec.Unit, c.Spec.Unit.Launch()
+	case status.Managed() && status.Name != "":
+		return status.Outline(c.Spec.Unit.User), status.Launch
+	default:
+		from = c.Spec.Unit
+		from.Content = ""
+		return from, status.Launch
 	}
-	if c.Spec.Unit.Seamless(from) && c.Spec.Gates.Kubernetes == nil {
+}
+
+// method is always in place, as the machines are not ours to replace.
+func (c Change) method(status systemd.Status) rolling.Method {
+	if c.Spec.Unit.SeamlessFrom(c.runs(status)) && c.Spec.Gates.Kubernetes == nil {
 		return rolling.Seamless
 	}
 	return rolling.Disrupt
+}
+
+// whyRestart is "" unless the unit asks for no restart, and a host that serves needs one all the same.
+func (c Change) whyRestart(p Preview) string {
+	if c.Spec.Unit.Handling.OnChange == systemd.Restart {
+		return ""
+	}
+	for _, m := range p.members {
+		from, launch := c.runs(p.statuses[m.Slot])
+		if m.State == rolling.Ready && p.scope.Goals[m.Slot].Aim == rolling.Fill && !c.Spec.Unit.SeamlessFrom(from, launch) {
+			return c.Spec.Unit.WhyRestart(from)
+		}
+	}
+	return ""
 }
 
 // Review refuses a change that cannot keep the promises, and warns of a weak one.
@@ -121,11 +157,16 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	if !p.HostsKnown {
 		return nil, errors.Join(errs...)
 	}
-	if len(p.hosts) == 0 && (p.Work || len(c.Spec.Hosts) > 0 || c.Spec.Selector != nil) {
+	selects := len(c.Spec.Hosts) > 0 || c.Spec.Selector != nil
+	switch installed := len(c.Record.others(p.hosts)); {
+	case len(p.hosts) == 0 && selects && installed > 0:
+		errs = append(errs, &report.Error{Summary: "No host matches", Detail: fmt.Sprintf(
+			"%s would be taken off all %d hosts that have it. Check match, [X-Fleet] and the tags, in which letter case counts. "+
+				"To take it off every host, remove the resource or set hosts = {}.", c.Spec.Unit.Name, installed)})
+	case len(p.hosts) == 0 && (p.Work || selects):
 		notices = append(notices, report.Notice{Summary: "No host matches", Detail: c.Spec.Unit.Name + " will run nowhere. If that is not meant, check the hosts, match and [X-Fleet]."})
 	}
-	released, err := c.reviewReleased()
-	notices, errs = append(notices, released...), append(errs, err)
+	notices, errs = append(notices, c.noticeDrift(p)...), append(errs, c.reviewReleased())
 	if len(p.hosts) > MaxHosts {
 		errs = append(errs, report.At("openstack_hosts").Errorf("It picks %d servers, and a unit can have %d hosts. Add tags.", len(p.hosts), MaxHosts))
 	}
@@ -134,46 +175,42 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 			errs = append(errs, report.At("member_triggers").Errorf("%q is not among the unit's hosts. The keys are those of members; correct or remove the entry.", key))
 		}
 	}
-	disrupts := slices.ContainsFunc(p.members, func(m rolling.Member) bool {
-		return m.State == rolling.Ready && p.scope.Goals[m.Slot].Aim == rolling.Fill && p.want.Method(m, p.Revision) == rolling.Disrupt
-	})
-	if disrupts && p.policy.MaxUnavailable == 0 {
-		errs = append(errs, report.At("rollout", "max_unavailable").Errorf("Renaming the unit stops it on each host, which a budget of 0 forbids. Set max_unavailable = 1 for this change."))
-	}
-	return notices, errors.Join(append(errs, c.reviewFallback(p))...)
+	return notices, errors.Join(append(errs, c.reviewRestart(p), c.reviewFallback(p))...)
 }
 
-// reviewReleased warns of a change that a release overrides, and refuses one
-// that would quietly undo a release, whose drop-in goes by the unit file's name.
-func (c Change) reviewReleased() ([]report.Notice, error) {
-	prior, to := c.Prior.Unit, c.Spec.Unit
-	overridden, lost := map[string]bool{}, map[string]bool{}
-	for _, host := range c.Record.Hosts {
-		from := prior
-		if prior.Content == "" || prior.Name != host.Status.Name {
-			from = host.Status.Outline(to.User)
-		}
-		for setting := range strings.FieldsSeq(host.Status.Released) {
-			switch name, image, _ := strings.Cut(setting, "="); {
-			case to.Setting(name) == image:
-			case !to.KeepsDropIns(from) && to.Setting(name) != "":
-				lost[setting] = true
-			case prior.Content != "" && prior.Setting(name) != to.Setting(name):
-				overridden[name] = true
-			}
+// noticeDrift names the files that were changed by hand, and that the apply overwrites.
+func (c Change) noticeDrift(p Preview) []report.Notice {
+	drifted := report.Findings{}
+	for _, key := range p.want.Slots {
+		if p.Touched[key] {
+			drifted.Add(p.statuses[key].Drifted, p.hosts[key].label(key))
 		}
 	}
-	list := func(set map[string]bool) string { return strings.Join(slices.Sorted(maps.Keys(set)), " and ") }
+	if len(drifted) == 0 {
+		return nil
+	}
+	return []report.Notice{{
+		Summary: "Files of " + c.Spec.Unit.Name + " were changed by hand",
+		Detail:  "The apply overwrites them.\n\n  " + strings.Join(drifted.Lines(""), "\n  "),
+	}}
+}
+
+// reviewRestart refuses to restart a unit where the budget or the unit itself forbids that.
+func (c Change) reviewRestart(p Preview) error {
+	u, why := c.Spec.Unit, c.whyRestart(p)
+	updatesServing := slices.ContainsFunc(p.members, func(m rolling.Member) bool {
+		return m.State == rolling.Ready && p.scope.Goals[m.Slot].Aim == rolling.Fill
+	})
 	switch {
-	case len(lost) > 0:
-		return nil, report.At("content").Errorf("A rolling_release has set %s on the hosts. This change gives the unit's file another name, "+
-			"so the hosts would go back to the unit's own images. Set those values in the unit too.", list(lost))
-	case len(overridden) > 0:
-		return []report.Notice{{Summary: "A release overrides this change", Detail: fmt.Sprintf(
-			"The plan changes %s in %s, but a rolling_release has set that on the hosts, and its value stays. Change the release's target instead.",
-			list(overridden), to.Name)}}, nil
+	case why != "" && u.RefusesStop():
+		return report.At("content").Errorf(`%s, and RefuseManualStop= forbids a restart. Remove that setting, or use on_change = "none" and reboot the hosts.`, why)
+	case updatesServing && u.Handling.OnChange == systemd.Restart && u.RefusesStop():
+		return report.At("on_change").Errorf(`RefuseManualStop= forbids a restart of %s. Use on_change = "reload" or "none", or remove that setting.`, u.Name)
+	case why != "" && p.policy.MaxUnavailable == 0:
+		return report.At("rollout", "max_unavailable").Errorf("%s. So the unit is restarted on each host, which a budget of 0 forbids. Set max_unavailable = 1 for this change.", why)
+	default:
+		return nil
 	}
-	return nil, nil
 }
 
 // reviewFallback matters where the last good revision has write-only files, so

@@ -29,6 +29,8 @@ type published struct {
 	Triggers map[string]string   `json:"member_triggers,omitempty"`
 	// Installed are the hosts that may have the unit. It is how Terraform learns of the controller's.
 	Installed []Seen `json:"installed,omitempty"`
+	// Released is [Record.Released].
+	Released string `json:"released,omitempty"`
 }
 
 func decodePublished(id string, entry *roster.Entry) (p published, err error) {
@@ -148,7 +150,7 @@ func (o *Operation) describe(phase roster.Phase) func(*roster.Entry) (*roster.En
 		hosts := slices.Concat(installed(o.Record.Hosts), apartFrom(before.Installed, slices.Concat(installed(o.planned), o.Record.Hosts)))
 		entry := &roster.Entry{Kind: roster.Unit, Name: o.Spec.Unit.Name, Phase: phase, Project: o.place.Project, Region: o.place.Region, Slots: proven(hosts, earlier)}
 		spec := published{
-			Current: wanted, Templates: map[string]Template{}, Installed: sortedByKey(hosts),
+			Current: wanted, Templates: map[string]Template{}, Installed: sortedByKey(hosts), Released: o.Record.Released,
 			Hosts: o.Spec.Hosts, Selector: o.Spec.Selector, Matches: o.Spec.Matches, Triggers: o.Spec.MemberTriggers,
 		}
 		maps.Copy(spec.Templates, before.Templates)
@@ -161,6 +163,11 @@ func (o *Operation) describe(phase roster.Phase) func(*roster.Entry) (*roster.En
 		case stored:
 			spec.Current = lastGood
 			maps.Copy(spec.Templates, o.Record.Templates)
+		}
+		for revision, template := range spec.Templates {
+			// The controller needs the source files, of which the state has only digests.
+			template.Unit = template.Unit.WithContent(before.Templates[revision].Unit, o.Spec.Unit)
+			spec.Templates[revision] = template
 		}
 		needed := slices.AppendSeq([]string{wanted, lastGood}, maps.Values(entry.Slots))
 		maps.DeleteFunc(spec.Templates, func(revision string, _ Template) bool { return !slices.Contains(needed, revision) })

@@ -30,6 +30,8 @@ type Record struct {
 	Servers  map[string]Endpoint `json:"servers,omitempty"`
 	// Place is where it found them.
 	Place openstack.Place `json:"place,omitzero"`
+	// Released is what a release has set on most hosts, as in [systemd.Status]. It outlives those hosts.
+	Released string `json:"released,omitempty"`
 	// Link is set while the unit may have an entry in a store.
 	Link roster.Link `json:"published,omitzero"`
 
@@ -77,8 +79,35 @@ func DecodeRecord(data []byte) (Record, error) {
 // Encode gives the record's stored form.
 func (r Record) Encode() []byte {
 	r.Version = recordVersion
-	data, _ := json.Marshal(r) // plain data
+	data, _ := json.Marshal(r.withhold()) // plain data
 	return data
+}
+
+// withhold returns the record with only digests of the source files. Format 1 did not mark those, so the given units do.
+func (r Record) withhold(configured ...systemd.Unit) Record {
+	r.Templates = maps.Clone(r.Templates)
+	for revision, template := range r.Templates {
+		template.Unit = template.Unit.Withhold(configured...)
+		r.Templates[revision] = template
+	}
+	return r
+}
+
+// proven lists the stored revisions that have served: the last good one, and those that a host is ready on.
+func (r Record) proven() []systemd.Unit {
+	served := map[string]bool{r.LastGood: true}
+	for _, seen := range r.Hosts {
+		if seen.Status.State == rolling.Ready || seen.Status.State == rolling.Broken {
+			served[seen.Status.Revision] = true
+		}
+	}
+	var units []systemd.Unit
+	for revision, template := range r.Templates {
+		if served[revision] {
+			units = append(units, template.Unit)
+		}
+	}
+	return units
 }
 
 // wanted are the hosts that get the unit. They are not known for a selector that has not been asked yet.
@@ -134,7 +163,12 @@ func (s Seen) judge(spec Spec, key string) rolling.Member {
 	if value, given := spec.MemberTriggers[key]; given && status.Trigger != triggerMark(value) {
 		m.Expired = true
 	}
-	if status.Managed() && (status.Toggled || status.Disabled != handling.Disabled || status.Dormant != spec.Unit.Dormant()) {
+	if status.LacksModesOf(spec.Unit) && status.Revision == spec.Unit.Revision() {
+		m.Expired = true
+	}
+	// A release goes by the host's record to see whether it must overlap.
+	overlapDiffers := status.OnChange != "" && (status.OnChange == systemd.Overlap) != (handling.OnChange == systemd.Overlap)
+	if status.Managed() && (status.Toggled || overlapDiffers || status.Disabled != handling.Disabled || status.Dormant != spec.Unit.Dormant()) {
 		m.Drift = rolling.Cosmetic
 	}
 	if s.Failing != "" && (spec.Repair || s.Suspect) {

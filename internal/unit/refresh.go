@@ -22,7 +22,7 @@ func (r Record) relist(ctx context.Context, reach Reach, spec Spec) (Record, err
 		r.Selector, r.Servers, r.Place = nil, nil, openstack.Place{}
 		return r, nil
 	}
-	servers, here, err := reach.servers(ctx, *spec.Selector)
+	servers, here, err := reach.servers(ctx, *spec.Selector, r.Hosts)
 	if err != nil {
 		return r, err
 	}
@@ -59,7 +59,8 @@ func Refresh(ctx context.Context, reach Reach, id string, spec Spec, record Reco
 		m.seen.Suspect = m.seen.Suspect && m.seen.Failing != ""
 		return nil
 	})
-	record.Hosts = f.hosts()
+	record.Hosts, record.Released = f.hosts(), f.released(record.Released)
+	record = record.withhold(spec.Unit)
 	var notices []report.Notice
 	if unread := describeUnread(f.machines); unread != "" {
 		notices = append(notices, report.Notice{Summary: "Some hosts of " + spec.Unit.Name + " could not be read", Detail: unread + "\n\nThe plan goes by what was last seen of them."})

@@ -22,6 +22,7 @@ func (o *Operation) open(ctx context.Context, hosts map[string]Endpoint) (err er
 		return err
 	}
 	o.Record.Hosts = o.fleet.hosts()
+	o.informHosts()
 	unread := describeUnread(o.fleet.wanted())
 	switch {
 	case unread == "":
@@ -32,6 +33,22 @@ func (o *Operation) open(ctx context.Context, hosts map[string]Endpoint) (err er
 			"\n\nNothing was changed. Mend or remove those hosts, or set unreachable = \"skip\" to roll the others."}
 	}
 	return nil
+}
+
+// informHosts tells each host's deployment what only the fleet knows.
+func (o *Operation) informHosts() {
+	o.Record.Released = o.fleet.released(o.Record.Released)
+	proven, joining := o.Record.proven(), o.joiningImages()
+	wanted := o.Spec.Unit.Revision()
+	if slices.ContainsFunc(o.fleet.machines, func(m *machine) bool { return m.err == nil && m.unit.HasCopy(wanted) }) || (o.repairing && len(proven) == 0) {
+		// The state may lack its template, as after an import.
+		proven = append(proven, o.Spec.Unit)
+	}
+	for _, m := range o.fleet.machines {
+		if m.err == nil {
+			m.unit.Proven, m.unit.Joining = proven, joining
+		}
+	}
 }
 
 // enter connects, takes the locks, and then reads the hosts again, as another

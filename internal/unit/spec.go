@@ -44,6 +44,9 @@ type Spec struct {
 	SkipUnreachable bool
 }
 
+// UnknownAddress starts the address of a host that a plan cannot place. No real address has a space.
+const UnknownAddress = "unknown "
+
 // Endpoint is the way to a host. Its JSON form is stored.
 type Endpoint struct {
 	Address  string            `json:"address"`
@@ -102,8 +105,8 @@ type Reach struct {
 	Kubernetes func() (gate.Cluster, error)
 }
 
-// servers lists what the selector picks, by server id, as names can repeat.
-func (r Reach) servers(ctx context.Context, selector openstack.Selector) (map[string]Endpoint, openstack.Place, error) {
+// servers lists what the selector picks, by server id, as names can repeat. A server in ERROR stays if it has the unit, and does not join.
+func (r Reach) servers(ctx context.Context, selector openstack.Selector, known []Seen) (map[string]Endpoint, openstack.Place, error) {
 	cloud, err := r.Cloud(ctx)
 	if err != nil {
 		return nil, openstack.Place{}, err
@@ -111,6 +114,9 @@ func (r Reach) servers(ctx context.Context, selector openstack.Selector) (map[st
 	hosts, err := cloud.Hosts(ctx, selector)
 	servers := map[string]Endpoint{}
 	for _, host := range hosts {
+		if host.Faulty && !slices.ContainsFunc(known, func(s Seen) bool { return s.Endpoint.ServerID == host.ID && s.Status.Managed() }) {
+			continue
+		}
 		servers[host.ID] = Endpoint{Address: host.Address, ServerID: host.ID, Name: host.Name, Metadata: host.Metadata}
 	}
 	return servers, cloud.Place(), err

@@ -49,6 +49,11 @@ func (o *Operation) Apply(ctx context.Context) error {
 	}
 	p := o.Preview()
 	maps.DeleteFunc(p.scope.Goals, func(key string, _ rolling.Goal) bool { return !planned.Touched[key] })
+	for _, m := range o.fleet {
+		if m.skipped {
+			delete(p.scope.Goals, m.key)
+		}
+	}
 	if err := o.refuseBusy(p); err != nil {
 		return err
 	}
@@ -92,6 +97,11 @@ func (o *Operation) remember() {
 // that a killed run began. It then takes the locks, and reads the hosts under them.
 func (o *Operation) enter(ctx context.Context) error {
 	o.fleet.each(func(m *machine) error {
+		if o.Spec.SkipUnreachable {
+			_, err := m.login(ctx)
+			m.skipped = err != nil
+			return err
+		}
 		return systemd.Greeting{Login: m.login, Patience: o.Spec.RebootTimeout, SkipBoot: true, Waiting: func(why error) {
 			o.Emit(rolling.Blocked, fmt.Sprintf("waiting for %s: %v", m.key, why))
 		}}.Await(ctx)
@@ -100,7 +110,10 @@ func (o *Operation) enter(ctx context.Context) error {
 		return err
 	}
 	labels, keys := map[*systemd.Host]string{}, map[string]string{}
-	for _, m := range o.fleet {
+	if skipped := o.fleet.unread(); skipped != "" {
+		o.Warn("Some hosts were skipped", skipped+"\n\nThey count as down, and stay pending.")
+	}
+	for _, m := range o.fleet.reached() {
 		if twin, taken := keys[m.host.MachineID()]; taken {
 			return systemd.SameMachine(twin, m.key)
 		}
@@ -114,14 +127,15 @@ func (o *Operation) enter(ctx context.Context) error {
 }
 
 func (o *Operation) refuseUnread(ctx context.Context) error {
-	if unread := o.fleet.unread(); unread != "" && ctx.Err() == nil {
-		return &report.Error{Summary: "Cannot read every host", Detail: unread + "\n\nNothing was changed. Mend those hosts, or remove them from hosts."}
+	if unread := o.fleet.reached().unread(); unread != "" && ctx.Err() == nil {
+		return &report.Error{Summary: "Cannot read every host", Detail: unread + "\n\nNothing was changed. Mend those hosts, or remove them from hosts. " +
+			`To go on without hosts that cannot be reached, set unreachable = "skip".`}
 	}
 	return context.Cause(ctx)
 }
 
 func (o *Operation) refuseBusy(p Preview) error {
-	for _, m := range o.fleet {
+	for _, m := range o.fleet.reached() {
 		if busy := m.snapshot().Busy; busy != "" && len(p.scope.Goals) > 0 {
 			lock := ""
 			if held := m.upgrade.Record().Held; held.Lock {
@@ -137,7 +151,7 @@ func (o *Operation) refuseBusy(p Preview) error {
 
 // confirm holds the hosts against what the plan saw (P6). Reaching the version, as by a script that outlived its run, is no change.
 func (o *Operation) confirm(before Change, planned Preview) error {
-	for _, m := range o.fleet {
+	for _, m := range o.fleet.reached() {
 		was, now := before.seen(m.key), m.snapshot()
 		if !was.known(o.Spec) || planned.Touched[m.key] && (was.Unread != "" || was.Upgrade.Phase != systemd.Settled) {
 			continue
@@ -165,7 +179,7 @@ func (o *Operation) openGates(ctx context.Context, p Preview) (err error) {
 		delete(o.Record.Hosts, at)
 	}
 	var all, due []gate.Member
-	for _, m := range o.fleet {
+	for _, m := range o.fleet.reached() {
 		gated := o.gated(m)
 		if all = append(all, gated); gated.State == rolling.Ready && p.scope.Goals[m.key].Aim != 0 {
 			due = append(due, gated)
@@ -220,7 +234,7 @@ func (o *Operation) markSuspects(ctx context.Context, err error) {
 // leave frees the hosts. After an interrupt, one in mid-upgrade keeps its marker, as it may be about to reboot.
 func (o *Operation) leave(ctx context.Context) {
 	o.gates.Close()
-	_ = parallel.Each(o.fleet, func(m *machine) error {
+	_ = parallel.Each(o.fleet.reached(), func(m *machine) error {
 		if m.host == nil {
 			return nil
 		}
@@ -261,6 +275,8 @@ func (o *Operation) nextStep(err error) string {
 		return "Apply again to finish. A script that has started goes on by itself, and is not started again."
 	case errors.Is(err, errNotBack):
 		return "Look at the host's console. Once it is back, apply again: that checks it, and does not run the script again. If it is lost, remove it from hosts."
+	case errors.Is(err, errInhibited):
+		return "Apply again once that lock has been released. `systemd-inhibit --list` shows it on the host."
 	case errors.Is(err, errStillRunning):
 		return "Apply again to go on waiting, or end the script with `systemctl kill` and that name. The next apply then fails, and the one after runs the script anew."
 	case errors.Is(err, remote.ErrHostKey):

@@ -37,9 +37,16 @@ func (d *driver) Observe(context.Context) ([]rolling.Member, error) {
 
 func (d *driver) Name(m rolling.Member) string { return m.ID }
 
-// Probe takes a reboot between two probes for a failure, as a host in a boot loop is often up.
 func (d *driver) Probe(ctx context.Context, member rolling.Member) rolling.Reading {
 	m := d.byKey[member.ID]
+	if m.skipped {
+		return rolling.Reading{Health: rolling.Down, Detail: m.err.Error()}
+	}
+	return m.host.WithImpairment(ctx, d.probe(ctx, m), d.op.Spec.Check.IgnoreUnits)
+}
+
+// probe takes a reboot between two probes for a failure, as a host in a boot loop is often up.
+func (d *driver) probe(ctx context.Context, m *machine) rolling.Reading {
 	progress, err := m.upgrade.Progress(ctx)
 	if err != nil {
 		return rolling.Reading{Health: rolling.Down, Detail: err.Error()}
@@ -101,7 +108,7 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 		}
 	}
 	return slices.Concat(
-		steps, d.op.gates.Rejoin(gated), j.hooks(hook.AfterHealthy), d.op.gates.Leave(gated),
+		steps, []rolling.Step{systemd.LoginStep(j.host.CheckLogin)}, d.op.gates.Rejoin(gated), j.hooks(hook.AfterHealthy), d.op.gates.Leave(gated),
 		[]rolling.Step{j.step("mark ready", j.markReady)},
 	)
 }
@@ -176,7 +183,11 @@ func (j *job) arrive(h hop) []rolling.Step {
 }
 
 func (j *job) await() rolling.Step {
+	services := j.upgrade.WatchServices(j.spec.Check.IgnoreUnits)
 	return rolling.Step{Name: "wait until healthy", Hold: true, Afresh: true, Await: func(ctx context.Context) (rolling.Reading, error) {
-		return j.Probe(ctx, j.action.Member), nil
+		if reading := j.probe(ctx, j.machine); reading.Health != rolling.Up {
+			return reading, nil
+		}
+		return services(ctx)
 	}}
 }

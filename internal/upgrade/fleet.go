@@ -35,6 +35,8 @@ type machine struct {
 	upgrade *systemd.Upgrade
 	// err is why the host could not be read.
 	err error
+	// skipped is set with err for a host that the apply goes on without.
+	skipped bool
 	// prepared is the version that this run has prepared, should its action be called off and begun again.
 	prepared string
 	// launched is set once this run has started or followed a script here.
@@ -69,6 +71,11 @@ func (m *machine) login(ctx context.Context) (*systemd.Host, error) {
 	m.host = systemd.NewHost(m.pool.Host(target), false)
 	m.upgrade = m.host.Upgrade(m.author, m.spec.RebootTimeout)
 	return m.host, m.host.Read(ctx)
+}
+
+// reached lists the hosts that are not skipped.
+func (f fleet) reached() fleet {
+	return slices.DeleteFunc(slices.Clone(f), func(m *machine) bool { return m.skipped })
 }
 
 // each works on the hosts that have not failed. One that fails keeps its error.

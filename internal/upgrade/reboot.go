@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
@@ -13,6 +14,7 @@ import (
 
 var (
 	errNotBack      = errors.New("it has not come back")
+	errInhibited    = errors.New("a lock against shutdowns")
 	errStillRunning = errors.New("the script is still running")
 )
 
@@ -54,14 +56,43 @@ func (j *job) launch(ctx context.Context, h hop) error {
 			return err
 		}
 	}
+	// The script may reboot the host itself.
+	if j.spec.Reboot != Never {
+		if err := j.awaitInhibitors(ctx); err != nil {
+			return err
+		}
+	}
 	if err := j.expectDowntime(ctx, j.spec.Timeout+j.spec.RebootTimeout); err != nil {
 		return err
 	}
 	j.launched = true
 	return j.upgrade.Launch(ctx, systemd.Launch{
 		From: j.snapshot().Running.Version, To: h.Version, Identity: h.Identity, Script: h.upgrade, Env: j.environment(h.Version),
-		Lasts: j.spec.Timeout + j.spec.RebootTimeout + j.spec.Policy.Timeout,
+		Lasts: j.spec.Timeout + j.spec.RebootTimeout + j.spec.Policy.Timeout, Recently: j.spec.Policy.Timeout,
 	})
+}
+
+// awaitInhibitors waits until nobody on the host holds a lock against a shutdown.
+func (j *job) awaitInhibitors(ctx context.Context) error {
+	announced := ""
+	for deadline := time.Now().Add(j.spec.RebootTimeout); ; {
+		blockers, err := j.upgrade.ShutdownBlockers(ctx)
+		if err != nil || len(blockers) == 0 {
+			return err
+		}
+		holders := strings.Join(blockers, " and ")
+		if time.Now().After(deadline) {
+			return fmt.Errorf("after %s, %w is still held by %s", j.spec.RebootTimeout, errInhibited, holders)
+		}
+		if holders != announced {
+			announced = holders
+			j.op.Events(rolling.About(j.action.Member, rolling.Blocked, "waiting to reboot, as a lock against shutdowns is held by "+holders))
+			j.reviseDowntime(ctx, time.Until(deadline)+j.spec.RebootTimeout)
+		}
+		if err := rolling.Sleep(ctx, j.spec.Policy.Interval); err != nil {
+			return err
+		}
+	}
 }
 
 // vigil is the wait for one script, and for the reboot that may follow.
@@ -170,6 +201,9 @@ func (v *vigil) rebootIfDue(ctx context.Context, p systemd.Progress) (done bool,
 	if !due {
 		return true, nil
 	}
+	if err := v.awaitInhibitors(ctx); err != nil {
+		return true, err
+	}
 	v.rebootAsked = true
 	return false, v.upgrade.Reboot(ctx, p.Boot)
 }
@@ -178,7 +212,12 @@ func (v *vigil) resume(ctx context.Context, p systemd.Progress) error {
 	v.mu.Lock()
 	v.boot = p.Boot
 	v.mu.Unlock()
-	return v.patiently(ctx, func(ctx context.Context) error { return v.upgrade.Resume(ctx, v.spec.RebootTimeout) })
+	return v.patiently(ctx, func(ctx context.Context) error {
+		if err := v.upgrade.Resume(ctx, v.spec.RebootTimeout); err != nil {
+			return err
+		}
+		return v.upgrade.StartDisabled(ctx, v.spec.Check.IgnoreUnits)
+	})
 }
 
 // patiently repeats what a host does not answer, as one may drop its network or reboot again while it starts.

@@ -35,6 +35,8 @@ type Spec struct {
 	Timeout time.Duration
 	// RebootTimeout bounds the wait for a host to come back.
 	RebootTimeout time.Duration
+	// SkipUnreachable lets an apply go on without the hosts that allow no login.
+	SkipUnreachable bool
 
 	Check  health.Check
 	Hooks  []hook.Hook

@@ -21,8 +21,8 @@ import (
 
 // The labs, by Debian's names.
 const (
-	Bookworm = "bookworm" // Debian 12, with haproxy
-	Trixie   = "trixie"   // Debian 13, with haproxy and podman
+	Bookworm = "bookworm" // Debian 12, with haproxy and nginx
+	Trixie   = "trixie"   // Debian 13, with haproxy, nginx and podman
 )
 
 const (
@@ -150,6 +150,16 @@ func (l *Lab) sshArguments(host Host, rest ...string) []string {
 		arguments = append(arguments, "-o", option)
 	}
 	return append(append(arguments, host.Address), rest...)
+}
+
+// Enter is Sh with no login, for a host whose sshd or sudo a test may have broken.
+func (l *Lab) Enter(t testing.TB, host Host, script string) string {
+	t.Helper()
+	stdout, err := control(l.Suite, "enter", host.Name, "sh", "-c", script)
+	if err != nil {
+		t.Fatalf("in %s: %v\nscript: %s", host.Name, err, script)
+	}
+	return stdout
 }
 
 // HangUp ends the connection that scripts share, which a reboot would leave hanging.

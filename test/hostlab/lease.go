@@ -28,6 +28,7 @@ if id t-user >/dev/null 2>&1; then
 fi
 systemctl reset-failed
 rm -rf /var/lib/rolling /etc/t-* /run/t-* /etc/systemd/system/t-* /etc/systemd/system/*.wants/t-* /etc/containers/systemd/t-*
+rm -rf /etc/systemd/system/*.requires/t-* /usr/local/lib/systemd/system/t-*
 rm -rf /var/lib/fake-ostree /usr/local/bin/rpm-ostree /run/reboot-required /run/systemd/system/reboot.target
 systemctl daemon-reload
 `

@@ -12,7 +12,7 @@ import (
 )
 
 // ansible/ansible#7686: an unreachable host uses up budget.
-// rancher/terraform-provider-rke#11: a vanished host blocks neither refresh nor destroy.
+// rancher/terraform-provider-rke#11: a vanished host blocks neither a refresh nor the destroy on other hosts.
 func TestLabAnUnreachableHost(t *testing.T) {
 	eachLab(t, 3, func(t *testing.T, f *fleet) {
 		door, hosts := f.behindDoor(0)
@@ -35,9 +35,11 @@ func TestLabAnUnreachableHost(t *testing.T) {
 		f.wantServing("v2")
 
 		door.lead("")
-		f.MustSucceed(f.Destroy(), "is left on hosts that could not be reached")
+		f.MustFail(f.Destroy(), "cannot take the unit off every host", "terraform state rm")
 		f.wantServing("v2", "", "")
-		f.wantClean(1, 2)
+		door.lead(f.hosts[0].Address)
+		f.MustDestroy()
+		f.wantClean(0, 1, 2)
 	})
 }
 
@@ -103,7 +105,9 @@ func TestLabMatch(t *testing.T) {
 	f.apply(set{"match": map[string][]string{"role": {"edge", "db"}}, "content": web("v2") + "[X-Fleet]\nGlobal=true\nMachineMetadata=disk=ssd\n"})
 	f.wantServing("", "", "v2")
 	f.MustPlanNothing()
-	f.MustSucceed(f.apply(set{"match": map[string][]string{"role": {"none"}}}), "No host matches")
+	f.edit(set{"match": map[string][]string{"role": {"DB"}}})
+	f.MustFail(f.Plan(), "No host matches", "would be taken off all 1 hosts")
+	f.apply(f.on())
 	f.wantClean(0, 1, 2)
 	f.MustPlanNothing()
 }
@@ -116,7 +120,7 @@ func TestLabAcceptNewPinsTheKey(t *testing.T) {
 	f.apply()
 	door.lead(f.hosts[1].Address)
 	f.fail(set{"content": web("v2")}, "Cannot reach every host", "host key")
-	f.MustFail(f.Destroy(), "Cannot take the unit off every host")
+	f.MustFail(f.Destroy(), "cannot take the unit off every host")
 	f.wantServing("v1", "")
 
 	// Naming the new key is how a rebuilt host is accepted.

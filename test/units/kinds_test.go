@@ -75,7 +75,6 @@ func TestLabAFailedOneshotIsUndone(t *testing.T) {
 	f.fail(set{"content": service("exec sleep 600")}, "systemd-analyze verify refuses", "t-none.service", "Nothing was stopped")
 	f.sh(0, "rm -r /etc/systemd/system/t-web.service.d")
 	f.fail(set{"content": "[Unit]\nConditionPathExists=/no/such/file\n" + service("exec sleep 600")}, "is inactive", "ConditionPathExists")
-	f.MustSucceed(f.apply(set{"content": service("exec sleep 600", "Restrat=always")}), "systemd ignores part of t-web.service", "Restrat")
 }
 
 // An update that keeps [Unit] and [Install] does less on a host, and must miss nothing for that.
@@ -171,15 +170,15 @@ func TestLabAnImageThatCannotBePulledStopsNothing(t *testing.T) {
 func TestLabQuadlet(t *testing.T) {
 	f := oneLab(t, hostlab.Trixie, 1)
 	// A lab host cannot nest containers, so the generated service runs a plain server.
-	container := func(version string) set {
+	quadlet := func(version string) set {
 		return set{
 			"content":      "[Container]\nRootfs=/\nEnvironment=VERSION=" + version + "\n[Install]\nWantedBy=multi-user.target\n",
 			"file.path":    "/etc/systemd/system/t-web.service.d/plain.conf",
 			"file.content": "[Service]\nType=simple\nExecStart=\nExecStop=\nExecStopPost=\n" + strings.TrimSuffix(web(version), "[Install]\nWantedBy=multi-user.target\n"),
 		}
 	}
-	f.apply(container("v1"), set{"name": "t-web.container", "drop_ins": dict{"label.conf": "[Container]\nLabel=tier=web\n"}})
-	f.apply(container("v2"))
+	f.apply(quadlet("v1"), set{"name": "t-web.container", "drop_ins": dict{"label.conf": "[Container]\nLabel=tier=web\n"}})
+	f.apply(quadlet("v2"))
 	f.wantServing("v2")
 	f.wantOutput(0, "systemctl cat t-web | grep '^ExecStart=.*podman' | grep -o -e VERSION=v. -e tier=web | sort | xargs; cd /run/systemd/generator; echo *.wants/t-*",
 		"VERSION=v2 tier=web\nmulti-user.target.wants/t-web.service")
@@ -212,7 +211,7 @@ func TestLabReloadNoneAndEnabled(t *testing.T) {
 	f.wantOutput(0, "systemctl is-enabled t-web", "enabled")
 	f.wantRestarted(before)
 	f.MustPlanNothing()
-	f.fail(set{"name": "t-new.service"}, "Renaming the unit stops it")
+	f.fail(set{"name": "t-new.service"}, "Under another name it is another process")
 }
 
 func TestLabAUsersUnit(t *testing.T) {

@@ -120,6 +120,6 @@ func TestLabAUnitThatRunsIsTakenOver(t *testing.T) {
 	f.wantServing("v1")
 	f.MustPlanNothing()
 	f.MustDestroy()
-	f.wantServing("")
+	f.wantServing("old")
 	f.wantFile(path, web("old"))
 }

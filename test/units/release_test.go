@@ -147,7 +147,7 @@ func TestLabReleaseBesideAUnit(t *testing.T) {
 	}
 	apply(nil, "has no dry run")
 	s.wantServing("p2 2")
-	apply(set{"content": strings.Replace(uiUnit, "ui:1", "ui:9", 1)}, "A release overrides this change", "UI_IMAGE")
+	apply(set{"content": uiUnit + "Nice=1\n"})
 	s.wantServing("p2 2")
 	s.config = s.config.With(moveUI("2", "3"))
 	apply(set{"triggers": dict{"again": "1"}})
@@ -215,12 +215,8 @@ done`
 
 func TestLabReleaseOfAQuadlet(t *testing.T) {
 	f := oneLab(t, hostlab.Trixie, 1)
-	t.Cleanup(func() {
-		f.sh(0, "systemctl stop t-ui; podman rm --all --force; rm /etc/containers/storage.conf /etc/containers/containers.conf")
-	})
-	f.sh(0, podmanSetup)
-	f.apply(set{"name": "t-ui.container", "content": "[Container]\nImage=localhost/ui:1\nNetwork=host\nCgroupsMode=disabled\nStopSignal=KILL\n" +
-		"Exec=/usr/bin/busybox httpd -f -p 8080 -h /www\n"})
+	f.usePodman()
+	f.apply(set{"name": "t-ui.container", "content": container("localhost/ui:1")})
 	f.wantServing("1")
 
 	s := configureShop(f.neighbour())

@@ -3,6 +3,7 @@ package unitfile
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -13,6 +14,8 @@ import (
 type File struct {
 	sections []string
 	settings []setting
+	// headers are the lines of the sections.
+	headers []int
 }
 
 type setting struct {
@@ -48,6 +51,7 @@ func (f *File) add(l line) error {
 		return errors.New("systemd refuses text that is not UTF-8: save the file as UTF-8")
 	}
 	if strings.HasPrefix(l.text, "[") {
+		f.headers = append(f.headers, l.number)
 		return f.addSection(l.text)
 	}
 	key, value, found := strings.Cut(l.text, "=")
@@ -80,7 +84,7 @@ func (f File) Has(section string) bool { return slices.Contains(f.sections, sect
 
 // Last returns the last value given to key, or "" if there is none. Quotes,
 // escapes and specifiers stay as written, since their meaning depends on the key.
-func (f File) Last(section, key string) string { return last(section, key, f) }
+func (f File) Last(section, key string) string { return Last(section, key, f) }
 
 // Settings lists a section's lines in order, as key=value.
 func (f File) Settings(section string) []string {
@@ -93,8 +97,53 @@ func (f File) Settings(section string) []string {
 	return lines
 }
 
-// last lets later files override earlier ones, with an empty value too.
-func last(section, key string, files ...File) string {
+// Setting is one line of a file. A section's header has no key.
+type Setting struct{ Section, Key, Value string }
+
+// All lists the file's settings in order.
+func (f File) All() []Setting {
+	var all []Setting
+	for _, s := range f.settings {
+		all = append(all, Setting{s.section, s.key, s.value})
+	}
+	return all
+}
+
+// At returns the setting or the header that a line belongs to.
+func (f File) At(line int) Setting {
+	var found Setting
+	start := 0
+	for i, header := range f.headers {
+		if header <= line {
+			found, start = Setting{Section: f.sections[i]}, header
+		}
+	}
+	for _, s := range f.settings {
+		if start < s.line && s.line <= line {
+			found = Setting{s.section, s.key, s.value}
+		}
+	}
+	return found
+}
+
+// Flag is [Last] for a setting that is true or false.
+func Flag(section, key string, files ...File) bool {
+	return slices.Contains([]string{"1", "yes", "y", "true", "t", "on"}, strings.ToLower(Last(section, key, files...)))
+}
+
+var wordPattern = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|[^"'\s])+`)
+
+// Words splits a value at the spaces outside quotes, and drops the quotes.
+func Words(value string) []string {
+	words := wordPattern.FindAllString(value, -1)
+	for i, word := range words {
+		words[i] = strings.NewReplacer(`"`, "", `'`, "").Replace(word)
+	}
+	return words
+}
+
+// Last returns the last value that a unit's file and its drop-ins, in that order, give to key. An empty value counts too.
+func Last(section, key string, files ...File) string {
 	var value string
 	for _, f := range files {
 		for _, s := range f.settings {

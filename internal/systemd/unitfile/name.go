@@ -89,8 +89,6 @@ func (n Name) checkType() error {
 		return errors.New("device units come from udev and can't be started or stopped: write a .service that is bound to the device")
 	case n.Suffix == "scope":
 		return errors.New("scope units are made at run time, never from a file: write a .service")
-	case n.Suffix == "artifact":
-		return errors.New("this provider doesn't support .artifact Quadlets: write a .service that pulls the artifact")
 	}
 	return fmt.Errorf(".%s is not a unit type: end the name in one of .%s", n.Suffix,
 		strings.Join(slices.Concat(templateTypes, plainTypes, quadletSuffixes()), ", ."))

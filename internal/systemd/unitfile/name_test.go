@@ -57,7 +57,6 @@ func TestParseNameRefuses(t *testing.T) {
 		"unknown type":     {"web.Service", ".Service is not a unit type"},
 		"device":           {"sda.device", "udev"},
 		"scope":            {"a.scope", "run time"},
-		"artifact":         {"a.artifact", "doesn't support"},
 		"path":             {"/etc/web.service", "no directory"},
 		"space":            {"my web.service", `\x20`},
 		"accent":           {"café.service", `\xc3\xa9`},

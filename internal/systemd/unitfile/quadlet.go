@@ -1,6 +1,7 @@
 package unitfile
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ var quadletTypes = map[string]struct{ section, tag string }{
 	"pod":       {"Pod", "-pod"},
 	"image":     {"Image", "-image"},
 	"build":     {"Build", "-build"},
+	"artifact":  {"Artifact", "-artifact"},
 }
 
 func quadletSuffixes() []string { return slices.Sorted(maps.Keys(quadletTypes)) }
@@ -62,7 +64,15 @@ func (n Name) Image(files ...File) string {
 	return image
 }
 
+// Network returns the name by which Podman knows a .network Quadlet's network, or "" for any other file.
+func (n Name) Network(files ...File) string {
+	if n.Suffix != "network" {
+		return ""
+	}
+	return cmp.Or(quadletValue("Network", "NetworkName", files...), "systemd-"+n.Prefix)
+}
+
 // quadletValue drops the double quotes around a value, as Podman does.
 func quadletValue(section, key string, files ...File) string {
-	return strings.Trim(last(section, key, files...), `"`)
+	return strings.Trim(Last(section, key, files...), `"`)
 }

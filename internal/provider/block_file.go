@@ -1,0 +1,183 @@
+package provider
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
+)
+
+func fileBlock() schema.Block {
+	writeOnly := textArg("Content that is kept out of the state and the plan. A change to it rolls nothing: change `content_wo_version` for that. Needs Terraform or OpenTofu 1.11. Default: none.")
+	writeOnly.WriteOnly, writeOnly.Sensitive = true, true
+	return repeatedBlock("A further file that belongs to the unit. A change rolls like a change of `content`. One of `content`, `source` and `content_wo` is required. "+
+		"A unit can have 100 files, of 1 MiB each and 8 MiB in all.", attributes{
+		"path":               schema.StringAttribute{Required: true, MarkdownDescription: "An absolute path. A file that was there before is put back when the unit lets go of the path."},
+		"content":            textArg("The file's text. One of this, `source` and `content_wo` is required."),
+		"source":             textArg("The path of a local file to copy, which may be binary. The state holds only its digest. It is read at plan time and again at apply, which stops before any change if the two differ. Default: none."),
+		"content_wo":         writeOnly,
+		"content_wo_version": textArg("Stands for `content_wo`, and is required with it."),
+		"mode": textArg("In octal. Default: that of the file that it replaces, or else `\"0644\"`. " +
+			"With `content_wo`, or a `source` that not everyone may read, a mode that lets everyone read is cut down to its owner's part."),
+		"owner":    textArg("A user's name or id. Default: that of the file that it replaces, or else root, or the login user with `scope = \"user\"`."),
+		"group":    textArg("A group's name or id. Default: that of the file that it replaces, or else that of root or of the login user."),
+		"validate": textArg("A command that must accept the staged copy before anything stops, such as `\"haproxy -c -f %s\"`. `%s` is the copy's path, and `%%` a percent sign. Default: none."),
+	}, nil)
+}
+
+func readFiles(v value, u *systemd.Unit, during phase) {
+	const mostBytes = 8 << 20
+	if n := len(v.items()) + len(u.DropIns); n > systemd.MaxFiles {
+		v.errorQuietly("The unit has %d files and drop-ins. Use at most %d.", n, systemd.MaxFiles)
+		return
+	}
+	total, byPath := len(u.Content), map[string]systemd.File{}
+	for _, text := range slices.Concat(slices.Collect(maps.Values(u.DropIns)), slices.Collect(maps.Values(u.Companions))) {
+		total += len(text)
+	}
+	for _, block := range v.items() {
+		f := readFile(block, during)
+		if _, twice := byPath[f.Path]; twice && f.Path != "" {
+			block.get("path").errorf("Two file blocks have the path %q. Remove one.", f.Path)
+		}
+		byPath[f.Path], total = f, total+len(f.Content)+len(f.Secret)
+		if block.get("source").present() {
+			u.Handling.Sources = append(u.Handling.Sources, f.Path)
+		}
+		if block.get("mode").absent() {
+			if u.Handling.Modes == nil {
+				u.Handling.Modes = map[string]systemd.ModeRule{}
+			}
+			u.Handling.Modes[f.Path] = modeRule(block)
+		}
+		if validator := block.get("validate"); validator.present() {
+			if !strings.Contains(validator.word(), "%s") && !strings.Contains(validator.text(), "ROLLING_FILE") {
+				validator.errorf("It has no %%s, so it would not look at the staged copy. Put %%s where the file's path goes.")
+			}
+			if u.Handling.Validators == nil {
+				u.Handling.Validators = map[string]string{}
+			}
+			u.Handling.Validators[f.Path] = validator.text()
+		}
+	}
+	if total > mostBytes {
+		v.errorQuietly("The unit's files have %d bytes in all, and the limit is 8 MiB. Put the large ones in the image, or let the unit download them.", total)
+	}
+	for _, at := range slices.Sorted(maps.Keys(byPath)) {
+		u.Files = append(u.Files, byPath[at])
+		for dir := path.Dir(at); len(dir) > 1; dir = path.Dir(dir) {
+			if _, isFile := byPath[dir]; isFile {
+				v.errorQuietly("%q cannot be both a file and a directory on the way to %q. Change one of the paths.", dir, at)
+			}
+		}
+	}
+}
+
+func readFile(v value, during phase) systemd.File {
+	v.oneOf(during == planning, "content", "source", "content_wo")
+	content, source, writeOnly, version := v.get("content"), v.get("source"), v.get("content_wo"), v.get("content_wo_version")
+	f := systemd.File{Path: readPath(v.get("path")), Version: version.word(), Owner: readAccount(v.get("owner")), Group: readAccount(v.get("group"))}
+	switch {
+	case writeOnly.present() && version.absent():
+		writeOnly.errorQuietly("It needs content_wo_version, whose change is what rolls the unit. Add content_wo_version = 1.")
+	case writeOnly.absent() && version.present() && during != planning:
+		version.errorf("It stands for content_wo, which is not set. Set that, or use triggers.")
+	}
+	f.Mode = readMode(v.get("mode"), !version.absent())
+	switch {
+	case writeOnly.present() && checkFileSize(writeOnly, len(writeOnly.text())):
+		f.Secret = append([]byte{}, writeOnly.text()...)
+	case content.present() && checkFileSize(content, len(content.text())):
+		f.Content = []byte(content.text())
+	case source.present() && during != fromState:
+		f.Content = readSource(source, during)
+	}
+	return f
+}
+
+func readPath(v value) string {
+	const longestName, longest = 255, 1024
+	text := v.text()
+	switch {
+	case !v.present():
+	case !strings.HasPrefix(text, "/"):
+		v.errorf("%q is a relative path. Write it from the root, as in /etc/web.conf.", text)
+	case strings.HasSuffix(text, "/"):
+		v.errorf("%q names a directory. Add the file's name.", text)
+	case strings.ContainsRune(text, 0):
+		v.errorf("It has a NUL character, which no path can have. Remove that.")
+	case text != path.Clean(text):
+		v.errorf("%q is not in its plain form. Write it as %q.", text, path.Clean(text))
+	case len(text) > longest || slices.ContainsFunc(strings.Split(text, "/"), func(name string) bool { return len(name) > longestName }):
+		v.errorf("It is too long. Use at most %d bytes, and %d for each name.", longest, longestName)
+	case strings.HasPrefix(text+"/", systemd.StateDirectory+"/"):
+		v.errorf("%s holds the provider's own records. Choose another place.", systemd.StateDirectory)
+	}
+	return text
+}
+
+var accountPattern = regexp.MustCompile(`^[^\s:/]+$`)
+
+func readAccount(v value) string {
+	if v.present() && !accountPattern.MatchString(v.text()) {
+		v.errorf("%q is not a name or an id. Give the user in owner and the group in group.", v.text())
+	}
+	return v.text()
+}
+
+func readMode(v value, secret bool) uint32 {
+	mode, err := strconv.ParseUint(v.text(), 8, 12)
+	switch {
+	case v.present() && (err != nil || len(v.text()) < 3):
+		v.errorf(`%q is not a mode. Write it in octal, as "0644".`, v.text())
+	case v.present():
+		return uint32(mode)
+	case secret:
+		return 0o600
+	}
+	return 0o644
+}
+
+// modeRule is for a file that is given no mode.
+func modeRule(file value) systemd.ModeRule {
+	const othersMayRead = 0o004
+	info, err := os.Stat(file.get("source").text())
+	if !file.get("content_wo_version").absent() || (err == nil && info.Mode()&othersMayRead == 0) {
+		return systemd.Private
+	}
+	return systemd.KeepMode
+}
+
+func readSource(v value, during phase) []byte {
+	info, err := os.Stat(v.word())
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && during == validating:
+		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		v.errorf("There is no file %q. A relative path starts at the working directory, so write it as \"${path.module}/...\". For a file that this apply makes, use content.", v.text())
+		return nil
+	case err == nil && !info.Mode().IsRegular():
+		v.errorf("%q is not a regular file. Give a file block for each file.", v.text())
+		return nil
+	}
+	var data []byte
+	file, err := os.Open(v.text())
+	if err == nil {
+		defer func() { _ = file.Close() }()
+		data, err = io.ReadAll(io.LimitReader(file, systemd.MaxFileSize+1))
+	}
+	if v.fail(err); !checkFileSize(v, len(data)) {
+		return nil
+	}
+	return data
+}

@@ -1,0 +1,87 @@
+package systemd
+
+// unitHelpers start, stop and enable units.
+const unitHelpers = `
+ctl() { systemctl "$scope" --no-pager --no-ask-password "$@" 8>&-; }
+prop() { ctl show --property="$1" --value -- "$2"; }
+running() { case $(prop ActiveState "$1") in active | reloading) ;; *) return 1 ;; esac; }
+loaded() {
+	load=$(prop LoadState "$1")
+	[ "$load" = loaded ] || fail "systemd cannot load $1: it is $load"
+}
+refuses_stop() { [ "$(prop RefuseManualStop "$1")" = yes ]; }
+# A task is a oneshot that leaves nothing running, such as a migration.
+task() { [ "$(prop Type "$1")" = oneshot ] && { [ "$(prop RemainAfterExit "$1")" != yes ] || [ -z "$(prop ExecStop "$1")" ]; }; }
+# A crash loop leaves a start limit behind, which would refuse the good release.
+reset() { ctl reset-failed -- "$@" 2>/dev/null || :; }
+stop_later=
+halt() {
+	case $1 in *.socket) served=$(prop Triggers "$1") ;; *) served= ;; esac
+	set -f
+	ctl stop -- "$1" $served || [ $? = 5 ] || { refuses_stop "$1" && stop_later="$stop_later $1"; } || exit
+	set +f
+	reset "$1"
+}
+# A unit with RefuseManualStop= can be stopped once the file that says so has gone.
+reload_daemon() {
+	ctl daemon-reload
+	for unit in $stop_later; do ctl stop -- "$unit" || ctl kill -- "$unit"; done
+}
+# job VERB UNIT...: waits for up to $patience seconds, as a oneshot has no limit of its own.
+job() {
+	verb=$1
+	shift
+	timeout "${patience:-0}" systemctl "$scope" --no-ask-password "$verb" -- "$@" 8>&- && return
+	[ $? != 124 ] || fail "$* did not $verb within ${patience}s; raise health.timeout if it needs longer"
+	for unit; do loaded "$unit"; done
+	exit 1
+}
+start() {
+	reset "$@"
+	job start "$@"
+}
+restart() {
+	# A socket cannot be restarted under its running service.
+	case $1 in *.socket) halt "$1" ;; esac
+	reset "$@"
+	job restart "$@"
+}
+reload() { if running "$1"; then job reload "$1"; else start "$1"; fi; }
+reloadable() { ! running "$1" || [ "$(prop CanReload "$1")" = yes ]; }
+reload_or_restart() { if reloadable "$1"; then reload "$1"; else restart "$1"; fi; }
+# go_back VERB UNIT: has a unit take up its earlier files. A task does not run again.
+go_back() {
+	if task "$2"; then
+		reset "$2"
+	elif ! refuses_stop "$2"; then
+		"$1" "$2"
+	elif reloadable "$2"; then
+		reload "$2"
+	fi
+}
+# renew_network UNIT NETWORK: Podman's unit makes a network only if there is none of its name.
+renew_network() {
+	halt "$1"
+	! podman network exists "$2" || podman network rm "$2" >/dev/null
+	start "$1"
+}
+# Only reenable drops the links of an earlier [Install] section.
+enable() { for unit; do ctl --quiet --no-reload reenable -- "$unit"; done; }
+linked() { for link; do [ -L "$link" ] || return 1; done; }
+disable() { for unit; do ctl --quiet --no-reload disable -- "$unit" 2>/dev/null || :; done; }
+# links_of UNIT: prints each link that enables or names the unit, a tab and the link's target.
+links_of() {
+	for link in "$conf"/*.wants/"$1" "$conf"/*.requires/"$1" "$conf"/*.upholds/"$1" "$conf"/*."${1##*.}"; do
+		[ -L "$link" ] && [ "$link" != "$conf/$1" ] || continue
+		target=$(readlink "$link")
+		[ "${link##*/}" != "$1" ] && [ "${target##*/}" != "$1" ] || printf '%s\t%s\n' "$link" "$target"
+	done
+}
+unlink_unit() {
+	links_of "$1" | cut -f 1 | while IFS= read -r link; do
+		rm -f "$link"
+		[ "${link%/*}" = "$conf" ] || rmdir "${link%/*}" 2>/dev/null || :
+	done
+}
+relink() { (umask 022 && need "${1%/*}" && ln -sfT -- "$2" "$1"); }
+`

@@ -1,0 +1,101 @@
+package systemd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Watch returns a probe that proves the current units. A restart between two probes
+// reads as Down: a unit that crashes every few seconds is nearly always active.
+// The probe returns an error once a unit is dead or in a crash loop.
+func (d *Deployment) Watch() func(context.Context) (rolling.Reading, error) { return d.watch(false) }
+
+// WatchProven is [Deployment.Watch] for units that have been proven, and so may rest. Its
+// first probe may go by an inspection that is no older than a probe's own reading can be when it arrives.
+func (d *Deployment) WatchProven() func(context.Context) (rolling.Reading, error) {
+	return d.watch(true)
+}
+
+func (d *Deployment) watch(proven bool) func(context.Context) (rolling.Reading, error) {
+	const crashLoop, recent = 3, 250 * time.Millisecond
+	var mu sync.Mutex
+	first, last := map[string]unitState{}, map[string]unitState{}
+	return func(ctx context.Context) (rolling.Reading, error) {
+		current := d.current()
+		d.mu.Lock()
+		woken, wentBack := d.woken && !proven, d.wentBack
+		d.mu.Unlock()
+		components := current.watched()
+		if (current.Dormant && !woken) || len(components) == 0 || d.removing() {
+			return rolling.Reading{Health: rolling.Up}, nil
+		}
+		var states []unitState
+		var err error
+		if proven {
+			states = d.recentStates(recent)
+		}
+		if len(states) != len(components) {
+			if states, err = d.host.states(ctx, unitsOf(components)); err != nil {
+				return rolling.Reading{Health: rolling.Down, Detail: err.Error()}, context.Cause(ctx)
+			}
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		reading := rolling.Reading{Health: rolling.Up}
+		for i, s := range states {
+			before, seen := last[s.name]
+			if last[s.name] = s; !seen {
+				first[s.name] = s
+			}
+			role := components[i].Role
+			restarted := seen && before.properties["InvocationID"] != s.properties["InvocationID"]
+			switch restarts := s.restarts() - first[s.name].restarts(); {
+			case s.mayRest(role) && (proven || (wentBack && s.task())):
+				first[s.name] = s
+			case s.dead():
+				err = errors.New(s.String())
+			case restarts >= crashLoop:
+				err, first[s.name] = fmt.Errorf("%s keeps crashing: it has restarted %d times", s.name, restarts), s
+			case !s.up():
+				reading = rolling.Reading{Health: rolling.Down, Detail: s.String()}
+			case restarted && !s.job() && (!proven || !before.mayRest(role)):
+				reading = rolling.Reading{Health: rolling.Down, Detail: s.name + " has restarted"}
+			}
+		}
+		return reading, err
+	}
+}
+
+// WatchServices returns the host check's probe of the services that ran before the update.
+func (d *Deployment) WatchServices() func(context.Context) (rolling.Reading, error) {
+	return d.host.watchServices(d.expectedServices)
+}
+
+func (d *Deployment) expectedServices() Services {
+	leaveOut := union(d.IgnoreUnits, d.changedTogether(func(r *record) []string { return r.Current.claimed() }))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.services.apartFrom(leaveOut)
+}
+
+// changedTogether gathers names from the owner's record, and on a group's member from those of the other unit blocks.
+func (d *Deployment) changedTogether(names func(*record) []string) (all []string) {
+	d.host.mu.Lock()
+	defer d.host.mu.Unlock()
+	for owner, r := range d.host.records {
+		if r.Phase != phaseRemoving && (owner == d.owner || (isMemberOwner(owner) && isMemberOwner(d.owner))) {
+			all = union(all, names(r))
+		}
+	}
+	return all
+}
+
+// WithImpairment is [Host.WithImpairment] for the units of other owners.
+func (d *Deployment) WithImpairment(ctx context.Context, reading rolling.Reading) rolling.Reading {
+	return d.host.WithImpairment(ctx, reading, union(d.IgnoreUnits, d.changedTogether(func(r *record) []string { return r.Units })))
+}

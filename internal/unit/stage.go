@@ -1,0 +1,72 @@
+package unit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// errStaging marks a failure that came before anything was stopped.
+var errStaging = errors.New("stage and verify")
+
+func (d *driver) stageAll(ctx context.Context, machines []*machine, goals map[string]rolling.Goal) error {
+	return each(machines, func(m *machine) error {
+		goal, member := goals[m.seen.Key], m.seen.judge(d.spec, m.seen.Key)
+		u, buildable := d.change.unitAt(goal.Revision)
+		if goal.Aim != rolling.Fill || !buildable || member.State == rolling.Ready && member.Revision == goal.Revision && !member.Expired {
+			return nil
+		}
+		err := d.stage(ctx, m, u)
+		if err == nil {
+			return nil
+		}
+		outcome := rolling.Outcome{Action: rolling.Action{Verb: rolling.Update, Member: member}, At: time.Now(), Err: fmt.Errorf("%w: %w", errStaging, err)}
+		outcome.Evidence = rolling.Printed(err)
+		return &rolling.Failure{Outcomes: []rolling.Outcome{outcome}}
+	})
+}
+
+// checkSecrets refuses to give a host other write-only content than its peers have under the same version.
+func (o *Operation) checkSecrets(ctx context.Context, goals map[string]rolling.Goal) error {
+	u, revision := o.Spec.Unit, o.Spec.Unit.Revision()
+	hasCopy := func(m *machine) bool { return m.err == nil && m.unit.HasCopy(revision) }
+	needsNew := slices.ContainsFunc(o.fleet.wanted(), func(m *machine) bool {
+		goal := goals[m.seen.Key]
+		return goal.Aim == rolling.Fill && goal.Revision == revision && !hasCopy(m)
+	})
+	peer := slices.IndexFunc(o.fleet.machines, func(m *machine) bool { return hasCopy(m) && m.seen.Status.Revision == revision })
+	if !u.WriteOnly() || !needsNew || peer < 0 {
+		return nil
+	}
+	if err := o.fleet.machines[peer].unit.CheckSecrets(ctx, u); err != nil {
+		return fmt.Errorf("%w: %w", errStaging, err)
+	}
+	return nil
+}
+
+// completeFallback gives the last good revision the content of its source files, which the state
+// does not hold. That comes from the configuration, or else from a host, before any has changed.
+func (o *Operation) completeFallback(ctx context.Context) {
+	template := o.Record.Templates[o.Record.LastGood]
+	if template.Unit.Withheld == "" {
+		return
+	}
+	template.Unit = template.Unit.WithContent(o.Spec.Unit)
+	lacksCopy := func(m *machine) bool { return m.err == nil && !m.unit.HasCopy(o.Record.LastGood) }
+	// A host keeps only one earlier revision, so one that has moved on will lose its copy.
+	movedOn := func(m *machine) bool { return m.seen.Status.Revision != o.Record.LastGood }
+	if slices.ContainsFunc(o.fleet.wanted(), lacksCopy) || slices.ContainsFunc(o.fleet.wanted(), movedOn) || o.Spec.Healing.Enabled {
+		for _, m := range o.fleet.machines {
+			if m.err == nil && template.Unit.Withheld != "" {
+				template.Unit = m.unit.FetchContent(ctx, template.Unit)
+			}
+		}
+	}
+	o.Record.Templates = maps.Clone(o.Record.Templates)
+	o.Record.Templates[o.Record.LastGood] = template
+}

@@ -153,6 +153,9 @@ func (m *Move) Activate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := m.each(func(p part) error { return p.checkLoaded(ctx) }, restore, replace); err != nil {
+		return err
+	}
 	if err := m.each(func(p part) error { return p.Start(ctx) }, remove); err != nil {
 		return err
 	}

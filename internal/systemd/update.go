@@ -131,7 +131,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) erro
 			s.add("linked %s || enable %s", links, next.Units)
 			s.line("reload_daemon")
 		} else {
-			s.load(next)
+			d.load(s, next)
 		}
 		if u.Handling.OnChange == Reload && mode == Reload {
 			for _, unit := range next.Units {
@@ -247,7 +247,7 @@ func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
 		if moved {
 			s.offerImages(previous, previous.Released)
 		}
-		s.load(previous)
+		d.load(s, previous)
 		return r
 	})
 }
@@ -327,12 +327,26 @@ func (d *Deployment) expect(r *record, returning []original) {
 }
 
 // load makes systemd read the files, and fails before any unit is restarted if it cannot.
-func (s *script) load(i install) {
+// A group's units are checked once all have their files, as a Quadlet needs those that it names.
+func (d *Deployment) load(s *script, i install) {
 	s.setEnabled(i)
 	s.line("reload_daemon")
+	if !isMemberOwner(d.owner) {
+		s.checkLoaded(i)
+	}
+}
+
+func (s *script) checkLoaded(i install) {
 	for _, c := range i.components() {
 		s.add("loaded %s", c.Unit)
 	}
+}
+
+func (d *Deployment) checkLoaded(ctx context.Context) error {
+	var s script
+	s.checkLoaded(d.current())
+	_, err := d.host.run(ctx, s.String(), quickTimeout)
+	return err
 }
 
 func (s *script) setEnabled(i install) {

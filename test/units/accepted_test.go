@@ -88,7 +88,7 @@ func TestLabAGroupsQuadletsAreVerifiedTogether(t *testing.T) {
 }
 
 // registry serves the image localhost/ui:2 under any name on port 5000, but only to the user "t" with the password "t".
-const registry = `podman push --quiet localhost/ui:2 dir:/run/t-image
+const registry = `podman push --quiet localhost/ui:2 dir:/run/t-blobs
 podman rmi localhost/ui:2 >/dev/null
 cat >/run/t-registry.py <<'END'
 import http.server, json
@@ -98,10 +98,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.headers["Authorization"] != "Basic dDp0":
             status = 401
         elif "/manifests/" in self.path:
-            body = open("/run/t-image/manifest.json", "rb").read()
+            body = open("/run/t-blobs/manifest.json", "rb").read()
             kind = json.loads(body).get("mediaType", "application/vnd.oci.image.manifest.v1+json")
         elif "/blobs/" in self.path:
-            body = open("/run/t-image/" + self.path.split(":")[-1], "rb").read()
+            body = open("/run/t-blobs/" + self.path.split(":")[-1], "rb").read()
         self.send_response(status)
         self.send_header("WWW-Authenticate", 'Basic realm="t"')
         self.send_header("Content-Type", kind)

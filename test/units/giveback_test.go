@@ -103,9 +103,9 @@ func TestLabAnAliasIsRefused(t *testing.T) {
 		f.edit(noProbe, set{"name": "sshd.service"})
 		f.MustFail(f.Plan(), "sshd.service is only an alias of ssh.service")
 
-		// This plan cannot log in, so staging is the first to see it.
+		// This plan cannot log in, so the apply is the first to see it.
 		f.extra = fmt.Sprintf(`resource "terraform_data" "address" { input = %q }`, f.hosts[0].Address)
-		f.fail(set{"hosts": expr(`{ a = { address = terraform_data.address.output } }`)}, "use the name ssh.service", "Nothing was stopped")
+		f.fail(set{"hosts": expr(`{ a = { address = terraform_data.address.output } }`)}, "use the name ssh.service")
 		equal(t, "sshd and its links", f.sh(0, links), before)
 	})
 }

@@ -157,7 +157,7 @@ until systemd-inhibit --list | grep -q copying; do sleep 0.1; done`)
 		e.wantRuns("")
 
 		// With this mount, systemd 257 takes a reboot to mean a soft one, which keeps the boot id.
-		e.sh(0, "mkdir -p /run/nextroot; mount --bind / /run/nextroot")
+		e.sh(0, "mkdir -p /run/nextroot; mount --rbind --make-rprivate / /run/nextroot")
 		apply := e.startUntil(ofType("blocked"))
 		e.sh(0, "systemctl stop t-backup")
 		e.lab.HangUp(e.hosts[0])

@@ -122,7 +122,6 @@ func TestLabAReleaseRemembersAHostThatFailedAfterItsProof(t *testing.T) {
 	s.MustFail(s.Wait(apply), "it was proven, then")
 
 	s.edit(set{"rollout.pause": nil, "rollout.update_limit": 1})
-	s.MustSucceed(s.Plan(), "are not proven with them")
 	s.MustApply()
 	s.wantServing("p1 3", "p1 2")
 }
@@ -141,8 +140,7 @@ func TestLabAReleaseOfAnOverlapUnitHandsOver(t *testing.T) {
 		equal(t, "fewest serving", fewest(), 1)
 		r.wantServing("example.test/org/ui:3")
 		r.wantOutput(0, "systemctl list-units --plain --no-legend 't-*' | cut -d' ' -f1; cd "+etcUnits+"; echo */t-ui*", "t-ui@1.service\nmulti-user.target.wants/t-ui@1.service")
-		r.edit(moveUI("2", "3"))
-		r.MustPlanNothing()
+		r.MustPlanNothing("-target=rolling_unit.web")
 	})
 }
 

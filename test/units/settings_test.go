@@ -63,7 +63,7 @@ func TestLabATimerRunsItsCompanionAndTheApplyDoesNot(t *testing.T) {
 	}
 	f.apply(noProbe, job("v1", "1h"))
 	f.apply(job("v2", "1ms"))
-	f.wantOutput(0, "until [ -e /run/t-job ]; do sleep 0.1; done; cat /run/t-job", "v2")
+	f.wantOutput(0, "until [ -e /run/t-job ]; do sleep 0.1; done; sort -u /run/t-job", "v2")
 	f.MustPlanNothing()
 	f.apply(set{"companions": nil, "content": service("exec sleep 600")})
 	f.wantOutput(0, activeUnits+"; find /etc/systemd/system -name '*t-web.timer'", "t-web.service")

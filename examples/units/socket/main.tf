@@ -1,9 +1,3 @@
-terraform {
-  required_providers {
-    rolling = { source = "terraform.local/rolling/rolling" }
-  }
-}
-
 resource "rolling_unit" "app" {
   name    = "app.service"
   content = <<-EOT

@@ -171,7 +171,7 @@ func (o *Operation) newDriver(spec Spec, record Record) {
 	o.driver = newDriver(o.Reach, o.ID, spec, record)
 	o.driver.IdentitiesBefore, o.driver.TemplatesBefore = o.Prior.Identities, o.Record.Templates
 	o.driver.Warn, o.driver.Notice, o.driver.Handed = o.HookFailed, o.Warn, o.Handed
-	o.driver.Workspace = o.Workspace.Digest
+	o.driver.Workspace, o.driver.ProvenUnits = o.Workspace.Digest, o.Record.provenUnits()
 	if spec.Healing.Enabled {
 		o.driver.Store = o.Access.Store.ID()
 	}

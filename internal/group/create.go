@@ -55,7 +55,7 @@ func (o *Operation) FindMembers(ctx context.Context) error {
 		if slices.Contains(o.abandoned.Gone, id) {
 			o.Workspace.forgetCreate(id)
 		} else if o.wouldStrand(id) {
-			return renamedError(o.Workspace.nameOfCreate(id), id)
+			return renamedError(o.Workspace.nameOfCreate(id), id, o.Workspace.note("creating", id))
 		}
 	}
 	return nil

@@ -41,6 +41,8 @@ func Open(reach Reach, s *store.Store, id string, entry *roster.Entry) (roster.F
 		Interval: entry.Rules.Interval, BootTimeout: entry.Rules.Timeout,
 	}}
 	for revision, template := range spec.Templates {
+		// A controller builds only revisions that have been proven.
+		w.group.ProvenUnits = append(w.group.ProvenUnits, template.Units...)
 		if template.WriteOnly() {
 			w.locked[revision] = unseal(&w.group, entry, s, revision)
 		}

@@ -19,12 +19,12 @@ func mismatchError(name, id string) error {
 	}
 }
 
-func renamedError(name, id string) error {
+func renamedError(name, id, note string) error {
 	return &report.Error{
 		Summary: "A killed create left a group of another name",
 		Detail: fmt.Sprintf("A create of the group %q was killed in this directory, and this plan creates no group of that name. Nothing was made. "+
 			"If this resource was that group, import it at this resource's address and apply:\n\n  terraform import ADDRESS %s\n\n"+
-			"If it was another resource, apply that one first, under its old name.", name, id),
+			"If it was another resource, apply that one first, under its old name. To leave its servers in no state, delete %s.", name, id, note),
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 // Review refuses a change that cannot keep the promises, and warns of a weak
 // one. It makes no request.
 func (c Change) Review(p Preview) (notices []report.Notice, err error) {
-	errs := []error{c.reviewAdoption(p)}
+	errs := []error{c.reviewAdoption(p), c.reviewModes(p)}
 	if c.Prior.Shape.Stable && c.Spec.Shape.Stable {
 		errs = append(errs, c.reviewIdentities(), c.reviewVolumes())
 	}

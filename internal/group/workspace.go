@@ -24,9 +24,13 @@ type Workspace struct {
 // CurrentWorkspace is that of this process.
 func CurrentWorkspace() Workspace {
 	directory, _ := os.Getwd()
+	data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
+	// Each of Terraform's workspaces has a state of its own, and so notes of its own.
+	selected, _ := os.ReadFile(filepath.Join(data, "environment"))
+	name := cmp.Or(os.Getenv("TF_WORKSPACE"), strings.TrimSpace(string(selected)), "default")
 	return Workspace{
 		Digest: revision.Digest("workspace/1", directory, 12),
-		notes:  filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform"), "rolling"),
+		notes:  filepath.Join(data, "rolling", filepath.Base(name)),
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/remote"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
 // Group is what a driver needs to know of one group.
@@ -54,6 +55,8 @@ type Group struct {
 	StopBeforeDestroy, NeverStop bool
 	// Interval is how old a pool's verdict may be, and BootTimeout how long a build may take.
 	Interval, BootTimeout time.Duration
+	// ProvenUnits are the units of the revisions that have served.
+	ProvenUnits []systemd.Unit
 }
 
 // Driver is the [rolling.Driver] of a group of servers.

@@ -25,11 +25,7 @@ func Method(templates map[string]Template, from, to string) rolling.Method {
 }
 
 func (j *job) newMove(undo bool) *systemd.Move {
-	move := &systemd.Move{To: j.template.Units, Undo: undo, Warn: j.Notice}
-	for _, template := range j.TemplatesBefore {
-		move.Proven = append(move.Proven, template.Units...)
-	}
-	return move
+	return &systemd.Move{To: j.template.Units, Undo: undo, Proven: j.ProvenUnits, Warn: j.Notice}
 }
 
 // checkLogin fails a member whose units have locked us out.

@@ -46,9 +46,9 @@ type Deployment struct {
 	wentBack, woken bool
 	// services are what the host check expects. They outlive the record of a unit that is removed.
 	services Services
-	// released is what the release's drop-in had at the last inspection, and edited whether a file differed.
-	released Images
-	edited   bool
+	// released is what the release's drop-in had at the last inspection, and editedStart is [Status.EditedStart].
+	released    Images
+	editedStart bool
 	// inspected holds until files are next put in place.
 	inspected inspection
 }
@@ -155,6 +155,8 @@ type Status struct {
 	Edited bool `json:"edited,omitempty"`
 	// Drifted names those files, with commas between.
 	Drifted string `json:"drifted,omitempty"`
+	// EditedStart is set if one of them is a file that only a restart delivers.
+	EditedStart bool `json:"edited_start,omitempty"`
 	// Launch is [Unit.Launch], OnChange the way in which the unit was last changed, and OtherModes marks the files that kept their own mode.
 	Launch     string   `json:"launch,omitempty"`
 	OnChange   OnChange `json:"on_change,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -33,16 +34,40 @@ func TestFormat1OfTheHostRecord(t *testing.T) {
 	if err := host.Deployment("other", 0).CheckFree(Unit{Name: "t-web@3.service"}); err == nil {
 		t.Error("another owner may have its slice")
 	}
-	var before, after any
-	if json.Unmarshal(data, &before) != nil || json.Unmarshal([]byte(r.encode()), &after) != nil || !reflect.DeepEqual(before, after) {
+	wantWhole(t, data, r)
+}
+
+func wantWhole(t *testing.T, data []byte, r *record) {
+	t.Helper()
+	var before, after map[string]any
+	if json.Unmarshal(data, &before) != nil || json.Unmarshal([]byte(r.encode()), &after) != nil {
+		t.Fatal("it is not JSON")
+	}
+	if before["version"] = after["version"]; !reflect.DeepEqual(before, after) {
 		t.Errorf("reading and writing it gives something else: %s", r.encode())
 	}
+}
+
+// testdata/format2 has the record of a takeover with a companion, in mid-update.
+func TestFormat2OfTheHostRecord(t *testing.T) {
+	data, err := os.ReadFile("testdata/format2/record.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := decodeRecord("owner", string(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if back := originalUnits(toRestart(r.Originals)); !slices.Equal(back, []string{"t-web.service"}) {
+		t.Errorf("letting go would restart %q", back)
+	}
+	wantWhole(t, data, r)
 }
 
 func TestDecodeHostRecord(t *testing.T) {
 	for name, c := range map[string]struct{ text, refusal string }{
 		"a field that was added later": {`{"version": 1, "later": true}`, ""},
-		"a newer format":               {`{"version": 2, "paths": {}}`, "upgrade the provider"},
+		"a newer format":               {`{"version": 3, "paths": {}}`, "upgrade the provider"},
 		"cut short":                    {`{"version": 1, "pha`, "damaged"},
 		"empty":                        {"", "damaged"},
 		"no version":                   {"{}", "damaged"},

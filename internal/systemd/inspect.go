@@ -77,9 +77,9 @@ func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
 	}
 	edited, shown, _ := strings.Cut(output, "\n")
 	status.Released, shown, _ = strings.Cut(shown, "\n")
-	status.noteEdits(paths, edited)
+	status.noteEdits(paths, edited, wanted)
 	d.mu.Lock()
-	d.released, d.edited = ParseReleased(status.Released), status.Edited
+	d.released, d.editedStart = ParseReleased(status.Released), status.EditedStart
 	d.mu.Unlock()
 	states, err := d.host.readStates(ctx, unitsOf(components), shown)
 	intact := err == nil && !status.Edited && r.Phase == phaseReady && len(r.Current.Companions) == 0
@@ -99,14 +99,16 @@ func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
 }
 
 // noteEdits takes the indexes of the paths that differ, with spaces between.
-func (s *Status) noteEdits(paths []string, indexes string) {
+func (s *Status) noteEdits(paths []string, indexes string, wanted Unit) {
 	var drifted []string
 	for index := range strings.FieldsSeq(indexes) {
 		if i, err := strconv.Atoi(index); err == nil && i >= 0 && i < len(paths) {
 			drifted = append(drifted, paths[i])
+			s.EditedStart = s.EditedStart || File{Path: paths[i]}.forSystemd() || wanted.startInputs()[paths[i]] != nil
 		}
 	}
-	if s.Edited, s.Drifted = len(drifted) > 0, strings.Join(drifted, ", "); s.Edited {
+	s.Edited, s.Drifted = len(drifted) > 0, strings.Join(drifted, ", ")
+	if s.Edited {
 		s.Detail = s.Drifted + " was changed by hand"
 	}
 }

@@ -25,8 +25,11 @@ const otherModeMark = "rolling-other-mode "
 // that was there before the unit took the path, and no update widens a mode.
 func (s *script) setOwnerAndMode(f File, rule ModeRule, r *record) {
 	ours := r != nil && slices.Contains(r.Paths, f.Path)
-	if s.line(`model=$file mode=644`); ours {
-		s.line(`model=$dir/originals$file`)
+	s.line(`model=$file mode=644`)
+	if ours {
+		s.add(`installed=$dir/%s$file model=$dir/originals$file`, r.Current.Copy)
+		// The copy of a link leads nowhere. The installed file has what the link's target had.
+		s.line(`[ ! -L "$model" ] || model=$installed`)
 	}
 	// A user who is not root cannot give a file away.
 	s.line(`if [ -f "$model" ]; then
@@ -48,8 +51,7 @@ fi`)
 	if rule == Private {
 		s.line(`[ $((mode & 4)) = 0 ] || mode=$((mode & 0700))`)
 	}
-	if ours && r.Current.Copy != "" {
-		s.add(`installed=$dir/%s$file`, r.Current.Copy)
+	if ours {
 		s.line(`[ ! -f "$installed" ] || mode=$((mode & 0$(stat -c %a "$installed")))`)
 	}
 	s.line(`chmod "$(printf %05o "$mode")" "$stage$file"`)
@@ -74,6 +76,16 @@ func cutOtherModes(output string) (marks []string, rest string) {
 // A default that is written out, as mode = "0644", is the same revision, but may be another mode on the host.
 func (u Unit) givesModeTo(marks []string) bool {
 	return slices.ContainsFunc(u.Files, func(f File) bool { return u.Handling.Modes[f.Path] == "" && slices.Contains(marks, pathMark(f.Path)) })
+}
+
+// NewlyGivenMode names a file that the unit gives a mode, and that got none in another copy of the same revision. It is "" if there is none.
+func (u Unit) NewlyGivenMode(stored Unit) string {
+	for _, f := range u.Files {
+		if u.Handling.Modes[f.Path] == "" && stored.Handling.Modes[f.Path] != "" && u.Revision() == stored.Revision() {
+			return f.Path
+		}
+	}
+	return ""
 }
 
 // LacksModesOf reports whether a file on the host has kept its own mode, where the unit now gives one.

@@ -61,7 +61,29 @@ func (d *Deployment) recordOriginals(ctx context.Context, r *record, next instal
 	if err := d.guessOriginals(ctx, r); err != nil {
 		return err
 	}
-	names, paths := without(next.claimed(), originalUnits(r.Originals)), without(next.Paths, r.Paths)
+	if r.Current.Revision == Unmanaged && r.Phase == phaseBegun {
+		// The update may have begun under another configuration, and has touched nothing.
+		r.Units = without(r.Units, without(r.Units, next.claimed()))
+	}
+	if err := d.readOriginals(ctx, r, without(union(next.claimed(), next.Also), originalUnits(r.Originals)), without(next.Paths, r.Paths)); err != nil {
+		return err
+	}
+	r.Originals = slices.Clone(r.Originals)
+	for i, o := range r.Originals {
+		if !slices.Contains(next.claimed(), o.Unit) {
+			continue
+		}
+		r.Originals[i].Bystander = false
+		if o.Running {
+			// It is stopped if next runs in its place.
+			r.Units = union(r.Units, []string{o.Unit})
+		}
+	}
+	return nil
+}
+
+// readOriginals adds the named units to the record as bystanders, and the directories that the paths lack.
+func (d *Deployment) readOriginals(ctx context.Context, r *record, names, paths []string) error {
 	if len(names)+len(paths) == 0 {
 		return nil
 	}
@@ -84,20 +106,18 @@ func (d *Deployment) recordOriginals(ctx context.Context, r *record, next instal
 	for line := range strings.Lines(output) {
 		switch first, second, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t"); {
 		case first == "unit" && len(found) < len(names):
-			found = append(found, original{Unit: second, Links: map[string]string{}})
+			found = append(found, original{Unit: second, Links: map[string]string{}, Bystander: true})
 		case first == "dir":
 			r.Dirs = union(r.Dirs, []string{second})
 		case len(found) > 0:
 			found[len(found)-1].Links[first] = second
 		}
 	}
-	taken := union(Unit{Name: next.Name}.predecessors(), unitsOf(next.components()))
 	for i, o := range found {
 		found[i].Running = states[i].active()
 		if states[i].mayEnd() {
 			found[i].Expected = MayEnd
 		}
-		found[i].Bystander = !slices.Contains(taken, o.Unit) && !slices.Contains(r.Units, o.Unit)
 		if r.Current.Revision == Unmanaged && slices.Contains(r.Current.Units, o.Unit) {
 			// A hook may have stopped it since the update began.
 			found[i].Running, found[i].Launch = true, r.Current.Launch
@@ -141,6 +161,18 @@ func (d *Deployment) guessOriginals(ctx context.Context, r *record) error {
 		}
 	}
 	return nil
+}
+
+// stillHeld drops the originals that have been given back.
+func (r record) stillHeld() []original {
+	var held []original
+	for _, o := range r.Originals {
+		o.Bystander = !slices.Contains(r.Current.claimed(), o.Unit)
+		if !o.Bystander || slices.Contains(r.Current.Also, o.Unit) {
+			held = append(held, o)
+		}
+	}
+	return held
 }
 
 // keepOriginals copies what is at the paths, and any release's drop-in for a unit among them.

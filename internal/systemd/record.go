@@ -13,7 +13,8 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/stored"
 )
 
-const recordVersion = 1
+// Format 2 adds fields to format 1, and keeps only the edited files in a backup.
+const recordVersion = 2
 
 // Unmanaged is the revision of a unit that ran before we managed it.
 const Unmanaged = rolling.Unmanaged
@@ -55,6 +56,8 @@ type record struct {
 	// Originals are the units as they were before the owner took them. Dirs are the directories that it has made.
 	Originals []original `json:"originals,omitempty"`
 	Dirs      []string   `json:"dirs,omitempty"`
+	// RestartDue is set from when an undo puts files back until it has restarted the units.
+	RestartDue bool `json:"restart_due,omitempty"`
 	// Services are what ran on the host before an update that is not yet proven.
 	Services Services `json:"services,omitzero"`
 }
@@ -85,7 +88,9 @@ type install struct {
 	Company string `json:"company,omitempty"`
 	Launch  string `json:"launch,omitempty"`
 	// Claims are the units that the install keeps from their originals: its own, and those that it runs in place of.
-	Claims      []string `json:"claims,omitempty"`
+	Claims []string `json:"claims,omitempty"`
+	// Also are the units that are enabled with it.
+	Also        []string `json:"also,omitempty"`
 	OnChange    OnChange `json:"on_change,omitempty"`
 	RefusesStop bool     `json:"refuses_stop,omitempty"`
 	// OtherModes has a digest of the path of each file whose mode is not the one that the revision stands for.
@@ -99,7 +104,7 @@ func newInstall(u Unit, home string) install {
 	i := install{
 		Name: u.Name, Revision: u.Revision(), Paths: u.Paths(home), Units: u.instances(nil),
 		Disabled: u.Handling.Disabled, Dormant: u.Dormant(), Quadlet: u.fileName().Quadlet(), Secret: u.WriteOnly(), Ties: u.ties(),
-		Main: u.describe(u), Companions: u.companions(), Launch: u.Launch(), Claims: union(u.claims(), u.alsoEnabled()),
+		Main: u.describe(u), Companions: u.companions(), Launch: u.Launch(), Claims: u.claims(), Also: u.alsoEnabled(),
 		OnChange: u.Handling.onChange(), RefusesStop: u.RefusesStop(),
 	}
 	if len(u.Companions) > 0 {
@@ -113,7 +118,30 @@ func (i install) claimed() []string {
 	if i.Revision == Unmanaged {
 		return nil
 	}
-	return union(i.Claims, i.Units)
+	claims := i.Claims
+	if claims == nil && i.sliced() {
+		// Format 1 does not say that slices run in the place of the plain unit.
+		claims = slices.DeleteFunc(Unit{Name: i.Name}.predecessors(), func(name string) bool { return !startable(name) })
+	}
+	return union(claims, i.Units)
+}
+
+// unitFile is "" for a unit that is not ours.
+func (i install) unitFile() string {
+	if len(i.Paths) == 0 {
+		return ""
+	}
+	return i.Paths[0]
+}
+
+// hasLeftovers reports whether the record covers units or files that the current install does not have.
+func (r record) hasLeftovers() bool {
+	return len(without(r.Units, unitsOf(r.Current.components())))+len(without(r.Paths, r.Current.Paths)) > 0
+}
+
+func (r record) withoutLeftovers() record {
+	r.Units, r.Paths = unitsOf(r.Current.components()), r.Current.Paths
+	return r
 }
 
 func (i install) sliced() bool {

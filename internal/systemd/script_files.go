@@ -35,6 +35,7 @@ save() {
 }
 # keep PATH STORE
 keep() {
+	[ -L "$2$1" ] || ! same "$1" "$2" 2>/dev/null || return 0
 	discard "$2$1"
 	if exists "$1"; then
 		mkdir -p "$2${1%/*}"

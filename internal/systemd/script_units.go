@@ -59,10 +59,10 @@ go_back() {
 		reload "$2"
 	fi
 }
-# renew_network UNIT NETWORK: Podman's unit makes a network only if there is none of its name.
+# renew_network UNIT NETWORK MAY_STAY: Podman's unit makes a network only if there is none of its name.
 renew_network() {
 	halt "$1"
-	! podman network exists "$2" || podman network rm "$2" >/dev/null
+	! podman network exists "$2" || podman network rm "$2" >/dev/null || [ "$3" = true ]
 	start "$1"
 }
 # Only reenable drops the links of an earlier [Install] section.

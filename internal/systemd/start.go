@@ -19,6 +19,18 @@ type startPlan struct {
 	returning []original
 }
 
+// stopsLater reports whether the units that next does not have go on until [Deployment.Retire].
+func (p startPlan) stopsLater(next install) bool {
+	return p.mode == Overlap && next.Revision != Unmanaged
+}
+
+// ranOurFiles reports whether a unit may have been started from one of our revisions.
+func (p startPlan) ranOurFiles(unit string) bool {
+	return slices.ContainsFunc(p.running, func(old install) bool {
+		return old.Revision != Unmanaged && slices.Contains(unitsOf(old.components()), unit)
+	})
+}
+
 // changed reports whether a support unit runs with other settings, or may. Known is set if that is certain.
 func (p startPlan) changed(c component) (changed, known bool) {
 	for _, old := range p.running {
@@ -45,7 +57,7 @@ const wokenMark = "woken"
 // Start makes the units take up the files that were last put in place, if any were.
 func (d *Deployment) Start(ctx context.Context) error {
 	d.mu.Lock()
-	due, edited, woken := d.due, d.edited, d.woken
+	due, woken := d.due, d.woken
 	d.due = startPlan{}
 	d.mu.Unlock()
 	if due.mode == "" {
@@ -65,8 +77,12 @@ func (d *Deployment) Start(ctx context.Context) error {
 		case current.Dormant:
 			s.wake(current, due, woken)
 		default:
-			halts = s.startSupport(current, due, edited)
+			halts = s.startSupport(current, due)
 			s.startServices(current, due)
+		}
+		if r.RestartDue && !current.Dormant {
+			r.RestartDue = false
+			s.add("save %s", r.encode())
 		}
 		return r, nil
 	})
@@ -83,7 +99,7 @@ func (s *script) restartOriginals(due startPlan) {
 	for _, o := range due.returning {
 		reloads := o.Launch != "" && !slices.ContainsFunc(due.running, func(old install) bool { return old.Launch != o.Launch })
 		switch {
-		case due.mode == None:
+		case due.mode == None || (due.mode == Overlap && !due.ranOurFiles(o.Unit)):
 			s.add("go_back start %s", o.Unit)
 		case reloads:
 			s.add("go_back reload_or_restart %s", o.Unit)
@@ -107,16 +123,18 @@ func (s *script) wake(current install, due startPlan, woken bool) {
 }
 
 // startSupport starts sockets, timers, networks and the like, and reports whether that may have stopped other services.
-func (s *script) startSupport(current install, due startPlan, edited bool) (halts bool) {
+func (s *script) startSupport(current install, due startPlan) (halts bool) {
 	for _, c := range current.components() {
-		if c.Role != support && c.Network == "" {
+		if !c.supports() {
 			continue
 		}
-		switch changed, known := due.changed(c); {
-		case due.mode != Restart || (!changed && !edited):
+		changed, known := due.changed(c)
+		switch {
+		case !changed || (due.mode != Restart && len(due.running) > 0):
 			s.add("running %s || restart %[1]s", c.Unit)
-		case c.Network != "" && known:
-			s.add("renew_network %s %s", c.Unit, c.Network)
+		case c.Network != "":
+			// A network that other containers use may stay, unless it is known to have other settings.
+			s.add("renew_network %s %s %s", c.Unit, c.Network, !known)
 			halts = true
 		default:
 			s.add("restart %s", c.Unit)
@@ -126,38 +144,51 @@ func (s *script) startSupport(current install, due startPlan, edited bool) (halt
 	return halts || strings.HasSuffix(current.Name, ".socket")
 }
 
+// supports also covers a network that has no companions.
+func (c component) supports() bool { return c.Role == support || c.Network != "" }
+
 func (s *script) startServices(current install, due startPlan) {
-	verb := map[OnChange]string{Restart: "restart", Reload: "reload", None: "start", Overlap: "start"}[due.mode]
-	var companions []string
+	var together []string
 	for _, c := range current.components() {
-		own := slices.Contains(current.Units, c.Unit)
-		switch {
-		case c.Role == support || c.Network != "":
-		case c.Role == triggered:
-			if due.mode == Restart {
-				s.add("! running %s || go_back restart %[1]s", c.Unit)
-			}
-		case !own && due.mode != Restart && len(due.running) > 0:
-			s.add("go_back start %s", c.Unit)
-		case due.back && due.mode == Reload:
-			// The earlier files may have no ExecReload=.
-			s.add("go_back reload_or_restart %s", c.Unit)
-		case due.back:
-			s.add("go_back "+verb+" %s", c.Unit)
-		case !own && due.mode == Reload:
-			s.add("start %s", c.Unit)
-		case !own:
-			companions = append(companions, c.Unit)
-		case current.RefusesStop && due.mode == Restart:
-			// The plan has refused this wherever the unit runs.
-			s.add("start %s", c.Unit)
-		default:
-			// In one transaction, systemd keeps to the order that the units ask for.
-			s.add(verb+" %s", append(companions, c.Unit))
-			companions = nil
+		if c.supports() {
+			continue
+		}
+		command := due.commandFor(c, current)
+		if len(current.Companions) > 0 && command == "restart %s" {
+			together = append(together, c.Unit)
+		} else if command != "" {
+			s.add(command, c.Unit)
 		}
 	}
-	s.each(verb+" %s", companions)
+	// In one transaction, systemd keeps to the order that the units ask for.
+	s.each("restart %s", together)
+}
+
+// commandFor is the line that has a service take up its files, with %s for its name. It is "" if there is nothing to do.
+func (p startPlan) commandFor(c component, current install) string {
+	verb := map[OnChange]string{Restart: "restart", Reload: "reload", None: "start", Overlap: "start"}[p.mode]
+	companion := !slices.Contains(current.Units, c.Unit)
+	switch {
+	case p.mode == Reload && companion:
+		verb = "start"
+	case p.mode == Reload && p.back:
+		// The earlier files may have no ExecReload=.
+		verb = "reload_or_restart"
+	case p.mode == Restart && current.RefusesStop && !companion && !p.back:
+		// The plan has refused this wherever the unit runs.
+		verb = "start"
+	}
+	switch {
+	case c.Role == triggered && verb == "start":
+		return ""
+	case c.Role == triggered:
+		return "! running %s || go_back " + verb + " %[1]s"
+	case p.back || (companion && verb == "start" && len(p.running) > 0):
+		// Neither is a reason to run a task again.
+		return "go_back " + verb + " %s"
+	default:
+		return verb + " %s"
+	}
 }
 
 // patience is how long one unit may take to start. It has a floor, as the time

@@ -117,8 +117,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) erro
 	}
 
 	return d.activate(ctx, next, func(s *script, r record) record {
-		joining := r.Previous == nil || r.Previous.Revision == Unmanaged
-		renamed := len(r.Current.Paths) == 0 || r.Current.Paths[0] != next.Paths[0]
+		joining, renamed := r.joining(), r.Current.unitFile() != next.unitFile()
 		r = d.switchTo(s, r, next, startPlan{mode: mode, back: how.Undo, running: running}, mode == Overlap && renamed, func(path string) {
 			s.add(`put %s "$dir"/%s`, path, next.Copy)
 		})
@@ -142,9 +141,14 @@ func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) erro
 	})
 }
 
+// joining reports a host on which no revision has served, or which a removal has left without the release's drop-in.
+func (r record) joining() bool {
+	return r.Previous == nil || r.Previous.Revision == Unmanaged || r.Phase == phaseRemoving
+}
+
 // imagesToRun are the released images that the unit will have once it is installed.
 func (d *Deployment) imagesToRun() Images {
-	if !d.Recall().Managed() {
+	if r := d.record(); r == nil || (r.Phase != phaseReady && r.joining()) {
 		return d.Joining
 	}
 	d.mu.Lock()
@@ -166,6 +170,12 @@ func (d *Deployment) running() []install {
 	installs = slices.DeleteFunc(installs, func(i install) bool { return i.Revision == "" })
 	for n, i := range installs {
 		installs[n] = d.completed(i)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if r.Phase == phaseRemoving || r.RestartDue || d.editedStart {
+		// The processes may have been started from files that the record does not describe.
+		installs = append(installs, install{Revision: Unmanaged})
 	}
 	return installs
 }
@@ -230,7 +240,7 @@ func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
 	d.mu.Unlock()
 	sharesSlices := len(without(previous.Units, r.Current.Units)) < len(previous.Units)
 	switch {
-	case r.Phase == phaseRemoving && mode != None:
+	case r.Phase == phaseRemoving && mode == Overlap:
 		mode = Restart
 	case mode == Overlap && sharesSlices && r.Current.Revision != previous.Revision:
 		mode = Restart
@@ -238,7 +248,7 @@ func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
 		mode = None
 	}
 	return d.activate(ctx, previous, func(s *script, r record) record {
-		moved := r.Phase == phaseRemoving || !slices.Equal(r.Current.Paths[:min(1, len(r.Current.Paths))], previous.Paths[:min(1, len(previous.Paths))])
+		moved := r.Phase == phaseRemoving || r.Current.unitFile() != previous.unitFile()
 		backup := r.Backup
 		linger := mode == Overlap && previous.Revision != Unmanaged
 		r = d.switchTo(s, r, previous, startPlan{mode: mode, back: true, running: running}, linger, func(path string) {
@@ -276,7 +286,15 @@ func (d *Deployment) activate(ctx context.Context, next install, build func(*scr
 	}
 	output, err := d.change(ctx, quickTimeout+d.Timeout, func(s *script, _ *record) (*record, error) {
 		s.line("date +%s")
-		return new(build(s, *r)), nil
+		after := build(s, *r)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if after.Phase != phaseRemoving && !d.due.stopsLater(after.Current) && after.hasLeftovers() {
+			// They have gone, so nothing is left to retire.
+			after = after.withoutLeftovers()
+			s.add("save %s", after.encode())
+		}
+		return &after, nil
 	})
 	if since, _, _ := strings.Cut(output, "\n"); since != "" {
 		current := d.current()
@@ -293,7 +311,8 @@ func (d *Deployment) switchTo(s *script, r record, next install, due startPlan, 
 	s.keepOriginals(without(next.Paths, r.Paths))
 	r = r.answerFor(next)
 	r.Phase, r.Current = phaseWritten, next
-	stopsLater := due.mode == Overlap && next.Revision != Unmanaged
+	r.RestartDue = r.RestartDue || (due.back && due.mode == Restart)
+	stopsLater := due.stopsLater(next)
 	if !stopsLater {
 		due.returning = toRestart(r.toGiveBack(next))
 	}
@@ -317,7 +336,9 @@ func (d *Deployment) switchTo(s *script, r record, next install, due startPlan, 
 
 // expect has the host check watch the units that are given back, beside the services in the record.
 func (d *Deployment) expect(r *record, returning []original) {
-	r.Services = maps.Clone(r.Services)
+	services := Services{}
+	maps.Copy(services, r.Services)
+	r.Services = services
 	for _, o := range returning {
 		r.Services[o.Unit] = cmp.Or(o.Expected, Runs)
 	}
@@ -359,29 +380,24 @@ func (s *script) setEnabled(i install) {
 	}
 }
 
-// Retire stops the units and removes the files that the current install does not have.
+// Retire stops what an overlap has left running, and gives back what that held.
 func (d *Deployment) Retire(ctx context.Context) error {
 	_, err := d.change(ctx, quickTimeout+d.Timeout, func(s *script, r *record) (*record, error) {
-		if r == nil {
-			return nil, nil
-		}
-		kept := unitsOf(r.Current.components())
-		if len(without(r.Units, kept))+len(without(r.Paths, r.Current.Paths)) == 0 {
+		if r == nil || !r.hasLeftovers() {
 			return r, nil
 		}
-		d.mu.Lock()
-		// After an overlap, what the old slices held is given back only now.
-		late := slices.DeleteFunc(r.toGiveBack(r.Current), func(o original) bool { return d.services[o.Unit] != "" })
-		d.mu.Unlock()
-		if r.Current.Revision != Unmanaged {
-			s.stopLeaving(*r, r.Current)
-			s.giveBackFiles(without(r.Paths, r.Current.Paths))
-			s.giveBackLinks(r.toGiveBack(r.Current))
-			s.line("reload_daemon")
-			s.restartOriginals(startPlan{mode: Restart, returning: toRestart(late)})
-			d.expect(r, toRestart(late))
+		back := r.toGiveBack(r.Current)
+		s.stopLeaving(*r, r.Current)
+		s.giveBackFiles(without(r.Paths, r.Current.Paths))
+		s.giveBackLinks(back)
+		if len(r.Current.Also) > 0 {
+			s.setEnabled(r.Current)
 		}
-		r.Units, r.Paths = kept, r.Current.Paths
+		s.line("reload_daemon")
+		s.add("patience=%s", int(d.patience().Seconds()))
+		s.restartOriginals(startPlan{mode: Restart, returning: toRestart(back)})
+		d.expect(r, toRestart(back))
+		*r = r.withoutLeftovers()
 		s.add("save %s", r.encode())
 		return r, nil
 	})
@@ -409,8 +425,8 @@ func (d *Deployment) Commit(ctx context.Context, trigger *string) error {
 			return nil, nil
 		}
 		r.Phase, r.ReadyAt, r.Services = phaseReady, time.Now().UTC(), nil
-		r.Units, r.Paths = unitsOf(r.Current.components()), r.Current.Paths
-		r.Originals = slices.DeleteFunc(slices.Clone(r.Originals), func(o original) bool { return !slices.Contains(r.Current.claimed(), o.Unit) })
+		*r = r.withoutLeftovers()
+		r.Originals, r.RestartDue = r.stillHeld(), false
 		r.Dirs = s.removeDirs(r.Dirs, r.Paths)
 		if trigger != nil {
 			r.Trigger = *trigger
@@ -427,7 +443,7 @@ func (d *Deployment) Commit(ctx context.Context, trigger *string) error {
 	}
 	d.littered = err != nil || len(d.staged) > 0
 	if err == nil {
-		d.services, d.edited = nil, false
+		d.services, d.editedStart = nil, false
 		d.host.keepShell(false)
 	}
 	return err

@@ -49,7 +49,8 @@ func (d *Deployment) watch(proven bool) func(context.Context) (rolling.Reading, 
 		reading := rolling.Reading{Health: rolling.Up}
 		for i, s := range states {
 			before, seen := last[s.name]
-			if last[s.name] = s; !seen {
+			last[s.name] = s
+			if !seen {
 				first[s.name] = s
 			}
 			role := components[i].Role

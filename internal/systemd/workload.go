@@ -82,7 +82,8 @@ func (w *Workload) owner() (install, error) {
 		case r.Current.Name != name && len(r.Current.Paths) > 0 && strings.Contains(path.Base(r.Current.Paths[0]), "@."):
 			return install{}, fmt.Errorf("it is a slice of %s; name the workload that", r.Current.Name)
 		}
-		if w.manager = nil; r.Current.overlaps() {
+		w.manager = nil
+		if r.Current.overlaps() {
 			w.manager = h.Deployment(owner, w.base.Timeout)
 		}
 		return r.Current, nil

@@ -60,9 +60,39 @@ func TestFormat1OfThePrivateState(t *testing.T) {
 			t.Errorf("the template of %s now has the revision %s", revision, now)
 		}
 	}
-	var before, after any
-	if json.Unmarshal(data, &before) != nil || json.Unmarshal(record.Encode(), &after) != nil || !reflect.DeepEqual(before, after) {
+	wantWhole(t, data, record)
+}
+
+func wantWhole(t *testing.T, data []byte, record unit.Record) {
+	t.Helper()
+	var before, after map[string]any
+	if json.Unmarshal(data, &before) != nil || json.Unmarshal(record.Encode(), &after) != nil {
+		t.Fatal("it is not JSON")
+	}
+	if before["version"] = after["version"]; !reflect.DeepEqual(before, after) {
 		t.Errorf("reading and writing it gives something else: %s", record.Encode())
+	}
+}
+
+// testdata/format2 has the same record once a refresh has learnt that /etc/t-blob is a source.
+func TestFormat2OfThePrivateState(t *testing.T) {
+	data, err := os.ReadFile("testdata/format2/private.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	record, err := unit.DecodeRecord(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if preview := (unit.Change{Prior: frozenSpec(), Spec: frozenSpec(), Record: record}).Preview(); preview.Work || preview.Held != 1 {
+		t.Errorf("the plan is %q", preview.Summary)
+	}
+	wantWhole(t, data, record)
+
+	withheld := record.Templates["414d0d5331f5"].Unit
+	whole := withheld.WithContent(frozenSpec().Unit)
+	if withheld.Files[0].Content != nil || whole.Withheld != "" || whole.Revision() != "414d0d5331f5" {
+		t.Errorf("the stored unit is %+v, and with its content %+v", withheld, whole)
 	}
 }
 
@@ -112,7 +142,7 @@ func TestDecodeRecord(t *testing.T) {
 	for name, c := range map[string]struct{ data, refusal string }{
 		"none":                         {"", ""},
 		"a field that was added later": {`{"version": 1, "later": true}`, ""},
-		"a newer format":               {`{"version": 2, "hosts": {}}`, "upgrade the provider"},
+		"a newer format":               {`{"version": 3, "hosts": {}}`, "upgrade the provider"},
 		"cut short":                    {`{"version": 1, "hos`, "damaged"},
 	} {
 		_, err := unit.DecodeRecord([]byte(c.data))

@@ -58,12 +58,13 @@ func (c Change) Preview() Preview {
 		New: map[string]bool{}, Fixed: true,
 		InPlace: func(m rolling.Member, _ string) rolling.Method { return methods[m.Slot] },
 	}
-	seen, byRevision := c.Record.byLocation(), map[[3]string]rolling.Method{}
+	seen, byRevision := c.Record.byLocation(), map[systemd.Status]rolling.Method{}
 	for _, key := range p.want.Slots {
 		host := seen[p.hosts[key].location()]
 		host.Endpoint = p.hosts[key]
 		p.Members[key], statuses[key] = host.member(), host.Status
-		runs := [3]string{host.Status.Name, host.Status.Revision, host.Status.Launch}
+		// Large fleets have few kinds of host, and comparing two units takes long.
+		runs := systemd.Status{Name: host.Status.Name, Revision: host.Status.Revision, Launch: host.Status.Launch, EditedStart: host.Status.EditedStart}
 		if _, known := byRevision[runs]; !known {
 			byRevision[runs] = c.method(host.Status)
 		}
@@ -113,6 +114,8 @@ func (c Change) Moved(p Preview) (keys []string, budget int) {
 func (c Change) runs(status systemd.Status) (from systemd.Unit, launch string) {
 	template, stored := c.Record.Templates[status.Revision]
 	switch {
+	case stored && status.EditedStart:
+		return template.Unit, ""
 	case stored:
 		return template.Unit, template.Unit.Launch()
 	case status.State == "" || status.Revision == c.Spec.Unit.Revision():

@@ -14,7 +14,8 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
-const recordVersion = 1
+// Format 2 may have a digest where format 1 has the content of a source file.
+const recordVersion = 2
 
 // Record is what a unit remembers between runs, in Terraform's private state.
 // Every later release must read its JSON form.

@@ -65,7 +65,9 @@ func TestLabAQuadletAndItsNetworkChangeAsOne(t *testing.T) {
 		return set{"companions": dict{"t-net.network": "[Network]\nSubnet=" + subnet + "\n"}}
 	}
 	needsNetwork := "[Unit]\nRequires=t-net-network.service\nAfter=t-net-network.service\n"
+	f.sh(0, "podman network create --subnet 10.90.0.0/24 systemd-t-net")
 	f.apply(network("10.91.0.0/24"), set{"name": "t-web.container", "content": needsNetwork + container("localhost/ui:1")})
+	f.wantOutput(0, subnet, "10.91.0.0/24")
 	f.apply(network("10.92.0.0/24"))
 	f.wantOutput(0, subnet, "10.92.0.0/24")
 	f.fail(network("10.93.0.0/24").And(set{"content": needsNetwork + container("localhost/ui:1", "[Service]", "ExecStartPre=/bin/false")}), "1 of 1 hosts ready")

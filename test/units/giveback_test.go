@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/test/hostlab"
@@ -187,4 +188,63 @@ func TestLabThePlanNamesTheFilesThatDrifted(t *testing.T) {
 	f.apply(set{"file[0].path": "/etc/t-a", "file[0].content": "a", "file[1].path": "/etc/t-b", "file[1].content": "b"})
 	f.sh(0, "echo mine >/etc/t-a; chmod 666 /etc/t-b")
 	f.MustSucceed(f.Plan(), "were changed by hand", "on 0: /etc/t-a, /etc/t-b")
+}
+
+// The host has a socket of its own for the service, which does not run.
+func TestLabACompanionThatTheHostHasIsGivenBack(t *testing.T) {
+	f := oneLab(t, hostlab.Trixie, 1)
+	f.sh(0, writeUnit("/usr/local/lib/systemd/system/t-web.socket", listener(port+1)))
+	f.apply()
+	withSocket := set{"companions": dict{"t-web.socket": listener(port + 2)}}
+	f.fail(withSocket.With(crashing), "status 3", "1 of 1 hosts ready")
+	f.wantServing("v1")
+	f.apply(set{"content": web("v2")})
+	f.apply(set{"companions": nil})
+	f.wantServing("v2")
+	f.wantOutput(0, activeUnits+"; systemctl is-enabled t-web.socket || :", "t-web.service\ndisabled")
+}
+
+func TestLabAFailedOverlapLeavesTheHostsOwnUnitRunning(t *testing.T) {
+	f := oneLab(t, hostlab.Bookworm, 1)
+	f.start(writeUnit(etcUnits+name, web("old"))+"systemctl --quiet enable --now t-web", port)
+	before := f.runs()
+	f.fail(crashing.And(set{"on_change": "overlap", "rollout.max_unavailable": 0}), "status 3")
+	f.wantRestarted(before)
+
+	// A takeover that was killed before it changed anything leaves the unit to the host.
+	f.edit(set{"on_change": nil, "rollout": nil, "hook.when": "before_stop", "hook.run": "sleep 600"})
+	apply := f.startUntil(atStep("0", "hook[0] (before_stop)"))
+	if err := apply.SignalGroup(syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	<-apply.Gone()
+	f.apply(set{"hook": nil, "content": web("v1")})
+	f.MustDestroy()
+	f.wantServing("old")
+}
+
+// asFormat1 takes from the first host's record all that the first release did not write.
+const asFormat1 = `python3 - /var/lib/rolling/units/*/record <<'END'
+import json, sys
+record = json.load(open(sys.argv[1]))
+for install in record["current"], record.get("previous", {}):
+    for field in "main", "launch", "claims", "on_change":
+        install.pop(field, None)
+for field in "originals", "dirs":
+    record.pop(field, None)
+json.dump(record | {"version": 1}, open(sys.argv[1], "w"))
+END`
+
+func TestLabARecordOfFormat1LetsGoOfAPackagesUnit(t *testing.T) {
+	eachLab(t, 1, func(_ *testing.T, f *fleet) {
+		f.start(writeUnit("/usr/local/lib/systemd/system/"+name, web("old"))+"systemctl --quiet enable --now t-web", port)
+		f.apply()
+		f.apply(set{"content": web("v2")})
+		f.sh(0, asFormat1)
+		f.MustPlanNothing()
+		f.fail(crashing, "1 of 1 hosts ready")
+		f.MustDestroy()
+		f.wantServing("old")
+		f.wantOutput(0, "systemctl is-enabled t-web", "enabled")
+	})
 }

@@ -61,9 +61,16 @@ func TestLabAHostThatJoinsRunsTheReleasedImage(t *testing.T) {
 		r.wantEverywhere("cat /run/t-starts", onlyReleased)
 		r.MustPlanNothing()
 
+		// A removal that has failed halfway is reverted.
+		r.editUnit(f.on(0), set{"hook.when": "after_delete", "hook.run": "false"})
+		r.MustFail(r.Apply(), "after_delete")
+		r.editUnit(f.on(0, 1), set{"hook": nil})
+		r.MustApply()
+		r.wantOutput(1, "uniq /run/t-starts", onlyReleased)
+
 		r.reinstall(0)
 		r.controller().Await(t, 1, repaired)
-		r.wantEverywhere("cat /run/t-starts", onlyReleased)
+		r.wantEverywhere("uniq /run/t-starts", onlyReleased)
 	})
 }
 

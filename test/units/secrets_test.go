@@ -16,7 +16,7 @@ import (
 func TestLabNoFileBecomesReadableToMorePeople(t *testing.T) {
 	eachLab(t, 1, func(t *testing.T, f *fleet) {
 		const modes = "stat -c '%a %U %G' /etc/t-kept /etc/t-key /etc/t-open /etc/t-new"
-		f.sh(0, "install -m 640 -g daemon /dev/null /etc/t-kept; install -m 644 -g adm /dev/null /etc/t-open")
+		f.sh(0, "install -m 640 -g daemon /dev/null /etc/t-real; ln -s t-real /etc/t-kept; install -m 644 -g adm /dev/null /etc/t-open")
 		f.WriteFile("key", "private")
 		if err := os.Chmod(f.Dir+"/key", 0o600); err != nil {
 			t.Fatal(err)
@@ -79,6 +79,9 @@ func TestLabTheStateHasOnlyADigestOfASource(t *testing.T) {
 		g.apply(set{"unit[0].file.path": "/etc/t-key", "unit[0].file.source": "key", "rollout.on_failure": "rollback"})
 		g.MustPlanNothing()
 		before := g.ids()
+		g.edit(set{"unit[0].file.mode": "0644"})
+		g.MustFail(g.Plan(), "is now given its default mode")
+		g.edit(set{"unit[0].file.mode": nil})
 
 		// The second new server fails, so the rollback builds one with the earlier file.
 		g.WriteFile("key", second)

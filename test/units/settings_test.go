@@ -104,6 +104,10 @@ func TestLabWhatAReloadCannotDeliverRestarts(t *testing.T) {
 		f.wantOutput(0, "grep -aoE 'A=[0-9]' "+process+"/environ", "A=2")
 		f.apply(set{"file[1].content": "2"})
 		f.wantOutput(0, "cat "+process+"/root/run/t-inside", "2")
+
+		f.sh(0, "echo A=9 >/etc/t-env; systemctl restart t-web")
+		f.apply()
+		f.wantOutput(0, "grep -aoE 'A=[0-9]' "+process+"/environ", "A=2")
 	})
 }
 

@@ -12,6 +12,7 @@ func TestUnit(t *testing.T) {
 		"pod":                 {"web.pod", "[Pod]", "web-pod.service"},
 		"image":               {"web.image", "[Image]", "web-image.service"},
 		"build":               {"web.build", "[Build]", "web-build.service"},
+		"artifact":            {"web.artifact", "[Artifact]", "web-artifact.service"},
 		"template":            {"web@.container", "[Container]", "web@.service"},
 		"instance":            {"web@a.container", "[Container]", "web@a.service"},
 		"volume instance":     {"web@a.volume", "[Volume]", "web-volume@a.service"},

@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/openstack"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/systemd"
 )
 
@@ -38,4 +40,27 @@ func (c Change) noticeRestarts(p Preview) (notices []report.Notice) {
 		}
 	}
 	return notices
+}
+
+// reviewModes refuses a mode that is the same revision as none, as the members would keep the mode that they have.
+func (c Change) reviewModes(p Preview) error {
+	stored := c.Record.Templates[p.Revision].Units
+	for i, u := range c.Spec.Units[:min(len(stored), len(c.Spec.Units))] {
+		if path := u.NewlyGivenMode(stored[i]); path != "" {
+			return report.At("unit").Errorf("%s is now given its default mode, which is no new revision, so the members would keep any other mode that it has. "+
+				"Change the triggers of %s in the same apply.", path, u.Name)
+		}
+	}
+	return nil
+}
+
+// provenUnits are those of the last good revision, and of each revision that a member is ready on.
+func (r Record) provenUnits() []systemd.Unit {
+	units := slices.Clone(r.Templates[r.LastGood].Units)
+	for revision, template := range r.Templates {
+		if slices.ContainsFunc(r.Snapshot.Members, func(m openstack.Observed) bool { return m.Revision == revision && m.State == rolling.Ready }) {
+			units = append(units, template.Units...)
+		}
+	}
+	return units
 }

@@ -88,11 +88,12 @@ func (d *Deployment) readOriginals(ctx context.Context, r *record, names, paths 
 		return nil
 	}
 	var s script
+	for _, file := range paths {
+		// A path may hold a line break, so a NUL ends it.
+		s.add(`at=%s; until exists "$at/"; do printf '%%s\0' "$at"; at=${at%%/*}; done`, path.Dir(file))
+	}
 	for _, name := range names {
 		s.add(`printf 'unit\t%%s\n' %s; links_of %[1]s`, name)
-	}
-	for _, file := range paths {
-		s.add(`at=%s; until exists "$at/"; do printf 'dir\t%%s\n' "$at"; at=${at%%/*}; done`, path.Dir(file))
 	}
 	output, err := d.host.run(ctx, s.String(), quickTimeout)
 	if err != nil {
@@ -102,13 +103,14 @@ func (d *Deployment) readOriginals(ctx context.Context, r *record, names, paths 
 	if err != nil {
 		return err
 	}
+	fields := strings.Split(output, "\x00")
+	dirs, units := fields[:len(fields)-1], fields[len(fields)-1]
+	r.Dirs = union(r.Dirs, dirs)
 	var found []original
-	for line := range strings.Lines(output) {
+	for line := range strings.Lines(units) {
 		switch first, second, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t"); {
 		case first == "unit" && len(found) < len(names):
 			found = append(found, original{Unit: second, Links: map[string]string{}, Bystander: true})
-		case first == "dir":
-			r.Dirs = union(r.Dirs, []string{second})
 		case len(found) > 0:
 			found[len(found)-1].Links[first] = second
 		}

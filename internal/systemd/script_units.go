@@ -22,10 +22,32 @@ halt() {
 	set +f
 	reset "$1"
 }
-# A unit with RefuseManualStop= can be stopped once the file that says so has gone.
+# new_aliases UNIT: prints the unit's aliases that systemd still has in memory as units of their own.
+new_aliases() {
+	links_of "$1" | cut -f 1 | while IFS= read -r link; do
+		[ "${link%/*}" != "$conf" ] || [ -z "$(ctl list-units --all --no-legend -- "${link##*/}")" ] || echo "${link##*/}"
+	done
+}
+newly_linked= keep_running=false
 reload_daemon() {
+	# At a reload, systemd can overwrite a running unit's state with that of a new alias, and lose its processes.
+	# Such a unit is stopped for the reload. See https://github.com/systemd/systemd/issues/38817.
+	paused=
+	for unit in $newly_linked; do
+		aliases=$(new_aliases "$unit")
+		[ -n "$aliases" ] && running "$unit" && ! task "$unit" && ! refuses_stop "$unit" || continue
+		if "$keep_running"; then
+			for name in $aliases; do rm -f "$conf/$name"; done
+			fail "$unit must be restarted to take its alias; set on_change = \"restart\", and change triggers in the same apply"
+		fi
+		ctl stop -- "$unit"
+		paused="$paused $unit"
+	done
+	newly_linked=
 	ctl daemon-reload
+	# A unit with RefuseManualStop= can be stopped once the file that says so has gone.
 	for unit in $stop_later; do ctl stop -- "$unit" || ctl kill -- "$unit"; done
+	[ -z "$paused" ] || start $paused
 }
 # job VERB UNIT...: waits for up to $patience seconds, as a oneshot has no limit of its own.
 job() {
@@ -66,7 +88,10 @@ renew_network() {
 	start "$1"
 }
 # Only reenable drops the links of an earlier [Install] section.
-enable() { for unit; do ctl --quiet --no-reload reenable -- "$unit"; done; }
+enable() {
+	for unit; do ctl --quiet --no-reload reenable -- "$unit"; done
+	newly_linked="$newly_linked $*"
+}
 linked() { for link; do [ -L "$link" ] || return 1; done; }
 disable() { for unit; do ctl --quiet --no-reload disable -- "$unit" 2>/dev/null || :; done; }
 # links_of UNIT: prints each link that enables or names the unit, a tab and the link's target.
@@ -83,5 +108,8 @@ unlink_unit() {
 		[ "${link%/*}" = "$conf" ] || rmdir "${link%/*}" 2>/dev/null || :
 	done
 }
-relink() { (umask 022 && need "${1%/*}" && ln -sfT -- "$2" "$1"); }
+relink() {
+	(umask 022 && need "${1%/*}" && ln -sfT -- "$2" "$1")
+	[ "${1%/*}" != "$conf" ] || newly_linked="$newly_linked ${2##*/}"
+}
 `

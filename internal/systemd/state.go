@@ -134,7 +134,11 @@ func (s unitState) String() string {
 	case s.unmet():
 		text += ", as a condition was not met"
 	case p["Result"] != "success":
-		text += fmt.Sprintf(", with the result %s and the status %s", p["Result"], cmp.Or(p["ExecMainStatus"], "unknown"))
+		text += ", with the result " + p["Result"]
+		// The status is 0 if another command than the main one failed, such as ExecStartPre=.
+		if status := cmp.Or(p["ExecMainStatus"], "0"); status != "0" {
+			text += " and the status " + status
+		}
 	}
 	return text
 }

@@ -126,6 +126,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) erro
 		} else if !renamed {
 			s.dropImages(next, released, how.Superseded)
 		}
+		s.add("keep_running=%s", mode == None && !how.Undo)
 		if routine && links != nil && !next.Disabled {
 			s.add("linked %s || enable %s", links, next.Units)
 			s.line("reload_daemon")
@@ -458,6 +459,7 @@ func (d *Deployment) SetEnabled(ctx context.Context, u Unit) error {
 		wakes := r.Current.Dormant && !u.Dormant()
 		r.Current.Disabled, r.Current.Dormant = u.Handling.Disabled, u.Dormant()
 		r.Current.OnChange = u.Handling.onChange()
+		s.line("keep_running=true")
 		s.setEnabled(r.Current)
 		s.line("reload_daemon")
 		s.add("patience=%s", int(d.patience().Seconds()))

@@ -115,6 +115,8 @@ func TestLabWriteOnlyContentIsKeptNowhere(t *testing.T) {
 				t.Errorf("the %s is empty, or holds the secret", place)
 			}
 		}
-		equal(t, "the search finds ordinary content in private state", holds(places["state"], "an-ordinary-source"), true)
+		const onlyInPrivateState = `"templates":`
+		equal(t, "the search reads private state", holds(places["state"], onlyInPrivateState) && !strings.Contains(places["state"], onlyInPrivateState), true)
+		equal(t, "the state holds a source's bytes", holds(places["state"], "an-ordinary-source"), false)
 	})
 }

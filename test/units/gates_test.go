@@ -147,7 +147,7 @@ func TestLabHostThatVanishesWithTheLock(t *testing.T) {
 	g.killInMidDrain()
 	g.MustApply("-refresh-only")
 	door.lead("")
-	g.MustSucceed(g.Destroy(), "A node may be left cordoned")
+	g.MustFail(g.Destroy(), "A node may be left cordoned", "terraform state rm")
 	equal(t, "holders", g.lock.Holders(), nil)
 }
 

@@ -116,6 +116,30 @@ func (f *fleet) packaged(unit string) set {
 	return set{"name": unit, "content": f.sh(0, "cat /lib/systemd/system/"+unit) + "\n"}
 }
 
+// Whether systemd loses the process depends on the order of a hash table, so there are many aliases.
+func TestLabANewAliasLosesNoProcess(t *testing.T) {
+	eachLab(t, 1, func(t *testing.T, f *fleet) {
+		var aliases string
+		for i := range 20 {
+			aliases += fmt.Sprintf(" t-alias%d.service", i)
+		}
+		withAliases := func(version string) string { return web(version) + "[Install]\nAlias=" + aliases + "\n" }
+		f.start(writeUnit(etcUnits+"t-other.target", "[Unit]\nAfter="+aliases+"\n") + "\nsystemctl daemon-reload; systemctl start t-other.target")
+		f.apply(set{"content": withAliases("v1"), "enabled": false})
+		f.sh(0, "systemctl start "+name)
+		before := f.runs()
+		f.fail(set{"enabled": true}, "must be restarted to take its alias")
+		f.sh(0, "systemctl daemon-reload")
+		f.wantRestarted(before)
+
+		f.apply(set{"content": withAliases("v2")})
+		f.wantServing("v2")
+		f.wantOutput(0, "systemctl is-active t-alias7.service", "active")
+		f.MustDestroy()
+		f.wantServing("")
+	})
+}
+
 func TestLabSSHDIsTakenOverBrokenAndGivenBack(t *testing.T) {
 	eachLab(t, 2, func(t *testing.T, f *fleet) {
 		f.mayLockOut()

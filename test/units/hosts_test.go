@@ -183,7 +183,7 @@ func TestLabOpenStackHosts(t *testing.T) {
 	f.MustApply()
 	f.wantRestarted(before, 1)
 
-	// One that has been deleted is forgotten, and one that has lost its tag loses the unit.
+	// One that has been deleted is forgotten, and the last one that loses its tag keeps the unit until the user confirms.
 	f.edit(set{"content": web("v3")})
 	plan = f.SavePlan()
 	resize(1, "web")
@@ -191,7 +191,9 @@ func TestLabOpenStackHosts(t *testing.T) {
 	f.wantServing("v3", "v2")
 	f.MustPlanNothing()
 	resize(1, "db")
-	f.MustApply()
+	f.MustFail(f.Apply(), "No host matches")
+	f.wantServing("v3", "v2")
+	f.apply(set{"openstack_hosts.tags": nil, "hosts": dict{}})
 	f.wantClean(0)
 	f.MustPlanNothing()
 }

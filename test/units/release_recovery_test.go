@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"terraform.local/rolling/terraform-provider-rolling/test/harness"
 	"terraform.local/rolling/terraform-provider-rolling/test/hostlab"
 )
 
@@ -132,10 +133,18 @@ func TestLabReleasePullsWithTheUnitsRuntime(t *testing.T) {
 
 func TestLabAWriteOnlyDropInIsNotQuoted(t *testing.T) {
 	f := oneLab(t, hostlab.Bookworm, 1)
-	result := f.fail(crashing.And(set{
-		"file.path": "/etc/systemd/system/t-web.service.d/secret.conf", "file.content_wo": "[Service]\nEnvironment=PASS=correct hunter2\n", "file.content_wo_version": 1,
-	}), "status=3")
-	if result.Says("hunter2") || f.Apply().Says("hunter2") {
-		t.Errorf("the secret is shown: %s", result)
+	dropIn := func(assignment string, version int) set {
+		return crashing.And(set{
+			"file.path": "/etc/systemd/system/t-web.service.d/secret.conf", "file.content_wo": "[Service]\nEnvironment=" + assignment + "\n", "file.content_wo_version": version,
+		})
+	}
+	for _, result := range []harness.Result{
+		f.fail(dropIn("PASS=correct hunter2", 1), "secret.conf:2"),
+		f.fail(dropIn("PASS=hunter2", 2), "status=3"),
+		f.Apply(),
+	} {
+		if result.Says("hunter2") {
+			t.Errorf("the secret is shown: %s", result)
+		}
 	}
 }

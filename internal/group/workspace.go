@@ -26,7 +26,7 @@ func CurrentWorkspace() Workspace {
 	directory, _ := os.Getwd()
 	data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
 	// Each of Terraform's workspaces has a state of its own, and so notes of its own.
-	selected, _ := os.ReadFile(filepath.Join(data, "environment"))
+	selected, _ := os.ReadFile(filepath.Join(data, "environment")) //nolint:gosec // Terraform keeps the name of the workspace there.
 	name := cmp.Or(os.Getenv("TF_WORKSPACE"), strings.TrimSpace(string(selected)), "default")
 	return Workspace{
 		Digest: revision.Digest("workspace/1", directory, 12),

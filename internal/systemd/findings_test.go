@@ -47,7 +47,7 @@ func TestFindings(t *testing.T) {
 }
 
 func TestPullSettings(t *testing.T) {
-	for added, want := range map[string]string{
+	for added, want := range map[string]string{ //nolint:gosec // These are not credentials.
 		"": "",
 		"PodmanArgs=--init --authfile /a --tls-verify=false\n[Service]\nEnvironment=TOKEN=x \"HTTPS_PROXY=http://p\"": "HTTPS_PROXY=http://p --authfile=/a --tls-verify=false",
 		"Environment=HTTPS_PROXY=http://inside":             "",

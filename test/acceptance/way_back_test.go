@@ -47,7 +47,7 @@ func TestLabOldMemberIsPutBack(t *testing.T) {
 		tf.MustFail(p.api.applyWith(tf, `^POST /v2.1/servers/`+old+`/metadata$`, 1, func(*harness.Process, *http.Request) {
 			for _, port := range p.ports() { //nolint:contextcheck // The test's context, not the request's.
 				if port.text("device_id") != old {
-					fetch(t.Context(), port.children("fixed_ips")[0].text("ip_address"), "/cgi-bin/sicken")
+					fetch(t.Context(), port.children("fixed_ips")[0].text("ip_address"), "/cgi-bin/sicken") //nolint:contextcheck // The test's context, not the request's.
 				}
 			}
 		}), "it was proven, then")

@@ -118,7 +118,7 @@ func (f *fleet) packaged(unit string) set {
 
 // Whether systemd loses the process depends on the order of a hash table, so there are many aliases.
 func TestLabANewAliasLosesNoProcess(t *testing.T) {
-	eachLab(t, 1, func(t *testing.T, f *fleet) {
+	eachLab(t, 1, func(_ *testing.T, f *fleet) {
 		var aliases string
 		for i := range 20 {
 			aliases += fmt.Sprintf(" t-alias%d.service", i)

@@ -21,8 +21,9 @@ func TestNamesakesLeaveEachOtherAlone(t *testing.T) {
 	}
 	before := everything()
 
+	// On the same network, a stable namesake would be refused.
 	other := f.neighbour()
-	other.MustSucceed(other.apply(inPool(sandbox.WebNextPoolID)), "Another group has this name", f.State().ID)
+	other.MustSucceed(other.apply(inPool(sandbox.WebNextPoolID), set{"openstack.network[0].name": "backend"}), "Another group has this name", f.State().ID)
 	other.wantBuilt(2)
 	other.apply(set{image: "app-v2"})
 	other.destroy()

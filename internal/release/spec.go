@@ -4,6 +4,7 @@
 package release
 
 import (
+	// The parser of image names accepts only digests whose hash is linked in.
 	_ "crypto/sha256"
 	_ "crypto/sha512"
 	"errors"

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"hash/crc32"
 	"os"
 	"testing"
 	"time"
@@ -27,9 +28,18 @@ func CLIs(t testing.TB) []CLI {
 // EachCLI runs test as a subtest for every CLI.
 func EachCLI(t *testing.T, test func(t *testing.T, cli CLI)) {
 	t.Helper()
-	for _, cli := range CLIs(t) {
+	for _, cli := range Variants(t, CLIs(t)) {
 		t.Run(cli.Name, func(t *testing.T) { test(t, cli) })
 	}
+}
+
+// Variants returns all the variants on which a test can run.
+// With -short it returns one, which the test's name picks.
+func Variants[T any](t *testing.T, all []T) []T {
+	if !testing.Short() {
+		return all
+	}
+	return []T{all[int(crc32.ChecksumIEEE([]byte(t.Name()))>>1)%len(all)]}
 }
 
 // Fixture is a [Workspace] bound to a test. Its methods are those of the

@@ -53,7 +53,11 @@ func interruptEverywhere(s *site, harm func(*site, string), shapes ...func(*grou
 		})
 		s.ResetRequests()
 		harm(s, victim)
-		ctl.Eventually(t, "the repair ends", func() bool { return first.Count("msg=repaired")+first.Count("interrupted") > 0 })
+		ctl.Eventually(t, "the repair ends", func() bool {
+			// A repair that is slow to take its first step is begun again, and so has not ended.
+			ended := first.Count("msg=repaired") + first.Count("interrupted")
+			return ended > first.Count("starts again")
+		})
 		first.stop()
 		if interrupted = requests.Load() >= nth; !interrupted && nth < 5 {
 			t.Errorf("a repair took only %d requests", requests.Load())

@@ -30,7 +30,7 @@ type fleet struct {
 func eachLab(t *testing.T, n int, test func(t *testing.T, f *fleet)) {
 	t.Helper()
 	t.Parallel()
-	for _, suite := range []string{hostlab.Bookworm, hostlab.Trixie} {
+	for _, suite := range harness.Variants(t, []string{hostlab.Bookworm, hostlab.Trixie}) {
 		t.Run(suite, func(t *testing.T) {
 			t.Parallel()
 			test(t, newFleet(t, suite, n))

@@ -24,6 +24,13 @@ import (
 
 var seeds = flag.Int("seeds", 10, "how many races to run for each kind of apply")
 
+func races() int {
+	if testing.Short() {
+		return min(*seeds, 3)
+	}
+	return *seeds
+}
+
 // race is an apply beside a controller that always has something to repair. The
 // seed picks the group, the servers that are lost and the request at which the
 // apply is killed; the scheduler picks the rest. All is judged from the cloud.
@@ -50,7 +57,7 @@ func TestLabTheControllerNeverUndoesAnApply(t *testing.T) {
 		"roll": raceRoll, "held canary": raceCanary, "killed roll": raceKilledRoll,
 		"killed scale-in": raceKilledScaleIn, "destroy": raceDestroy, "killed destroy": raceKilledDestroy,
 	} {
-		for seed := range *seeds {
+		for seed := range races() {
 			t.Run(fmt.Sprintf("%s/%d", name, seed), func(t *testing.T) {
 				t.Parallel()
 				run(newRace(t, etcd, uint64(seed))) //nolint:gosec // It is not negative.

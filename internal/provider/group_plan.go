@@ -31,6 +31,9 @@ func planGroup(ctx context.Context, p *groupPlan) {
 		ctx = cloud.WaitOutOutages(ctx, func(message string) { tflog.Info(ctx, message) })
 	}
 	p.connection.checkBastion(p.spec.Check, p.config.get("health"))
+	if logsInToMembers(p.spec) {
+		p.connection.checkConsoleKeys(p.spec.Cloud, p.config)
+	}
 	refuseOtherCloud(p)
 	if p.failed() {
 		return

@@ -189,6 +189,9 @@ func (r *request[_, _]) currentListing(selector cloud.Selector) (hostListing, bo
 // withPlannedHosts is the configuration with the hosts that the plan can be sure of.
 func (p *planRequest[_, _]) withPlannedHosts(ctx context.Context) value {
 	return withHosts(p.written, func(block value, selector cloud.Selector) map[string]string {
+		if support := supportFor(selector.Cloud); support != nil {
+			p.connection.checkConsoleKeys(support.wording, block)
+		}
 		if listing, holds := p.currentListing(selector); holds {
 			p.checkAddresses(block, listing)
 			return listing.Addresses

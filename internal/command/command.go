@@ -70,6 +70,18 @@ func (f Facts) Environment() []string {
 // Run runs script in this machine's shell, and ends it with its children after
 // timeout. A failure is a [*rolling.OutputError] with the end of what it printed.
 func Run(ctx context.Context, script string, env []string, timeout time.Duration) error {
+	return run(ctx, script, env, timeout, nil)
+}
+
+// Output is [Run] for a command whose answer is short. It returns the end of the standard output.
+func Output(ctx context.Context, script string, env []string, timeout time.Duration) (string, error) {
+	var answer tail
+	err := run(ctx, script, env, timeout, &answer)
+	return string(answer), err
+}
+
+// run keeps the standard output apart from the rest if answer is not nil.
+func run(ctx context.Context, script string, env []string, timeout time.Duration, answer *tail) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var output tail
@@ -77,6 +89,9 @@ func Run(ctx context.Context, script string, env []string, timeout time.Duration
 	cmd.Env = append(os.Environ(), env...)
 	cmd.Stdout = io.MultiWriter(&output, LiveOutput(ctx))
 	cmd.Stderr = cmd.Stdout
+	if answer != nil {
+		cmd.Stdout = answer
+	}
 	// A background child may hold the output open long after the command is done.
 	cmd.WaitDelay = time.Second
 	err := cmd.Run()

@@ -135,6 +135,9 @@ func (e *Endpoint) exchange(ctx context.Context, r Request) (Reply, error) {
 	for name, value := range r.Header {
 		request.Header.Set(name, value)
 	}
+	if host := request.Header.Get("Host"); host != "" {
+		request.Host = host
+	}
 	if r.URL.User != nil {
 		request.Header.Set("Authorization", "Basic "+basic(r.URL.User))
 	}

@@ -161,13 +161,24 @@ func readCACert(v value) string {
 	return pem
 }
 
+func readHeaders(v value) map[string]string {
+	headers := v.textMap()
+	for name, text := range headers {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(text) {
+			v.errorQuietly("The header %q has a character that HTTP does not allow there. "+
+				"If its value comes from a file, use trimspace().", name)
+		}
+	}
+	return headers
+}
+
 func readHTTP(v value) *health.HTTP {
 	h := &health.HTTP{
 		Scheme:     v.get("scheme").choice("http", "https"),
 		Port:       v.need("port").port(),
 		Path:       cmp.Or(v.get("path").text(), "/"),
 		Body:       readPattern(v.get("body")),
-		Headers:    v.get("headers").textMap(),
+		Headers:    readHeaders(v.get("headers")),
 		CACert:     readCACert(v.get("ca_cert")),
 		Insecure:   v.get("insecure").flag(false),
 		Timeout:    v.get("timeout").duration(defaultProbeTimeout, shortestDuration),
@@ -178,12 +189,6 @@ func readHTTP(v value) *health.HTTP {
 	v.get("status").fail(err)
 	if _, err := url.ParseRequestURI(h.Path); err != nil || !strings.HasPrefix(h.Path, "/") || strings.ContainsAny(h.Path, " #") {
 		v.get("path").errorQuietly(`It must start with "/", and be written as in a URL, such as "/healthz?full=1".`)
-	}
-	for name, text := range h.Headers {
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(text) {
-			v.get("headers").errorQuietly("The header %q has a character that HTTP does not allow there. "+
-				"If its value comes from a file, use trimspace().", name)
-		}
 	}
 	switch {
 	case h.Scheme == "http" && v.get("scheme").known() && (h.CACert != "" || h.Insecure):

@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gofrs/flock"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
@@ -44,22 +43,7 @@ type Server struct {
 	client  *clientv3.Client
 }
 
-var binary = sync.OnceValues(func() (string, error) {
-	root, err := harness.Root()
-	if err != nil {
-		return "", err
-	}
-	// Packages are tested side by side, and only one may install it.
-	turn := flock.New(filepath.Join(os.TempDir(), "rolling-etcd-install.lock"))
-	if err := turn.Lock(); err != nil {
-		return "", err
-	}
-	defer func() { _ = turn.Unlock() }()
-	tool := exec.CommandContext(context.Background(), filepath.Join(root, "scripts", "tool"), "etcd")
-	tool.Stderr = os.Stderr
-	path, err := tool.Output()
-	return strings.TrimSpace(string(path)), err
-})
+var binary = sync.OnceValues(func() (string, error) { return harness.Tool("etcd") })
 
 func must(t testing.TB, err error) {
 	t.Helper()

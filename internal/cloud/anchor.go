@@ -24,6 +24,20 @@ type Anchor struct {
 	Native any
 }
 
+// AsAnchor describes a server that is its own anchor.
+func (s Server) AsAnchor(networkID string, marks CreateMarks) Anchor {
+	return Anchor{
+		ID:          s.ID,
+		Owner:       s.Marks.Owner,
+		Member:      s.Marks.Member,
+		Revision:    s.Marks.Revision,
+		ServerID:    s.ID,
+		NetworkID:   networkID,
+		NewerFormat: s.FormatError != nil,
+		CreateMarks: marks,
+	}
+}
+
 // CreateMarks let a create find the members that no Terraform state holds:
 // the members of a killed create, and the members that the Delete of a replacement has handed over.
 type CreateMarks struct {

@@ -25,6 +25,10 @@ type Source interface {
 // Listing decides when a group is listed. All waiters share each listing, so
 // the number of requests does not grow with the number of members in flight.
 type Listing struct {
+	// ShortestPause and LongestPause bound the time between the listings of a wait.
+	// A cloud with a rate limit raises them before the first listing.
+	ShortestPause, LongestPause time.Duration
+
 	source Source
 	// turn is held for the length of a listing. The lock is a channel so that waiting can be cancelled.
 	turn chan struct{}
@@ -43,7 +47,7 @@ type Listing struct {
 
 // NewListing makes no request.
 func NewListing(source Source) *Listing {
-	return &Listing{source: source, turn: make(chan struct{}, 1), stale: true}
+	return &Listing{ShortestPause: 40 * time.Millisecond, LongestPause: time.Second, source: source, turn: make(chan struct{}, 1), stale: true}
 }
 
 // Invalidate makes the next listing read everything.
@@ -157,10 +161,9 @@ func (l *Listing) AwaitWrites(ctx context.Context) error {
 // pollDelay is short just after a change, and grows. It also keeps a slow
 // cloud from being asked more than a quarter of the time.
 func (l *Listing) pollDelay() time.Duration {
-	const shortest, longest = 40 * time.Millisecond, time.Second
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delay := min(max(time.Since(l.changedAt)/3, shortest), longest)
+	delay := min(max(time.Since(l.changedAt)/3, l.ShortestPause), l.LongestPause)
 	return max(delay, 3*l.listTime)
 }
 

@@ -22,3 +22,16 @@ func ItemAt[T any](items []T, index int) (item T) {
 	}
 	return item
 }
+
+// Filter returns the items that match, in a new list.
+func Filter[T any](items []T, match func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !match(item) })
+}
+
+// Convert returns the result of the function for each item. It gives nil for no items.
+func Convert[T, U any](items []T, to func(T) U) (converted []U) {
+	for _, item := range items {
+		converted = append(converted, to(item))
+	}
+	return converted
+}

@@ -19,6 +19,8 @@ type Server struct {
 	// The error says how to unlock the server, and matches [rolling.ErrStuck].
 	Locked error
 	Marks  Marks
+	// FormatError is the result of [NewerFormat] if this release cannot read the marks. An [Inventory] refuses such a server.
+	FormatError error
 
 	// Image is the id of the image that the server runs now, and Flavor the name of its flavor. Either may be "".
 	Image, Flavor string

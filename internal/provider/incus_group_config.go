@@ -86,12 +86,6 @@ var incusCauses = argumentCauses{
 }
 
 func incusKnowns(block value) cloudKnowns {
-	knowns := cloudKnowns{pools: true, networks: block.allKnown("network"), addresses: block.allKnown("network")}
-	switch {
-	case !block.present() || !block.knownExcept("tags", "metadata"):
-		knowns.uncertainty = replacementsUnknown
-	case !block.known():
-		knowns.uncertainty = settingsUnknown
-	}
-	return knowns
+	known := block.allKnown("network")
+	return cloudKnowns{uncertainty: blockUncertainty(block, "tags", "metadata"), pools: true, networks: known, addresses: known}
 }

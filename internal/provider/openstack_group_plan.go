@@ -30,17 +30,11 @@ func openstackUncertainty(block value) uncertainty {
 	if !block.present() || !block.allShallowKnown("load_balancer") {
 		return replacementsUnknown
 	}
-	if !block.knownExcept("tags", "metadata", "security_groups", "load_balancer", "stop_before_destroy") {
-		return replacementsUnknown
-	}
 	for _, pool := range block.get("load_balancer").items() {
 		// Octavia cannot change a member's subnet in place.
 		if !pool.get("subnet_id").known() {
 			return replacementsUnknown
 		}
 	}
-	if !block.known() {
-		return settingsUnknown
-	}
-	return certain
+	return blockUncertainty(block, "tags", "metadata", "security_groups", "load_balancer", "stop_before_destroy")
 }

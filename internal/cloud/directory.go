@@ -1,0 +1,52 @@
+package cloud
+
+import (
+	"context"
+	"slices"
+)
+
+// Directory gives a [Cloud] that embeds it the methods that find servers in the whole project.
+type Directory struct {
+	// All lists the project's servers. It may leave out servers that have no marks if ByID is set.
+	All func(context.Context) ([]Server, error)
+	// ByID gives nil if there is no such server. It is nil for a cloud whose listing is the only way to find an id.
+	ByID func(ctx context.Context, id string) (*Server, error)
+}
+
+func (d Directory) matching(ctx context.Context, match func(Server) bool) ([]Server, error) {
+	servers, err := d.All(ctx)
+	return Filter(servers, match), err
+}
+
+// MarkedServers is as in [Discovery].
+func (d Directory) MarkedServers(ctx context.Context) ([]Server, error) {
+	return d.matching(ctx, func(s Server) bool { return s.Marks.Owner != "" })
+}
+
+// ServersNamed is as in [Cloud].
+func (d Directory) ServersNamed(ctx context.Context, name string) ([]Server, error) {
+	return d.matching(ctx, func(s Server) bool { return s.Marks.Owner != "" && s.Marks.Group == name })
+}
+
+// ServersByID is as in [Cloud].
+func (d Directory) ServersByID(ctx context.Context, ids []string) (servers []Server, err error) {
+	if d.ByID == nil && len(ids) > 0 {
+		return d.matching(ctx, func(s Server) bool { return slices.Contains(ids, s.ID) })
+	}
+	for _, id := range ids {
+		s, err := d.ByID(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if s != nil {
+			servers = append(servers, *s)
+		}
+	}
+	return servers, nil
+}
+
+// Exists is as in [Cloud].
+func (d Directory) Exists(ctx context.Context, id string) (bool, error) {
+	servers, err := d.ServersByID(ctx, []string{id})
+	return len(servers) > 0 && !servers[0].Deleting, err
+}

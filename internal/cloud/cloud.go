@@ -166,9 +166,9 @@ type Balancers interface {
 	RefreshPoolEntries(ctx context.Context, since time.Time) error
 	// Join gives the member an entry of at least the weight, which is 0 or 1. It returns when that took effect.
 	Join(ctx context.Context, m MemberSpec, pool Pool, weight int) (appliedAt time.Time, err error)
-	// StopTraffic ends new requests to an entry of the member.
+	// StopTraffic ends new requests to an entry of the member. Where entries have no weights, it deletes the entry.
 	StopTraffic(ctx context.Context, m MemberSpec, entryID string) error
-	// DeleteEntry takes the member out of the entry's pool.
+	// DeleteEntry takes the member out of the entry's pool. An entry that is gone is no error.
 	DeleteEntry(ctx context.Context, m MemberSpec, entryID string) error
 	// ForgetEntry gives up on deleting an entry of a failed load balancer.
 	// Later changes in that pool fail at once, with the cause.

@@ -42,6 +42,10 @@ type PoolFacts struct {
 	MonitorLag time.Duration
 	// HonoursWeights is set where an entry of weight 0 is known to get no new clients.
 	HonoursWeights bool
+	// ChecksFirst is set where a new entry gets no traffic until the monitor has passed it, and the cloud reports that verdict.
+	ChecksFirst bool
+	// WarmUp is how long a healthy new entry may get no traffic. The group waits that long where it does not go by a verdict.
+	WarmUp time.Duration
 	// Sticky is set if the pool sends a returning client to the same entry, whatever that entry's weight.
 	Sticky bool
 	// Failure is set if the load balancer takes no changes. The error matches [ErrBalancerFailed].

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -18,7 +19,7 @@ func monitorCanJudge(ctx context.Context, login cloud.Cloud, pools []cloud.Pool)
 		if err != nil {
 			return false, err
 		}
-		if facts.Monitored && facts.HonoursWeights {
+		if facts.Monitored && (facts.HonoursWeights || facts.ChecksFirst) {
 			return true, nil
 		}
 	}
@@ -41,17 +42,41 @@ func (j *job) isNewPort(pool cloud.Pool) bool {
 	return hadPools && !slices.ContainsFunc(j.Before.Pools, samePorts) && !j.template.Check.NoMonitor
 }
 
+// awaitsVerdict reports a pool in which the member serves only once the monitor has passed it, whatever the member's own check says.
+func (j *job) awaitsVerdict(facts cloud.PoolFacts) bool {
+	return facts.ChecksFirst && facts.Monitored && !j.template.Check.NoMonitor
+}
+
+// awaitWarmUp waits until the pools whose verdicts are not asked for have had time to send the member traffic.
+// An old member that left earlier could leave such a pool with too few members that it trusts (P1).
+func (j *job) awaitWarmUp(ctx context.Context) error {
+	for id, joinedAt := range j.joinedAt {
+		facts, err := j.balancers.Pool(ctx, id)
+		if err != nil {
+			return err
+		}
+		left := time.Until(joinedAt.Add(facts.WarmUp))
+		if left <= 0 || j.awaitsVerdict(facts) {
+			continue
+		}
+		progress.Note(ctx, fmt.Sprintf("load balancer %s needs %s to check it", id, facts.WarmUp))
+		if err := rolling.Sleep(ctx, left); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // judgingPools are the member's pools whose monitors judge the member.
 func (j *job) judgingPools(ctx context.Context) (map[cloud.Pool]cloud.PoolFacts, error) {
 	judging := map[cloud.Pool]cloud.PoolFacts{}
 	for _, pool := range j.settings.Pools {
-		if !j.judgedByMonitors() && !j.isNewPort(pool) {
-			continue
-		}
 		facts, err := j.balancers.Pool(ctx, pool.ID)
 		switch {
 		case err != nil:
 			return nil, err
+		case !j.judgedByMonitors() && !j.isNewPort(pool) && !j.awaitsVerdict(facts):
+			// The member's own check is enough for this pool.
 		case facts.Monitored:
 			judging[pool] = facts
 		case j.template.Check.LoadBalancer:
@@ -94,6 +119,10 @@ func (j *job) monitorsVerdict(ctx context.Context) (rolling.Reading, error) {
 		case entries[i].Verdict == cloud.Failing, j.judgedByMonitors() && entries[i].Verdict != cloud.Passing:
 			// On a new port only a failure is an objection, as the entries of a pool that no listener uses yet stay offline.
 			return entries[i].Down(), nil
+		case facts.ChecksFirst && entries[i].Verdict == cloud.NoVerdict:
+			return entries[i].Down(), nil
+		case facts.ChecksFirst:
+			// No entry of this pool starts as passing, so a pass counts at once.
 		case time.Since(joinedAt) < facts.MonitorLag+j.Interval:
 			detail := fmt.Sprintf("the monitor of pool %s needs %s to judge it", pool.ID, facts.MonitorLag)
 			return rolling.Reading{TooEarly: true, Detail: detail}, nil

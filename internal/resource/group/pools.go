@@ -23,6 +23,13 @@ func (j *job) joinPools(ctx context.Context) error {
 	return nil
 }
 
+func (j *job) joinAndWarmUp(ctx context.Context) error {
+	if err := j.joinPools(ctx); err != nil {
+		return err
+	}
+	return j.awaitWarmUp(ctx)
+}
+
 // join adds the member to the pool. With a weight of 0 the member is monitored, and gets no traffic.
 func (j *job) join(ctx context.Context, pool cloud.Pool, weight int) error {
 	appliedAt, err := j.balancers.Join(ctx, j.spec(), pool, weight)
@@ -40,10 +47,31 @@ func (j *job) keepOwnPools() {
 	j.temporaryPools = nil
 }
 
-// leaveAllPools gives no step for a member that is in no pool.
+// leaveAllPools gives no step for a member that is in no pool, and has no drain to finish.
 func (j *job) leaveAllPools() []rolling.Step {
+	current := j.current()
 	leaveAll := func(ctx context.Context) error { return j.leavePools(ctx, j.current().Entries) }
-	return when(len(j.current().Entries) > 0, j.step("drain and leave the load balancer", leaveAll))
+	mayBeDraining := current.Leaving && len(current.Marks().Pools) > len(current.Entries)
+	return slices.Concat(
+		when(len(current.Entries) > 0, j.step("drain and leave the load balancer", leaveAll)),
+		when(mayBeDraining && !j.knownNotToServe(), j.step("finish the drain", j.finishDrain)),
+	)
+}
+
+// finishDrain is for a member whose removal was interrupted. A pool without weights drains a member
+// after the entry is deleted, so nothing shows how much of that time has passed.
+func (j *job) finishDrain(ctx context.Context) error {
+	var longest time.Duration
+	for _, pool := range j.current().Marks().Pools {
+		facts, err := j.balancers.Pool(ctx, pool.ID)
+		if err != nil {
+			return err
+		}
+		if !facts.Gone && !facts.HonoursWeights {
+			longest = max(longest, j.drainTime(cloud.PoolEntry{Pool: pool}))
+		}
+	}
+	return rolling.Sleep(ctx, longest)
 }
 
 // leaveOtherPools leaves the pools that the settings do not name, and removes them from the marks.
@@ -155,7 +183,7 @@ func (d *driver) SwitchPools(ctx context.Context, replaced []rolling.Member) err
 			return err
 		}
 		j.settings.Pools = coming
-		return j.withMemberName(j.joinPools(ctx))
+		return j.withMemberName(j.joinAndWarmUp(ctx))
 	})
 }
 

@@ -169,7 +169,7 @@ func (j *job) takeTraffic() []rolling.Step {
 	return slices.Concat(
 		when(len(j.settings.Pools) > 0,
 			await("wait for a first healthy probe", j.probeOwn),
-			j.step("join the load balancer", j.joinPools)),
+			j.step("join the load balancer", j.joinAndWarmUp)),
 		[]rolling.Step{{Name: "wait until healthy", Await: j.probeWithPools, Hold: true}},
 	)
 }

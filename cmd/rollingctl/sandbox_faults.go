@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 type faultFlags struct {
@@ -29,9 +30,9 @@ func (f faultFlags) injector() (func(sandbox.Request) sandbox.Fault, error) {
 	if inRange := f.rate >= 0 && f.rate <= 1; !inRange {
 		return nil, fmt.Errorf("--fault-rate must be between 0 and 1, not %v", f.rate)
 	}
-	var rules []*sandbox.Rule
+	var rules []*core.Rule
 	for _, text := range f.rules {
-		rule, err := sandbox.ParseRule(text)
+		rule, err := sandbox.Dialect.ParseRule(text)
 		if err != nil {
 			return nil, fmt.Errorf("--fault %q: %w", text, err)
 		}
@@ -42,7 +43,7 @@ func (f faultFlags) injector() (func(sandbox.Request) sandbox.Fault, error) {
 	return func(request sandbox.Request) sandbox.Fault {
 		mu.Lock()
 		defer mu.Unlock()
-		if fault, fired := sandbox.FirstFault(rules, request); fired {
+		if fault, fired := core.FirstFault(rules, request); fired {
 			return fault
 		}
 		if random.Float64() < f.rate {

@@ -1,27 +1,12 @@
 package sandbox
 
-// Accident is a lasting change that a Fault makes to the cloud.
-type Accident string
-
-// The accidents, by their words in a rule. All but BalancerError happen to the
-// servers that the fault picks.
-const (
-	KillGuest      Accident = "kill-guest"
-	KillHypervisor Accident = "kill-hypervisor"
-	StickDelete    Accident = "stick-delete"
-	BalancerError  Accident = "balancer-error"
+import (
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
-var accidents = []Accident{KillGuest, KillHypervisor, StickDelete, BalancerError}
-
-// applyAccident takes the lock and carries out the fault's accident.
+// applyAccident carries out the fault's accident.
 func (s *Sandbox) applyAccident(fault Fault) {
-	if fault.Accident == "" {
-		return
-	}
-	s.mu.Lock()
-	defer s.unlockAfterChange()
-	if fault.Accident == BalancerError {
+	if fault.Accident == core.BalancerError {
 		for _, lb := range s.balancers {
 			lb.failed = true
 		}
@@ -29,34 +14,26 @@ func (s *Sandbox) applyAccident(fault Fault) {
 	}
 	for _, srv := range s.servers {
 		switch {
-		case !fault.picks(srv.name):
-		case fault.Accident == KillGuest:
-			s.setGuestDead(srv, true)
-		case fault.Accident == KillHypervisor:
+		case !fault.Picks(srv.name):
+		case fault.Accident == core.KillGuest:
+			srv.guest.SetDead(true)
+		case fault.Accident == core.KillHypervisor:
 			s.setHypervisorDead(srv, true)
-		case fault.Accident == StickDelete:
+		case fault.Accident == core.StickDelete:
 			srv.deleteSticks = true
 		}
 	}
 }
 
-// undoAccidents takes the lock and undoes every accident.
 func (s *Sandbox) undoAccidents() {
-	s.mu.Lock()
-	defer s.unlockAfterChange()
 	for _, lb := range s.balancers {
 		lb.failed = false
 	}
 	for _, srv := range s.servers {
-		s.setGuestDead(srv, false)
+		srv.guest.SetDead(false)
 		s.setHypervisorDead(srv, false)
 		s.setDeleteStuck(srv, false)
 	}
-}
-
-func (s *Sandbox) setGuestDead(srv *server, dead bool) {
-	srv.guest.killed = dead
-	s.syncSockets(srv)
 }
 
 func (s *Sandbox) setHypervisorDead(srv *server, dead bool) {
@@ -65,7 +42,7 @@ func (s *Sandbox) setHypervisorDead(srv *server, dead bool) {
 		srv.finishTask = nil
 		finish()
 	}
-	s.syncSockets(srv)
+	srv.syncSockets()
 }
 
 func (s *Sandbox) setDeleteStuck(srv *server, stuck bool) {

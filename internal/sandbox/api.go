@@ -105,10 +105,10 @@ func (s *Sandbox) routeOpen(pattern string, h handler) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		// serveAPI has buffered the body and w, so nothing here waits on a client.
 		body, _ := io.ReadAll(r.Body)
-		s.mu.Lock()
-		defer s.mu.Unlock()
+		s.Mu.Lock()
+		defer s.Mu.Unlock()
 		answer := refuse(http.StatusServiceUnavailable, "The sandbox is closed.")
-		if !s.closed {
+		if !s.Closed() {
 			answer = h(&call{Request: r, body: body, query: r.URL.Query()})
 		}
 		if r.Method != http.MethodGet {
@@ -138,7 +138,7 @@ func (s *Sandbox) routeVersions(path string, status int, document func() doc) {
 }
 
 func (s *Sandbox) version(id, path string) doc {
-	return doc{"id": id, "status": "CURRENT", "links": []doc{{"rel": "self", "href": s.url + path + "/"}}}
+	return doc{"id": id, "status": "CURRENT", "links": []doc{{"rel": "self", "href": s.URL() + path + "/"}}}
 }
 
 func (r *reply) write(w http.ResponseWriter, service string) {

@@ -1,9 +1,9 @@
 package sandbox
 
 import (
-	"context"
-	"net/netip"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -46,7 +46,7 @@ type listener struct {
 	protocol     string
 	port         int
 	pool         *pool
-	endpoint     *endpoint
+	endpoint     *core.Endpoint
 }
 
 type pool struct {
@@ -70,9 +70,9 @@ type monitor struct {
 
 type member struct {
 	object
+	*core.Backend
 	pool         *pool
 	provisioning string
-	address      netip.AddrPort
 	subnetID     string
 	tags         []string
 	// wanted is what the API shows; live is what the proxy has been given.
@@ -80,10 +80,6 @@ type member struct {
 	// down is the monitor's verdict, and streak the run of checks against it.
 	down   bool
 	streak int
-	// credit is the member's standing in the weighted round robin.
-	credit int
-	// inFlight cuts each request that the member is serving.
-	inFlight map[*context.CancelFunc]struct{}
 }
 
 type memberConfig struct {
@@ -97,7 +93,7 @@ func (s *Sandbox) reconfigure(lb *balancer, apply func()) {
 	if lb.provisioning == statusActive {
 		lb.provisioning = pendingUpdate
 	}
-	s.after(s.opts.LoadBalancerBusy, func() {
+	s.After(s.opts.LoadBalancerBusy, func() {
 		lb.provisioning = statusActive
 		lb.touch()
 		apply()
@@ -105,14 +101,26 @@ func (s *Sandbox) reconfigure(lb *balancer, apply func()) {
 }
 
 func (s *Sandbox) openListener(l *listener) error {
-	socket, err := listen(addressPort(l.balancer.vip.address, l.port).String())
+	endpoint, err := s.Proxy(core.AddressPort(l.balancer.vip.address, l.port), l.pick)
 	if err != nil {
 		l.provisioning = statusError
 		return err
 	}
 	l.provisioning = statusActive
-	l.endpoint = serve(socket, s.proxy(l))
+	l.endpoint = endpoint
 	return nil
+}
+
+func (l *listener) pick() *core.Backend {
+	if l.pool == nil {
+		return nil
+	}
+	return core.Pick(l.pool.rotation, func(m *member) (*core.Backend, int) {
+		if m.down || !m.live.adminUp {
+			return m.Backend, 0
+		}
+		return m.Backend, m.effectiveWeight()
+	})
 }
 
 // join starts a member as up, before any check, as haproxy does.
@@ -126,9 +134,7 @@ func (s *Sandbox) join(m *member) {
 func (m *member) leave() {
 	delete(m.pool.members, m.id)
 	m.pool.rotation = without(m.pool.rotation, m)
-	for cut := range m.inFlight {
-		(*cut)()
-	}
+	m.Cut()
 }
 
 // watch checks a member once in every delay of its pool's monitor.
@@ -137,7 +143,7 @@ func (s *Sandbox) watch(m *member) {
 	if mon == nil {
 		return
 	}
-	s.after(time.Duration(mon.Delay)*time.Second, func() {
+	s.After(time.Duration(mon.Delay)*time.Second, func() {
 		if m.pool.members[m.id] == nil || m.pool.monitor != mon {
 			return
 		}
@@ -155,15 +161,13 @@ func (s *Sandbox) watch(m *member) {
 	})
 }
 
-// passes reads the guest's state rather than probing it, which gives the same
-// answer and keeps a pool of thousands cheap.
 func (s *Sandbox) passes(m *member) bool {
-	address := m.address
+	address := m.Address
 	if m.live.monitorPort != 0 {
-		address = addressPort(address.Addr(), m.live.monitorPort)
+		address = core.AddressPort(address.Addr(), m.live.monitorPort)
 	}
-	srv := s.guests[address]
-	return srv != nil && m.pool.monitor.accepts(srv.guest.status())
+	status := s.StatusAt(address)
+	return status != 0 && m.pool.monitor.accepts(status)
 }
 
 // effectiveWeight is the member's share of the traffic, as its provider sees it.

@@ -120,7 +120,7 @@ func (s *Sandbox) createVolume(c *call) *reply {
 	v := s.addVolume(c.project, in, s.images[in.ImageRef])
 	v.status = volumeCreating
 	answer := respond(http.StatusAccepted, doc{"volume": v.view()})
-	s.after(s.opts.BuildTime/2, func() { v.status = volumeAvailable })
+	s.After(s.opts.BuildTime/2, func() { v.status = volumeAvailable })
 	return answer
 }
 
@@ -187,7 +187,7 @@ func (s *Sandbox) deleteVolume(_ *call, v *volume) *reply {
 			"or be disassociated from snapshots after volume transfer.")
 	}
 	v.status = volumeDeleting
-	s.after(s.opts.DeleteTime/2, func() { delete(s.volumes, v.id) })
+	s.After(s.opts.DeleteTime/2, func() { delete(s.volumes, v.id) })
 	return respond(http.StatusAccepted, nil)
 }
 

@@ -28,7 +28,7 @@ func (v *volume) release(srv *server) {
 		return
 	}
 	if attached {
-		v.detachments = append(v.detachments, Detachment{ServerID: srv.id, Clean: !srv.guest.mounted})
+		v.detachments = append(v.detachments, Detachment{ServerID: srv.id, Clean: !srv.guest.Mounted})
 	}
 	v.attachedTo = without(v.attachedTo, srv)
 	v.reservedFor = without(v.reservedFor, srv)

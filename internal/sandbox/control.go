@@ -8,25 +8,21 @@ import "slices"
 // unlockAfterChange releases the lock once the lagging listings know of the change.
 func (s *Sandbox) unlockAfterChange() {
 	s.recordHistory()
-	s.mu.Unlock()
+	s.Mu.Unlock()
 }
 
 // AddImage adds an image that behaves like the built-in one named, even if that
 // has been deleted, and returns its id. Names need not be unique.
 func (s *Sandbox) AddImage(name, behavesLike string) string {
-	b, known := behaviours[behavesLike]
-	if !known {
-		panic("sandbox: no built-in image " + behavesLike)
-	}
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
-	return s.addImage(name, b).id
+	return s.addImage(name, behavesLike).id
 }
 
 // DeleteImage deletes the image with that id, or the oldest of that name.
 // Servers and volumes made from it go on working.
 func (s *Sandbox) DeleteImage(nameOrID string) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	delete(s.images, mustFind(s, s.images, "image", nameOrID).id)
 }
@@ -36,7 +32,7 @@ func (s *Sandbox) DeleteImage(nameOrID string) {
 func (s *Sandbox) AddNetwork(name string) string {
 	// Each takes a /20 of the /16.
 	const most = 16
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	if len(s.networks) == most {
 		return ""
@@ -47,7 +43,7 @@ func (s *Sandbox) AddNetwork(name string) string {
 // AddFloatingIP gives demo an unassociated floating IP and returns its address,
 // or "" if the public network is full.
 func (s *Sandbox) AddFloatingIP() string {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	public := mustFind(s, s.networks, "network", "public")
 	address, refusal := public.subnet.allocate("")
@@ -61,47 +57,47 @@ func (s *Sandbox) AddFloatingIP() string {
 
 // AddVolume gives demo an available volume of size GiB and returns its id.
 func (s *Sandbox) AddVolume(size int) string {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	return s.addVolume(s.demo, volumeInput{Size: size}, nil).id
 }
 
 // AddAntiAffinityGroup gives demo a server group and returns its id.
 func (s *Sandbox) AddAntiAffinityGroup() string {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	return s.addServerGroup(s.demo, antiAffinity, antiAffinity).id
 }
 
 // ExpireTokens makes every token issued so far answer 401.
 func (s *Sandbox) ExpireTokens() {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	clear(s.tokens)
 }
 
 // SetQuota replaces the quota. What is already over it stays.
 func (s *Sandbox) SetQuota(quota Quota) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	s.opts.Quota = quota
 }
 
 // SetLatencies replaces all the latencies. Waits already begun keep theirs.
 func (s *Sandbox) SetLatencies(l Latencies) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	s.unbindTime = l.UnbindTime
 	s.opts.BuildTime = l.BuildTime
-	s.opts.StartTime = l.StartTime
+	s.Opts.StartTime = l.StartTime
 	s.opts.DeleteTime = l.DeleteTime
-	s.opts.APILatency = l.APILatency
+	s.Opts.APILatency = l.APILatency
 	s.opts.LoadBalancerBusy = l.LoadBalancerBusy
 }
 
 // SetImageCommunity makes an image a community image of another project, or public again.
 func (s *Sandbox) SetImageCommunity(nameOrID string, community bool) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	mustFind(s, s.images, "image", nameOrID).community = community
 }
@@ -109,7 +105,7 @@ func (s *Sandbox) SetImageCommunity(nameOrID string, community bool) {
 // SetImageDeactivated deactivates or reactivates an image. Nothing new can be
 // made from a deactivated image.
 func (s *Sandbox) SetImageDeactivated(nameOrID string, deactivated bool) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	mustFind(s, s.images, "image", nameOrID).deactivated = deactivated
 }
@@ -117,7 +113,7 @@ func (s *Sandbox) SetImageDeactivated(nameOrID string, deactivated bool) {
 // SetNetworkTraits replaces the traits of a network that demo can see. Existing
 // ports keep their addresses and their port security.
 func (s *Sandbox) SetNetworkTraits(nameOrID string, traits NetworkTraits) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	mustFind(s, s.networks, "network", nameOrID).traits = traits
 }
@@ -125,7 +121,7 @@ func (s *Sandbox) SetNetworkTraits(nameOrID string, traits NetworkTraits) {
 // AddToPort adds security groups, by name, and allowed address pairs to one of
 // demo's ports, as Kubernetes' cloud controller does.
 func (s *Sandbox) AddToPort(id string, securityGroups, addressPairs []string) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	p := mustFind(s, s.ports, "port", id)
 	groups := each(securityGroups, func(name string) *securityGroup { return mustFind(s, s.securityGroups, "security group", name) })
@@ -133,19 +129,19 @@ func (s *Sandbox) AddToPort(id string, securityGroups, addressPairs []string) {
 	p.securityGroups = slices.Concat(p.securityGroups, groups)
 	p.addressPairs = slices.Concat(p.addressPairs, pairs)
 	p.revise()
-	s.syncSockets(p.server)
+	p.server.syncSockets()
 }
 
 // SetMultiattach makes one of demo's volumes a multiattach volume, or a plain one.
 func (s *Sandbox) SetMultiattach(id string, multiattach bool) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	mustFind(s, s.volumes, "volume", id).multiattach = multiattach
 }
 
 // ClearVolumeMetadata removes all metadata from one of demo's volumes.
 func (s *Sandbox) ClearVolumeMetadata(id string) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	mustFind(s, s.volumes, "volume", id).metadata = map[string]string{}
 }
@@ -153,7 +149,7 @@ func (s *Sandbox) ClearVolumeMetadata(id string) {
 // AddPool gives the seeded load balancer another pool like web, or like
 // unmonitored, with a listener of its own. It returns the pool's id.
 func (s *Sandbox) AddPool(name string, monitored bool) (string, error) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	port := seededPools[0].port
 	for _, l := range s.listeners {
@@ -165,7 +161,7 @@ func (s *Sandbox) AddPool(name string, monitored bool) (string, error) {
 
 // DeletePool deletes one of demo's pools, with its members and its monitor.
 func (s *Sandbox) DeletePool(nameOrID string) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	s.removePool(mustFind(s, s.pools, "pool", nameOrID))
 }
@@ -173,7 +169,7 @@ func (s *Sandbox) DeletePool(nameOrID string) {
 // SetLoadBalancerError puts one of demo's load balancers in ERROR, or ends that.
 // In ERROR its traffic goes on, and every write to its children gets 409.
 func (s *Sandbox) SetLoadBalancerError(nameOrID string, failed bool) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	mustFind(s, s.balancers, "load balancer", nameOrID).failed = failed
 }
@@ -181,14 +177,14 @@ func (s *Sandbox) SetLoadBalancerError(nameOrID string, failed bool) {
 // SetLoadBalancerProvider makes one of demo's load balancers Amphora or OVN.
 func (s *Sandbox) SetLoadBalancerProvider(nameOrID, provider string) {
 	mustBeValid(checkProvider(provider))
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	mustFind(s, s.balancers, "load balancer", nameOrID).provider = provider
 }
 
 // SetSoftDelete replaces Options.SoftDelete.
 func (s *Sandbox) SetSoftDelete(soft bool) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	s.opts.SoftDelete = soft
 }
@@ -196,14 +192,14 @@ func (s *Sandbox) SetSoftDelete(soft bool) {
 // SetMaxMicroversion replaces Options.MaxMicroversion.
 func (s *Sandbox) SetMaxMicroversion(minor int) {
 	mustBeValid(checkMicroversion(minor))
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	s.opts.MaxMicroversion = minor
 }
 
 // SetLegacyCompute replaces Options.LegacyCompute, for catalogs given out from now on.
 func (s *Sandbox) SetLegacyCompute(legacy bool) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	s.opts.LegacyCompute = legacy
 }

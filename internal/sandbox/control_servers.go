@@ -6,7 +6,7 @@ import (
 )
 
 func (s *Sandbox) changeServer(id string, change func(*server)) bool {
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	srv, exists := s.servers[id]
 	if exists {
@@ -32,15 +32,12 @@ func (s *Sandbox) StopServer(id string) bool {
 // SetSick makes a server's app answer 503, or recover. The server stays ACTIVE
 // and its port stays open. It reports whether the server exists.
 func (s *Sandbox) SetSick(id string, sick bool) bool {
-	return s.changeServer(id, func(srv *server) {
-		srv.guest.sick.Store(sick)
-		s.syncSockets(srv)
-	})
+	return s.changeServer(id, func(srv *server) { srv.guest.SetSick(sick) })
 }
 
 // PrintToConsole adds lines to a server's boot log, and reports whether the server exists.
 func (s *Sandbox) PrintToConsole(id string, lines ...string) bool {
-	return s.changeServer(id, func(srv *server) { srv.guest.console = append(srv.guest.console, lines...) })
+	return s.changeServer(id, func(srv *server) { srv.guest.Console = append(srv.guest.Console, lines...) })
 }
 
 // HideServer omits a server from listings, as Nova does when its cell is down,
@@ -62,7 +59,7 @@ func (s *Sandbox) SetStatus(id, status string) bool {
 // SetGuestDead makes a server's guest stop answering, or answer again. The
 // status stays, and a restart does not help. It reports whether the server exists.
 func (s *Sandbox) SetGuestDead(id string, dead bool) bool {
-	return s.changeServer(id, func(srv *server) { s.setGuestDead(srv, dead) })
+	return s.changeServer(id, func(srv *server) { srv.guest.SetDead(dead) })
 }
 
 // SetHypervisorDead cuts one server's hypervisor off, or brings it back. The

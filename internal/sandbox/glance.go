@@ -3,11 +3,13 @@ package sandbox
 import (
 	"maps"
 	"net/http"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 type image struct {
 	object
-	behaviour behaviour
+	behaviour core.Behaviour
 	// A community image is listed only to those who ask for that visibility.
 	community   bool
 	deactivated bool
@@ -47,7 +49,12 @@ func (img *image) visibility() string {
 	return "public"
 }
 
-func (s *Sandbox) addImage(name string, b behaviour) *image {
+// addImage adds an image that behaves like a built-in one.
+func (s *Sandbox) addImage(name, behavesLike string) *image {
+	b, known := core.Image(behavesLike)
+	if !known {
+		panic("sandbox: no built-in image " + behavesLike)
+	}
 	img := &image{object: s.newObject(nil, name), behaviour: b}
 	s.images[img.id] = img
 	return img

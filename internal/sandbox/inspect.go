@@ -3,6 +3,8 @@ package sandbox
 import (
 	"maps"
 	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // Server is a snapshot of a server.
@@ -87,8 +89,8 @@ type PoolMember struct {
 // Servers returns every project's servers, oldest first, including those that
 // are hidden or still being deleted.
 func (s *Sandbox) Servers() []Server {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return each(sorted(s.servers, oldestFirst), func(srv *server) Server {
 		snapshot := Server{
 			ID: srv.id, Name: srv.name, Project: srv.project.name, Status: srv.shownStatus(),
@@ -96,7 +98,7 @@ func (s *Sandbox) Servers() []Server {
 			Image: srv.bootImage.name, Flavor: srv.flavor.name, Zone: srv.zone,
 			Metadata: maps.Clone(srv.metadata), Tags: slices.Clone(srv.tags), UserData: srv.userData,
 			KeyName: srv.keyName, ConfigDrive: srv.configDrive, Hints: maps.Clone(srv.hints),
-			Serving: srv.guest.serving, Deleting: srv.deleting,
+			Serving: srv.guest.Serving(), Deleting: srv.deleting,
 		}
 		for _, p := range srv.ports {
 			snapshot.Addresses = append(snapshot.Addresses, p.addresses()...)
@@ -121,8 +123,8 @@ func (p *port) addresses() []string {
 // Ports returns every project's ports, oldest first. Routers and load
 // balancers have none, so a new sandbox has none.
 func (s *Sandbox) Ports() []Port {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return each(sorted(s.ports, oldestFirst), func(p *port) Port {
 		return Port{
 			ID: p.id, Name: p.name, Description: p.description, Network: p.network.name, DeviceID: p.deviceID,
@@ -136,8 +138,8 @@ func (s *Sandbox) Ports() []Port {
 
 // FloatingIPs returns every project's floating IPs, oldest first.
 func (s *Sandbox) FloatingIPs() []FloatingIP {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return each(sorted(s.floatingIPs, oldestFirst), func(f *floatingIP) FloatingIP {
 		return FloatingIP{ID: f.id, Address: f.address.String(), Description: f.description, PortID: f.portID()}
 	})
@@ -145,8 +147,8 @@ func (s *Sandbox) FloatingIPs() []FloatingIP {
 
 // Volumes returns every project's volumes, oldest first.
 func (s *Sandbox) Volumes() []Volume {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return each(sorted(s.volumes, oldestFirst), func(v *volume) Volume {
 		snapshot := Volume{
 			ID: v.id, Name: v.name, Status: v.status, Zone: v.zone, Type: v.volumeType,
@@ -161,13 +163,13 @@ func (s *Sandbox) Volumes() []Volume {
 
 // PoolMembers returns the members of one of demo's pools, oldest first.
 func (s *Sandbox) PoolMembers(name string) []PoolMember {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return each(sorted(mustFind(s, s.pools, "pool", name).members, oldestFirst), func(m *member) PoolMember {
 		return PoolMember{
-			ID: m.id, Name: m.name, Address: m.address.Addr().String(), SubnetID: m.subnetID,
-			Port: int(m.address.Port()), MonitorPort: m.wanted.monitorPort, Weight: m.wanted.weight,
-			Tags: slices.Clone(m.tags), Status: m.operatingStatus(), InFlight: len(m.inFlight), AdminStateUp: m.wanted.adminUp,
+			ID: m.id, Name: m.name, Address: m.Address.Addr().String(), SubnetID: m.subnetID,
+			Port: int(m.Address.Port()), MonitorPort: m.wanted.monitorPort, Weight: m.wanted.weight,
+			Tags: slices.Clone(m.tags), Status: m.operatingStatus(), InFlight: m.InFlight(), AdminStateUp: m.wanted.adminUp,
 		}
 	})
 }
@@ -183,8 +185,8 @@ func mustFind[T resource](s *Sandbox, all map[string]T, kind, nameOrID string) T
 }
 
 func lookUpID[T resource](s *Sandbox, all map[string]T, kind, name string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return mustFind(s, all, kind, name).base().id
 }
 
@@ -209,41 +211,24 @@ func (s *Sandbox) SecurityGroupID(name string) string {
 // PoolURL returns the address, with no final slash, at which the load balancer
 // serves one of demo's pools. It is empty for a pool with no listener.
 func (s *Sandbox) PoolURL(name string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	l := mustFind(s, s.pools, "pool", name).listener
 	if l == nil {
 		return ""
 	}
-	return "http://" + addressPort(l.balancer.vip.address, l.port).String()
+	return "http://" + core.AddressPort(l.balancer.vip.address, l.port).String()
 }
 
 // FreeAddress returns an unused address on one of demo's networks, or "" if it
 // is full. Neither a later call nor Neutron picks it again until the whole
 // subnet has been gone through.
 func (s *Sandbox) FreeAddress(network string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	address, err := mustFind(s, s.networks, "network", network).subnet.pool.next()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
+	address, err := mustFind(s, s.networks, "network", network).subnet.pool.Next()
 	if err != nil {
 		return ""
 	}
 	return address.String()
-}
-
-// Extremes returns the fewest servers serving and the most servers in
-// existence, those being deleted included, at any moment since Start or
-// ResetExtremes. Both count every project.
-func (s *Sandbox) Extremes() (fewestServing, mostServers int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.fewestServing, s.mostServers
-}
-
-// ResetExtremes starts the extremes over from the present counts.
-func (s *Sandbox) ResetExtremes() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.fewestServing = s.serving
-	s.mostServers = len(s.servers)
 }

@@ -189,7 +189,7 @@ func (s *Sandbox) tokenReply(status int, id string, t *token) *reply {
 func (s *Sandbox) catalog(p *project) []doc {
 	entry := func(service, name, path string) doc {
 		endpoints := each([]string{"public", "internal"}, func(side string) doc {
-			return doc{"id": stableHex(name + side), "interface": side, "region": Region, "region_id": Region, "url": s.url + path}
+			return doc{"id": stableHex(name + side), "interface": side, "region": Region, "region_id": Region, "url": s.URL() + path}
 		})
 		return doc{"id": stableHex(name), "type": service, "name": name, "endpoints": endpoints}
 	}

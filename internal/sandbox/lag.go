@@ -37,7 +37,7 @@ func (l Lag) validate() error {
 // SetLag replaces Options.Lag. Changes made while there was no lag stay visible.
 func (s *Sandbox) SetLag(lag Lag) {
 	mustBeValid(lag.validate())
-	s.mu.Lock()
+	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	s.opts.Lag = lag
 }

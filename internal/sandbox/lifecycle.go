@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -81,7 +83,7 @@ type server struct {
 	}
 	// goneAt ends the time for which a deleted server can still be fetched.
 	goneAt time.Time
-	guest  *guest
+	guest  *core.Guest
 }
 
 // nic is a requested interface: an existing port, or one for Nova to make.
@@ -95,14 +97,14 @@ type nic struct {
 // which is the window in which a repeated boot on one port is accepted.
 func (s *Sandbox) build(srv *server) {
 	half := s.opts.BuildTime / 2
-	s.after(half, func() {
+	s.After(half, func() {
 		if srv.deleting || !s.prepare(srv) {
 			return
 		}
-		s.after(half, func() {
+		s.After(half, func() {
 			switch {
 			case srv.deleting:
-			case srv.guest.behaviour.neverBoot:
+			case srv.bootImage.behaviour.NeverBoots:
 				s.failBuild(srv, http.StatusInternalServerError,
 					"Build of instance %s aborted: Image %s is unacceptable: it has no bootable partition", srv.id, srv.bootImage.name)
 			default:

@@ -152,7 +152,7 @@ func list[T resource](s *Sandbox, c *call, l listing[T]) *reply {
 	}
 	body := doc{l.key: views}
 	if next != "" {
-		body[l.key+"_links"] = []doc{{"rel": "next", "href": s.url + c.URL.Path + "?" + next}}
+		body[l.key+"_links"] = []doc{{"rel": "next", "href": s.URL() + c.URL.Path + "?" + next}}
 	}
 	return respond(http.StatusOK, body)
 }

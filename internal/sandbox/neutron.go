@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 type network struct {
@@ -35,7 +37,7 @@ type NetworkTraits struct {
 type subnet struct {
 	object
 	network *network
-	pool    *addressPool
+	pool    *core.AddressPool
 }
 
 type securityGroup struct {
@@ -99,7 +101,7 @@ func (s *Sandbox) routeNeutron() {
 		path: "subnets", key: "subnet", title: "Subnet", items: s.subnets, view: (*subnet).view,
 		filters: commonFilters(filters[*subnet]{
 			"network_id": equals(func(n *subnet) string { return n.network.id }),
-			"cidr":       equals(func(n *subnet) string { return n.pool.prefix.String() }),
+			"cidr":       equals(func(n *subnet) string { return n.pool.Prefix.String() }),
 			"ip_version": equals(func(*subnet) string { return "4" }),
 		}),
 	}.routeReads(s)
@@ -148,7 +150,7 @@ func (n *network) qosPolicyID() any {
 func (n *subnet) view() doc {
 	return n.neutronView(doc{
 		"name": n.name, "description": "", "network_id": n.network.id, "ip_version": 4, "enable_dhcp": true,
-		"cidr": n.pool.prefix.String(), "gateway_ip": n.pool.prefix.Addr().Next().String(),
+		"cidr": n.pool.Prefix.String(), "gateway_ip": n.pool.Prefix.Addr().Next().String(),
 	})
 }
 

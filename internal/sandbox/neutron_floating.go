@@ -36,7 +36,7 @@ func (s *Sandbox) routeFloatingIPs() {
 	s.route("PUT", neutronRoot+"floatingips/{id}", ips.with(s, s.updateFloatingIP))
 	s.route("DELETE", neutronRoot+"floatingips/{id}", ips.with(s, func(_ *call, f *floatingIP) *reply {
 		s.associate(f, nil, netip.Addr{})
-		delete(f.network.subnet.pool.used, f.address)
+		delete(f.network.subnet.pool.Used, f.address)
 		delete(s.floatingIPs, f.id)
 		return respond(http.StatusNoContent, nil)
 	}))
@@ -150,11 +150,11 @@ func (s *Sandbox) associate(f *floatingIP, target *port, fixed netip.Addr) {
 	// The old server must let go of the socket before the new one can bind it.
 	if old != nil {
 		old.floatingIPs = without(old.floatingIPs, f)
-		s.syncSockets(old.server)
+		old.server.syncSockets()
 	}
 	if target != nil {
 		target.floatingIPs = append(target.floatingIPs, f)
-		s.syncSockets(target.server)
+		target.server.syncSockets()
 	}
 }
 

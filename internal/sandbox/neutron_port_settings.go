@@ -66,7 +66,7 @@ func (s *Sandbox) updatePort(c *call, p *port) *reply {
 	}
 	*p = changed
 	p.revise()
-	s.syncSockets(p.server)
+	p.server.syncSockets()
 	return respond(http.StatusOK, doc{"port": p.view()})
 }
 
@@ -173,6 +173,6 @@ func (s *Sandbox) replaceFixedIPs(p *port, wanted []fixedIPInput) *reply {
 
 func free(ips []fixedIP) {
 	for _, ip := range ips {
-		delete(ip.subnet.pool.used, ip.address)
+		delete(ip.subnet.pool.Used, ip.address)
 	}
 }

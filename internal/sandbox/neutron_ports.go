@@ -173,16 +173,16 @@ func (n *subnet) allocate(wanted string) (netip.Addr, *reply) {
 	address, err := netip.ParseAddr(wanted)
 	switch {
 	case wanted == "":
-		if address, err = n.pool.next(); err != nil {
+		if address, err = n.pool.Next(); err != nil {
 			return address, conflict("No more IP addresses available on network %s.", n.network.id).ofKind("IpAddressGenerationFailure")
 		}
-	case err != nil || !n.pool.usable(address):
+	case err != nil || !n.pool.Usable(address):
 		return address, badRequest("IP address %s is not a valid IP for any of the subnets on the specified network.", wanted).
 			ofKind("InvalidIpForNetwork")
-	case n.pool.used[address]:
+	case n.pool.Used[address]:
 		return address, conflict("IP address %s already allocated in subnet %s", address, n.id).ofKind("IpAddressAlreadyAllocated")
 	}
-	n.pool.used[address] = true
+	n.pool.Used[address] = true
 	return address, nil
 }
 

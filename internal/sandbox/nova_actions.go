@@ -140,7 +140,7 @@ func (s *Sandbox) beginTask(srv *server, task string, wait time.Duration, finish
 		srv.endTask()
 		finish()
 	}
-	s.after(wait, func() {
+	s.After(wait, func() {
 		switch {
 		case srv.tasks != begun:
 		case srv.hypervisorDead:
@@ -186,7 +186,7 @@ func (srv *server) resetState(status string) {
 
 // stop cuts the server's traffic at once, and has it shut down after wait.
 func (s *Sandbox) stop(srv *server, wait time.Duration) {
-	s.powerOff(srv)
+	srv.guest.PowerOff()
 	s.beginTask(srv, "powering-off", wait, func() {
 		s.shutDown(srv)
 		srv.status = statusShutoff
@@ -195,15 +195,15 @@ func (s *Sandbox) stop(srv *server, wait time.Duration) {
 
 // shutDown ends the guest, which unmounts its disks if it is able to run.
 func (s *Sandbox) shutDown(srv *server) {
-	s.powerOff(srv)
+	srv.guest.PowerOff()
 	srv.power = powerShutdown
-	if !srv.guest.frozen {
-		srv.guest.mounted = false
+	if !srv.guest.Frozen {
+		srv.guest.Mounted = false
 	}
 }
 
 func (s *Sandbox) restart(srv *server) {
-	s.powerOff(srv)
+	srv.guest.PowerOff()
 	srv.status = statusActive
 	s.powerOn(srv)
 }
@@ -211,23 +211,23 @@ func (s *Sandbox) restart(srv *server) {
 func (s *Sandbox) pause(srv *server) {
 	srv.status = statusPaused
 	srv.power = powerPaused
-	srv.guest.frozen = true
-	s.syncSockets(srv)
+	srv.guest.Frozen = true
+	srv.syncSockets()
 }
 
 // suspend saves the guest's memory to disk, which libvirt reports as shut down.
 func (s *Sandbox) suspend(srv *server) {
 	srv.status = statusSuspended
 	srv.power = powerShutdown
-	srv.guest.frozen = true
-	s.syncSockets(srv)
+	srv.guest.Frozen = true
+	srv.syncSockets()
 }
 
 func (s *Sandbox) resume(srv *server) {
 	srv.status = statusActive
 	srv.power = powerRunning
-	srv.guest.frozen = false
-	s.syncSockets(srv)
+	srv.guest.Frozen = false
+	srv.syncSockets()
 }
 
 // shelve offloads at once, as Nova does by default. The server keeps its ports,
@@ -260,7 +260,7 @@ func (s *Sandbox) reboot(c *call, srv *server) *reply {
 	if task == taskRebooting && srv.status != statusActive {
 		return srv.requireStatus("reboot", statusActive)
 	}
-	s.powerOff(srv)
+	srv.guest.PowerOff()
 	s.beginTask(srv, task, s.opts.DeleteTime/2, func() { s.restart(srv) })
 	return nil
 }

@@ -59,8 +59,8 @@ func (s *Sandbox) createServer(c *call) *reply {
 	srv := &server{
 		object: s.newObject(c.project, in.Server.Name), status: statusBuild, task: "scheduling", host: noHost,
 		hints: in.Hints, configDrive: in.Server.ConfigDrive, metadata: map[string]string{},
-		guest: &guest{endpoints: map[netip.AddrPort]*endpoint{}},
 	}
+	srv.guest = s.NewGuest(func() string { return srv.name }, srv.reachableAt)
 	for _, resolve := range []func(*call, serverInput, *server) *reply{
 		resolveLabels, resolveHostname, resolveUserData, s.resolvePlacement, s.resolveDisks, s.resolveNICs,
 	} {
@@ -74,7 +74,7 @@ func (s *Sandbox) createServer(c *call) *reply {
 	}
 
 	s.servers[srv.id] = srv
-	s.mostServers = max(s.mostServers, len(s.servers))
+	s.SetServerCount(len(s.servers))
 	if srv.group != nil {
 		srv.group.members = append(srv.group.members, srv)
 	}
@@ -86,7 +86,7 @@ func (s *Sandbox) createServer(c *call) *reply {
 	}
 	return respond(http.StatusAccepted, doc{"server": doc{
 		"id": srv.id, "OS-DCF:diskConfig": "MANUAL", "security_groups": groupNames(srv.securityGroups),
-		"links": []doc{{"rel": "self", "href": s.url + c.URL.Path + "/" + srv.id}},
+		"links": []doc{{"rel": "self", "href": s.URL() + c.URL.Path + "/" + srv.id}},
 	}})
 }
 
@@ -260,7 +260,7 @@ func (s *Sandbox) resolveNIC(c *call, in nicInput) (nic, *reply) {
 	if n.external {
 		return nic{}, refuse(http.StatusForbidden, "It is not allowed to create an interface on external network %s", n.id)
 	}
-	if address, err := netip.ParseAddr(in.FixedIP); err == nil && n.subnet.pool.used[address] {
+	if address, err := netip.ParseAddr(in.FixedIP); err == nil && n.subnet.pool.Used[address] {
 		return nic{}, badRequest("Fixed IP address %s is already in use.", address)
 	}
 	if atLimit(s.ports, p, s.opts.Quota.Ports) {

@@ -23,7 +23,7 @@ func (s *Sandbox) softDelete(srv *server) {
 	if srv.task == taskSoftDeleting {
 		return
 	}
-	s.powerOff(srv)
+	srv.guest.PowerOff()
 	s.beginTask(srv, taskSoftDeleting, s.opts.DeleteTime, func() {
 		srv.status = statusSoftDeleted
 		srv.power = powerShutdown
@@ -39,18 +39,18 @@ func (s *Sandbox) beginDelete(srv *server) {
 	srv.endTask()
 	srv.deleting = true
 	srv.task = "deleting"
-	s.powerOff(srv)
+	srv.guest.PowerOff()
 	wait := s.opts.DeleteTime
 	if srv.status == statusBuild {
 		// Nova lets the build finish first, and for a moment the server looks fine.
-		s.after(wait/2, func() {
+		s.After(wait/2, func() {
 			if srv.status == statusBuild {
 				srv.status = statusActive
 				srv.task = ""
 			}
 		})
 	}
-	s.after(wait, func() {
+	s.After(wait, func() {
 		if srv.deleting && !srv.deleteSticks {
 			s.removeServer(srv, wait/4)
 		}
@@ -67,15 +67,16 @@ func (s *Sandbox) removeServer(srv *server, linger time.Duration) {
 	srv.status = statusDeleted
 	srv.power = 0
 	srv.goneAt = srv.updated.Add(linger)
-	s.powerOff(srv)
-	s.after(s.unbindTime, func() { s.releasePorts(srv) })
+	srv.guest.PowerOff()
+	s.After(s.unbindTime, func() { s.releasePorts(srv) })
 	s.releaseDisks(srv)
 	if srv.group != nil {
 		srv.group.members = without(srv.group.members, srv)
 	}
 	srv.tags = nil
 	srv.userData = ""
-	srv.guest.console = nil
+	srv.guest.Console = nil
 	delete(s.servers, srv.id)
+	s.SetServerCount(len(s.servers))
 	s.deletedServers[srv.id] = srv
 }

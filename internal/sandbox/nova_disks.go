@@ -65,7 +65,7 @@ func (s *Sandbox) resolveDisks(c *call, in serverInput, srv *server) *reply {
 		return badRequest("Block Device Mapping is Invalid: Boot sequence for the instance and image/block device mapping combination is not valid.")
 	}
 	srv.bootImage = boot
-	srv.guest.behaviour = boot.behaviour
+	srv.guest.Install(boot.behaviour)
 	return nil
 }
 

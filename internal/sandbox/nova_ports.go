@@ -60,7 +60,7 @@ func (s *Sandbox) unplug(p *port) {
 	p.deviceOwner = ""
 	p.revise()
 	srv.ports = without(srv.ports, p)
-	s.syncSockets(srv)
+	srv.syncSockets()
 }
 
 // releasePorts unbinds the ports that the server was given. Nova finds the

@@ -26,13 +26,11 @@ func (s *Sandbox) rebuild(c *call, srv *server) *reply {
 	}
 	srv.bootImage = img
 	stopped := srv.status == statusShutoff
-	s.powerOff(srv)
+	srv.guest.PowerOff()
 	s.beginTask(srv, taskRebuilding, s.opts.BuildTime, func() {
-		// Requests in flight read the old guest without the lock, so its behaviour must not change.
-		s.powerOff(srv)
-		srv.guest = &guest{behaviour: img.behaviour, endpoints: srv.guest.endpoints}
+		srv.guest.Install(img.behaviour)
 		switch {
-		case img.behaviour.neverBoot:
+		case img.behaviour.NeverBoots:
 			srv.status = statusError
 			srv.power = powerShutdown
 			srv.fault = doc{

@@ -187,7 +187,7 @@ func (srv *server) consoleOutput(arguments json.RawMessage) *reply {
 	if srv.hypervisorDead {
 		return refuse(http.StatusInternalServerError, "Unexpected API Error. <class 'oslo_messaging.exceptions.MessagingTimeout'>")
 	}
-	lines := srv.guest.console
+	lines := srv.guest.Console
 	if in.Length != nil && *in.Length >= 0 {
 		lines = lines[max(0, len(lines)-*in.Length):]
 	}

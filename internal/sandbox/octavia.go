@@ -5,6 +5,8 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 func (s *Sandbox) routeOctavia() {
@@ -195,10 +197,10 @@ func (s *Sandbox) deleteBalancer(c *call, lb *balancer) *reply {
 			s.removePool(p)
 		}
 		for _, l := range listeners {
-			l.endpoint.close()
+			l.endpoint.Close()
 			delete(s.listeners, l.id)
 		}
-		delete(lb.vip.subnet.pool.used, lb.vip.address)
+		delete(lb.vip.subnet.pool.Used, lb.vip.address)
 		delete(s.balancers, lb.id)
 	})
 	return respond(http.StatusNoContent, nil)
@@ -256,7 +258,7 @@ func (s *Sandbox) deleteListener(_ *call, l *listener) *reply {
 	}
 	l.provisioning = pendingDelete
 	s.reconfigure(l.balancer, func() {
-		l.endpoint.close()
+		l.endpoint.Close()
 		if l.pool != nil {
 			l.pool.listener = nil
 		}
@@ -266,8 +268,8 @@ func (s *Sandbox) deleteListener(_ *call, l *listener) *reply {
 }
 
 func checkPort(field string, number *int) *reply {
-	if number != nil && (*number < 1 || *number > maxPort) {
-		return badRequest("Invalid input for field/attribute %s. Value: '%d'. Value should be between 1 and %d", field, *number, maxPort)
+	if number != nil && (*number < 1 || *number > core.MaxPort) {
+		return badRequest("Invalid input for field/attribute %s. Value: '%d'. Value should be between 1 and %d", field, *number, core.MaxPort)
 	}
 	return nil
 }

@@ -2,12 +2,13 @@ package sandbox
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"net/http"
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const maxWeight = 256
@@ -64,8 +65,8 @@ func (s *Sandbox) newMember(p *pool, in memberInput) (*member, *reply) {
 	}
 	m := &member{
 		object: s.newObject(p.project, ""), pool: p, provisioning: pendingCreate,
-		address: addressPort(address, in.Port), subnetID: in.SubnetID,
-		wanted: memberConfig{weight: 1, adminUp: true}, inFlight: map[*context.CancelFunc]struct{}{},
+		Backend: core.NewBackend(core.AddressPort(address, in.Port)), subnetID: in.SubnetID,
+		wanted: memberConfig{weight: 1, adminUp: true},
 	}
 	m.configure(in.memberSettings)
 	return m, nil
@@ -81,8 +82,8 @@ func (s *Sandbox) createMember(c *call, p *pool) *reply {
 		return refusal
 	}
 	for _, other := range p.members {
-		if other.address == m.address {
-			return duplicateMember(m.address)
+		if other.Address == m.Address {
+			return duplicateMember(m.Address)
 		}
 	}
 	p.members[m.id] = m
@@ -108,18 +109,18 @@ func (s *Sandbox) replaceMembers(c *call, p *pool) *reply {
 		if refusal != nil {
 			return refusal
 		}
-		if given[m.address] != nil {
-			return duplicateMember(m.address)
+		if given[m.Address] != nil {
+			return duplicateMember(m.Address)
 		}
-		given[m.address] = m
+		given[m.Address] = m
 	}
 	for _, m := range p.members {
-		if update := given[m.address]; update != nil {
+		if update := given[m.Address]; update != nil {
 			m.provisioning = pendingUpdate
 			m.name = update.name
 			m.tags = update.tags
 			m.wanted = update.wanted
-			delete(given, m.address)
+			delete(given, m.Address)
 		} else if !strings.EqualFold(c.query.Get("additive_only"), "true") {
 			m.provisioning = pendingDelete
 		}
@@ -168,8 +169,8 @@ func (s *Sandbox) listMembers(c *call, p *pool) *reply {
 	return octaviaKind[*member]{
 		key: "member", items: p.own(listed(s, "members", s.members())), view: (*member).view,
 		filters: filters[*member]{
-			"address":       equals(func(m *member) string { return m.address.Addr().String() }),
-			"protocol_port": equals(func(m *member) string { return strconv.Itoa(int(m.address.Port())) }),
+			"address":       equals(func(m *member) string { return m.Address.Addr().String() }),
+			"protocol_port": equals(func(m *member) string { return strconv.Itoa(int(m.Address.Port())) }),
 			"weight":        equals(func(m *member) string { return strconv.Itoa(m.wanted.weight) }),
 		}.withTags(func(m *member) []string { return m.tags }),
 	}.list(s)(c)
@@ -215,7 +216,7 @@ func (s *Sandbox) deleteMember(_ *call, m *member) *reply {
 
 func (m *member) view() doc {
 	return m.octaviaView(m.provisioning, doc{
-		"address": m.address.Addr().String(), "protocol_port": m.address.Port(), "subnet_id": orNull(m.subnetID),
+		"address": m.Address.Addr().String(), "protocol_port": m.Address.Port(), "subnet_id": orNull(m.subnetID),
 		"weight": m.wanted.weight, "admin_state_up": m.wanted.adminUp, "backup": false, "tags": orEmpty(m.tags),
 		"monitor_port": orNull(m.wanted.monitorPort), "monitor_address": nil, "operating_status": m.operatingStatus(),
 	})

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // Options configures a sandbox. A zero field means instant, unlimited or the
@@ -76,12 +77,17 @@ type Latencies struct {
 	UnbindTime time.Duration
 }
 
-const maxPort = 65535
+// shared returns the options that every cloud has.
+func (o Options) shared() core.Options {
+	return core.Options{
+		Listen: o.Listen, Range: o.Range, AppPort: o.AppPort, TLS: o.TLS, PageSize: o.PageSize,
+		BuildTime: o.BuildTime, StartTime: o.StartTime, DeleteTime: o.DeleteTime,
+		APILatency: o.APILatency, LoadBalancerBusy: o.LoadBalancerBusy, FlakyTime: o.FlakyTime,
+		Quota: core.Quota{Servers: o.Quota.Instances, Volumes: o.Quota.Volumes, FloatingIPs: o.Quota.FloatingIPs},
+	}
+}
 
 func (o Options) withDefaults() Options {
-	o.Listen = cmp.Or(o.Listen, "127.0.0.1:0")
-	o.AppPort = cmp.Or(o.AppPort, 8080)
-	o.FlakyTime = cmp.Or(o.FlakyTime, 500*time.Millisecond)
 	o.Hosts = cmp.Or(o.Hosts, len(zones))
 	o.MaxMicroversion = cmp.Or(o.MaxMicroversion, maxMicroversion)
 	o.LoadBalancerProvider = cmp.Or(o.LoadBalancerProvider, Amphora)
@@ -90,12 +96,6 @@ func (o Options) withDefaults() Options {
 
 func (o Options) validate() error {
 	problems := []error{o.Lag.validate(), checkMicroversion(o.MaxMicroversion), checkProvider(o.LoadBalancerProvider)}
-	if address, err := netip.ParseAddrPort(o.Listen); err != nil || !address.Addr().IsLoopback() {
-		problems = append(problems, fmt.Errorf("listen address %q must be a loopback address and a port, such as 127.0.0.1:5000", o.Listen))
-	}
-	if o.AppPort < 1 || o.AppPort > maxPort {
-		problems = append(problems, fmt.Errorf("app port %d must be between 1 and %d", o.AppPort, maxPort))
-	}
 	if o.Hosts < len(zones) {
 		problems = append(problems, fmt.Errorf("hosts must be at least %d, one for each zone", len(zones)))
 	}
@@ -103,18 +103,8 @@ func (o Options) validate() error {
 		name     string
 		negative bool
 	}{
-		{"build time", o.BuildTime < 0},
-		{"start time", o.StartTime < 0},
-		{"delete time", o.DeleteTime < 0},
-		{"API latency", o.APILatency < 0},
-		{"load balancer busy time", o.LoadBalancerBusy < 0},
-		{"flaky time", o.FlakyTime < 0},
 		{"token lifetime", o.TokenLifetime < 0},
-		{"page size", o.PageSize < 0},
-		{"instance quota", o.Quota.Instances < 0},
 		{"port quota", o.Quota.Ports < 0},
-		{"floating IP quota", o.Quota.FloatingIPs < 0},
-		{"volume quota", o.Quota.Volumes < 0},
 	} {
 		if field.negative {
 			problems = append(problems, fmt.Errorf("%s must not be negative", field.name))

@@ -12,6 +12,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // count returns the length of a listing.
@@ -25,7 +26,7 @@ func (c *cloud) count(service *gophercloud.ServiceClient, path, key string) int 
 
 func TestOutageIsCountedFromItsFirstRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rule, err := sandbox.ParseRule("service=network skip=1 status=503 for=30s")
+		rule, err := sandbox.Dialect.ParseRule("service=network skip=1 status=503 for=30s")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -34,7 +35,7 @@ func TestOutageIsCountedFromItsFirstRequest(t *testing.T) {
 			fires bool
 		}{{time.Hour, false}, {time.Hour, true}, {29 * time.Second, true}, {time.Second, false}} {
 			time.Sleep(step.wait)
-			if _, fired := sandbox.FirstFault([]*sandbox.Rule{rule}, sandbox.Request{Service: sandbox.Network}); fired != step.fires {
+			if _, fired := core.FirstFault([]*core.Rule{rule}, sandbox.Request{Service: sandbox.Network}); fired != step.fires {
 				t.Errorf("request %d: fired is %v", i, fired)
 			}
 		}

@@ -2,9 +2,8 @@ package sandbox
 
 import (
 	"fmt"
-	"maps"
-	"net/netip"
-	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // The ids of demo's load balancer and its pools are the same in every sandbox,
@@ -36,8 +35,8 @@ func PoolNames() []string {
 }
 
 func (s *Sandbox) seed() error {
-	for _, name := range slices.Sorted(maps.Keys(behaviours)) {
-		s.addImage(name, behaviours[name])
+	for _, name := range core.Images() {
+		s.addImage(name, name)
 	}
 	for _, name := range []string{"demo", "alt"} {
 		p := &project{id: ProjectID(name), name: name, userID: UserID(name), keyPairs: map[string]string{name: placeholderKey}}
@@ -71,18 +70,14 @@ func (s *Sandbox) seed() error {
 		n.routed = true
 		n.traits = seeded.traits
 	}
-	s.addImage("app-community", behaviours["app-v1"]).community = true
+	s.addImage("app-community", "app-v1").community = true
 	return s.seedBalancer()
 }
 
 // addNetwork gives a new network the next /20 of the sandbox's range.
 func (s *Sandbox) addNetwork(p *project, name string) *network {
-	first := s.addresses.Addr().As4()
-	for range s.networks {
-		first[2] += 16
-	}
 	n := &network{object: s.newObject(p, name)}
-	n.subnet = &subnet{object: s.newObject(p, name), network: n, pool: newAddressPool(netip.PrefixFrom(netip.AddrFrom4(first), 20))}
+	n.subnet = &subnet{object: s.newObject(p, name), network: n, pool: s.Subnet(len(s.networks))}
 	s.networks[n.id] = n
 	s.subnets[n.subnet.id] = n.subnet
 	return n

@@ -1,4 +1,4 @@
-package sandbox
+package core
 
 import (
 	"context"
@@ -26,7 +26,7 @@ func claimRange(wanted string) (netip.Prefix, net.Listener, error) {
 	}
 	for _, prefix := range candidates {
 		var claim net.Listener
-		if claim, err = listen(addressPort(prefix.Addr().Next(), claimPort).String()); err == nil {
+		if claim, err = listen(AddressPort(prefix.Addr().Next(), claimPort).String()); err == nil {
 			return prefix, claim, nil
 		}
 	}
@@ -55,14 +55,15 @@ func candidateRanges(wanted string) ([]netip.Prefix, error) {
 // checkAppPort fails early where no server could ever listen, as when another
 // program holds the port on every address.
 func checkAppPort(addresses netip.Prefix, appPort int) error {
-	trial, err := listen(addressPort(addresses.Addr().Next(), appPort).String())
+	trial, err := listen(AddressPort(addresses.Addr().Next(), appPort).String())
 	if err != nil {
 		return fmt.Errorf("servers cannot listen on port %d; choose another app port: %w", appPort, err)
 	}
 	return trial.Close()
 }
 
-func addressPort(address netip.Addr, number int) netip.AddrPort {
+// AddressPort joins an address and a port number.
+func AddressPort(address netip.Addr, number int) netip.AddrPort {
 	return netip.AddrPortFrom(address, uint16(number)) //nolint:gosec // Ports are range-checked where they come in.
 }
 
@@ -83,13 +84,13 @@ func relisten(address netip.AddrPort) (net.Listener, error) {
 	}
 }
 
-// endpoint is one HTTP listener that can be closed together with its connections.
-type endpoint struct {
+// Endpoint is one HTTP listener that can be closed together with its connections.
+type Endpoint struct {
 	socket net.Listener
 	server *http.Server
 }
 
-func serve(socket net.Listener, handler http.Handler) *endpoint {
+func serve(socket net.Listener, handler http.Handler) *Endpoint {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: time.Minute,
@@ -97,12 +98,12 @@ func serve(socket net.Listener, handler http.Handler) *endpoint {
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}
 	go func() { _ = server.Serve(socket) }()
-	return &endpoint{socket: socket, server: server}
+	return &Endpoint{socket: socket, server: server}
 }
 
-// close frees the address and drops every connection, without waiting for
+// Close frees the address and drops every connection, without waiting for
 // handlers, so it is safe under the sandbox's lock.
-func (e *endpoint) close() {
+func (e *Endpoint) Close() {
 	if e == nil {
 		return
 	}
@@ -113,31 +114,36 @@ func (e *endpoint) close() {
 
 var errSubnetFull = errors.New("no free address")
 
-// addressPool hands out the addresses of one subnet.
-type addressPool struct {
-	prefix netip.Prefix
-	used   map[netip.Addr]bool
+// AddressPool hands out the addresses of one subnet.
+type AddressPool struct {
+	Prefix netip.Prefix
+	Used   map[netip.Addr]bool
 	last   netip.Addr
 }
 
-func newAddressPool(prefix netip.Prefix) *addressPool {
+// Subnet returns a new pool of the addresses in one /20 of the sandbox's range. The index is from 0 to 15.
+func (c *Core) Subnet(index int) *AddressPool {
+	first := c.addresses.Addr().As4()
+	first[2] = byte(16 * index) //nolint:gosec // The index is below 16.
+	prefix := netip.PrefixFrom(netip.AddrFrom4(first), 20)
 	gateway := prefix.Addr().Next()
-	return &addressPool{prefix: prefix, used: map[netip.Addr]bool{gateway: true}, last: gateway}
+	return &AddressPool{Prefix: prefix, Used: map[netip.Addr]bool{gateway: true}, last: gateway}
 }
 
-func (p *addressPool) usable(address netip.Addr) bool {
-	return address != p.prefix.Addr() && p.prefix.Contains(address) && p.prefix.Contains(address.Next())
+// Usable reports whether a host of the subnet can have the address.
+func (p *AddressPool) Usable(address netip.Addr) bool {
+	return address != p.Prefix.Addr() && p.Prefix.Contains(address) && p.Prefix.Contains(address.Next())
 }
 
-// next moves on to a free address. Freed addresses come round last, so that a
-// client cannot get by on a replacement inheriting its predecessor's.
-func (p *addressPool) next() (netip.Addr, error) {
-	for range 1 << (32 - p.prefix.Bits()) {
+// Next moves on to a free address. Freed addresses come round last, so that a
+// client cannot get by on a replacement inheriting its predecessor'c.
+func (p *AddressPool) Next() (netip.Addr, error) {
+	for range 1 << (32 - p.Prefix.Bits()) {
 		p.last = p.last.Next()
-		if !p.prefix.Contains(p.last) {
-			p.last = p.prefix.Addr()
+		if !p.Prefix.Contains(p.last) {
+			p.last = p.Prefix.Addr()
 		}
-		if p.usable(p.last) && !p.used[p.last] {
+		if p.Usable(p.last) && !p.Used[p.last] {
 			return p.last, nil
 		}
 	}

@@ -1,4 +1,4 @@
-package sandbox
+package core
 
 import (
 	"crypto/ecdsa"

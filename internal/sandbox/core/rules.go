@@ -1,10 +1,9 @@
-package sandbox
+package core
 
 import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 // Rule gives a fault to the requests that it matches. It is safe for concurrent use.
 type Rule struct {
+	dialect           *Dialect
 	method, service   string
 	path              *regexp.Regexp
 	mutating, listing bool
@@ -40,17 +40,14 @@ func FirstFault(rules []*Rule, request Request) (fault Fault, fired bool) {
 	return Fault{}, false
 }
 
-// serverRead matches the paths whose replies hold the status of servers.
-var serverRead = regexp.MustCompile(`^/compute/[^/]+/servers/[^/]+$`)
-
 func (r *Rule) matches(request Request) bool {
 	switch {
 	case r.method != "" && r.method != request.Method,
 		r.service != "" && r.service != request.Service,
 		r.path != nil && !r.path.MatchString(request.Path),
 		r.mutating && !request.Mutating,
-		(r.listing || r.fault.Empty) && !request.Listing(),
-		r.fault.ServerStatus != "" && (request.Mutating || !serverRead.MatchString(request.Path)):
+		(r.listing || r.fault.Empty) && !r.dialect.lists(request),
+		r.fault.ServerStatus != "" && (request.Mutating || !r.dialect.ServerRead.MatchString(request.Path)):
 		return false
 	}
 	return true
@@ -74,8 +71,8 @@ func (r *Rule) fires() bool {
 var ruleWord = regexp.MustCompile(`message="(?:[^"\\]|\\.)*"|\S+`)
 
 // ParseRule reads a rule such as "service=network status=503 for=30s".
-func ParseRule(text string) (*Rule, error) {
-	rule := &Rule{}
+func (d *Dialect) ParseRule(text string) (*Rule, error) {
+	rule := &Rule{dialect: d}
 	for _, word := range ruleWord.FindAllString(text, -1) {
 		if err := rule.parseWord(word); err != nil {
 			return nil, fmt.Errorf("%s: %w", word, err)
@@ -122,7 +119,7 @@ func (r *Rule) parseWord(word string) (err error) {
 		*on = true
 		return nil
 	}
-	if slices.Contains(accidents, Accident(word)) {
+	if slices.Contains(r.dialect.Accidents, Accident(word)) {
 		if r.fault.Accident != "" {
 			return fmt.Errorf("the rule already has %s; use a rule for each", r.fault.Accident)
 		}
@@ -132,9 +129,9 @@ func (r *Rule) parseWord(word string) (err error) {
 	key, value, _ := strings.Cut(word, "=")
 	switch key {
 	case "method":
-		r.method, err = oneOf(strings.ToUpper(value), http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete)
+		r.method, err = oneOf(value, http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete)
 	case "service":
-		r.service, err = oneOf(value, Identity, Compute, Network, Image, LoadBalancer, BlockStorage)
+		r.service, err = oneOf(value, r.dialect.Services...)
 	case "path":
 		r.path, err = pattern(value)
 	case "server":
@@ -154,12 +151,12 @@ func (r *Rule) parseWord(word string) (err error) {
 			err = errors.New(`must be text in double quotes, such as "no \x1b[31mhost"`)
 		}
 	case "server-status":
-		r.fault.ServerStatus, err = oneOf(strings.ToUpper(value), slices.Sorted(maps.Keys(vmStates))...)
+		r.fault.ServerStatus, err = oneOf(value, r.dialect.Statuses...)
 	case "delay":
 		r.fault.Delay, err = positiveDuration(value)
 	default:
-		err = errors.New("unknown word; use method=, service=, path=, mutating, listing, skip=, times=, for=, status=, message=, " +
-			"drop, delay=, after-effect, empty, server=, server-status=, kill-guest, kill-hypervisor, stick-delete or balancer-error")
+		err = fmt.Errorf("unknown word; use method=, service=, path=, mutating, listing, skip=, times=, for=, status=, message=, "+
+			"drop, delay=, after-effect, empty, server=, server-status= or one of %v", r.dialect.Accidents)
 	}
 	return err
 }
@@ -180,10 +177,12 @@ func positiveDuration(value string) (time.Duration, error) {
 }
 
 func oneOf(value string, allowed ...string) (string, error) {
-	if !slices.Contains(allowed, value) {
-		return "", fmt.Errorf("must be one of %s", strings.Join(allowed, ", "))
+	for _, word := range allowed {
+		if strings.EqualFold(word, value) {
+			return word, nil
+		}
 	}
-	return value, nil
+	return "", fmt.Errorf("must be one of %s", strings.Join(allowed, ", "))
 }
 
 func atLeast(value string, least int) (int, error) {
@@ -194,51 +193,56 @@ func atLeast(value string, least int) (int, error) {
 	return n, nil
 }
 
+// ParseRule reads a rule in the words of this sandbox's cloud.
+func (c *Core) ParseRule(text string) (*Rule, error) { return c.dialect.ParseRule(text) }
+
 // Inject adds a rule until remove is called, and panics if the rule is invalid.
 // The interceptor is not asked about a request for which a rule fires.
-func (s *Sandbox) Inject(text string) (remove func()) {
-	rule, err := ParseRule(text)
-	mustBeValid(err)
-	s.addRule(rule)
+func (c *Core) Inject(text string) (remove func()) {
+	rule, err := c.ParseRule(text)
+	if err != nil {
+		panic("sandbox: " + err.Error())
+	}
+	c.addRule(rule)
 	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.rules = without(s.rules, rule)
+		c.Mu.Lock()
+		defer c.Mu.Unlock()
+		c.rules = slices.DeleteFunc(slices.Clone(c.rules), func(other *Rule) bool { return other == rule })
 	}
 }
 
 // addRule takes the lock.
-func (s *Sandbox) addRule(rule *Rule) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.rules = append(s.rules, rule)
+func (c *Core) addRule(rule *Rule) {
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	c.rules = append(c.rules, rule)
 }
 
 const faultsPath = "/sandbox/faults"
 
 // FaultsURL is where another process can POST a rule. A DELETE there removes
 // those rules and undoes every accident.
-func (s *Sandbox) FaultsURL() string { return s.url + faultsPath }
+func (c *Core) FaultsURL() string { return c.url + faultsPath }
 
 // serveRules runs without the lock.
-func (s *Sandbox) serveRules(w http.ResponseWriter, r *http.Request) {
+func (c *Core) serveRules(w http.ResponseWriter, r *http.Request) {
 	switch r.Method {
 	case http.MethodPost:
-		text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBody))
+		text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(c.dialect.MaxBody)))
 		var rule *Rule
 		if err == nil {
-			rule, err = ParseRule(string(text))
+			rule, err = c.ParseRule(string(text))
 		}
 		if err != nil {
 			http.Error(w, "invalid rule: "+err.Error(), http.StatusBadRequest)
 			return
 		}
-		s.addRule(rule)
+		c.addRule(rule)
 	case http.MethodDelete:
-		s.mu.Lock()
-		s.rules = nil
-		s.mu.Unlock()
-		s.undoAccidents() //nolint:contextcheck // A guest outlives the request.
+		c.Mu.Lock()
+		c.rules = nil
+		c.Mu.Unlock()
+		c.change(c.hooks.UndoAccidents)
 	default:
 		w.Header().Set("Allow", "POST, DELETE")
 		w.WriteHeader(http.StatusMethodNotAllowed)

@@ -1,16 +1,16 @@
-package sandbox
+package core
 
 import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -21,7 +21,7 @@ type Request struct {
 	Path string
 	// Query is the URL's raw query.
 	Query string
-	// Service is the catalog type, such as Compute.
+	// Service is the part of the API that was asked, such as "compute".
 	Service string
 	// Mutating is whether the request asks for a change. Getting a token and
 	// reading a console do not, although they are POSTs.
@@ -33,12 +33,17 @@ type Request struct {
 	Status int
 }
 
-// listingPath matches the path of a collection.
-var listingPath = regexp.MustCompile(`/(servers|detail|flavors|os-server-groups|networks|subnets|security-groups|ports|floatingips|` +
-	`images|types|loadbalancers|listeners|pools|healthmonitors|members)$`)
+// Accident is a lasting change that a Fault makes to the cloud.
+type Accident string
 
-// Listing reports whether the request lists a collection.
-func (r Request) Listing() bool { return r.Method == http.MethodGet && listingPath.MatchString(r.Path) }
+// The accidents, by their words in a rule. All but BalancerError happen to the
+// servers that the fault picks.
+const (
+	KillGuest      Accident = "kill-guest"
+	KillHypervisor Accident = "kill-hypervisor"
+	StickDelete    Accident = "stick-delete"
+	BalancerError  Accident = "balancer-error"
+)
 
 // Fault is what goes wrong with one request. The zero Fault is nothing.
 type Fault struct {
@@ -67,62 +72,62 @@ type Fault struct {
 
 // Intercept has decide choose a fault for every later API request; nil ends
 // that. It is called concurrently and outside any lock, as is Fault.Then.
-func (s *Sandbox) Intercept(decide func(Request) Fault) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.intercept = decide
+func (c *Core) Intercept(decide func(Request) Fault) {
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	c.intercept = decide
 }
 
 // Requests returns the API requests handled since Start or ResetRequests.
-func (s *Sandbox) Requests() []Request {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.requests)
+func (c *Core) Requests() []Request {
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	return slices.Clone(c.requests)
 }
 
 // ResetRequests empties the request log.
-func (s *Sandbox) ResetRequests() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.requests = nil
+func (c *Core) ResetRequests() {
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	c.requests = nil
 }
-
-// maxRequestBody is oslo.middleware's default limit.
-const maxRequestBody = 114688
 
 // serveAPI wraps the services in latency, faults and the request log. It runs
 // without the lock.
-func (s *Sandbox) serveAPI(w http.ResponseWriter, r *http.Request) {
+func (c *Core) serveAPI(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == countsPath {
-		s.serveCounts(w, r)
+		c.serveCounts(w, r)
 		return
 	}
 	if r.URL.Path == faultsPath {
-		s.serveRules(w, r)
+		c.serveRules(w, r)
 		return
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, maxRequestBody+1))
+	body, err := io.ReadAll(io.LimitReader(r.Body, int64(c.dialect.MaxBody)+1))
 	if err != nil {
 		return
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	request := describe(r, body)
-	fault := s.faultFor(request)
-	if !s.sleep(fault.Delay) {
+	request := Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.RawQuery, Body: string(body)}
+	request.Service, request.Mutating = c.dialect.Describe(r, body)
+	fault := c.faultFor(request)
+	if !c.sleep(fault.Delay) {
 		hangUp(w)
 		return
 	}
 
-	s.applyAccident(fault) //nolint:contextcheck // A guest outlives the request.
-	answer := s.answer(r, len(body), fault)
-	rewriteReply(answer, request, fault)
+	if fault.Accident != "" {
+		c.change(func() { c.hooks.Accident(fault) })
+	}
+	answer := c.answer(r, len(body), fault)
+	c.dialect.rewriteReply(answer, request, fault)
 	if !fault.Drop {
 		request.Status = answer.Code
 	}
 	request.Body = ""
-	s.mu.Lock()
-	s.requests = append(s.requests, request)
-	s.mu.Unlock()
+	c.Mu.Lock()
+	c.requests = append(c.requests, request)
+	c.Mu.Unlock()
 
 	if fault.Then != nil {
 		fault.Then()
@@ -136,20 +141,13 @@ func (s *Sandbox) serveAPI(w http.ResponseWriter, r *http.Request) {
 	_, _ = answer.Body.WriteTo(w)
 }
 
-func describe(r *http.Request, body []byte) Request {
-	service := serviceOf(r.URL.Path)
-	readsConsole := strings.HasSuffix(r.URL.Path, "/action") && bytes.Contains(body, []byte(`"os-getConsoleOutput"`))
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || service == Identity || readsConsole
-	return Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.RawQuery, Service: service, Mutating: !reads, Body: string(body)}
-}
-
 // faultFor asks the rules and then the interceptor, and adds the API's own latency.
-func (s *Sandbox) faultFor(request Request) Fault {
-	s.mu.Lock()
-	decide := s.intercept
-	latency := s.opts.APILatency
-	rules := s.rules
-	s.mu.Unlock()
+func (c *Core) faultFor(request Request) Fault {
+	c.Mu.Lock()
+	decide := c.intercept
+	latency := c.Opts.APILatency
+	rules := c.rules
+	c.Mu.Unlock()
 	fault, fired := FirstFault(rules, request)
 	if !fired && decide != nil {
 		fault = decide(request)
@@ -159,64 +157,71 @@ func (s *Sandbox) faultFor(request Request) Fault {
 }
 
 // answer carries out the request as far as the fault allows.
-func (s *Sandbox) answer(r *http.Request, size int, fault Fault) *httptest.ResponseRecorder {
-	service := serviceOf(r.URL.Path)
+func (c *Core) answer(r *http.Request, size int, fault Fault) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
 	switch {
-	case size > maxRequestBody:
-		refuse(http.StatusRequestEntityTooLarge, "Request is too large. Larger than %d.", maxRequestBody).write(answer, service)
+	case size > c.dialect.MaxBody:
+		c.dialect.Refuse(answer, r, http.StatusRequestEntityTooLarge, fmt.Sprintf("Request is too large. Larger than %d.", c.dialect.MaxBody))
 	case fault.AfterEffect || (fault.Status == 0 && !fault.Drop):
-		s.mux.ServeHTTP(answer, r)
+		c.hooks.API.ServeHTTP(answer, r)
 	}
 	if fault.Status != 0 {
 		answer = httptest.NewRecorder()
-		refuse(fault.Status, "%s", cmp.Or(fault.Message, "The sandbox injected this fault.")).write(answer, service)
+		c.dialect.Refuse(answer, r, fault.Status, cmp.Or(fault.Message, "The sandbox injected this fault."))
 	}
 	return answer
 }
 
 // rewriteReply rewrites a successful reply as the fault's Empty and ServerStatus ask.
-func rewriteReply(answer *httptest.ResponseRecorder, request Request, fault Fault) {
-	empty := fault.Empty && request.Listing()
+func (d *Dialect) rewriteReply(answer *httptest.ResponseRecorder, request Request, fault Fault) {
+	empty := fault.Empty && d.lists(request)
 	if answer.Code != http.StatusOK || (!empty && fault.ServerStatus == "") {
 		return
 	}
-	var body doc
+	var body map[string]any
 	if err := json.Unmarshal(answer.Body.Bytes(), &body); err != nil {
 		return
 	}
 	if empty {
+		// Each cloud names its next page in one of these.
 		delete(body, "next")
+		delete(body, "links")
+		if body["meta"] != nil {
+			body["meta"] = d.EmptyMeta
+		}
 		for key, value := range body {
 			if _, isList := value.([]any); isList {
 				body[key] = []any{}
 			}
 		}
 	}
-	views, _ := body["servers"].([]any)
-	for _, item := range append(views, body["server"]) {
-		view, _ := item.(doc)
+	views, _ := body[d.ServerKeys[1]].([]any)
+	for _, item := range append(views, body[d.ServerKeys[0]]) {
+		view, _ := item.(map[string]any)
 		name, _ := view["name"].(string)
-		if fault.ServerStatus != "" && view["status"] != nil && fault.picks(name) {
+		if fault.ServerStatus != "" && view["status"] != nil && fault.Picks(name) {
 			view["status"] = fault.ServerStatus
-			view["OS-EXT-STS:vm_state"] = vmStates[fault.ServerStatus]
+			if d.SetStatus != nil {
+				d.SetStatus(view, fault.ServerStatus)
+			}
 		}
 	}
 	answer.Body.Reset()
 	_ = json.NewEncoder(answer.Body).Encode(body)
 }
 
-func (f Fault) picks(server string) bool { return f.Servers == nil || f.Servers.MatchString(server) }
+// Picks reports whether the fault applies to the server of that name.
+func (f Fault) Picks(server string) bool { return f.Servers == nil || f.Servers.MatchString(server) }
 
 // sleep reports whether the sandbox is still open after d.
-func (s *Sandbox) sleep(d time.Duration) bool {
+func (c *Core) sleep(d time.Duration) bool {
 	if d <= 0 {
 		return true
 	}
 	select {
 	case <-time.After(d):
 		return true
-	case <-s.done:
+	case <-c.done:
 		return false
 	}
 }

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -11,6 +10,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // The services, by their type in the catalog. Request.Service holds one.
@@ -89,12 +90,9 @@ func (r *reply) ofKind(kind string) *reply {
 	return r
 }
 
-// decode is strict, as the real services are. It also keeps the sandbox from
-// seeming to honour a field that it does not simulate.
+// decode is strict, as the real services are.
 func (c *call) decode(into any) *reply {
-	decoder := json.NewDecoder(bytes.NewReader(c.body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
+	if err := core.Decode(c.body, into); err != nil {
 		return badRequest("Invalid input, or input that the sandbox does not simulate: %v", err)
 	}
 	return nil

@@ -149,3 +149,12 @@ func (p *AddressPool) Next() (netip.Addr, error) {
 	}
 	return netip.Addr{}, errSubnetFull
 }
+
+// Take returns a free address, and marks it as used.
+func (p *AddressPool) Take() (netip.Addr, error) {
+	address, err := p.Next()
+	if err == nil {
+		p.Used[address] = true
+	}
+	return address, err
+}

@@ -76,6 +76,9 @@ func (w *Workspace) cleanEnv() []string {
 		// Neither exists, so no test finds the machine's own Incus.
 		"INCUS_SOCKET=" + w.path("incus.socket"),
 		"INCUS_CONF=" + w.path("incus"),
+		// Nothing listens there, so a test that forgets its sandbox cannot reach the real cloud.
+		"HCLOUD_ENDPOINT=http://127.0.0.1:1/v1",
+		"DIGITALOCEAN_API_URL=http://127.0.0.1:1",
 		"ROLLING_EVENTS=" + w.EventsPath(),
 		// With a file of their own, progress lines stay out of the CLI's output, however a test captures that.
 		"ROLLING_PROGRESS=" + w.ProgressPath(),

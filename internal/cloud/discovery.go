@@ -1,6 +1,9 @@
 package cloud
 
-import "context"
+import (
+	"context"
+	"encoding/json"
+)
 
 // Discovery is the part of a [Cloud] that finds and describes groups for which there is no configuration, as in an import.
 type Discovery interface {
@@ -26,3 +29,17 @@ type Description struct {
 
 // SecurityGroup is a security group's id and its name.
 type SecurityGroup struct{ ID, Name string }
+
+// EncodeShape gives the JSON of a shape, for a mark that [Discovery.Describe] reads back.
+// It leaves out what the caller of Describe fills in, and what may be secret: the user data, the triggers and the values of Config.
+func EncodeShape(shape Shape) string {
+	keys := map[string]string{}
+	for key := range shape.Config {
+		keys[key] = ""
+	}
+	shape.Config = keys
+	shape.Name, shape.Zones, shape.Stable = "", nil, false
+	shape.UserData, shape.UserDataVersion, shape.Triggers = nil, "", nil
+	encoded, _ := json.Marshal(shape) // plain data
+	return string(encoded)
+}

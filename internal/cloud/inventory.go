@@ -84,6 +84,9 @@ func (v *Inventory[S]) Change(do func(servers *Table[S])) {
 	v.members = nil
 }
 
+// Rebuild has the members built again, after a change of the objects that the backend keeps under a lock of its own.
+func (v *Inventory[S]) Rebuild() { v.Change(func(*Table[S]) {}) }
+
 // Owns reports whether the server has the group's owner mark (P5).
 func (v *Inventory[S]) Owns(s S) bool { return s.Neutral().Marks.Owner == v.Owner }
 

@@ -46,7 +46,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 			return response, err
 		}
 		t.noteLimit(response)
-		repeatable := r.Body == nil || r.GetBody != nil
+		repeatable := r.Body == nil || r.Body == http.NoBody || r.GetBody != nil
 		if response.StatusCode != http.StatusTooManyRequests || !repeatable || time.Now().After(deadline) {
 			return response, nil
 		}
@@ -54,7 +54,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err := rolling.Sleep(ctx, max(retryAfter(response), t.Refill)); err != nil {
 			return nil, err
 		}
-		if r.Body != nil {
+		if r.GetBody != nil {
 			r = r.Clone(ctx)
 			if r.Body, err = r.GetBody(); err != nil {
 				return nil, err

@@ -8,7 +8,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 )
 
-const cannotResolve = "Cannot look up the group's image, flavor and networks"
+const cannotResolve = "Cannot look up what the group's servers are built from"
 
 // planningCloud is nil if the plan has failed or does not know the cloud or the credentials, or if the login fails.
 func planningCloud(ctx context.Context, p *groupPlan) cloud.Cloud {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -137,7 +136,7 @@ func (c Config) tls(loc location) (*tls.Config, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if c.CACert != "" {
-		roots, err := readPEM("CA", c.CACert)
+		roots, err := textfile.ReadPEM("the CA", c.CACert)
 		if err != nil {
 			return nil, err
 		}
@@ -149,8 +148,8 @@ func (c Config) tls(loc location) (*tls.Config, error) {
 	if c.Cert == "" {
 		return config, nil
 	}
-	cert, certErr := readPEM("certificate", c.Cert)
-	key, keyErr := readPEM("private key", cmp.Or(c.Key, c.Cert))
+	cert, certErr := textfile.ReadPEM("the certificate", c.Cert)
+	key, keyErr := textfile.ReadPEM("the private key", cmp.Or(c.Key, c.Cert))
 	if err := cmp.Or(certErr, keyErr); err != nil {
 		return nil, err
 	}
@@ -160,17 +159,4 @@ func (c Config) tls(loc location) (*tls.Config, error) {
 	}
 	config.Certificates = []tls.Certificate{pair}
 	return config, nil
-}
-
-// readPEM takes PEM text, or the path of a file that has it. No error quotes the argument, which may be a mangled key.
-func readPEM(what, pathOrText string) ([]byte, error) {
-	if strings.Contains(pathOrText, "-----BEGIN") {
-		return textfile.PEM(pathOrText), nil
-	}
-	text, err := textfile.Read(pathOrText)
-	if failure, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, fmt.Errorf("the %s is neither PEM text nor a file that can be read: %w; "+
-			"check the path, and that this user may read it", what, failure.Err)
-	}
-	return textfile.PEM(text), err
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,26 +13,24 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/record"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-const (
-	requestTimeout = 2 * time.Minute
-	// operationLimit is how long an operation may take, such as a create that unpacks a large image.
-	operationLimit = 15 * time.Minute
-)
+// operationLimit is how long an operation may take, such as a create that unpacks a large image.
+const operationLimit = 15 * time.Minute
 
 // client implements [cloud.Cloud].
 type client struct {
+	cloud.Directory
+	cloud.ImageFinder
+	record.Project
 	base, project, server, userAgent string
-	transport                        *http.Transport
-
-	consolesLock sync.Mutex
-	consoles     map[string]console
+	transport                        cloud.Transport
+	consoles                         cloud.ConsoleLogs
 }
 
 func (*client) Wording() cloud.Wording { return Wording }
@@ -56,9 +53,14 @@ type request struct {
 	etag string
 	// secret is cut out of the server's messages.
 	secret string
+	// plain is set if a good reply has no envelope.
+	plain bool
 }
 
 func (r request) String() string { return cmp.Or(r.method, http.MethodGet) + " /1.0" + r.path }
+
+// recursive asks for objects in place of their addresses, and for the state of a single instance.
+var recursive = url.Values{"recursion": {"1"}}
 
 func pathOf(segments ...string) (path string) {
 	for _, segment := range segments {
@@ -67,7 +69,7 @@ func pathOf(segments ...string) (path string) {
 	return path
 }
 
-// reply is the envelope of every answer, apart from a console's log.
+// reply is the envelope of every answer.
 type reply struct {
 	Type, Error, Operation string
 	Metadata               json.RawMessage
@@ -76,71 +78,30 @@ type reply struct {
 	raw  []byte
 }
 
-// apiError is a request that was refused, that got no reply, or whose operation failed.
-type apiError struct {
-	request, message string
-	status           int
-	// unanswered is set if Incus itself gave no answer. The request may have taken effect.
-	unanswered bool
-}
-
-func (e *apiError) Error() string { return e.request + ": " + e.message }
-
-func (e *apiError) says(phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(e.message), phrase) })
-}
-
-// passing reports trouble that ends by itself. Incus gives most causes only in words, and most with status 500.
-func (e *apiError) passing() bool {
-	return e.unanswered || e.status == http.StatusServiceUnavailable || e.status == http.StatusPreconditionFailed ||
-		e.says("is busy running", "shutting down", "database is locked", "failed to begin transaction", "no available cowsql leader")
-}
-
-// Is keeps the server's own trouble from being blamed on a release (P11).
-func (e *apiError) Is(target error) bool {
-	switch target {
-	case cloud.ErrQuota:
-		return e.says("reached maximum")
-	case rolling.ErrPlatform:
-		// Only the create of an instance holds anything of the release, and Incus refuses a wrong config with 500 too.
-		serverFailed := e.status >= http.StatusInternalServerError && e.request != "POST /1.0/instances"
-		return e.passing() || serverFailed || e.Is(cloud.ErrQuota) || e.says("no space left on device", "not authorized")
-	default:
-		return false
+// refusal says what an error of Incus means. Incus gives most causes only in words, and most with status 500.
+func (r request) refusal(status int, message string) error {
+	e := &cloud.RequestError{Request: r.String(), Status: status, Message: cloud.Withhold(message, r.secret)}
+	e.Passing = status == http.StatusServiceUnavailable || status == http.StatusPreconditionFailed ||
+		e.Says("is busy running", "shutting down", "database is locked", "failed to begin transaction", "no available cowsql leader")
+	// Only the create of an instance holds anything of the release, and Incus refuses a wrong config with 500 too.
+	serverFailed := status >= http.StatusInternalServerError && e.Request != "POST /1.0/instances"
+	if e.Says("reached maximum") {
+		e.Cause = cloud.ErrQuota
+	} else if serverFailed || e.Says("no space left on device", "not authorized") {
+		e.Cause = rolling.ErrPlatform
 	}
-}
-
-// isRefusal reports that Incus would not do what was asked, and that asking again is of no use.
-func isRefusal(err error) bool {
-	failure, ok := errors.AsType[*apiError](err)
-	return ok && !failure.passing()
-}
-
-func isPassing(err error) bool {
-	failure, ok := errors.AsType[*apiError](err)
-	return ok && failure.passing()
-}
-
-// isNotFound trusts only a 404 from Incus itself, and none from a proxy (P9).
-func isNotFound(err error) bool {
-	failure, ok := errors.AsType[*apiError](err)
-	return ok && failure.status == http.StatusNotFound && !failure.unanswered
+	return e
 }
 
 // send makes the request once.
 func (c *client) send(ctx context.Context, r request) (answer reply, err error) {
-	limited, cancel, err := cloud.BeginRequest(ctx, r.method != "", requestTimeout)
-	if err != nil {
-		return answer, err
-	}
-	defer cancel()
 	query := url.Values{"project": {c.project}}
 	maps.Copy(query, r.query)
 	var body []byte
 	if r.body != nil {
 		body, _ = json.Marshal(r.body) // plain data
 	}
-	call, err := http.NewRequestWithContext(limited, r.method, c.base+"/1.0"+r.path+"?"+query.Encode(), bytes.NewReader(body))
+	call, err := http.NewRequestWithContext(ctx, r.method, c.base+"/1.0"+r.path+"?"+query.Encode(), bytes.NewReader(body))
 	if err != nil {
 		return answer, err
 	}
@@ -150,42 +111,25 @@ func (c *client) send(ctx context.Context, r request) (answer reply, err error) 
 		call.Header.Set("If-Match", r.etag)
 	}
 	response, err := c.transport.RoundTrip(call)
-	if err == nil {
-		defer response.Body.Close()
-		answer.raw, err = io.ReadAll(response.Body)
-	}
 	if err != nil {
-		return answer, cmp.Or(context.Cause(ctx), transportError(r, err))
+		return answer, err
 	}
+	defer response.Body.Close()
+	answer.raw, _ = io.ReadAll(response.Body) // The transport has read it into memory.
 	answer.etag = response.Header.Get("ETag")
-	if response.StatusCode == http.StatusOK && strings.HasSuffix(r.path, "/console") && strings.Count(r.path, "/") == 3 {
-		return answer, nil
-	}
-	failure := &apiError{request: r.String(), status: response.StatusCode}
 	switch {
+	case r.plain && response.StatusCode == http.StatusOK:
 	case json.Unmarshal(answer.raw, &answer) != nil || answer.Type == "":
-		failure.unanswered = true
-		failure.message = fmt.Sprintf("the reply, with status %d, is not from Incus; check the address", response.StatusCode)
+		message := fmt.Sprintf("the reply, with status %d, is not from Incus; check the address", response.StatusCode)
+		err = &cloud.RequestError{Request: r.String(), Message: message, Unanswered: true}
 	case answer.Type == "error":
-		failure.message = cloud.Withhold(answer.Error, r.secret)
-	default:
-		return answer, nil
+		err = r.refusal(response.StatusCode, answer.Error)
 	}
-	return answer, failure
-}
-
-func transportError(r request, err error) error {
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return rolling.Classify(fmt.Errorf("%w; give the server's own certificate as server_certificate", err), rolling.ErrPlatform)
-	}
-	if errors.Is(err, errOtherCertificate) {
-		return rolling.Classify(err, rolling.ErrPlatform)
-	}
-	return &apiError{request: r.String(), message: err.Error(), unanswered: true}
+	return answer, err
 }
 
 func (c *client) read(ctx context.Context, r request, result any) error {
-	return cloud.Persist(ctx, isPassing, func() error {
+	return cloud.Persist(ctx, cloud.IsPassing, func() error {
 		answer, err := c.send(ctx, r)
 		if err != nil {
 			return err
@@ -194,9 +138,9 @@ func (c *client) read(ctx context.Context, r request, result any) error {
 	})
 }
 
-// get reads one object. The result is nil if there is no such object.
+// get reads one object, with all its details. The result is nil if there is no such object.
 func get[T any](ctx context.Context, c *client, path string) (found *T, err error) {
-	if err = c.read(ctx, request{path: path}, &found); isNotFound(err) {
+	if err = c.read(ctx, request{path: path, query: recursive}, &found); cloud.IsNotFound(err) {
 		return nil, nil
 	}
 	return found, err
@@ -204,64 +148,45 @@ func get[T any](ctx context.Context, c *client, path string) (found *T, err erro
 
 // list reads a whole collection, as Incus has no pages.
 func list[T any](ctx context.Context, c *client, path string) (items []T, err error) {
-	err = c.read(ctx, request{path: path, query: url.Values{"recursion": {"1"}}}, &items)
+	err = c.read(ctx, request{path: path, query: recursive}, &items)
 	return items, err
 }
 
-// converge brings the object at the path to a wanted state, and returns the object in that state.
-// Next gets the object as just read, or nil if there is none, and returns the request that is still needed, or nil.
-// The object is read again after every request. So a lost reply repeats nothing (P4),
-// and next can refuse another object that has taken the name (P5).
-func converge[T any](ctx context.Context, c *client, path string, next func(*T) (*request, error)) (current *T, err error) {
-	const mostRequests = 4
-	var last request
-	err = cloud.Persist(ctx, isPassing, func() error {
+// converge is [cloud.Converge] for the object at the path. A request with no path goes to that object.
+func converge[T any](ctx context.Context, c *client, path string, next func(*T) (*request, error)) (*T, error) {
+	var etag string
+	var unsettled bool
+	read := func() (current *T, err error) {
 		// After a lost reply, an instance shows its new state long before the operation has ended.
-		if name, isInstance := strings.CutPrefix(path, "/instances/"); isInstance && last.method != "" {
+		if name, isInstance := strings.CutPrefix(path, "/instances/"); isInstance && unsettled {
 			if err := c.settle(ctx, name); err != nil {
-				return err
+				return nil, err
 			}
 		}
-		var refusal error
-		for range mostRequests {
-			current = nil
-			answer, err := c.send(ctx, request{path: path})
-			if err == nil {
-				err = json.Unmarshal(answer.Metadata, &current)
-			}
-			if err != nil && !isNotFound(err) {
-				return err
-			}
-			r, err := next(current)
-			if r == nil || err != nil {
-				return err
-			}
-			r.path = cmp.Or(r.path, path)
-			if refusal != nil && r.String() == last.String() {
-				return refusal
-			}
-			if r.method == http.MethodPatch {
-				r.etag = answer.etag
-			}
-			last = *r
-			if refusal = c.perform(ctx, *r); isPassing(refusal) {
-				return refusal
-			}
+		answer, err := c.send(ctx, request{path: path})
+		etag = answer.etag
+		if err == nil {
+			err = json.Unmarshal(answer.Metadata, &current)
+		} else if cloud.IsNotFound(err) {
+			err = nil
 		}
-		return cmp.Or(refusal, fmt.Errorf("%s: the request succeeds, and has no lasting effect", last))
+		return current, err
+	}
+	return cloud.Converge(ctx, read, func(current *T) (*cloud.Write, error) {
+		r, err := next(current)
+		if r == nil {
+			return nil, err
+		}
+		r.path = cmp.Or(r.path, path)
+		if r.method == http.MethodPatch {
+			r.etag = etag
+		}
+		return &cloud.Write{Name: r.String(), Send: func() error {
+			err := c.perform(ctx, *r)
+			unsettled = cloud.IsPassing(err)
+			return err
+		}}, err
 	})
-	return current, err
-}
-
-// change is [converge] for a volume or a profile that may be gone.
-func (c *client) change(ctx context.Context, path string, next func(config) *request) error {
-	_, err := converge(ctx, c, path, func(found *struct{ Config config }) (*request, error) {
-		if found == nil {
-			return nil, nil
-		}
-		return next(found.Config), nil
-	})
-	return err
 }
 
 // perform makes a write once, and waits for its operation.
@@ -276,7 +201,7 @@ func (c *client) perform(ctx context.Context, r request) error {
 	}
 	failure, err := c.await(ctx, started.ID)
 	if failure != "" {
-		return &apiError{request: r.String(), message: cloud.Withhold(failure, r.secret)}
+		return r.refusal(0, failure)
 	}
 	return err
 }
@@ -293,11 +218,11 @@ func (c *client) await(ctx context.Context, id string) (failure string, err erro
 	err = cloud.Poll(ctx, operationLimit, func(ctx context.Context) (bool, error) {
 		var current operation
 		err := c.read(ctx, request{path: pathOf("operations", id, "wait"), query: url.Values{"timeout": {"20"}}}, &current)
-		if isRefusal(err) {
+		if cloud.IsRefusal(err) {
 			// The wait gives the operation's error, and its own timeout, as an error of its own. A plain read tells them apart.
 			err = c.read(ctx, request{path: pathOf("operations", id)}, &current)
 		}
-		if isNotFound(err) {
+		if cloud.IsNotFound(err) {
 			return true, nil
 		}
 		failure = current.Err
@@ -312,7 +237,7 @@ func (c *client) await(ctx context.Context, id string) (failure string, err erro
 // settle waits for the operations that build, start, stop or delete the instances, whichever run asked for them.
 func (c *client) settle(ctx context.Context, names ...string) error {
 	var byStatus map[string][]operation
-	if err := c.read(ctx, request{path: "/operations", query: url.Values{"recursion": {"1"}}}, &byStatus); err != nil {
+	if err := c.read(ctx, request{path: "/operations", query: recursive}, &byStatus); err != nil {
 		return err
 	}
 	isInstance := func(address string) bool { return slices.Contains(names, instanceAt(address)) }

@@ -9,6 +9,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/incus"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -50,6 +51,14 @@ func TestFailedWriteOfAnAnchorIsThePlatformsFault(t *testing.T) {
 	if !errors.Is(err, rolling.ErrPlatform) {
 		t.Errorf("%v is blamed on the release", err)
 	}
+}
+
+func TestUnknownProjectIsTheErrorsTitle(t *testing.T) {
+	_, err := connect(t, nil).Resolve(t.Context(), cloud.Shape{ImageName: "debian/13"}, "")
+	if worded, ok := errors.AsType[*report.Error](err); !ok || worded.Summary != "Unknown Incus project" {
+		t.Errorf("got %v", err)
+	}
+	expectError(t, err, `no project named "default"`)
 }
 
 func TestProxys404IsNoVerdict(t *testing.T) {

@@ -5,206 +5,79 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/record"
 )
 
 // group implements [cloud.Servers], [cloud.Addresses] and [cloud.Volumes].
 type group struct {
-	*cloud.Group
-	api     *client
-	listing *cloud.Listing
-	// anchorWrites orders the writes to anchors, as Incus does not lock a profile between checking its ETag and writing.
-	anchorWrites sync.Mutex
-
-	mu        sync.Mutex
-	instances cloud.Table[instance]
-	anchors   cloud.Table[profile]
-	volumes   cloud.SlotVolumes
-	// members is built from the two tables. It is nil after a change of either.
-	members map[string]parts
-}
-
-// parts are the objects of one member. Either object may be nil.
-type parts struct {
-	instance *instance
-	anchor   *profile
-	member   *cloud.Member
+	*cloud.Inventory[instance]
+	*cloud.StableVolumes
+	*record.Records
+	api *client
 }
 
 var _ interface {
 	cloud.Addresses
 	cloud.Volumes
+	cloud.Mounts
+	cloud.Remains
 } = (*group)(nil)
 
 func (c *client) Open(config *cloud.Group) cloud.Servers {
-	g := &group{Group: config, api: c, volumes: config.Volumes}
-	g.instances = cloud.NewTable[instance]()
-	g.anchors = cloud.NewTable[profile]()
-	g.listing = cloud.NewListing(g)
+	g := &group{api: c}
+	g.Inventory = cloud.NewInventory[instance](config, g)
+	g.StableVolumes = cloud.NewStableVolumes(config, Wording, g)
+	g.Records = record.Open(config, Wording, c, g)
 	return g
 }
-
-func (g *group) Listing() *cloud.Listing { return g.listing }
-func (*group) RetriesLimited() bool      { return false }
 
 // Lagging is false, as Incus lists each write as soon as the write has ended.
 func (*group) Lagging() bool { return false }
 
-// change is the only way to change the tables.
-func (g *group) change(do func()) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	do()
-	g.members = nil
-	g.instances.Touched = nil
-	g.anchors.Touched = nil
-}
-
-func (g *group) owns(i instance) bool { return i.owner() == g.Owner }
-
 func (g *group) List(ctx context.Context, all bool) (time.Duration, error) {
-	if all {
-		if err := g.listAnchors(ctx); err != nil {
-			return 0, err
-		}
+	if !all {
+		return g.Inventory.List(ctx, false)
 	}
-	took, err := g.listInstances(ctx, all)
-	if err != nil || !all {
+	if err := g.ListRecords(ctx); err != nil {
+		return 0, err
+	}
+	took, err := g.Inventory.List(ctx, true)
+	if err != nil || len(g.Unbuilt()) == 0 {
 		return took, err
 	}
 	// Incus accepts a create some time before it lists the instance. The create of a killed run must not be overlooked (P4).
 	brief, cancel := context.WithTimeout(ctx, cloud.ListingLag)
 	defer cancel()
-	var awaited []string
-	for _, p := range g.index() {
-		if p.instance == nil {
-			awaited = append(awaited, p.anchor.Config.mark("instance"))
-		}
-	}
-	if len(awaited) == 0 {
-		return took, nil
-	}
 	// A create that lasts longer has been listed by then, and the listing reports any other trouble.
-	_ = g.api.settle(brief, awaited...)
-	return g.listInstances(ctx, false)
+	_ = g.api.settle(brief, g.Unbuilt()...)
+	return g.Inventory.List(ctx, false)
 }
 
-func (g *group) listInstances(ctx context.Context, all bool) (time.Duration, error) {
-	started := time.Now()
-	listed, err := g.api.instances(ctx, "config."+markPrefix+"owner eq "+g.Owner, g.owns)
-	took := time.Since(started)
-	if err != nil {
-		return 0, err
-	}
-	omitted, err := g.readOmitted(ctx, listed, all)
-	for _, i := range slices.Concat(listed, omitted) {
-		err = cmp.Or(err, i.Config.checkFormat("instance", i.Name))
-	}
-	if err != nil {
-		return 0, err
-	}
-	g.change(func() { g.instances.Merge(listed, omitted) })
-	return took, nil
+func (g *group) ListServers(ctx context.Context) ([]instance, error) {
+	return g.api.instances(ctx, "config."+markPrefix+"owner eq "+g.Owner, anyInstance)
 }
 
-func (g *group) listAnchors(ctx context.Context) error {
-	anchors, err := g.api.anchors(ctx, func(p profile) bool { return p.Config.mark("owner") == g.Owner })
-	for _, p := range anchors {
-		err = cmp.Or(err, p.Config.checkFormat("profile", p.Name))
-	}
-	if err == nil {
-		g.change(func() { g.anchors.Merge(anchors, nil) })
-	}
-	return err
+func (g *group) ReadServer(ctx context.Context, _, name string) (*instance, error) {
+	return get[instance](ctx, g.api, pathOf("instances", name))
 }
 
-// readOmitted reads by name each instance that was seen before and that the listing lacks (P9).
-func (g *group) readOmitted(ctx context.Context, listed []instance, all bool) (found []instance, err error) {
-	names := map[string]string{}
-	for _, o := range g.Known.Members {
-		if all {
-			names[o.ServerID] = o.Name
-		}
-	}
-	g.mu.Lock()
-	for id, i := range g.instances.Items {
-		names[id] = i.Name
-	}
-	missing := g.instances.OmittedFrom(listed, slices.Collect(maps.Keys(names)), func(instance) bool { return true })
-	g.mu.Unlock()
-	for _, id := range missing {
-		i, err := g.api.instance(ctx, names[id])
-		if err != nil {
-			return nil, err
-		}
-		if i != nil && i.Key() == id && g.owns(*i) {
-			found = append(found, *i)
-		}
-	}
-	return found, nil
-}
-
-// index returns the members' parts by member id. The result is never changed.
-func (g *group) index() map[string]parts {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.members != nil {
-		return g.members
-	}
-	g.members = map[string]parts{}
-	for _, p := range g.anchors.Items {
-		if p.member() != "" {
-			g.members[p.member()] = parts{anchor: &p}
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(g.instances.Items)) {
-		i := g.instances.Items[key]
-		id := i.Config.mark("member")
-		if g.members[id].instance != nil {
-			// Two instances claim one member, as when a backup is restored beside a renamed original. Neither may be overlooked.
-			id += "-" + key
-		}
-		g.members[id] = parts{instance: &i, anchor: g.members[id].anchor}
-	}
-	for id, p := range g.members {
-		p.member = p.describe(id)
-		g.members[id] = p
-	}
-	return g.members
-}
-
-func (p parts) describe(id string) *cloud.Member {
-	m := cloud.NewMember(id)
-	var recorded profile
-	if p.anchor != nil {
-		recorded = *p.anchor
-		m.Slot = recorded.Config.mark("slot")
-		m.Revision = recorded.Config.mark("revision")
-		m.ReplacementPending = recorded.anchor().ReplacementPending
-		m.Address = recorded.address(cloud.ItemAt(recorded.networks(), 0))
-		m.Lasting = recorded.stable() && m.Address != ""
-	}
-	if p.instance == nil {
-		return m
-	}
-	i := *p.instance
-	m.SetServer(i.neutral())
-	// An anchor that someone has deleted is made again in place.
-	m.Unlisted = p.anchor == nil
+func (g *group) Complete(m *cloud.Member, i instance) {
+	recorded := g.RecordOf(m.ID)
+	// A record that someone has deleted is made again in place.
+	m.Unlisted = recorded.ID == ""
 	stable := i.Config.mark("stable") != ""
 	for n, network := range cloud.SplitList(i.Config.mark("networks")) {
-		nic := i.nic(network)
-		m.Damaged = m.Damaged || nic == ""
-		m.PortIDs = append(m.PortIDs, nic)
+		m.Damaged = m.Damaged || i.nic(network) == ""
+		m.PortIDs = append(m.PortIDs, i.nic(network))
 		address := i.address(network)
 		if stable {
-			address = cmp.Or(recorded.address(network), i.ExpandedDevices[nic]["ipv4.address"], address)
+			address = cmp.Or(recorded.Address(network), i.reserved(network), address)
 			m.Addresses = append(m.Addresses, address)
 		}
-		// The address that a stopped instance had from DHCP may be another's by now, so the anchor's record is no fallback.
+		// The address that a stopped instance had from DHCP may be another's by now, so the record is no fallback.
 		if n == 0 {
 			m.Address = address
 		}
@@ -212,17 +85,63 @@ func (p parts) describe(id string) *cloud.Member {
 	if stable {
 		m.Volumes = slices.Sorted(maps.Values(i.volumes()))
 	}
-	return m
 }
 
-func (g *group) Members() (members []*cloud.Member) {
-	index := g.index()
-	for _, id := range slices.Sorted(maps.Keys(index)) {
-		members = append(members, index[id].member)
+// Inspect takes an instance's name as well as its id.
+func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) (*cloud.Candidate, error) {
+	found, err := g.api.instances(ctx, "", func(i instance) bool { return i.Key() == serverID || i.Name == serverID })
+	if len(found) == 0 {
+		return nil, err
 	}
-	return members
+	i := found[0]
+	candidate := &cloud.Candidate{Server: i.Neutral(), Volumes: map[string]bool{}}
+	addresses := map[string]string{}
+	for _, network := range t.Resolved.NetworkIDs {
+		if i.nic(network) == "" {
+			break
+		}
+		addresses[network] = i.address(network)
+		candidate.Addresses = append(candidate.Addresses, append([]string{i.address(network)}, i.addresses(network)...))
+	}
+	for _, id := range i.volumes() {
+		candidate.Volumes[id] = true
+	}
+	candidate.Adopt = func(ctx context.Context, m cloud.MemberSpec, marks cloud.Marks) error {
+		keys := config{markPrefix + "uuid": i.Key()}.withMarks(firstMarks(i.Name, m, marks))
+		if err := g.GiveRecord(ctx, keys.marks(), addresses); err != nil {
+			return err
+		}
+		if err := g.amend(ctx, &i, func(current instance) *request { return current.Config.patch(keys) }); err != nil {
+			return err
+		}
+		if err := g.Listing().Reload(ctx); err != nil {
+			return err
+		}
+		return g.KeepAddresses(ctx, m.ID)
+	}
+	return candidate, nil
 }
 
-func (g *group) Member(id string) *cloud.Member {
-	return cmp.Or(g.index()[id].member, cloud.NewMember(id))
+func (g *group) TakeOver(ctx context.Context, t cloud.Takeover) error {
+	defer g.Listing().Invalidate()
+	owner := config{markPrefix + "owner": g.Owner}
+	return g.TakeOverRecords(ctx, t, func() error {
+		instances, err := g.api.instances(ctx, "", func(i instance) bool { return slices.Contains(t.Owners, i.owner()) })
+		if err != nil {
+			return err
+		}
+		for _, listed := range instances {
+			if err := cloud.IgnoreGone(g.amend(ctx, &listed, func(i instance) *request { return i.Config.patch(owner) })); err != nil {
+				return err
+			}
+		}
+		if !slices.ContainsFunc(t.Anchors, func(a cloud.Anchor) bool { return a.Stable }) {
+			return nil
+		}
+		volumes, err := g.api.volumes(ctx, t.Owners...)
+		for _, v := range volumes {
+			err = cmp.Or(err, g.api.changeVolume(ctx, v.ID, func(keys config) *request { return keys.patch(owner) }))
+		}
+		return err
+	})
 }

@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/record"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -22,12 +23,9 @@ import (
 
 // firstMarks are all the marks that make the instance of the name a member.
 func firstMarks(name string, m cloud.MemberSpec, marks cloud.Marks) map[string]string {
-	texts := marks.Texts()
+	texts := record.ServerMarks(name, m, marks)
 	texts["format"] = marksFormat
-	texts["name"] = name
-	texts["networks"] = strings.Join(m.Template.Resolved.NetworkIDs, ",")
-	texts["stable"] = cloud.FlagText(m.Template.Shape.Stable)
-	texts["shape"] = encodeShape(m.Template.Shape)
+	texts["shape"] = cloud.EncodeShape(m.Template.Shape)
 	return texts
 }
 
@@ -40,7 +38,7 @@ func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Mark
 		if i == nil {
 			return &create, nil
 		}
-		if !g.owns(*i) || i.Config.mark("member") != m.ID {
+		if !g.Owns(*i) || i.Config.mark("member") != m.ID {
 			return nil, rolling.Classify(fmt.Errorf("another instance is named %s; rename or delete it", m.Name), rolling.ErrPlatform)
 		}
 		return nil, nil
@@ -70,7 +68,7 @@ func (g *group) createRequest(ctx context.Context, m cloud.MemberSpec, marks clo
 	query := url.Values{}
 	for n, id := range m.VolumeIDs {
 		pool, name, _ := strings.Cut(id, "/")
-		devices[volumeDevice(n)] = device{"type": "disk", "pool": pool, "source": name, "path": shape.DataVolumes[n].Path}
+		devices["rolling-data-"+strconv.Itoa(n)] = device{"type": "disk", "pool": pool, "source": name, "path": shape.DataVolumes[n].Path}
 		// In a cluster, a volume in a local pool binds the instance to one cluster member.
 		v, err := get[volume](ctx, g.api, volumePath(id))
 		if err != nil {
@@ -113,7 +111,7 @@ func (g *group) nics(ctx context.Context, m cloud.MemberSpec) (map[string]device
 		default:
 			devices[name] = device{"type": "nic", "name": name, "nictype": "bridged", "parent": network}
 		}
-		if address := g.slotAddress(m, n); address != "" {
+		if address := g.SlotAddress(m, n); address != "" {
 			devices[name]["ipv4.address"] = address
 		}
 	}
@@ -122,9 +120,9 @@ func (g *group) nics(ctx context.Context, m cloud.MemberSpec) (map[string]device
 
 // put records an instance as it is after a write. Only a listing gives addresses, so those stay.
 func (g *group) put(i instance) {
-	g.change(func() {
-		i.State = g.instances.Items[i.Key()].State
-		g.instances.Put(i)
+	g.Change(func(instances *cloud.Table[instance]) {
+		i.State = instances.Items[i.Key()].State
+		instances.Put(i)
 	})
 }
 
@@ -138,7 +136,7 @@ func (g *group) amend(ctx context.Context, listed *instance, next func(instance)
 			return nil, cloud.ErrServerGone
 		}
 		needed := next(*i)
-		if needed != nil && i.owner() != listed.owner() && !g.owns(*i) {
+		if needed != nil && i.owner() != listed.owner() && !g.Owns(*i) {
 			return nil, rolling.Classify(fmt.Errorf("instance %s has changed its owner", i.Name), rolling.ErrPlatform)
 		}
 		return needed, nil
@@ -149,15 +147,8 @@ func (g *group) amend(ctx context.Context, listed *instance, next func(instance)
 	return err
 }
 
-func ignoreGone(err error) error {
-	if errors.Is(err, cloud.ErrServerGone) {
-		return nil
-	}
-	return err
-}
-
 func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
-	listed := g.index()[m.ID].instance
+	listed := g.ServerOf(m.ID)
 	if listed == nil {
 		return cloud.ErrServerGone
 	}
@@ -166,10 +157,9 @@ func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
 	if err != nil {
 		return err
 	}
-	wanted := g.slotAddress(m, 0)
-	err = g.listing.Await(ctx, g.BootTimeout, func() (bool, error) {
-		i := g.index()[m.ID].instance
-		if i == nil || !i.running() {
+	wanted := g.SlotAddress(m, 0)
+	err = g.AwaitServer(ctx, m.ID, g.BootTimeout, func(i instance) (bool, error) {
+		if !i.running() {
 			return false, g.Fault(m)
 		}
 		if wanted != "" {
@@ -179,7 +169,7 @@ func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
 		address := i.address(first.Name)
 		return isIPv4(address) || (address != "" && !first.hasIPv4()), nil
 	})
-	if i := g.index()[m.ID].instance; errors.Is(err, cloud.ErrTimedOut) && i != nil && !i.running() {
+	if i := g.ServerOf(m.ID); errors.Is(err, cloud.ErrTimedOut) && i != nil && !i.running() {
 		return fmt.Errorf("the instance was started, and is %s after %s", i.Status, g.BootTimeout)
 	}
 	if errors.Is(err, cloud.ErrTimedOut) {
@@ -189,11 +179,11 @@ func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
 	if err != nil {
 		return err
 	}
-	return g.keepAddresses(ctx, m.ID)
+	return g.KeepAddresses(ctx, m.ID)
 }
 
 func (g *group) Fault(m cloud.MemberSpec) error {
-	switch i := g.index()[m.ID].instance; {
+	switch i := g.ServerOf(m.ID); {
 	case i == nil:
 		return cloud.ErrServerGone
 	case i.Status == "Error":
@@ -206,20 +196,10 @@ func (g *group) Fault(m cloud.MemberSpec) error {
 
 // mark changes the marks and the other keys that labels gives, in one request.
 func (g *group) mark(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks), labels func(cloud.Server) config) error {
-	// Change is called once, as it may read the clock. Only what it changes is written.
-	old := g.Member(m.ID).Marks()
-	marks := old
-	change(&marks)
-	changes, oldTexts := marks.Texts(), old.Texts()
-	maps.DeleteFunc(changes, func(name, text string) bool { return oldTexts[name] == text })
-	err := g.amend(ctx, g.index()[m.ID].instance, func(i instance) *request {
-		changes["uuid"] = i.Key()
-		return i.Config.patch(labels(i.neutral()).withMarks(changes))
+	return g.ChangeMarks(m.ID, change, func(listed instance, _ cloud.Marks, changed map[string]string) error {
+		changed["uuid"] = listed.Key()
+		return g.amend(ctx, &listed, func(i instance) *request { return i.Config.patch(labels(i.Neutral()).withMarks(changed)) })
 	})
-	if marks.State == cloud.Leaving || marks.State == cloud.Failed {
-		return ignoreGone(err)
-	}
-	return err
 }
 
 func (g *group) SetMarks(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks)) error {
@@ -238,7 +218,7 @@ func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*
 	if err != nil {
 		return err
 	}
-	return g.keepAddresses(ctx, m.ID)
+	return g.KeepAddresses(ctx, m.ID)
 }
 
 func stateRequest(i instance, body object) *request {
@@ -246,7 +226,7 @@ func stateRequest(i instance, body object) *request {
 }
 
 func (g *group) Start(ctx context.Context, m cloud.MemberSpec) (wasOff bool, err error) {
-	listed := g.index()[m.ID].instance
+	listed := g.ServerOf(m.ID)
 	if listed == nil {
 		return false, cloud.ErrServerGone
 	}
@@ -263,30 +243,25 @@ func (g *group) Start(ctx context.Context, m cloud.MemberSpec) (wasOff bool, err
 	})
 	if err == nil && wasOff {
 		// The next listing replaces any listing that began before the start, and has the new addresses.
-		err = g.listing.Await(ctx, 0, func() (bool, error) { return true, nil })
+		err = g.Listing().Await(ctx, 0, func() (bool, error) { return true, nil })
 	}
 	return wasOff, err
 }
 
 func (g *group) Stop(ctx context.Context, m cloud.MemberSpec) error {
-	const shortest, longest = 10 * time.Second, 2 * time.Minute
-	limit := min(max(g.BootTimeout, shortest), longest)
-	err := g.amend(ctx, g.index()[m.ID].instance, func(i instance) *request {
-		if !i.running() {
-			return nil
-		}
-		return stateRequest(i, object{"action": "stop", "timeout": int(limit.Seconds())})
+	return g.StopWithin(m, func(limit time.Duration) error {
+		return g.amend(ctx, g.ServerOf(m.ID), func(i instance) *request {
+			if !i.running() {
+				return nil
+			}
+			return stateRequest(i, object{"action": "stop", "timeout": int(limit.Seconds())})
+		})
 	})
-	if isRefusal(err) {
-		g.Warn("A server was deleted with no clean shutdown", fmt.Sprintf("%s did not stop within %s: %v", m.Name, limit, err))
-		return nil
-	}
-	return ignoreGone(err)
 }
 
 // Delete returns once the instance is gone. Incus deletes only an instance that is off.
 func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
-	listed := g.index()[m.ID].instance
+	listed := g.ServerOf(m.ID)
 	if listed == nil {
 		return nil
 	}
@@ -298,7 +273,7 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 	}
 	var locked error
 	err := g.amend(ctx, listed, func(i instance) *request {
-		switch locked = i.neutral().Locked; {
+		switch locked = i.Neutral().Locked; {
 		case locked != nil:
 			return nil
 		case i.stopped():
@@ -307,19 +282,10 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 			return stateRequest(i, object{"action": "stop", "force": true})
 		}
 	})
-	if isRefusal(err) {
-		// One instance that cannot go must not halt the work on the others (P8), so the error loses its other causes.
-		return rolling.Classify(errors.New(err.Error()), rolling.ErrStuck)
-	}
-	return cmp.Or(ignoreGone(err), locked)
+	return cmp.Or(cloud.StuckIfRefused(cloud.IgnoreGone(err)), locked)
 }
 
 // AwaitDeletion goes by a listing, as an instance that was only renamed also seems gone to [group.Delete].
 func (g *group) AwaitDeletion(ctx context.Context, m cloud.MemberSpec) error {
-	return g.listing.Await(ctx, g.BootTimeout, func() (bool, error) {
-		if g.index()[m.ID].instance == nil {
-			return true, nil
-		}
-		return false, g.Delete(ctx, m)
-	})
+	return g.AwaitGone(ctx, m.ID, func(instance) error { return g.Delete(ctx, m) })
 }

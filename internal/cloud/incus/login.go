@@ -6,25 +6,20 @@
 package incus
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
-	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/record"
 	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
@@ -44,14 +39,10 @@ var Wording = cloud.Wording{
 
 // Config is a login. An empty field falls back to its INCUS_* variable, and then to the user's Incus configuration.
 type Config struct {
-	// Address is https://HOST:PORT or unix://PATH.
-	Address string
-	// Each of these three is PEM text or a path. With no ServerCertificate, the system's authorities must vouch for the server.
-	ClientCertificate, ClientKey, ServerCertificate string
-	Project                                         string
+	// These four are as in [cloud.Endpoint].
+	Address, ClientCertificate, ClientKey, ServerCertificate string
+	Project                                                  string
 }
-
-var errOtherCertificate = errors.New("the server's certificate is not the one in server_certificate; check that and the address")
 
 // Connect logs in, with one request.
 func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud, error) {
@@ -59,8 +50,15 @@ func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud,
 	if err != nil {
 		return nil, err
 	}
-	c := &client{project: config.Project, userAgent: userAgent, consoles: map[string]console{}}
-	if c.base, c.transport, err = config.transport(); err != nil {
+	c := &client{project: config.Project, userAgent: userAgent}
+	c.Directory = cloud.Directory{All: c.servers}
+	c.ImageFinder = c.findImage
+	c.Project = record.Project{Store: c, Servers: c}
+	endpoint := cloud.Endpoint{
+		Address: config.Address, ClientCertificate: config.ClientCertificate, ClientKey: config.ClientKey,
+		ServerCertificate: config.ServerCertificate,
+	}
+	if c.base, c.transport.Base, err = endpoint.Transport(Wording); err != nil {
 		return nil, err
 	}
 	var server struct {
@@ -69,7 +67,11 @@ func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud,
 			Fingerprint string `json:"certificate_fingerprint"`
 		}
 	}
-	if err := c.read(cloud.FailFast(ctx), request{}, &server); err != nil {
+	err = c.read(cloud.FailFast(ctx), request{}, &server)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		err = fmt.Errorf("%w; give the server's own certificate as server_certificate", err)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot log in to Incus at %s: %w", config.Address, err)
 	}
 	if server.Auth != "trusted" {
@@ -148,74 +150,4 @@ func firstExisting(paths ...string) string {
 		}
 	}
 	return ""
-}
-
-// transport also returns the URL that all paths follow.
-func (config Config) transport() (string, *http.Transport, error) {
-	const connectTimeout, mostIdle = 10 * time.Second, 16
-	dialer := &net.Dialer{Timeout: connectTimeout}
-	transport := &http.Transport{
-		DialContext:         dialer.DialContext,
-		TLSHandshakeTimeout: connectTimeout,
-		IdleConnTimeout:     connectTimeout,
-		MaxIdleConnsPerHost: mostIdle,
-	}
-	if socket, local := strings.CutPrefix(config.Address, "unix://"); local {
-		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return dialer.DialContext(ctx, "unix", socket)
-		}
-		return "http://incus", transport, nil
-	}
-	address, err := url.Parse(config.Address)
-	if err != nil || address.Scheme != "https" || address.Host == "" || address.User != nil || strings.Trim(address.Path, "/") != "" {
-		return "", nil, errors.New("the Incus address must be https://HOST:PORT, or unix:// and the path of a socket")
-	}
-	transport.Proxy = http.ProxyFromEnvironment
-	transport.TLSClientConfig, err = config.tls()
-	return "https://" + address.Host, transport, err
-}
-
-func (config Config) tls() (*tls.Config, error) {
-	certificate, certificateErr := readPEM("client_certificate", config.ClientCertificate)
-	key, keyErr := readPEM("client_key", config.ClientKey)
-	server, serverErr := readPEM("server_certificate", config.ServerCertificate)
-	if err := errors.Join(certificateErr, keyErr, serverErr); err != nil {
-		return nil, err
-	}
-	result := &tls.Config{MinVersion: tls.VersionTLS12}
-	if certificate != nil || key != nil {
-		pair, err := tls.X509KeyPair(certificate, key)
-		if err != nil {
-			return nil, fmt.Errorf("the Incus client_certificate and client_key are not a pair: %w", err)
-		}
-		result.Certificates = []tls.Certificate{pair}
-	}
-	if server == nil {
-		return result, nil
-	}
-	pinned, _ := pem.Decode(server)
-	if pinned == nil || pinned.Type != "CERTIFICATE" {
-		return nil, errors.New("the Incus server_certificate holds no PEM certificate")
-	}
-	// Incus signs its own certificate, which names only its host name and loopback. So the very certificate is demanded.
-	result.InsecureSkipVerify = true //nolint:gosec // VerifyConnection checks the pin.
-	result.VerifyConnection = func(state tls.ConnectionState) error {
-		if !bytes.Equal(state.PeerCertificates[0].Raw, pinned.Bytes) {
-			return errOtherCertificate
-		}
-		return nil
-	}
-	return result, nil
-}
-
-// readPEM takes PEM text or a path. Its error does not quote the value, which may be a damaged key.
-func readPEM(argument, value string) ([]byte, error) {
-	if value == "" || strings.Contains(value, "-----BEGIN") {
-		return textfile.PEM(value), nil
-	}
-	text, err := textfile.Read(value)
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("the Incus %s is neither PEM text nor a file that can be read: %w", argument, failure.Err)
-	}
-	return textfile.PEM(text + "\n"), err
 }

@@ -36,6 +36,17 @@ func (c *config) UnmarshalJSON(data []byte) error {
 
 func (c config) mark(name string) string { return c[markPrefix+name] }
 
+// marks gives the marks by their names.
+func (c config) marks() map[string]string {
+	texts := map[string]string{}
+	for key, value := range c {
+		if name, isMark := strings.CutPrefix(key, markPrefix); isMark {
+			texts[name] = value
+		}
+	}
+	return texts
+}
+
 // withMarks returns a copy that also has the marks.
 func (c config) withMarks(texts map[string]string) config {
 	merged := config{}
@@ -97,7 +108,6 @@ func networkOf(d device) string {
 // instance is a container or a virtual machine.
 type instance struct {
 	Name, Type, Status string
-	Profiles           []string
 	Config             config
 	// The expanded fields include what the profiles give.
 	ExpandedConfig  config            `json:"expanded_config"`
@@ -133,7 +143,7 @@ func (i instance) owner() string {
 func (i instance) running() bool { return i.Status == "Running" || i.Status == "Ready" }
 func (i instance) stopped() bool { return i.Status == "Stopped" }
 
-func (i instance) neutral() cloud.Server {
+func (i instance) Neutral() cloud.Server {
 	s := cloud.Server{
 		ID:       i.Key(),
 		Name:     i.Name,
@@ -147,6 +157,7 @@ func (i instance) neutral() cloud.Server {
 	}
 	if i.owner() != "" {
 		s.Marks = cloud.ParseMarks(i.Config.mark)
+		s.FormatError = i.Config.checkFormat("instance", i.Name)
 	}
 	for key, value := range i.Config.userKeys() {
 		if key != keyTags && !strings.HasPrefix(key, markPrefix) {
@@ -190,10 +201,15 @@ func (i instance) addresses(network string) []string {
 	return append(v4, v6...)
 }
 
+// reserved is the address that the NIC on the network reserves, or "".
+func (i instance) reserved(network string) string {
+	return i.ExpandedDevices[i.nic(network)]["ipv4.address"]
+}
+
 // address prefers the address that the NIC reserves, as the guest may have more, such as a virtual IP.
 func (i instance) address(network string) string {
 	addresses := i.addresses(network)
-	if reserved := i.ExpandedDevices[i.nic(network)]["ipv4.address"]; slices.Contains(addresses, reserved) {
+	if reserved := i.reserved(network); slices.Contains(addresses, reserved) {
 		return reserved
 	}
 	return cloud.ItemAt(addresses, 0)
@@ -220,30 +236,6 @@ type profile struct {
 	Name    string
 	Config  config
 	Devices map[string]device
-}
-
-func (p profile) Key() string                        { return p.Name }
-func (p profile) OurFields() string                  { return fmt.Sprint(p.Config) }
-func (profile) WithFieldsOf(written profile) profile { return written }
-
-func (p profile) member() string     { return p.Config.mark("member") }
-func (p profile) stable() bool       { return p.Config.mark("stable") != "" }
-func (p profile) networks() []string { return cloud.SplitList(p.Config.mark("networks")) }
-
-// address is the address that an anchor records on a network, or "".
-func (p profile) address(network string) string { return p.Config.mark("address." + network) }
-
-func (p profile) anchor() cloud.Anchor {
-	return cloud.Anchor{
-		ID:          p.Name,
-		Owner:       p.Config.mark("owner"),
-		Member:      p.member(),
-		Revision:    p.Config.mark("revision"),
-		NetworkID:   cloud.ItemAt(p.networks(), 0),
-		Stable:      p.stable(),
-		NewerFormat: p.Config.mark("format") != marksFormat,
-		CreateMarks: cloud.ParseCreateMarks(p.Config.mark),
-	}
 }
 
 // network is a network that Incus manages, or an interface of the host.

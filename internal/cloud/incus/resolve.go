@@ -42,48 +42,43 @@ func SetImage(shape *cloud.Shape, image string) {
 
 // Validate refuses what Incus could not store. It makes no request, and skips empty values, which a plan does not know yet.
 func Validate(shape cloud.Shape, settings cloud.Settings, identities cloud.Identities) error {
-	var errs []error
-	refuse := func(wrong bool, where report.Attribute, format string, args ...any) {
-		if wrong {
-			errs = append(errs, where.Errorf(format, args...))
-		}
-	}
-	refuse(shape.Name != "" && !namePattern.MatchString(shape.Name), report.At("name"),
+	var problems cloud.Problems
+	problems.If(shape.Name != "" && !namePattern.MatchString(shape.Name), report.At("name"),
 		"An Incus instance's name starts with a letter, and has only letters, digits and hyphens. Change the name.")
-	refuse(!utf8.Valid(shape.UserData), report.At("user_data_base64"), "Incus takes only text as user data. Do not compress it.")
+	problems.If(!utf8.Valid(shape.UserData), report.At("user_data_base64"), "Incus takes only text as user data. Do not compress it.")
 	for _, key := range slices.Sorted(maps.Keys(shape.Config)) {
 		name, isUserKey := strings.CutPrefix(key, userPrefix)
 		_, inMetadata := settings.Metadata[name]
-		refuse(isUserData(key), at("config"), "Give %s as the group's user_data.", key)
-		refuse(isReserved(key), at("config"), "The key %s is set by Incus or by the provider. Remove it.", key)
-		refuse(isUserKey && inMetadata, at("config"), "The key %s is also set through metadata. Remove one of the two.", key)
+		problems.If(isUserData(key), at("config"), "Give %s as the group's user_data.", key)
+		problems.If(isReserved(key), at("config"), "The key %s is set by Incus or by the provider. Remove it.", key)
+		problems.If(isUserKey && inMetadata, at("config"), "The key %s is also set through metadata. Remove one of the two.", key)
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings.Metadata)) {
 		key := userPrefix + name
-		refuse(isReserved(key) || isUserData(key) || len(config{key: ""}.userKeys()) == 0, at("metadata"),
+		problems.If(isReserved(key) || isUserData(key) || len(config{key: ""}.userKeys()) == 0, at("metadata"),
 			"The key %s has a meaning of its own. Choose another name.", key)
 	}
 	for _, tag := range settings.Tags {
-		refuse(strings.Contains(tag, ","), at("tags"), "The tag %q has a comma, which separates tags. Remove the comma.", tag)
+		problems.If(strings.Contains(tag, ","), at("tags"), "The tag %q has a comma, which separates tags. Remove the comma.", tag)
 	}
 	for n, addresses := range identities.FixedIPs {
 		for _, address := range addresses {
-			refuse(address != "" && !isIPv4(address), at("network", n, "fixed_ips"), "%s is not an IPv4 address.", address)
+			problems.If(address != "" && !isIPv4(address), at("network", n, "fixed_ips"), "%s is not an IPv4 address.", address)
 		}
 	}
 	for n, network := range shape.Networks {
 		repeated := slices.ContainsFunc(shape.Networks[:n], func(other cloud.Network) bool { return other.Name == network.Name })
-		refuse(network.Name != "" && repeated, at("network", n, "name"), "An instance can be on a network only once. Remove this block.")
+		problems.If(network.Name != "" && repeated, at("network", n, "name"), "An instance can be on a network only once. Remove this block.")
 	}
 	for n, v := range shape.DataVolumes {
 		repeated := slices.ContainsFunc(shape.DataVolumes[:n], func(other cloud.DataVolume) bool { return other.Path == v.Path })
-		refuse(v.Path != "" && (repeated || v.Path[0] != '/' || v.Path == "/"), at("data_volume", n, "path"),
+		problems.If(v.Path != "" && (repeated || v.Path[0] != '/' || v.Path == "/"), at("data_volume", n, "path"),
 			"Give each volume an absolute path of its own, such as /data.")
 		for _, id := range cloud.ItemAt(identities.VolumeIDs, n) {
-			refuse(id != "" && strings.Count(id, "/") != 1, at("data_volume", n, "volume_ids"), "Write %q as POOL/NAME.", id)
+			problems.If(id != "" && strings.Count(id, "/") != 1, at("data_volume", n, "volume_ids"), "Write %q as POOL/NAME.", id)
 		}
 	}
-	return errors.Join(errs...)
+	return problems.Err()
 }
 
 func isReserved(key string) bool {
@@ -110,72 +105,57 @@ func (c *client) image(ctx context.Context, name string) (image, error) {
 	return cloud.ItemAt(images, slices.IndexFunc(images, matches)), err
 }
 
-func (c *client) Image(ctx context.Context, id string) (cloud.Image, error) {
-	found, err := c.image(ctx, id)
-	return cloud.Image{Usable: found.Fingerprint != "", Name: cloud.ItemAt(found.names(), 0)}, err
-}
-
-func (c *client) ImagesNamed(ctx context.Context, name string) ([]string, error) {
+func (c *client) findImage(ctx context.Context, name string) (string, []string, error) {
 	found, err := c.image(ctx, name)
-	return cloud.SplitList(found.Fingerprint), err
-}
-
-func (c *client) Review(ctx context.Context, t cloud.Template) (cloud.Resolved, error) {
-	resolved := t.Resolved
-	found, err := c.image(ctx, resolved.ImageID)
-	if err == nil && resolved.ImageID != "" {
-		resolved.ImageAliases = found.names()
-		resolved.ImageGone = found.Fingerprint == ""
-	}
-	return resolved, err
+	return found.Fingerprint, found.names(), err
 }
 
 func (c *client) Resolve(ctx context.Context, shape cloud.Shape, pinnedImage string) (cloud.Resolved, error) {
 	resolved := cloud.Resolved{FlavorID: shape.FlavorName, FlavorName: shape.FlavorName}
 	// Incus lists nothing for an unknown project, so every name would seem wrong.
 	if project, err := get[struct{}](ctx, c, pathOf("projects", c.project)); project == nil {
-		return resolved, cmp.Or(err, fmt.Errorf("the Incus server has no project named %q; check %s", c.project, Wording.Login))
+		return resolved, cmp.Or[error](err, &report.Error{
+			Summary: "Unknown Incus project",
+			Detail:  fmt.Sprintf("The Incus server has no project named %q. Check %s.", c.project, Wording.Login),
+		})
 	}
-	var errs []error
-	if kind := shape.FlavorName; kind != "" && kind != Container && kind != VirtualMachine {
-		errs = append(errs, at("type").Errorf("%q is neither %q nor %q.", kind, Container, VirtualMachine))
-	}
+	var problems cloud.Problems
+	kind := shape.FlavorName
+	problems.If(kind != "" && kind != Container && kind != VirtualMachine, at("type"),
+		"%q is neither %q nor %q.", kind, Container, VirtualMachine)
 	if name := cmp.Or(pinnedImage, shape.ImageID, shape.ImageName); name != "" {
 		found, err := c.image(ctx, name)
-		switch {
-		case err != nil:
+		if err != nil {
 			return resolved, err
-		case found.Fingerprint == "":
-			errs = append(errs, at("image").Errorf("The project %s has no image with the alias or fingerprint %q. "+
-				"See `incus image list`, or copy one there, as with `incus image copy images:debian/13/cloud local: --alias debian/13`.",
-				c.project, name))
-		case shape.FlavorName != "" && found.Type != shape.FlavorName:
-			errs = append(errs, at("image").Errorf(
-				"The image %s is for a %s. Set type to that, or name another image.", name, found.Type))
 		}
+		problems.If(found.Fingerprint == "", at("image"), "The project %s has no image with the alias or fingerprint %q. "+
+			"See `incus image list`, or copy one there, as with `incus image copy images:debian/13/cloud local: --alias debian/13`.",
+			c.project, name)
+		problems.If(found.Fingerprint != "" && kind != "" && found.Type != kind, at("image"),
+			"The image %s is for a %s. Set type to that, or name another image.", name, found.Type)
 		resolved.ImageID = found.Fingerprint
 		resolved.ImageAliases = found.names()
 	}
 	for n, want := range shape.Networks {
 		if want.Name != "" {
 			_, err := c.network(ctx, n, want.Name)
-			errs = append(errs, err)
+			problems.Add(err)
 		}
 		resolved.NetworkIDs = append(resolved.NetworkIDs, want.Name)
 	}
 	resolved.NetworkNames = resolved.NetworkIDs
 	_, err := c.profileDevices(ctx, shape)
-	errs = append(errs, err)
+	problems.Add(err)
 	for n, v := range shape.DataVolumes {
 		if v.Pool == "" {
 			continue
 		}
 		if pool, err := get[struct{}](ctx, c, pathOf("storage-pools", v.Pool)); pool == nil {
-			errs = append(errs, cmp.Or(err, at("data_volume", n, "pool").Errorf(
+			problems.Add(cmp.Or(err, at("data_volume", n, "pool").Errorf(
 				"There is no storage pool named %q. See `incus storage list`.", v.Pool)))
 		}
 	}
-	return resolved, errors.Join(errs...)
+	return resolved, problems.Err()
 }
 
 // network reads the network of the nth block.

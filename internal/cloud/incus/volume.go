@@ -3,9 +3,7 @@ package incus
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -15,7 +13,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// This file finds or makes a stable slot's data volumes. A volume's id is POOL/NAME, and n is the position of its block.
+// This file is the [cloud.VolumeBackend]. A volume's id is POOL/NAME.
 
 // volume is a custom storage volume.
 type volume struct {
@@ -29,12 +27,14 @@ func volumePath(id string) string {
 	return pathOf("storage-pools", pool, "volumes", "custom", name)
 }
 
-func volumeDevice(n int) string { return "rolling-data-" + strconv.Itoa(n) }
+// describe gives no size, as a volume's size cannot be changed. Incus would let two instances write to one volume, so the users matter.
+func (v volume) describe(id string) cloud.Volume {
+	return cloud.Volume{ID: id, Slot: v.Config.mark("slot"), Block: v.Config.mark("volume"), Users: cloud.Convert(v.UsedBy, instanceAt)}
+}
 
-// volumes gives the owners' volumes in every pool, by id. It leaves out snapshots and copies, which have the marks too (P5).
-func (c *client) volumes(ctx context.Context, owners ...string) (map[string]volume, error) {
+// volumes gives the owners' volumes in every pool. It leaves out snapshots and copies, which have the marks too (P5).
+func (c *client) volumes(ctx context.Context, owners ...string) (found []cloud.Volume, err error) {
 	pools, err := list[struct{ Name string }](ctx, c, "/storage-pools")
-	found := map[string]volume{}
 	for _, pool := range pools {
 		volumes, err := list[volume](ctx, c, pathOf("storage-pools", pool.Name, "volumes", "custom"))
 		if err != nil {
@@ -48,134 +48,30 @@ func (c *client) volumes(ctx context.Context, owners ...string) (map[string]volu
 			if err := v.Config.checkFormat("volume", id); err != nil {
 				return nil, err
 			}
-			found[id] = v
+			found = append(found, v.describe(id))
 		}
 	}
 	return found, err
 }
 
-func (g *group) SlotVolumes() cloud.SlotVolumes {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.volumes
+func (g *group) MarkedVolumes(ctx context.Context) ([]cloud.Volume, error) {
+	return g.api.volumes(ctx, g.Owner)
 }
 
-func (g *group) recordVolume(slot string, n int, id string) {
-	g.change(func() { g.volumes = g.volumes.With(slot, n, id) })
-}
-
-// LearnVolumes needs no request, as the name of a volume's device gives its block.
-func (g *group) LearnVolumes(context.Context) error {
-	for _, p := range g.index() {
-		for n := 0; p.instance != nil && p.instance.ExpandedDevices[volumeDevice(n)] != nil; n++ {
-			d := p.instance.ExpandedDevices[volumeDevice(n)]
-			shape, known := g.ShapeOf(p.member.Revision)
-			if known && !cloud.ItemAt(shape.DataVolumes, n).Supplied {
-				g.recordVolume(p.member.Slot, n, d["pool"]+"/"+d["source"])
-			}
-		}
-	}
-	return nil
-}
-
-// findVolume returns the volume that holds the slot's data, or "" if a new volume may be made (P10).
-// It refuses a volume that an instance of another slot has, as Incus would let both instances write to the volume.
-func (g *group) findVolume(ctx context.Context, m cloud.MemberSpec, n int, marked map[string]volume) (string, error) {
-	want := m.Template.Shape.DataVolumes[n]
-	var ids, users []string
-	for id, v := range marked {
-		if v.Config.mark("slot") == m.Slot && v.Config.mark("volume") == strconv.Itoa(n) {
-			ids = append(ids, id)
-		}
-	}
-	// What the slot's instance has mounted at the path comes first: the volume may have been renamed, or have lost its marks.
-	var mounted string
-	for _, p := range g.index() {
-		if p.instance != nil && p.member.Slot == m.Slot {
-			users = append(users, p.instance.Name)
-			mounted = cmp.Or(mounted, p.instance.volumes()[want.Path])
-		}
-	}
-	id := cmp.Or(mounted, cloud.ItemAt(g.SlotVolumes()[m.Slot], n), cloud.ItemAt(ids, 0))
-	if want.Supplied {
-		id = m.VolumeID(n)
-	}
-	if id == "" {
-		return "", nil
-	}
+func (g *group) ReadVolume(ctx context.Context, id string) (*cloud.Volume, error) {
 	v, err := get[volume](ctx, g.api, volumePath(id))
-	switch {
-	case err != nil:
-		return "", err
-	case v == nil && (want.Supplied || id == mounted):
-		return "", at("data_volume", n).Errorf(
-			"Slot %s needs the volume %s, which does not exist. See `incus storage volume list`.", m.Slot, id)
-	case v == nil:
-		return cloud.ItemAt(ids, 0), nil
-	}
-	for _, user := range v.UsedBy {
-		if !slices.Contains(users, instanceAt(user)) {
-			return "", at("data_volume", n).Errorf(
-				"Slot %s needs the volume %s, which %s has. Detach it there first.", m.Slot, id, instanceAt(user))
-		}
-	}
-	return id, nil
-}
-
-func (g *group) CheckVolumes(ctx context.Context, t cloud.Template, slots []string) error {
-	if len(slots) == 0 || len(t.Shape.DataVolumes) == 0 {
-		return nil
-	}
-	marked, err := g.api.volumes(ctx, g.Owner)
-	if err != nil {
-		return err
-	}
-	var errs []error
-	for _, m := range g.NextMembers(t, slots) {
-		for n := range t.Shape.DataVolumes {
-			_, err := g.findVolume(ctx, m, n, marked)
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (g *group) SecureVolumes(ctx context.Context, next cloud.MemberSpec, _ string) error {
-	_, err := g.PrepareVolumes(ctx, next)
-	return err
-}
-
-func (g *group) PrepareVolumes(ctx context.Context, m cloud.MemberSpec) (ids []string, err error) {
-	if len(m.Template.Shape.DataVolumes) == 0 {
-		return nil, nil
-	}
-	marked, err := g.api.volumes(ctx, g.Owner)
-	if err != nil {
+	if v == nil {
 		return nil, err
 	}
-	for n, want := range m.Template.Shape.DataVolumes {
-		id, err := g.findVolume(ctx, m, n, marked)
-		if err != nil {
-			return nil, rolling.Classify(err, rolling.ErrPlatform)
-		}
-		if id == "" {
-			if id, err = g.createVolume(ctx, m, n); err != nil {
-				return nil, err
-			}
-		}
-		if !want.Supplied {
-			g.recordVolume(m.Slot, n, id)
-		}
-		ids = append(ids, id)
-	}
-	return ids, nil
+	return new(v.describe(id)), nil
 }
 
-func (g *group) createVolume(ctx context.Context, m cloud.MemberSpec, n int) (id string, err error) {
+func (g *group) Mounted(memberID string, block cloud.DataVolume) string {
+	return cmp.Or(g.ServerOf(memberID), &instance{}).volumes()[block.Path]
+}
+
+func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, n int) (id string, err error) {
 	want := m.Template.Shape.DataVolumes[n]
-	if lost := cloud.ItemAt(g.SlotVolumes()[m.Slot], n); lost != "" {
-		g.Warn("A slot gets a new, empty volume", fmt.Sprintf("The volume %s of slot %s was deleted.", lost, m.Slot))
-	}
 	if want.Pool == "" {
 		if want.Pool, err = g.api.rootPool(ctx, m.Template.Shape); err != nil {
 			return "", err
@@ -200,16 +96,17 @@ func (g *group) createVolume(ctx context.Context, m cloud.MemberSpec, n int) (id
 	return id, err
 }
 
-func (g *group) DisposeOfVolumes(ctx context.Context, toDelete []bool) (kept []string, err error) {
-	marked, err := g.api.volumes(ctx, g.Owner)
-	errs := []error{err}
-	for _, id := range slices.Sorted(maps.Keys(marked)) {
-		n, damaged := strconv.Atoi(marked[id].Config.mark("volume"))
-		if damaged != nil || !cloud.ItemAt(toDelete, n) {
-			kept = append(kept, fmt.Sprintf("%s (slot %s)", id, marked[id].Config.mark("slot")))
-			continue
+func (g *group) DeleteVolume(ctx context.Context, id string) error {
+	return g.api.changeVolume(ctx, id, func(config) *request { return &request{method: http.MethodDelete} })
+}
+
+// changeVolume is [converge] for a volume that may be gone.
+func (c *client) changeVolume(ctx context.Context, id string, next func(config) *request) error {
+	_, err := converge(ctx, c, volumePath(id), func(found *volume) (*request, error) {
+		if found == nil {
+			return nil, nil
 		}
-		errs = append(errs, g.api.change(ctx, volumePath(id), func(config) *request { return &request{method: http.MethodDelete} }))
-	}
-	return kept, errors.Join(errs...)
+		return next(found.Config), nil
+	})
+	return err
 }

@@ -37,7 +37,7 @@ func marksOf(a cloud.Anchor) neutronMarks {
 func (c *client) Anchors(ctx context.Context) ([]cloud.Anchor, error) {
 	ports, err := c.ports(ctx, "project_id", c.session.ProjectID())
 	ports = slices.DeleteFunc(ports, func(p port) bool { return p.Mark.owner == "" })
-	return convert(ports, port.anchor), err
+	return cloud.Convert(ports, port.anchor), err
 }
 
 func (c *client) Anchor(ctx context.Context, id string) (*cloud.Anchor, error) {
@@ -52,7 +52,9 @@ func (c *client) WriteAnchor(ctx context.Context, a cloud.Anchor) error {
 	return c.do(ctx, neutron.put("ports", a.ID).with("port", object{"description": marksOf(a).String()}))
 }
 
-func (g *group) Anchors() []cloud.Anchor { return convert(g.inventory.findPorts(always), port.anchor) }
+func (g *group) Anchors() []cloud.Anchor {
+	return cloud.Convert(g.inventory.findPorts(always), port.anchor)
+}
 
 func (g *group) SetCreateMarks(ctx context.Context, anchorID string, change func(*cloud.CreateMarks)) error {
 	return ignoreNotFound(g.amendPortMarks(ctx, anchorID, nil, func(stored *neutronMarks) { change(&stored.CreateMarks) }))

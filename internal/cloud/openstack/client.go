@@ -116,7 +116,7 @@ func (c *client) Open(g *cloud.Group) cloud.Servers {
 func (g *group) Listing() *cloud.Listing { return g.inventory.listing }
 
 func (g *group) Members() []*cloud.Member {
-	return convert(g.inventory.members(), func(p *parts) *cloud.Member { return p.member() })
+	return cloud.Convert(g.inventory.members(), func(p *parts) *cloud.Member { return p.member() })
 }
 
 func (g *group) Member(id string) *cloud.Member { return g.inventory.partsOf(id).member() }

@@ -14,7 +14,7 @@ func (c *client) MarkedServers(ctx context.Context) ([]cloud.Server, error) {
 	// Nova filters on whole tags only, and no tag is common to all groups.
 	servers, err := list[server](ctx, c, nova.get("servers", "detail"), "servers")
 	servers = slices.DeleteFunc(servers, func(s server) bool { return s.owner() == "" })
-	return convert(servers, server.neutral), err
+	return cloud.Convert(servers, server.neutral), err
 }
 
 // builtServer has the fields of a server that only a description needs.

@@ -114,8 +114,8 @@ func (d *describer) readPort(ctx context.Context, p builtPort, groups []cloud.Se
 	}
 
 	if p.Mark.groupsFromNetwork {
-		plain.SecurityGroups = sorted(convert(groups, func(g cloud.SecurityGroup) string { return g.Name }))
-		explicit.SecurityGroups = sorted(convert(groups, func(g cloud.SecurityGroup) string { return g.ID }))
+		plain.SecurityGroups = sorted(cloud.Convert(groups, func(g cloud.SecurityGroup) string { return g.Name }))
+		explicit.SecurityGroups = sorted(cloud.Convert(groups, func(g cloud.SecurityGroup) string { return g.ID }))
 	} else if len(groups) > 0 {
 		d.securityGroups = groups
 	}

@@ -2,15 +2,6 @@ package openstack
 
 import "slices"
 
-// convert applies a function to each item. With no items, the result is nil.
-func convert[From, To any](items []From, to func(From) To) []To {
-	var converted []To
-	for _, item := range items {
-		converted = append(converted, to(item))
-	}
-	return converted
-}
-
 // first returns the first item that matches, or nil.
 func first[T any](items []T, match func(T) bool) *T {
 	if i := slices.IndexFunc(items, match); i >= 0 {

@@ -32,12 +32,12 @@ func (c *client) server(ctx context.Context, id string) (*server, error) {
 func (c *client) ServersNamed(ctx context.Context, name string) ([]cloud.Server, error) {
 	servers, err := c.serversTagged(ctx, nameTag(name))
 	servers = slices.DeleteFunc(servers, func(s server) bool { return s.owner() == "" || s.Metadata[keyGroup] != name })
-	return convert(servers, server.neutral), err
+	return cloud.Convert(servers, server.neutral), err
 }
 
 func (c *client) ServersByID(ctx context.Context, ids []string) ([]cloud.Server, error) {
 	servers, err := readUnlisted[server](ctx, c, nova.get("servers"), "server", ids)
-	return convert(servers, server.neutral), err
+	return cloud.Convert(servers, server.neutral), err
 }
 
 func (c *client) Hosts(ctx context.Context, selector cloud.Selector) ([]cloud.Host, error) {

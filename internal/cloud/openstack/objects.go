@@ -174,7 +174,7 @@ func (p port) OurFields() string { return fmt.Sprint(p.Mark.String(), sorted(p.G
 func (p port) hasPortSecurity() bool { return p.Secured == nil || *p.Secured }
 
 func (p port) addresses() []string {
-	return convert(p.FixedIPs, func(ip fixedIP) string { return ip.Address })
+	return cloud.Convert(p.FixedIPs, func(ip fixedIP) string { return ip.Address })
 }
 
 func (p port) hasAddress(address string) bool { return slices.Contains(p.addresses(), address) }

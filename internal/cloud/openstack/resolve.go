@@ -146,7 +146,7 @@ func (c *client) image(ctx context.Context, shape cloud.Shape) (idAndName, error
 	if err != nil {
 		return idAndName{}, err
 	}
-	found := convert(ids, func(id string) idAndName { return idAndName{ID: id, Name: shape.ImageName} })
+	found := cloud.Convert(ids, func(id string) idAndName { return idAndName{ID: id, Name: shape.ImageName} })
 	id, err := pick(found, "image", shape.ImageName, report.At("openstack", "image_name"), "image_id")
 	return idAndName{ID: id, Name: shape.ImageName}, err
 }
@@ -257,7 +257,7 @@ func (c *client) externalNetwork(ctx context.Context, nameOrID string) (string, 
 func (c *client) zones(ctx context.Context, service request) ([]string, error) {
 	type zone struct{ ZoneName string }
 	found, err := list[zone](ctx, c, service.get("os-availability-zone"), "availabilityZoneInfo")
-	return convert(found, func(z zone) string { return z.ZoneName }), err
+	return cloud.Convert(found, func(z zone) string { return z.ZoneName }), err
 }
 
 func (c *client) checkZones(ctx context.Context, wanted []string) error {

@@ -145,7 +145,7 @@ func (c *client) send(ctx context.Context, r request) error {
 	}
 	defer cancel()
 
-	target := service.ServiceURL(convert(r.path, url.PathEscape)...)
+	target := service.ServiceURL(cloud.Convert(r.path, url.PathEscape)...)
 	if r.versionDocument {
 		target = strings.TrimSuffix(target, c.session.ProjectID()+"/")
 	}

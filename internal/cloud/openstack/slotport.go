@@ -193,7 +193,7 @@ func (g *group) idleFloatingIPs() []floatingIP {
 }
 
 func (g *group) Idle() (ports, floatingIPs []string) {
-	return convert(g.idlePorts(), port.Key), convert(g.idleFloatingIPs(), floatingIP.Key)
+	return cloud.Convert(g.idlePorts(), port.Key), cloud.Convert(g.idleFloatingIPs(), floatingIP.Key)
 }
 
 func (g *group) DeleteIdle(ctx context.Context, keep map[string]bool) error {

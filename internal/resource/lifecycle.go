@@ -26,6 +26,8 @@ type Lifecycle struct {
 	Deferred bool
 	// Down holds why ready members failed their last probe in the latest rollout, by member id. It is nil before a rollout.
 	Down map[string]string
+	// Steering holds or stops each rollout of this apply.
+	Steering rolling.Steering
 
 	// publication and store are set by [Lifecycle.WithLease]. Releases and upgrades have neither.
 	publication Publication
@@ -107,11 +109,25 @@ func (l *Lifecycle) Begin(summary string) {
 func (l *Lifecycle) Roll(
 	ctx context.Context, driver rolling.Driver, want rolling.Desired, scope rolling.Scope, policy rolling.Policy,
 ) error {
+	return l.roll(ctx, driver, want, scope, policy, &l.Steering)
+}
+
+// RollBack is [Lifecycle.Roll] for a run that undoes earlier runs of this apply. Such a run is neither held nor stopped.
+func (l *Lifecycle) RollBack(
+	ctx context.Context, driver rolling.Driver, want rolling.Desired, scope rolling.Scope, policy rolling.Policy,
+) error {
+	return l.roll(ctx, driver, want, scope, policy, nil)
+}
+
+func (l *Lifecycle) roll(
+	ctx context.Context, driver rolling.Driver, want rolling.Desired, scope rolling.Scope, policy rolling.Policy, steering *rolling.Steering,
+) error {
 	runner := rolling.Runner{
 		Driver:   l.store.Track(ctx, driver),
 		Want:     want,
 		Scope:    scope,
 		Policy:   policy,
+		Steering: steering,
 		Events:   l.Events,
 		LastSeen: l.noteDown,
 	}

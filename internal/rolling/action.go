@@ -95,7 +95,7 @@ func (a Action) mayCutOff() bool {
 	return a.Verb == Adjust && a.Member.Drift == Risky && a.Member.MayCutOff && !a.Undo
 }
 
-// Outcome is a finished action. An outcome with no verb stands for a budget that stayed blocked.
+// Outcome is a finished action. An outcome with no verb stands for a budget that stayed blocked, or for a [Stop].
 type Outcome struct {
 	Action
 	At  time.Time
@@ -124,7 +124,12 @@ func (o Outcome) lostLease() bool { return errors.Is(o.Err, errLeaseLost) }
 func (o Outcome) stuck() bool { return o.blame() == BlameRemoval && errors.Is(o.Err, ErrStuck) }
 
 func (o Outcome) blame() Blame {
+	stop, outside := o.stop()
 	switch {
+	case outside && stop.Then == AsPolicySays:
+		return BlameRelease
+	case outside:
+		return BlameOutside
 	case errors.Is(o.Err, ErrPlatform) || errors.Is(o.Err, ErrRetrying):
 		return BlamePlatform
 	case o.Verb.takesDown():

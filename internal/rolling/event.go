@@ -20,6 +20,12 @@ const (
 	MemberUp        EventType = "member_up"
 	Paused          EventType = "paused"
 	Blocked         EventType = "blocked"
+	Held            EventType = "held"
+	Resumed         EventType = "resumed"
+	Baking          EventType = "baking"
+	Baked           EventType = "baked"
+	AlarmFailed     EventType = "alarm"
+	Aborted         EventType = "aborted"
 	Stopping        EventType = "stopping"
 	Warning         EventType = "warning"
 )

@@ -18,6 +18,8 @@ const (
 	BlameRemoval Blame = "removal"
 	// BlameBudget means that members which are not of the release used up the budget.
 	BlameBudget Blame = "budget"
+	// BlameOutside means a [Stop] that has chosen its own consequence.
+	BlameOutside Blame = "outside"
 )
 
 // Failure is the error of a run that did not reach its goal.
@@ -28,9 +30,11 @@ type Failure struct {
 	Interrupted error
 	// Blame says what stopped the rollout. It is empty for a run that was only interrupted.
 	Blame Blame
-	// RolledBack is set when a rollback was begun, which needs [BlameRelease]. The
+	// RolledBack is set when a rollback was begun, which needs [BlameRelease] or a [Stop] that asks for it. The
 	// rollback was finished unless Interrupted is set or an outcome has Undo.
 	RolledBack bool
+	// RollbackDue is set when the failure calls for a rollback, whether or not this run could make one.
+	RollbackDue bool
 	// Suspects are the ids of members that are marked ready, and that the run
 	// touched and left unhealthy.
 	Suspects []string
@@ -91,6 +95,7 @@ func (r *run) result(interrupted error) error {
 	case past.stopped():
 		failure.Blame = past.cause.blame()
 		failure.RolledBack = r.stopping && r.rollsBack(past)
+		failure.RollbackDue = past.rollbackDue(r.Policy)
 	case errors.Is(interrupted, ErrPlatform):
 		failure.Blame = BlamePlatform
 	case len(past.stuck) > 0:
@@ -107,7 +112,7 @@ func (r *run) result(interrupted error) error {
 
 func (r *Runner) rollsBack(past history) bool {
 	hasWayBack := !r.Want.Irreversible && (r.Want.LastGood != "" || r.Want.InPlace != nil)
-	return r.Policy.Rollback && past.releaseFailed() && hasWayBack
+	return past.rollbackDue(r.Policy) && hasWayBack && !r.Policy.CallerRollsBack
 }
 
 // stopMessage says what follows the failure that has stopped the rollout.
@@ -117,7 +122,9 @@ func (r *Runner) stopMessage(past history) string {
 		return "rolling back to " + r.Want.LastGood
 	case r.rollsBack(past):
 		return "rolling back to what each member ran before"
-	case r.Policy.Rollback && !past.releaseFailed():
+	case errors.Is(past.cause.Err, ErrNotBegun):
+		return "halting: the release is not begun"
+	case r.Policy.Rollback && !past.rollbackDue(r.Policy) && !r.Policy.CallerRollsBack:
 		return "halting with no rollback, as the release has not failed"
 	case r.Want.Irreversible || past.cause.Verb == "":
 		return "halting: no further member is begun"

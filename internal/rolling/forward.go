@@ -25,6 +25,10 @@ func (f forward) plan() {
 			f.bringUpKeeperThenRemoveOld(s)
 		}
 	}
+	if f.held() {
+		f.finishBegunSlots()
+		return
+	}
 	f.correctDrift()
 	f.endSettingsTrials()
 	f.scaleInToSize()
@@ -37,6 +41,9 @@ func (f forward) plan() {
 	}
 	if f.idle() && (f.ClosedUntil.IsZero() || f.provenMemberIsDown()) {
 		f.findBlockers()
+	}
+	if f.idle() && f.ClosedUntil.IsZero() {
+		f.findBlockersOfBake()
 	}
 }
 

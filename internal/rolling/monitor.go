@@ -196,10 +196,7 @@ func (mon *monitor) record(m Member, v *probeState, reading Reading) {
 	}
 	v.wasUp = v.wasUp || v.Health == Up
 	if first || v.Health != before.Health || v.Impaired != before.Impaired || v.failures == confirmingProbes {
-		select {
-		case mon.changed <- struct{}{}:
-		default:
-		}
+		signal(mon.changed)
 	}
 }
 

@@ -32,7 +32,8 @@ type Status struct {
 	Probed bool
 	// Left estimates the time until all slots are finished. It is 0 if there is no estimate.
 	Left time.Duration
-	// Waiting says what keeps the next member from beginning, if that is a pause, a window or another member's health.
+	// Waiting says what keeps the next member from beginning, if that is a pause, a window, a hold or another member's health.
+	// During a bake, it says how much of the bake is left.
 	Waiting string
 }
 

@@ -16,6 +16,9 @@ type Input struct {
 	// Outcomes are this run's finished actions, oldest first.
 	Outcomes []Outcome
 	Now      time.Time
+	// Hold is why no further member may begin, or "". AwaitsAlarms holds the rollout too, for the moment that a reading takes.
+	Hold         string
+	AwaitsAlarms bool
 }
 
 // Decision is what to do next. The run is over when the decision is empty and no action is in flight.
@@ -227,7 +230,11 @@ func (p *pass) waitsForWindow() bool {
 
 // replacementWaits reports whether the member's replacement must wait for a window, and if so notes that work waits.
 // A return to the last good revision does not wait, and neither does a member that is down after a failed start.
+// While the rollout is held, every replacement waits.
 func (p *pass) replacementWaits(s *slot, m Member) bool {
+	if p.held() {
+		return true
+	}
 	failedToStart := p.startFailed(m) && m.surelyDown()
 	return !p.makesWayForLastGood(s, m) && !failedToStart && p.waitsForWindow()
 }

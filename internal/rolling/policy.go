@@ -23,12 +23,17 @@ type Policy struct {
 	MaxFailures int
 	Rollback    bool
 	KeepFailed  bool
+	// CallerRollsBack is set when a rollback spans several runs. This run then only halts, and sets [Failure.RollbackDue].
+	CallerRollsBack bool
 	// StableSlots is set when slots hand an identity from one member to the next, so they
 	// must be wholly empty before they are filled again.
 	StableSlots bool
 	// Windows are when ready members may be disrupted. Undoing needs none.
 	Windows    Windows
 	WhenClosed WhenClosed
+	// Alarms are read throughout a run, and BakeTime is how long the run goes on after its last member, as [Scope.Watch] says.
+	Alarms   []Alarm
+	BakeTime time.Duration
 
 	// Interval is the time between probes.
 	Interval time.Duration

@@ -15,6 +15,8 @@ type Runner struct {
 	Want   Desired
 	Scope  Scope
 	Policy Policy
+	// Steering may be nil.
+	Steering *Steering
 	// Events receives progress, from several goroutines. It may be nil.
 	Events func(Event)
 	// LastSeen receives the members with their health as the run ends. It may be nil.
@@ -25,6 +27,7 @@ type Runner struct {
 type run struct {
 	*Runner
 	monitor  *monitor
+	alarms   *alarmWatch
 	finished chan Outcome
 	started  time.Time
 
@@ -44,6 +47,10 @@ type run struct {
 	stopping          bool
 	planTime          time.Duration // how long the last turn took to decide
 	tally             tally
+	// hold and awaitsAlarms are as in [Input].
+	hold         string
+	awaitsAlarms bool
+	bake         bake
 }
 
 // Run works until the scope's goals are met, or a failure has been undone. Its
@@ -58,12 +65,14 @@ func (r *Runner) Run(ctx context.Context) error {
 		cancellers: map[string]*canceller{},
 		started:    time.Now(),
 	}
+	run.alarms = r.watchAlarms(ctx, run.monitor.changed)
 	interrupted := run.loop(ctx)
 	cancel()
 	for range run.inFlight {
 		<-run.finished
 	}
 	run.monitor.probers.Wait()
+	run.alarms.wait()
 	if r.LastSeen != nil {
 		r.LastSeen(run.members)
 	}
@@ -115,6 +124,10 @@ func (r *run) collect(ctx context.Context, outcome Outcome) {
 		if ctx.Err() == nil {
 			r.outcomes = append(r.outcomes, outcome)
 			proven := outcome.Err == nil && !outcome.Cancelled && outcome.provesHealth()
+			if proven {
+				// The alarms must have seen this member before the next begins.
+				r.alarms.readAgain()
+			}
 			if proven || outcome.Verb.takesDown() {
 				r.monitor.forget(outcome.Member.ID)
 			}
@@ -149,7 +162,11 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	if err := r.checkLease(ctx); err != nil {
 		return 0, false, err
 	}
-	if known, err := r.observe(ctx); !known {
+	r.announceStop()
+	_, stop := r.Steering.read()
+	r.stopFromOutside(Aborted, stop)
+	if known, err := r.observe(ctx); !known || !r.heedAlarms(ctx) {
+		r.bake.counted = time.Time{}
 		return wait, false, err
 	}
 	began := time.Now()
@@ -157,8 +174,18 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	planned := r.plan()
 	decision := planned.Decision
 	r.announceStop()
+	idle := planned.idle() && len(decision.Blockers) == 0 && !planned.held()
+	settled := idle && decision.ClosedUntil.IsZero()
+	bakeLeft, done := r.advanceBake(settled, planned.history)
 	if observer, found := observerOf(ctx); found {
-		observer.SetStatus(r.tally.status(planned, r.rollsBack(planned.history)))
+		status := r.tally.status(planned, r.rollsBack(planned.history))
+		if bakeLeft > 0 {
+			status.Waiting = fmt.Sprintf("baking for another %s", bakeLeft.Round(time.Second))
+		}
+		observer.SetStatus(status)
+	}
+	if bakeLeft > 0 {
+		wait = min(wait, bakeLeft)
 	}
 	r.planTime = time.Since(began)
 	for id, c := range r.cancellers {
@@ -175,8 +202,7 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 		}
 	}
 	r.noteBlockers(decision.Blockers, decision.BlockedByRelease)
-	done = len(r.inFlight) == 0 && decision.PauseUntil.IsZero() && len(decision.Blockers) == 0
-	if done && !decision.ClosedUntil.IsZero() {
+	if idle && !decision.ClosedUntil.IsZero() {
 		return 0, false, r.awaitWindow(ctx, decision.ClosedUntil)
 	}
 	return wait, done, nil
@@ -194,11 +220,16 @@ func (r *run) awaitWindow(ctx context.Context, opens time.Time) error {
 	}
 	// Short sleeps by the wall clock end on time even if the machine is suspended meanwhile.
 	opens = opens.Round(0)
-	for time.Now().Before(opens) {
-		if err := Sleep(ctx, min(time.Until(opens), time.Minute)); err != nil {
+	nap := time.Minute
+	if r.Steering != nil || r.alarms != nil {
+		nap = time.Second
+	}
+	for time.Now().Before(opens) && !r.stopIsWaiting() {
+		if err := Sleep(ctx, min(time.Until(opens), nap)); err != nil {
 			return err
 		}
 	}
+	r.alarms.renewPatience()
 	return nil
 }
 
@@ -206,6 +237,7 @@ func (r *run) plan() *pass {
 	return decide(Input{
 		Want: r.Want, Scope: r.Scope, Policy: r.Policy,
 		Members: r.members, InFlight: r.inFlight, Outcomes: r.outcomes, Now: time.Now(),
+		Hold: r.hold, AwaitsAlarms: r.awaitsAlarms,
 	})
 }
 
@@ -286,6 +318,7 @@ func (r *run) start(ctx context.Context, a Action) {
 	if (a.Verb.takesDown() || a.Verb == Update) && !mayRecover {
 		r.monitor.forget(a.Member.ID)
 	}
+	r.bake = bake{}
 	c := &canceller{}
 	r.cancellers[a.Member.ID] = c
 	r.inFlight = append(r.inFlight, a)

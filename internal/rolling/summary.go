@@ -49,7 +49,13 @@ func Summarize(want Desired, scope Scope, members []Member, policy Policy) Summa
 	if scope.Trial {
 		s.Notes = append(s.Notes, "1 extra member proves the settings first")
 	}
-	if rolls && policy.Rollback && want.LastGood != "" && want.LastGood != want.Revision {
+	switch {
+	case scope.Watch == WatchRelease && policy.BakeTime > 0:
+		s.Notes = append(s.Notes, "bake for "+policy.BakeTime.String())
+	case scope.Unbaked && !rolls:
+		s.Notes = append(s.Notes, "read the alarms, as the release is unfinished")
+	}
+	if (rolls || scope.Unbaked) && policy.Rollback && want.LastGood != "" && want.LastGood != want.Revision {
 		s.Notes = append(s.Notes, "a failure rolls back to "+want.LastGood)
 	}
 	if work.revertible > 0 {

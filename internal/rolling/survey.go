@@ -82,6 +82,9 @@ type Scope struct {
 	HeldBack int
 	// Trial is set when an extra member will be built, to prove settings that could cut the others off.
 	Trial bool
+	// Watch and Unbaked are set by [Scope.Watched]. Unbaked says that an earlier run has begun the release, so that it is baked in any case.
+	Watch   Watch
+	Unbaked bool
 }
 
 // Survey compares each slot with what is wanted of it.

@@ -235,6 +235,10 @@ func (p *pass) reallyServing() int {
 
 func (p *pass) waitsFor() string {
 	switch {
+	case p.held() && p.Hold != "":
+		return "holding: " + p.Hold
+	case p.held() && p.idle():
+		return "reading the alarms"
 	case len(p.Blockers) > 0:
 		return "waiting for " + listBlockers(p.Blockers)
 	case !p.PauseUntil.IsZero():

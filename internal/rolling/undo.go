@@ -13,6 +13,7 @@ import (
 //	A new member failed                     removed                     the same               removeUnusable
 //	  and keep_failed is set                parked                      the same               reasonToPark
 //	A slot has a good member                stays                       to last good           target
+//	  and a [Stop] finds the old one there  the new member is removed   to last good           target
 //	A slot was left with no good member     refilled from last good     the same               target
 //	A member failed an update in place      to the revision that it had to last good           target
 //	  and the update had changed nothing    stays                       the same               unchangedByUpdate
@@ -31,11 +32,8 @@ import (
 type undo struct{ *pass }
 
 func (u undo) plan() {
-	if !u.releaseFailed() {
-		u.Policy.Rollback = false
-		u.Policy.KeepFailed = false
-	}
-	if u.Policy.KeepFailed {
+	u.Policy.Rollback = u.rollbackDue(u.Policy) && !u.Policy.CallerRollsBack
+	if u.Policy.KeepFailed && u.releaseFailed() {
 		u.keptAsFailed = map[string]bool{u.cause.Member.ID: true}
 	}
 	for _, m := range u.Members {
@@ -137,11 +135,15 @@ func (u undo) target(s *slot) string {
 	has := func(revision string) bool {
 		return slices.ContainsFunc(good, func(m Member) bool { return m.Revision == revision })
 	}
+	old := slices.IndexFunc(good, func(m Member) bool { return m.Revision != s.goal.Revision && m.serving() })
 	switch {
 	case u.Policy.Rollback && (canBuild || has(lastGood)):
 		return lastGood
 	case u.Policy.Rollback && beforeUpdate != "":
 		return beforeUpdate
+	case u.stoppedFromOutside() && old >= 0:
+		// That the new member passes its check says nothing against an alarm or an operator.
+		return good[old].Revision
 	case has(s.goal.Revision):
 		return s.goal.Revision
 	case len(good) > 0:
@@ -212,8 +214,9 @@ func (u undo) whyUpdate(s *slot, _ Member) string { return "it goes back to " + 
 
 func (u undo) tryRemoveOrPark(s *slot, m Member, reason string) {
 	// An action that the stop has cancelled is not begun again, unless the slot is to go back.
+	// After a [Stop] no member is in doubt, so no slot is left with two.
 	slotRollsBack := u.Policy.Rollback && s.target != s.goal.Revision
-	staysCancelled := u.cancelled[m.ID] && !u.trials[m.ID] && !slotRollsBack
+	staysCancelled := u.cancelled[m.ID] && !u.trials[m.ID] && !slotRollsBack && !u.stoppedFromOutside()
 	if staysCancelled || u.last[m.ID].Verb == Park || !u.removalCanStart(m) {
 		return
 	}

@@ -144,23 +144,34 @@ func (o *Operation) rollWorkloads(ctx context.Context) (nextStep string, err err
 		}
 		firstLine, _, _ := strings.Cut(err.Error(), "\n")
 		o.markFailed(plan.Name, firstLine, plans[i:])
-		if !o.Spec.Rollback || ctx.Err() != nil {
-			return resource.NextStep(err), err
-		}
-		if failure, ok := errors.AsType[*rolling.Failure](err); !ok || failure.Blame != rolling.BlameRelease {
-			return "No new image has failed, so nothing was rolled back. " + resource.NextStep(err), err
-		}
-		return o.rollBack(ctx, err)
+		return o.afterFailure(ctx, err)
 	}
 	return "Every workload has been released. Apply again to record that.", o.markFinished(ctx)
+}
+
+// afterFailure rolls back if the failure calls for that, and returns the operator's next step with the error.
+func (o *Operation) afterFailure(ctx context.Context, err error) (string, error) {
+	failure, ok := errors.AsType[*rolling.Failure](err)
+	switch {
+	case ctx.Err() == nil && ok && failure.RollbackDue:
+		return o.rollBack(ctx, err)
+	case ctx.Err() == nil && o.Spec.Rollback:
+		return "No new image has failed, so nothing was rolled back. " + resource.NextStep(err), err
+	default:
+		return resource.NextStep(err), err
+	}
 }
 
 // roll runs the engine on one workload: towards its targets, or with returning set, back to what ran before the release.
 func (o *Operation) roll(ctx context.Context, plan workloadPlan, returning bool) error {
 	// The engine undoes only the failed host. A rollback spans workloads, and is the job of rollBack.
-	plan.Policy.Rollback = false
+	plan.Policy.CallerRollsBack = true
 	progress.Workload(ctx, plan.Name, returning)
-	err := o.Roll(ctx, o.newDriver(ctx, plan.Workload, returning), plan.want, plan.scope, plan.Policy)
+	run := o.Roll
+	if returning {
+		run = o.RollBack
+	}
+	err := run(ctx, o.newDriver(ctx, plan.Workload, returning), plan.want, plan.scope, plan.Policy)
 	byKey := map[string]*hostWorkload{}
 	for _, hw := range o.fleet.of(plan.Name) {
 		hw.failing = o.Down[hw.key]

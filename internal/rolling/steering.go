@@ -1,0 +1,139 @@
+package rolling
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Steering lets others hold a rollout, or stop it, while it runs. A run acts on it within a second.
+// The zero value is ready, and is safe for concurrent use. One Steering may serve several runs in turn.
+type Steering struct {
+	mu   sync.Mutex
+	hold string
+	stop *Stop
+}
+
+// Hold keeps further members from beginning, and the run from ending, until Hold is called with "".
+// The members in flight finish. An undo is never held. The reason is shown, as "paused by ana" is in "holding: paused by ana".
+func (s *Steering) Hold(reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hold = reason
+}
+
+// Stop fails the rollout, also while it is held. Only the first stop counts, and none counts once the rollout has failed.
+func (s *Steering) Stop(stop Stop) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stop == nil {
+		s.stop = &stop
+	}
+}
+
+func (s *Steering) read() (hold string, stop *Stop) {
+	if s == nil {
+		return "", nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.hold, s.stop
+}
+
+// Stop is a failure that no member's action has caused, such as an alarm's or an operator's.
+type Stop struct {
+	// Err says who has stopped the rollout, and why. It is shown in an event, and is among the causes of the run's [Failure].
+	Err  error
+	Then Consequence
+}
+
+func (s *Stop) Error() string { return s.Err.Error() }
+func (s *Stop) Unwrap() error { return s.Err }
+
+// Consequence is what follows a [Stop].
+type Consequence int
+
+const (
+	// AsPolicySays takes the stop for a failure of the release.
+	AsPolicySays Consequence = iota
+	// Halt undoes only what is unfinished, whatever the policy says.
+	Halt
+	// RollBack returns the members of the run's scope, whatever the policy says, where they have a way back.
+	RollBack
+)
+
+func (o Outcome) stop() (*Stop, bool) { return errors.AsType[*Stop](o.Err) }
+
+// stoppedFromOutside reports whether a [Stop] has ended the rollout.
+func (h history) stoppedFromOutside() bool {
+	if !h.stopped() {
+		return false
+	}
+	_, outside := h.cause.stop()
+	return outside
+}
+
+// rollbackDue reports whether the failure that has stopped the rollout calls for a rollback (P11).
+func (h history) rollbackDue(policy Policy) bool {
+	if !h.stopped() {
+		return false
+	}
+	if stop, outside := h.cause.stop(); outside && stop.Then == RollBack {
+		return true
+	}
+	return policy.Rollback && h.releaseFailed()
+}
+
+// stopFromOutside fails the rollout, unless it has failed already.
+func (r *run) stopFromOutside(kind EventType, stop *Stop) {
+	if stop == nil || r.stopping {
+		return
+	}
+	r.emit(Event{Type: kind, Message: stop.Error()})
+	r.outcomes = append(r.outcomes, Outcome{At: time.Now(), Err: stop, Evidence: OutputOf(stop)})
+	r.announceStop()
+}
+
+// stopIsWaiting reports whether the next turn will stop the rollout.
+func (r *run) stopIsWaiting() bool {
+	_, stop := r.Steering.read()
+	return stop != nil || r.alarms.hasFired()
+}
+
+// noteHold sets the reason for which the planner holds the rollout, and tells of each change.
+func (r *run) noteHold(reason string) {
+	switch {
+	case r.stopping:
+		reason = ""
+	case reason == r.hold:
+	case reason == "":
+		r.emit(Event{Type: Resumed, Message: "the hold is over"})
+	default:
+		r.emit(Event{Type: Held, Message: "holding: " + reason})
+	}
+	r.hold = reason
+}
+
+var rolloutHeld = &CancelReason{Reason: "the rollout is held", Level: OnAnyReason}
+
+// held reports whether the run may only finish the work that it has begun.
+func (p *pass) held() bool { return !p.stopped() && (p.Hold != "" || p.AwaitsAlarms) }
+
+// finishBegunSlots is the end of [forward.plan] for a rollout that is held. A slot that this run
+// has emptied is filled. A member that still waits for its lock has not begun, and is left as it is.
+func (f forward) finishBegunSlots() {
+	canaries := f.canaryLimit()
+	for _, s := range f.queueSlots().vacant {
+		inSlot := func(o Outcome) bool { return o.Member.Slot == s.name && !o.Cancelled }
+		if slices.ContainsFunc(f.Outcomes, inSlot) && canaries.admits(s) {
+			f.tryFill(s)
+		}
+	}
+	for _, a := range f.InFlight {
+		beginsSlot := a.Verb == Update || a.Successor != ""
+		if f.Hold != "" && beginsSlot && a.disruptsReadyMember() && f.Cancellations[a.Member.ID] == nil {
+			f.Cancellations[a.Member.ID] = rolloutHeld
+		}
+	}
+}

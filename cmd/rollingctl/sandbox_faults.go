@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"sync"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
@@ -18,21 +17,21 @@ type faultFlags struct {
 
 // randomFaults are the ways in which a real cloud's front end fails: before the
 // request gets through, or after.
-var randomFaults = []sandbox.Fault{
+var randomFaults = []core.Fault{
 	{Status: http.StatusServiceUnavailable},
 	{Status: http.StatusGatewayTimeout, AfterEffect: true},
 	{Drop: true, AfterEffect: true},
 }
 
 // injector returns the function that picks each request's fault. The first rule that fires wins over a random fault.
-func (f faultFlags) injector() (func(sandbox.Request) sandbox.Fault, error) {
+func (f faultFlags) injector(dialect *core.Dialect) (func(core.Request) core.Fault, error) {
 	// Written this way round so that NaN fails too.
 	if inRange := f.rate >= 0 && f.rate <= 1; !inRange {
 		return nil, fmt.Errorf("--fault-rate must be between 0 and 1, not %v", f.rate)
 	}
 	var rules []*core.Rule
 	for _, text := range f.rules {
-		rule, err := sandbox.Dialect.ParseRule(text)
+		rule, err := dialect.ParseRule(text)
 		if err != nil {
 			return nil, fmt.Errorf("--fault %q: %w", text, err)
 		}
@@ -40,7 +39,7 @@ func (f faultFlags) injector() (func(sandbox.Request) sandbox.Fault, error) {
 	}
 	var mu sync.Mutex
 	random := rand.New(rand.NewPCG(f.seed, 0)) //nolint:gosec // Faults must be repeatable.
-	return func(request sandbox.Request) sandbox.Fault {
+	return func(request core.Request) core.Fault {
 		mu.Lock()
 		defer mu.Unlock()
 		if fault, fired := core.FirstFault(rules, request); fired {
@@ -49,6 +48,6 @@ func (f faultFlags) injector() (func(sandbox.Request) sandbox.Fault, error) {
 		if random.Float64() < f.rate {
 			return randomFaults[random.IntN(len(randomFaults))]
 		}
-		return sandbox.Fault{}
+		return core.Fault{}
 	}, nil
 }

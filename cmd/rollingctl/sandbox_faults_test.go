@@ -8,7 +8,7 @@ import (
 )
 
 func TestFaultRuleCountsOnlyWhatItMatches(t *testing.T) {
-	injector, err := faultFlags{rules: []string{"method=post path=/servers$ skip=1 times=2 status=504 after-effect"}}.injector()
+	injector, err := faultFlags{rules: []string{"method=post path=/servers$ skip=1 times=2 status=504 after-effect"}}.injector(sandbox.Dialect)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,7 +30,7 @@ func TestFaultRuleCountsOnlyWhatItMatches(t *testing.T) {
 
 func TestFaultRateIsRepeatable(t *testing.T) {
 	failures := func(seed uint64) (at []int) {
-		injector, err := faultFlags{rate: 0.2, seed: seed}.injector()
+		injector, err := faultFlags{rate: 0.2, seed: seed}.injector(sandbox.Dialect)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // fileHeader is the first line of every file that the sandbox writes. A file without it may hold
@@ -23,7 +24,26 @@ type sandboxFiles []string
 
 // publish writes the files that the flags ask for, and returns the shell
 // exports. The env file comes last, so that a script can wait for it alone.
-func (files *sandboxFiles) publish(cloud *sandbox.Sandbox, f *sandboxFlags) (string, error) {
+func (files *sandboxFiles) publish(cloud core.Simulator, f *sandboxFlags) (string, error) {
+	exports := shellExports(cloud, nil, []string{"web", "web-next"})
+	if openStack, is := cloud.(*sandbox.Sandbox); is {
+		var err error
+		if exports, err = files.publishOpenStack(openStack, f); err != nil {
+			return "", err
+		}
+	}
+	_, err := files.write("--env-file", f.envFile, exports)
+	return exports, err
+}
+
+// Any of these, left over from a real cloud, would win over the sandbox's
+// variables, and OS_CLOUD would send a test to that cloud.
+const unsetOpenStack = "unset OS_CLOUD OS_TOKEN OS_AUTH_TOKEN OS_USER_ID OS_PROJECT_ID OS_TENANT_ID OS_TENANT_NAME" +
+	" OS_USER_DOMAIN_ID OS_PROJECT_DOMAIN_ID OS_APPLICATION_CREDENTIAL_ID OS_APPLICATION_CREDENTIAL_NAME" +
+	" OS_APPLICATION_CREDENTIAL_SECRET OS_AUTH_TYPE\n"
+
+// publishOpenStack writes the files that only OpenStack has, and returns the shell exports.
+func (files *sandboxFiles) publishOpenStack(cloud *sandbox.Sandbox, f *sandboxFlags) (string, error) {
 	caPath, err := files.write("--tls-ca", f.caFile, string(cloud.CACert()))
 	if err != nil {
 		return "", err
@@ -31,9 +51,11 @@ func (files *sandboxFiles) publish(cloud *sandbox.Sandbox, f *sandboxFlags) (str
 	if _, err := files.write("--clouds-yaml", f.cloudsYAML, cloudsYAML(cloud, caPath)); err != nil {
 		return "", err
 	}
-	exports := shellExports(cloud, caPath)
-	_, err = files.write("--env-file", f.envFile, exports)
-	return exports, err
+	var more []string
+	if caPath != "" {
+		more = append(more, "OS_CACERT="+caPath)
+	}
+	return unsetOpenStack + shellExports(cloud, more, sandbox.PoolNames()), nil
 }
 
 // write writes the file that a flag names, and returns its absolute path. It does nothing for an empty path.
@@ -99,22 +121,15 @@ func (files *sandboxFiles) remove() {
 	}
 }
 
-func shellExports(cloud *sandbox.Sandbox, caPath string) string {
-	variables := cloud.Env()
-	if caPath != "" {
-		variables = append(variables, "OS_CACERT="+caPath)
-	}
-	for _, pool := range sandbox.PoolNames() {
+func shellExports(cloud core.Simulator, more, pools []string) string {
+	variables := append(cloud.Env(), more...)
+	for _, pool := range pools {
 		prefix := "SANDBOX_POOL_" + strings.ToUpper(strings.ReplaceAll(pool, "-", "_"))
 		variables = append(variables, prefix+"_ID="+cloud.PoolID(pool), prefix+"_URL="+cloud.PoolURL(pool))
 	}
 	variables = append(variables, "SANDBOX_FAULTS_URL="+cloud.FaultsURL(), "SANDBOX_COUNTS_URL="+cloud.CountsURL())
 
-	// Any of these, left over from a real cloud, would win over the variables
-	// below, and OS_CLOUD would send a test to that cloud.
-	lines := []string{"unset OS_CLOUD OS_TOKEN OS_AUTH_TOKEN OS_USER_ID OS_PROJECT_ID OS_TENANT_ID OS_TENANT_NAME" +
-		" OS_USER_DOMAIN_ID OS_PROJECT_DOMAIN_ID OS_APPLICATION_CREDENTIAL_ID OS_APPLICATION_CREDENTIAL_NAME" +
-		" OS_APPLICATION_CREDENTIAL_SECRET OS_AUTH_TYPE"}
+	var lines []string
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
 		lines = append(lines, "export "+name+"="+ssh.Quote(value))

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -67,7 +68,7 @@ func TestSandboxStopsCleanly(t *testing.T) {
 			if err != nil || string(sourced) != exports["OS_AUTH_URL"] {
 				t.Errorf("sourcing the env file gave %q, %v", sourced, err)
 			}
-			if status := statusOf(t, exports["OS_AUTH_URL"]); status != http.StatusServiceUnavailable {
+			if status := statusOf(t, exports["OS_AUTH_URL"], ""); status != http.StatusServiceUnavailable {
 				t.Errorf("Keystone answered %d despite the fault rule", status)
 			}
 
@@ -87,12 +88,32 @@ func TestSandboxStopsCleanly(t *testing.T) {
 	}
 }
 
-func statusOf(t *testing.T, url string) int {
+func TestSandboxOfAnotherCloud(t *testing.T) {
+	t.Parallel()
+	for cloud, test := range map[string]struct{ endpoint, token, balancers string }{
+		"hetzner":      {"HCLOUD_ENDPOINT", "HCLOUD_TOKEN", "/load_balancers/"},
+		"digitalocean": {"DIGITALOCEAN_API_URL", "DIGITALOCEAN_TOKEN", "/v2/load_balancers/"},
+	} {
+		t.Run(cloud, func(t *testing.T) {
+			_, exports, _ := startSandbox(t, "--cloud", cloud, "--fault", "service=load_balancers times=1 status=502")
+			balancer := exports[test.endpoint] + test.balancers + exports["SANDBOX_POOL_WEB_ID"]
+			login := "Bearer " + exports[test.token]
+			got := []int{statusOf(t, balancer, login), statusOf(t, balancer, login), statusOf(t, balancer, ""), statusOf(t, exports["SANDBOX_POOL_WEB_URL"], "")}
+			want := []int{http.StatusBadGateway, http.StatusOK, http.StatusUnauthorized, http.StatusServiceUnavailable}
+			if !slices.Equal(got, want) {
+				t.Errorf("the fault, the balancer's record, a request with no token and the empty balancer gave %v, want %v", got, want)
+			}
+		})
+	}
+}
+
+func statusOf(t *testing.T, url, authorization string) int {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
+	request.Header.Set("Authorization", authorization)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		t.Fatal(err)
@@ -163,6 +184,15 @@ func TestBadFlags(t *testing.T) {
 		{"such as 2.60", []string{"--max-microversion", "60"}},
 		{"from 2.1 to 2.93", []string{"--max-microversion", "2.94"}},
 		{"amphora or ovn", []string{"--load-balancer-provider", "f5"}},
+		{"must be one of openstack, digitalocean, hetzner", []string{"--cloud", "aws"}},
+		{"--soft-delete means nothing on hetzner", []string{"--cloud", "hetzner", "--soft-delete"}},
+		{"--hosts means nothing on digitalocean", []string{"--cloud", "digitalocean", "--hosts", "2"}},
+		{"--tag-lag means nothing on hetzner", []string{"--cloud", "hetzner", "--tag-lag", "1s"}},
+		{"use --cloud digitalocean or hetzner", []string{"--requests-left", "5"}},
+		{"must be 1 or more", []string{"--cloud", "hetzner", "--requests-left", "0"}},
+		{"at most 3600", []string{"--cloud", "hetzner", "--requests-left", "3601"}},
+		{"must be one of actions", []string{"--cloud", "hetzner", "--fault", "service=compute drop"}},
+		{"kill-hypervisor: unknown word", []string{"--cloud", "digitalocean", "--fault", "kill-hypervisor"}},
 		{"was not written by a sandbox", []string{"--clouds-yaml", precious}},
 		{"was not written by a sandbox", []string{"--env-file", dir}},
 		{"another flag already names", []string{"--clouds-yaml", fresh, "--env-file", fresh}},

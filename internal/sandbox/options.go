@@ -77,8 +77,8 @@ type Latencies struct {
 	UnbindTime time.Duration
 }
 
-// shared returns the options that every cloud has.
-func (o Options) shared() core.Options {
+// Shared returns the options that every cloud has.
+func (o Options) Shared() core.Options {
 	return core.Options{
 		Listen: o.Listen, Range: o.Range, AppPort: o.AppPort, TLS: o.TLS, PageSize: o.PageSize,
 		BuildTime: o.BuildTime, StartTime: o.StartTime, DeleteTime: o.DeleteTime,

@@ -61,12 +61,12 @@ type Sandbox struct {
 // Start brings up a sandbox. The caller must Close it.
 func Start(opts Options) (*Sandbox, error) {
 	opts = opts.withDefaults()
-	if err := errors.Join(opts.validate(), opts.shared().Validate()); err != nil {
+	if err := errors.Join(opts.validate(), opts.Shared().Validate()); err != nil {
 		return nil, err
 	}
 	s := newSandbox(opts)
 	var err error
-	s.Core, err = core.New(opts.shared(), Dialect, core.Hooks{
+	s.Core, err = core.New(opts.Shared(), Dialect, core.Hooks{
 		API: s.mux, Accident: s.applyAccident, UndoAccidents: s.undoAccidents, AfterChange: s.recordHistory,
 	})
 	if err != nil {

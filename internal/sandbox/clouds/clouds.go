@@ -9,6 +9,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/hetznersim"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/oceansim"
 )
 
 // Kind is the simulator of one cloud.
@@ -19,7 +20,8 @@ type Kind struct {
 
 // Kinds holds the simulators by the names of their clouds' blocks.
 var Kinds = map[string]Kind{
-	"hetzner": {hetznersim.Dialect, asCloud(hetznersim.Start)},
+	"digitalocean": {oceansim.Dialect(), asCloud(oceansim.Start)},
+	"hetzner":      {hetznersim.Dialect, asCloud(hetznersim.Start)},
 }
 
 // Names returns the keys of Kinds, sorted.

@@ -98,6 +98,7 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.gates.hear(e)
+		w.undoing = w.undoing || e.Type == rolling.Stopping
 		if e.Type != rolling.StepStarted {
 			w.log = append(w.log, fmt.Sprintf("%5.1fs %-8s %s", e.Time.Sub(started).Seconds(), e.Member, e.Message))
 		}

@@ -117,7 +117,8 @@ type trial struct {
 	inPlaceOnly bool
 	// begun holds the members that the run has unmarked for an update.
 	begun map[string]bool
-	// undoing is set from the run's first action that undoes.
+	// undoing is set once the run says that it stops, or begins an action that undoes. The announcement comes first,
+	// and a removal that is under way may take its next step between the two.
 	undoing bool
 	// wentSeamless is set once a seamless update has unmarked its member.
 	wentSeamless bool

@@ -1,0 +1,170 @@
+package digitalocean
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/digitalocean/godo"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// A load balancer either names its droplets, or selects them by a tag. It has no weights, and does not tell
+// what its checks find. A member's entry has the id of the load balancer.
+
+func (c *client) balancer(ctx context.Context, id string) (*godo.LoadBalancer, error) {
+	return get[godo.LoadBalancer](ctx, c, pathOf("load_balancers", id), "load_balancer")
+}
+
+func hasMember(b *godo.LoadBalancer, d droplet) bool {
+	if b != nil && b.Tag != "" {
+		return d.spelling(b.Tag) != ""
+	}
+	return b != nil && slices.Contains(b.DropletIDs, d.ID)
+}
+
+// poolIDs are the load balancers that the group may have put the droplets in. Any other is someone else's to manage (P5).
+func (g *group) poolIDs(droplets ...droplet) []string {
+	pools := cloud.MergePools(g.Settings.Pools, g.Before.Pools)
+	for _, d := range droplets {
+		pools = cloud.MergePools(pools, cloud.DecodePools(d.texts["pools"]))
+	}
+	return cloud.Convert(pools, func(p cloud.Pool) string { return p.ID })
+}
+
+// listBalancers takes its turn with the writes, so that an older reading replaces no write.
+func (g *group) listBalancers(ctx context.Context) error {
+	ids := g.poolIDs(g.droplets()...)
+	if len(ids) == 0 {
+		return nil
+	}
+	return g.inTagTurn(ctx, func() error {
+		listed, err := list[godo.LoadBalancer](ctx, g.api, "load_balancers")
+		if err != nil {
+			return err
+		}
+		return inOrder(ids, func(id string) error {
+			i := slices.IndexFunc(listed, func(b godo.LoadBalancer) bool { return b.ID == id })
+			if i < 0 {
+				return g.readBalancer(ctx, id)
+			}
+			g.Change(func(*table) { g.balancers[id] = &listed[i] })
+			return nil
+		})
+	})
+}
+
+func (g *group) readBalancer(ctx context.Context, id string) error {
+	b, err := g.api.balancer(ctx, id)
+	if err == nil {
+		g.Change(func(*table) { g.balancers[id] = b })
+	}
+	return err
+}
+
+// knownBalancer reads the load balancer only if no listing has. The result is nil if the load balancer is gone.
+func (g *group) knownBalancer(ctx context.Context, id string) (b *godo.LoadBalancer, err error) {
+	var known bool
+	if g.Change(func(*table) { b, known = g.balancers[id] }); known {
+		return b, nil
+	}
+	err = g.readBalancer(ctx, id)
+	return locked(g, func(*table) *godo.LoadBalancer { return g.balancers[id] }), err
+}
+
+func (g *group) Pool(ctx context.Context, id string) (cloud.PoolFacts, error) {
+	const defaultInterval, defaultThreshold = 10, 3
+	b, err := g.knownBalancer(ctx, id)
+	if b == nil {
+		return cloud.PoolFacts{Gone: err == nil}, err
+	}
+	check := cmp.Or(b.HealthCheck, &godo.HealthCheck{})
+	// The first check may come a whole interval after the droplet has joined.
+	checks := cmp.Or(check.HealthyThreshold, defaultThreshold) + 1
+	facts := cloud.PoolFacts{WarmUp: time.Duration(checks*cmp.Or(check.CheckIntervalSeconds, defaultInterval)) * time.Second}
+	if b.Status == "errored" {
+		facts.Failure = fmt.Errorf("%w: the status of %s is errored; repair or replace it", cloud.ErrBalancerFailed, b.Name)
+	}
+	return facts, nil
+}
+
+// RefreshPoolEntries has nothing to read, as entries have no verdicts.
+func (*group) RefreshPoolEntries(context.Context, time.Time) error { return nil }
+
+func (g *group) Join(ctx context.Context, m cloud.MemberSpec, pool cloud.Pool, _ int) (time.Time, error) {
+	err := g.setMembership(ctx, m, pool.ID, true)
+	return time.Now(), err
+}
+
+func (g *group) StopTraffic(ctx context.Context, m cloud.MemberSpec, entryID string) error {
+	return g.DeleteEntry(ctx, m, entryID)
+}
+
+func (g *group) DeleteEntry(ctx context.Context, m cloud.MemberSpec, entryID string) error {
+	return cloud.IgnoreGone(g.setMembership(ctx, m, entryID, false))
+}
+
+func (g *group) ForgetEntry(e cloud.PoolEntry, _ error) {
+	g.Change(func(*table) { g.balancers[e.ID] = nil })
+}
+
+func (g *group) setMembership(ctx context.Context, m cloud.MemberSpec, id string, wanted bool) error {
+	b, err := g.knownBalancer(ctx, id)
+	d := g.ServerOf(m.ID)
+	switch {
+	case err != nil:
+		return err
+	case d == nil:
+		return cloud.ErrServerGone
+	case hasMember(b, *d) == wanted:
+		return nil
+	case b == nil:
+		return rolling.Classify(fmt.Errorf("the load balancer %s is gone", id), rolling.ErrPlatform)
+	case b.Tag != "":
+		return g.changeTags(ctx, d.Key(), func(d droplet) (add, remove []string) {
+			if wanted {
+				return []string{b.Tag}, nil
+			}
+			return nil, []string{cmp.Or(d.spelling(b.Tag), b.Tag)}
+		})
+	}
+	return whileBusy(ctx, actionLimit, func() error {
+		return g.inTagTurn(ctx, func() error { return g.nameInBalancer(ctx, id, *d, wanted) })
+	})
+}
+
+func (g *group) nameInBalancer(ctx context.Context, id string, d droplet, wanted bool) error {
+	method := http.MethodDelete
+	if wanted {
+		method = http.MethodPost
+	}
+	_, err := g.api.write(ctx, method, pathOf("load_balancers", id, "droplets"), map[string][]int{"droplet_ids": {d.ID}})
+	if err == nil {
+		g.Change(func(*table) {
+			b := *cmp.Or(g.balancers[id], &godo.LoadBalancer{})
+			if b.DropletIDs = cloud.Filter(b.DropletIDs, func(other int) bool { return other != d.ID }); wanted {
+				b.DropletIDs = append(b.DropletIDs, d.ID)
+			}
+			g.balancers[id] = &b
+		})
+		return nil
+	}
+	if !cloud.IsRefusal(err) || isBusy(err) || g.readBalancer(ctx, id) != nil {
+		return err
+	}
+	// The refusal may be that of a repeated request, or of a droplet or a load balancer that has just been deleted.
+	switch b, _ := g.knownBalancer(ctx, id); {
+	case hasMember(b, d) == wanted:
+		return nil
+	case b != nil && b.Status == "errored":
+		return fmt.Errorf("%w: %w", cloud.ErrBalancerFailed, err)
+	case b != nil && wanted && len(b.DropletIDs) >= 10:
+		err = fmt.Errorf("%w; for more than 10 droplets, surge included, let the load balancer select a tag", err)
+	}
+	return rolling.Classify(err, rolling.ErrPlatform)
+}

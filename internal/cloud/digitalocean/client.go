@@ -1,0 +1,215 @@
+// Package digitalocean holds a rolling_group on DigitalOcean. A droplet's marks are records in its tags: see records.go.
+//
+// The package uses godo's requests and types, and none of its services. Those would link
+// the whole API into the provider, and godo's default client repeats a create whose reply was lost.
+package digitalocean
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/digitalocean/godo"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// Wording is what shared messages say of DigitalOcean.
+var Wording = cloud.Wording{
+	Name:          "DigitalOcean",
+	Block:         "digitalocean",
+	Login:         "the token, which belongs to one team",
+	GrowVolume:    "doctl compute volume-action resize",
+	ImageArgument: "image",
+	OwnerMark:     "tag rolling:ID",
+}
+
+// Config is the provider's digitalocean block. An empty field comes from the official provider's variable.
+type Config struct{ Token, Endpoint string }
+
+// client implements [cloud.Cloud].
+type client struct {
+	cloud.Directory
+	godo        *godo.Client
+	token, team string
+	lastImage   atomic.Pointer[imageReading]
+	// awaited holds the members, by owner and id, whose droplets this process has asked for or waited for.
+	awaited sync.Map
+}
+
+// Connect checks the token, and finds its team.
+func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud, error) {
+	token := strings.TrimSpace(cmp.Or(config.Token, os.Getenv("DIGITALOCEAN_TOKEN"), os.Getenv("DIGITALOCEAN_ACCESS_TOKEN")))
+	if token == "" {
+		return nil, errors.New("there is no token; set DIGITALOCEAN_TOKEN, or token in the provider's digitalocean block")
+	}
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the token has a space or a character that no token has; copy it again")
+	}
+	endpoint := strings.TrimSpace(cmp.Or(config.Endpoint, os.Getenv("DIGITALOCEAN_API_URL"), "https://api.digitalocean.com"))
+	base, err := url.Parse(strings.TrimSuffix(strings.TrimRight(endpoint, "/"), "/v2") + "/v2/")
+	if err != nil || base.Host == "" || (base.Scheme != "https" && base.Scheme != "http") {
+		return nil, errors.New("api_endpoint or DIGITALOCEAN_API_URL is not a URL; write it as https://api.digitalocean.com")
+	}
+	const requestsPerHour, reserve = 5000, 50
+	c := &client{token: token, godo: &godo.Client{BaseURL: base, UserAgent: userAgent, HTTPClient: &http.Client{
+		Transport:     &cloud.Transport{Refill: time.Hour / requestsPerHour, Reserve: reserve},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}}
+	c.Directory = cloud.Directory{All: c.servers, ByID: c.server}
+	account, err := get[godo.Account](ctx, c, "account", "account")
+	if account == nil {
+		return nil, cmp.Or(err, errors.New("the endpoint has no /v2/account; check api_endpoint and DIGITALOCEAN_API_URL"))
+	}
+	c.team = cmp.Or(cmp.Or(account.Team, &godo.TeamInfo{}).UUID, account.UUID)
+	return c, nil
+}
+
+func (*client) Wording() cloud.Wording { return Wording }
+
+// Location has no region, as a token sees the droplets of all regions.
+func (c *client) Location() cloud.Location { return cloud.Location{Project: c.team} }
+
+// reply is the JSON object of a response, by key.
+type reply map[string]json.RawMessage
+
+// decode takes a reply that lacks the key for a proxy's, and never for an empty list (P9).
+func (r reply) decode(request, key string, into any) error {
+	if err := json.Unmarshal(r[key], into); err != nil {
+		return &cloud.RequestError{Request: request, Message: "the reply has no readable " + key, Unanswered: true}
+	}
+	return nil
+}
+
+// send makes one request. Its error quotes neither the token nor the secrets.
+func (c *client) send(ctx context.Context, method, path string, body any, secrets ...string) (answer reply, err error) {
+	request, err := c.godo.NewRequest(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.token)
+	if _, err = c.godo.Do(ctx, request, &answer); err == nil {
+		return answer, nil
+	}
+	failure := &cloud.RequestError{Request: method + " " + request.URL.Path, Message: "the reply is not JSON", Unanswered: true}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return nil, wrapped.Err
+	}
+	if refusal, ok := errors.AsType[*godo.ErrorResponse](err); ok {
+		message := strings.ReplaceAll(refusal.Message, c.token, "(the token)")
+		failure.Status = refusal.Response.StatusCode
+		failure.Message = fmt.Sprintf("%d %s", failure.Status, cloud.Withhold(message, append(secrets, c.token)...))
+		failure.Unanswered = failure.Status >= 500 || !strings.Contains(refusal.Response.Header.Get("Content-Type"), "json")
+		classify(failure)
+	}
+	return nil, failure
+}
+
+// busy is the [cloud.RequestError.Code] of a request that must wait for another action.
+const busy = "busy"
+
+// classify goes by the text, as the API has one status and one id for most refusals.
+func classify(e *cloud.RequestError) {
+	switch {
+	case e.Status == http.StatusTooManyRequests:
+		e.Passing, e.Unanswered = true, false
+	case e.Status == http.StatusUnauthorized, e.Status == http.StatusForbidden:
+		e.Cause = rolling.ErrPlatform
+		e.Message += " (check that the token is valid, and has the scopes that the guide lists)"
+	case e.Says("pending event", "at a time", "at the same time", "at once"):
+		e.Code, e.Cause = busy, rolling.ErrPlatform
+	case e.Says("limit"):
+		e.Cause = cloud.ErrQuota
+	case e.Says("not available in", "unavailable", "capacity"):
+		e.Cause = cloud.ErrNoHost
+	}
+}
+
+func isBusy(err error) bool {
+	failure, ok := errors.AsType[*cloud.RequestError](err)
+	return ok && failure.Code == busy
+}
+
+// write is for a request that is safe to repeat.
+func (c *client) write(ctx context.Context, method, path string, body any) (answer reply, err error) {
+	err = cloud.Persist(ctx, cloud.IsPassing, func() (err error) {
+		answer, err = c.send(ctx, method, path, body)
+		return err
+	})
+	return answer, err
+}
+
+// remove succeeds for an object that is gone.
+func (c *client) remove(ctx context.Context, path string, body any) error {
+	if _, err := c.write(ctx, http.MethodDelete, path, body); !cloud.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+// whileBusy repeats a request until the action that holds it up has ended, or the limit has passed.
+func whileBusy(ctx context.Context, limit time.Duration, request func() error) (err error) {
+	waitErr := cloud.Poll(ctx, limit, func(context.Context) (bool, error) {
+		err = request()
+		return !isBusy(err), nil
+	})
+	return cmp.Or(err, waitErr)
+}
+
+// pathOf keeps each part one segment of the path.
+func pathOf(parts ...string) string { return strings.Join(cloud.Convert(parts, url.PathEscape), "/") }
+
+func (c *client) read(ctx context.Context, path, key string, into any) (answer reply, err error) {
+	err = cloud.Persist(ctx, cloud.IsPassing, func() (err error) {
+		if answer, err = c.send(ctx, http.MethodGet, path, nil); err != nil {
+			return err
+		}
+		return answer.decode("GET /v2/"+path, key, into)
+	})
+	return answer, err
+}
+
+// get gives nil if there is no such object.
+func get[T any](ctx context.Context, c *client, path, key string) (*T, error) {
+	var object T
+	switch _, err := c.read(ctx, path, key, &object); {
+	case cloud.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return &object, nil
+}
+
+// list reads every page of a collection. The filter has names and values in turn.
+func list[T any](ctx context.Context, c *client, collection string, filter ...string) (all []T, err error) {
+	query := url.Values{"per_page": {"200"}}
+	for i := 0; i < len(filter); i += 2 {
+		query.Set(filter[i], filter[i+1])
+	}
+	for page := 1; ; page++ {
+		query.Set("page", strconv.Itoa(page))
+		var items []T
+		answer, err := c.read(ctx, collection+"?"+query.Encode(), collection, &items)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+		var links godo.Links
+		_ = json.Unmarshal(answer["links"], &links) // The only page may have no links.
+		if links.IsLastPage() || len(items) == 0 {
+			return all, nil
+		}
+	}
+}

@@ -1,0 +1,203 @@
+package digitalocean
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/digitalocean/godo"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// This file reads droplets and anchors, whichever group they belong to.
+
+// droplets has each droplet once, although a create between two pages can show a droplet on both.
+func (c *client) droplets(ctx context.Context, filter ...string) ([]droplet, error) {
+	raw, err := list[godo.Droplet](ctx, c, "droplets", filter...)
+	slices.SortFunc(raw, func(a, b godo.Droplet) int { return cmp.Compare(a.ID, b.ID) })
+	return cloud.Convert(slices.CompactFunc(raw, func(a, b godo.Droplet) bool { return a.ID == b.ID }), newDroplet), err
+}
+
+// droplet is nil if there is no such droplet.
+func (c *client) droplet(ctx context.Context, id string) (*droplet, error) {
+	if !isNumber(id) {
+		return nil, nil
+	}
+	raw, err := get[godo.Droplet](ctx, c, pathOf("droplets", id), "droplet")
+	if raw == nil {
+		return nil, err
+	}
+	return new(newDroplet(*raw)), nil
+}
+
+func (c *client) servers(ctx context.Context) ([]cloud.Server, error) {
+	droplets, err := c.droplets(ctx)
+	return cloud.Convert(droplets, droplet.Neutral), err
+}
+
+func (c *client) server(ctx context.Context, id string) (*cloud.Server, error) {
+	d, err := c.droplet(ctx, id)
+	if d == nil {
+		return nil, err
+	}
+	return new(d.Neutral()), nil
+}
+
+func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cloud.Host, err error) {
+	droplets, err := c.droplets(ctx)
+	var reserved map[string]string
+	if selector.FloatingIP && err == nil {
+		reserved, err = c.reservedIPs(ctx)
+	}
+	for _, d := range droplets {
+		if d.Status == statusNew || slices.ContainsFunc(selector.Tags, func(tag string) bool { return d.spelling(tag) == "" }) {
+			continue
+		}
+		host := cloud.Host{ID: d.Key(), Name: d.Name, Address: d.address(selector.Network), Faulty: d.Neutral().Claim == rolling.Faulty}
+		if selector.FloatingIP {
+			host.Address = reserved[d.Key()]
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts, err
+}
+
+func (c *client) Describe(ctx context.Context, id string) (described cloud.Description, err error) {
+	d, err := c.droplet(ctx, id)
+	if d == nil {
+		return described, cmp.Or(err, cloud.ErrServerGone)
+	}
+	if !d.shape.Configured() {
+		return described, fmt.Errorf("droplet %s has lost a tag that holds its marks", id)
+	}
+	described.VolumeIDs = cloud.SplitList(d.texts["volumes"])
+	for _, id := range cloud.SplitList(d.texts["firewalls"]) {
+		described.SecurityGroups = append(described.SecurityGroups, cloud.SecurityGroup{ID: id, Name: id})
+	}
+	// The configuration may have given the same image or VPC in another way since the droplet was built.
+	built := OptionsOf(d.shape)
+	for _, image := range []string{built.Image, d.Neutral().Image, cmp.Or(d.Image, &godo.Image{}).Slug} {
+		for _, vpc := range []string{built.VPC, d.VPCUUID} {
+			shape, respelled := d.shape, built
+			respelled.Image, respelled.VPC = cmp.Or(image, built.Image), vpc
+			respelled.Apply(&shape)
+			described.Spellings = append(described.Spellings, shape)
+		}
+	}
+	return described, nil
+}
+
+// markTags lists the team's tags that hold marks: all of them, and those that are on nothing.
+func (c *client) markTags(ctx context.Context) (all, unused []string, err error) {
+	tags, err := list[godo.Tag](ctx, c, "tags")
+	for _, tag := range cloud.Filter(tags, func(tag godo.Tag) bool { return isMark(tag.Name) }) {
+		all = append(all, tag.Name)
+		if tag.Resources != nil && tag.Resources.Count == 0 {
+			unused = append(unused, tag.Name)
+		}
+	}
+	return all, unused, err
+}
+
+// memberRecords are the first records of members. Among unused tags, they stand for members that have no droplet.
+func memberRecords(tags []string) []record {
+	return cloud.Filter(parseRecords(tags), func(r record) bool { return r.texts["member"] != "" })
+}
+
+// tagLag is how long a new droplet may lack the tags of its create.
+const tagLag = 2 * time.Minute
+
+var errUntagged = rolling.Classify(errors.New("DigitalOcean has not given it its tags; delete it unless it is yours"), rolling.ErrPlatform)
+
+// findCreated looks for the droplet of a create whose reply nobody has seen. The result is nil if no droplet shows.
+// Names may repeat, so a new droplet that has the name and no tag is neither taken nor overlooked: its tags are awaited (P4, P5).
+func (c *client) findCreated(ctx context.Context, owner, member, name string) (found *droplet, err error) {
+	const clockSlack = 10 * time.Minute
+	var untagged string
+	err = cloud.Poll(ctx, tagLag, func(ctx context.Context) (bool, error) {
+		droplets, err := c.droplets(ctx, "name", name)
+		untagged = ""
+		for _, d := range droplets {
+			created, _ := time.Parse(time.RFC3339, d.Created)
+			if d.owner == owner && d.texts["member"] == member {
+				found = &d
+			} else if d.owner == "" && (len(d.Tags) == 0 || slices.Contains(d.Tags, ownerTag(owner))) && time.Since(created) < clockSlack {
+				untagged = d.Key()
+			}
+		}
+		return found != nil || untagged == "", err
+	})
+	if errors.Is(err, cloud.ErrTimedOut) {
+		return nil, fmt.Errorf("droplet %s may be the member %s, and %w", untagged, name, errUntagged)
+	}
+	return found, err
+}
+
+// awaitKilledCreates gives the droplets of members that have a record and no droplet some time to show. Each is awaited once.
+func (c *client) awaitKilledCreates(ctx context.Context, members []record, warn func(summary, detail string)) (waited bool, err error) {
+	members = cloud.Filter(members, func(r record) bool {
+		_, done := c.awaited.Load(r.owner + r.texts["member"])
+		return !done
+	})
+	return len(members) > 0, parallel.All(members, func(r record) error {
+		err := cloud.Poll(ctx, cloud.ListingLag, func(ctx context.Context) (bool, error) {
+			found, err := c.findCreated(ctx, r.owner, r.texts["member"], r.texts["name"])
+			return found != nil, err
+		})
+		if errors.Is(err, errUntagged) {
+			warn("A droplet may be left from an interrupted apply", err.Error())
+		} else if err != nil && !errors.Is(err, cloud.ErrTimedOut) {
+			return err
+		}
+		c.awaited.Store(r.owner+r.texts["member"], true)
+		return nil
+	})
+}
+
+// Anchors are the groups' droplets. A create that was killed before its first droplet has its members' records instead.
+func (c *client) Anchors(ctx context.Context) (anchors []cloud.Anchor, err error) {
+	all, unused, err := c.markTags(ctx)
+	if err != nil {
+		return nil, err
+	}
+	createMarks := map[string]cloud.CreateMarks{}
+	for _, r := range parseRecords(all) {
+		if r.texts["creating"] != "" {
+			createMarks[r.owner] = cloud.ParseCreateMarks(r.texts.get)
+		}
+	}
+	unbuilt := cloud.Filter(memberRecords(unused), func(r record) bool { return createMarks[r.owner].Creating != "" })
+	if _, err := c.awaitKilledCreates(ctx, unbuilt, func(_, _ string) {}); err != nil {
+		return nil, err
+	}
+	droplets, err := c.droplets(ctx)
+	anchors = cloud.Convert(cloud.Filter(droplets, func(d droplet) bool { return d.owner != "" }), droplet.anchor)
+	for _, r := range unbuilt {
+		if !slices.ContainsFunc(droplets, func(d droplet) bool { return d.owner == r.owner }) {
+			anchors = append(anchors, cloud.Anchor{
+				ID: r.tags[0], Owner: r.owner, Member: r.texts["member"], Revision: r.texts["revision"],
+				NetworkID: r.texts["network"], CreateMarks: createMarks[r.owner],
+			})
+		}
+	}
+	return anchors, err
+}
+
+func (c *client) Anchor(ctx context.Context, id string) (*cloud.Anchor, error) {
+	d, err := c.droplet(ctx, id)
+	if d == nil || d.owner == "" {
+		return nil, err
+	}
+	return new(d.anchor()), nil
+}
+
+func (c *client) WriteAnchor(ctx context.Context, a cloud.Anchor) error {
+	d := a.Native.(droplet)
+	return c.rewrite(ctx, d, d.owner, d.texts.with(a.Texts()))
+}

@@ -1,0 +1,111 @@
+package digitalocean
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/digitalocean/godo"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+)
+
+// This file gives a group droplets and volumes that exist already.
+
+func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) (*cloud.Candidate, error) {
+	d, err := g.api.droplet(ctx, serverID)
+	if d == nil {
+		return nil, err
+	}
+	if isGPU(d.SizeSlug) {
+		return nil, errors.New(gpuRefusal)
+	}
+	candidate := &cloud.Candidate{Server: d.Neutral(), Volumes: map[string]bool{}}
+	if d.VPCUUID == cloud.ItemAt(t.Resolved.NetworkIDs, 0) {
+		candidate.Addresses = [][]string{{d.accessAddress(t.Shape)}}
+	}
+	for _, id := range d.VolumeIDs {
+		candidate.Volumes[id] = true
+	}
+	if t.Shape.FloatingIP != nil {
+		reserved, err := g.api.reservedIPs(ctx)
+		if err != nil {
+			return nil, err
+		}
+		candidate.FloatingIP = reserved[serverID]
+	}
+	candidate.Adopt = func(ctx context.Context, m cloud.MemberSpec, marks cloud.Marks) error {
+		for block := range t.Shape.DataVolumes {
+			m.VolumeIDs = append(m.VolumeIDs, m.VolumeID(block))
+		}
+		m.Name = d.Name
+		earlier, err := g.move(ctx, serverID, func(droplet) texts { return g.firstTexts(m).with(marks.Texts()) })
+		if err == nil && len(earlier) > 0 {
+			err = g.sweep(ctx, "", earlier...)
+		}
+		return err
+	}
+	return candidate, nil
+}
+
+// move gives the droplet, as it is now, to the group with the marks that wanted returns. Nil marks leave the droplet alone.
+// It returns the other owners whose tags it has taken off. An interrupted move leaves such tags too.
+func (g *group) move(ctx context.Context, dropletID string, wanted func(droplet) texts) (earlier []string, err error) {
+	err = g.inTagTurn(ctx, func() error {
+		d, err := g.api.droplet(ctx, dropletID)
+		if d == nil || wanted(*d) == nil {
+			return err
+		}
+		earlier = without(cloud.Convert(d.Tags, ownerOf), []string{"", g.Owner})
+		return g.api.rewrite(ctx, *d, g.Owner, wanted(*d))
+	})
+	return earlier, err
+}
+
+func (g *group) TakeOver(ctx context.Context, t cloud.Takeover) error {
+	defer g.Listing().Invalidate()
+	first := t.Anchors[0]
+	if first.ServerID != "" {
+		// If this takeover is killed before it has moved a droplet, the next one must know of the tags that it has made.
+		first.From = append(without(t.Owners, []string{first.Owner}), g.Owner)
+		if err := cloud.IgnoreGone(g.api.WriteAnchor(ctx, first)); err != nil {
+			return err
+		}
+	}
+	moveAnchor := func(a cloud.Anchor) error {
+		if a.ID == first.ID && len(a.From) == 0 {
+			// From is the last trace of the old owners, so their tags go first.
+			if err := g.sweep(ctx, "", t.Owners...); err != nil {
+				return err
+			}
+		}
+		_, err := g.move(ctx, a.ServerID, func(d droplet) texts {
+			if d.owner != g.Owner && !slices.Contains(t.Owners, d.owner) {
+				return nil
+			}
+			return d.texts.with(a.Texts())
+		})
+		return cloud.IgnoreGone(err)
+	}
+	return t.InOrder(moveAnchor, func() error {
+		// Only a stable slot has volumes. An anchor with no droplet does not tell whether its slot is stable.
+		if !slices.ContainsFunc(t.Anchors, func(a cloud.Anchor) bool { return a.Stable || a.ServerID == "" }) {
+			return nil
+		}
+		return inOrder(t.Owners, func(owner string) error { return g.moveVolumes(ctx, owner) })
+	})
+}
+
+func (g *group) moveVolumes(ctx context.Context, owner string) error {
+	volumes, err := g.api.volumes(ctx, owner)
+	if err != nil {
+		return err
+	}
+	return inOrder(volumes, func(v cloud.Volume) error {
+		volume := resources(godo.VolumeResourceType, v.ID)
+		if err := g.api.attach(ctx, volumeTag(g.Owner, v.Slot, v.Block), volume, false); err != nil {
+			return err
+		}
+		return g.api.remove(ctx, pathOf("tags", volumeTag(owner, v.Slot, v.Block), "resources"), volume)
+	})
+}

@@ -1,0 +1,96 @@
+package digitalocean
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/digitalocean/godo"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+)
+
+// A volume that the group made has one tag: rolling:OWNER:1:volume:SLOT:BLOCK.
+
+func volumeTag(owner, slot, block string) string {
+	return strings.Join([]string{ownerTag(owner), marksFormat, "volume", slot, block}, ":")
+}
+
+// neutralVolume has no slot unless the volume is the owner's.
+func neutralVolume(v godo.Volume, owner string) cloud.Volume {
+	volume := cloud.Volume{ID: v.ID, Size: int(v.SizeGigaBytes), Users: cloud.Convert(v.DropletIDs, strconv.Itoa)}
+	for _, tag := range v.Tags {
+		if _, parts := splitTag(tag); len(parts) == 4 && tag == volumeTag(owner, parts[2], parts[3]) {
+			volume.Slot, volume.Block = parts[2], parts[3]
+		}
+	}
+	return volume
+}
+
+func (c *client) volumes(ctx context.Context, owner string) ([]cloud.Volume, error) {
+	listed, err := list[godo.Volume](ctx, c, "volumes")
+	volumes := cloud.Convert(listed, func(v godo.Volume) cloud.Volume { return neutralVolume(v, owner) })
+	return cloud.Filter(volumes, func(v cloud.Volume) bool { return v.Slot != "" }), err
+}
+
+func (g *group) MarkedVolumes(ctx context.Context) ([]cloud.Volume, error) {
+	return g.api.volumes(ctx, g.Owner)
+}
+
+func (g *group) ReadVolume(ctx context.Context, id string) (*cloud.Volume, error) {
+	v, err := get[godo.Volume](ctx, g.api, pathOf("volumes", id), "volume")
+	if v == nil {
+		return nil, err
+	}
+	return new(neutralVolume(*v, g.Owner)), nil
+}
+
+// CreateVolume relies on the name, which holds the owner's id and is unique in its region: a repeated create is refused.
+func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, block int) (string, error) {
+	wanted := m.Template.Shape.DataVolumes[block]
+	tag := volumeTag(g.Owner, m.Slot, strconv.Itoa(block))
+	request := godo.VolumeCreateRequest{
+		Name:           fmt.Sprintf("rolling-%s-%s-data-%d", g.Owner, m.Slot, block),
+		Description:    "Data of " + m.Name,
+		Region:         OptionsOf(m.Template.Shape).Region,
+		SizeGigaBytes:  int64(wanted.Size),
+		FilesystemType: wanted.Type,
+		Tags:           []string{tag},
+	}
+	var made godo.Volume
+	answer, err := g.api.write(ctx, http.MethodPost, "volumes", request)
+	if err == nil {
+		err = answer.decode("POST /v2/volumes", "volume", &made)
+		return made.ID, err
+	}
+	found, _ := list[godo.Volume](ctx, g.api, "volumes", "name", request.Name, "region", request.Region)
+	if made = cloud.ItemAt(found, 0); made.Name != request.Name {
+		return "", err
+	}
+	return made.ID, g.api.attach(ctx, tag, resources(godo.VolumeResourceType, made.ID), true)
+}
+
+// DeleteVolume first waits until the volume is free, which can be some time after its droplet has gone.
+func (g *group) DeleteVolume(ctx context.Context, id string) error {
+	err := cloud.Poll(ctx, actionLimit, func(ctx context.Context) (bool, error) {
+		v, err := g.ReadVolume(ctx, id)
+		if v == nil || len(v.Users) == 0 {
+			return true, err
+		}
+		inUse, err := g.api.Exists(ctx, v.Users[0])
+		return inUse, err
+	})
+	if err != nil {
+		return err
+	}
+	return g.api.remove(ctx, pathOf("volumes", id), nil)
+}
+
+func (g *group) DisposeOfVolumes(ctx context.Context, toDelete []bool) (kept []string, err error) {
+	if kept, err = g.StableVolumes.DisposeOfVolumes(ctx, toDelete); err != nil {
+		return kept, err
+	}
+	return kept, g.sweep(ctx, "", g.Owner)
+}

@@ -64,6 +64,18 @@ linters:
               desc: only the provider and cmd pick a cloud; all else goes through internal/cloud
             - pkg: terraform.local/rolling/terraform-provider-rolling/internal/cloud/incus
               desc: only the provider and cmd pick a cloud; all else goes through internal/cloud
+            - pkg: terraform.local/rolling/terraform-provider-rolling/internal/cloud/digitalocean
+              desc: only the provider and cmd pick a cloud; all else goes through internal/cloud
+        digitalocean-client:
+          list-mode: lax
+          files:
+            - "**/internal/**"
+            - "**/cmd/**"
+            - "!$test"
+            - "!**/internal/cloud/digitalocean/**"
+          deny:
+            - pkg: github.com/digitalocean/godo
+              desc: a cloud's API calls belong in that cloud's package
         cloud-clients:
           list-mode: lax
           files:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/digitalocean"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/incus"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/openstack"
 )
@@ -17,6 +18,8 @@ func (f *controllerFlags) logIn(ctx context.Context, kind cloud.Kind) (cloud.Clo
 		return openstack.Connect(ctx, f.openstack, userAgent)
 	case incus.Wording.Block:
 		return incus.Connect(ctx, incus.Config{}, userAgent)
+	case digitalocean.Wording.Block:
+		return digitalocean.Connect(ctx, digitalocean.Config{}, userAgent)
 	default:
 		return nil, fmt.Errorf("it is on the cloud %q, which this release does not know; upgrade rollingctl", kind.Block())
 	}

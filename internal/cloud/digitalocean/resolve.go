@@ -125,7 +125,7 @@ func (c *client) resolveSize(ctx context.Context, o Options) (godo.Size, error) 
 	if i := slices.Index(slugs, o.Size); i >= 0 || err != nil {
 		return cloud.ItemAt(sizes, i), err
 	}
-	return godo.Size{}, cloud.NoSuch(at("size"), "size in "+cmp.Or(o.Region, "any region"), o.Size, slices.DeleteFunc(slugs, isGPU))
+	return godo.Size{}, cloud.NoSuch(at("size"), "size in "+cmp.Or(o.Region, "any region"), o.Size, slugs)
 }
 
 // resolveVPC gives "" for a region with no default VPC. The cloud makes that VPC with the region's first droplet.
@@ -145,13 +145,17 @@ func (c *client) resolveVPC(ctx context.Context, o Options) (string, error) {
 	return vpc.ID, nil
 }
 
-// Preflight makes sure that a new droplet is behind its firewalls from the start, and gets no traffic before its probe.
-// It skips empty values, which a plan does not know yet.
 func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *cloud.Settings, _ cloud.Needs) error {
+	settings.GroupIDs = settings.SecurityGroups
+	return c.CheckSettings(ctx, t.Shape, *settings)
+}
+
+// CheckSettings makes sure that a new droplet is behind its firewalls from the start, and gets no traffic before its probe.
+// It skips empty values, which a plan does not know yet.
+func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings cloud.Settings) error {
 	const changeFirst = " If this apply is to make that change, apply it first with -target."
 	isOwnTag := func(tag string) bool { return slices.Contains(settings.Tags, strings.ToLower(tag)) }
 	var problems cloud.Problems
-	settings.GroupIDs = settings.SecurityGroups
 	for _, id := range without(settings.SecurityGroups, []string{""}) {
 		firewall, err := get[godo.Firewall](ctx, c, pathOf("firewalls", id), "firewall")
 		problems.Add(err)
@@ -162,7 +166,7 @@ func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *clo
 					"so each new member would boot exposed. Give the firewall and the group a tag in common."+changeFirst, firewall.Name)
 		}
 	}
-	region, vpc := OptionsOf(t.Shape).Region, cloud.ItemAt(t.Resolved.NetworkIDs, 0)
+	region := OptionsOf(shape).Region
 	for i, pool := range settings.Pools {
 		if pool.ID == "" {
 			continue
@@ -177,6 +181,8 @@ func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *clo
 		problems.If(isOwnTag(b.Tag) && b.Tag != "", argument,
 			"The load balancer %s selects the tag %q, so a new member would get traffic before its health check. Remove that tag from tags: "+
 				"each member gets it once it is healthy. A firewall needs another tag.", b.Name, b.Tag)
+		vpc, err := c.resolveVPC(ctx, OptionsOf(shape))
+		problems.Add(err)
 		elsewhere := b.Region != nil && b.Region.Slug != "" && region != "" && b.Region.Slug != region
 		problems.If(elsewhere || (vpc != "" && b.VPCUUID != "" && b.VPCUUID != vpc), argument,
 			"The load balancer %s is in another region or VPC than the members, and could not reach them. Put both in the same.", b.Name)

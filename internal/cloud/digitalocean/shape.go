@@ -2,6 +2,7 @@ package digitalocean
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -69,42 +70,27 @@ func encodeShape(shape cloud.Shape) string {
 }
 
 var (
-	isNumber   = regexp.MustCompile(`^[0-9]{1,18}$`).MatchString
-	isTag      = regexp.MustCompile(`^[A-Za-z0-9_:-]{1,255}$`).MatchString
-	isHostName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*$`).MatchString
-	isKey      = regexp.MustCompile(`^([0-9]{1,18}|[0-9a-f]{2}(:[0-9a-f]{2}){15})$`).MatchString
+	isNumber = regexp.MustCompile(`^[0-9]{1,18}$`).MatchString
+	isTag    = regexp.MustCompile(`^[A-Za-z0-9_:-]{0,255}$`).MatchString
 )
 
 func at(path ...any) report.Attribute { return report.At(append([]any{Wording.Block}, path...)...) }
 
-// CheckTags refuses tags that the API would refuse. It skips empty tags, which a plan does not know yet.
-func CheckTags(argument report.Attribute, tags []string) error {
-	var problems cloud.Problems
-	for _, tag := range tags {
-		problems.If(tag != "" && !isTag(tag), argument,
-			"%q is not a tag. A tag has up to 255 of the letters a to z, digits, colons, hyphens and underscores.", tag)
-		problems.If(strings.HasPrefix(strings.ToLower(tag), tagPrefix), argument,
-			"Tags that begin with %q hold a group's marks. Rename %q.", tagPrefix, tag)
+// CheckTag refuses a tag that the API would refuse, or that could be taken for a mark.
+func CheckTag(tag string) error {
+	switch {
+	case !isTag(tag):
+		return fmt.Errorf("%q is not a tag: a tag has up to 255 of the letters a to z, digits, colons, hyphens and underscores", tag)
+	case strings.HasPrefix(strings.ToLower(tag), tagPrefix):
+		return fmt.Errorf("%q begins with %q, as the tags that hold a group's marks do; use another tag", tag, tagPrefix)
 	}
-	return problems.Err()
+	return nil
 }
 
-// Validate makes no request. It skips empty values, which a plan does not know yet.
-func Validate(shape cloud.Shape, settings cloud.Settings) error {
-	problems := cloud.Problems{CheckTags(at("tags"), settings.Tags)}
-	problems.If(shape.Name != "" && !isHostName(shape.Name), report.At("name"),
-		"%q cannot begin a droplet's name. Use only the letters a to z, digits, hyphens and dots, and begin with a letter or a digit.", shape.Name)
-	o := OptionsOf(shape)
-	for _, key := range o.SSHKeys {
-		problems.If(!isKey(key), at("ssh_keys"),
-			"%q is neither a key's id nor its MD5 fingerprint. See `doctl compute ssh-key list`.", cloud.Withhold(key))
+// CheckSize refuses a size that a group cannot manage safely.
+func CheckSize(size string) error {
+	if strings.HasPrefix(size, "gpu-") {
+		return fmt.Errorf("%q has a GPU, and DigitalOcean leaves such droplets out of its listings, so a group could lose track of them", size)
 	}
-	problems.If(isGPU(o.Size), at("size"), "%s.", gpuRefusal)
-	problems.If(o.NoPublicNetworking && (o.IPv6 || shape.FloatingIP != nil), at("public_networking"),
-		"IPv6 and reserved IPs need a public interface. Remove those, or remove this.")
-	return problems.Err()
+	return nil
 }
-
-const gpuRefusal = "DigitalOcean does not list GPU droplets by tag, so a group could lose track of them. Use another size"
-
-func isGPU(size string) bool { return strings.HasPrefix(size, "gpu-") }

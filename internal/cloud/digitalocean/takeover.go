@@ -2,7 +2,6 @@ package digitalocean
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/digitalocean/godo"
@@ -17,8 +16,8 @@ func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) 
 	if d == nil {
 		return nil, err
 	}
-	if isGPU(d.SizeSlug) {
-		return nil, errors.New(gpuRefusal)
+	if err := CheckSize(d.SizeSlug); err != nil {
+		return nil, err
 	}
 	candidate := &cloud.Candidate{Server: d.Neutral(), Volumes: map[string]bool{}}
 	if d.VPCUUID == cloud.ItemAt(t.Resolved.NetworkIDs, 0) {

@@ -62,7 +62,6 @@ func (g *group) move(ctx context.Context, dropletID string, wanted func(droplet)
 }
 
 func (g *group) TakeOver(ctx context.Context, t cloud.Takeover) error {
-	defer g.Listing().Invalidate()
 	first := t.Anchors[0]
 	if first.ServerID != "" {
 		// If this takeover is killed before it has moved a droplet, the next one must know of the tags that it has made.
@@ -86,13 +85,17 @@ func (g *group) TakeOver(ctx context.Context, t cloud.Takeover) error {
 		})
 		return cloud.IgnoreGone(err)
 	}
-	return t.InOrder(moveAnchor, func() error {
+	err := t.InOrder(moveAnchor, func() error {
 		// Only a stable slot has volumes. An anchor with no droplet does not tell whether its slot is stable.
 		if !slices.ContainsFunc(t.Anchors, func(a cloud.Anchor) bool { return a.Stable || a.ServerID == "" }) {
 			return nil
 		}
 		return inOrder(t.Owners, func(owner string) error { return g.moveVolumes(ctx, owner) })
 	})
+	if err != nil {
+		return err
+	}
+	return g.Listing().Reload(ctx)
 }
 
 func (g *group) moveVolumes(ctx context.Context, owner string) error {

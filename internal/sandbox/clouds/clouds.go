@@ -20,7 +20,7 @@ type Kind struct {
 
 // Kinds holds the simulators by the names of their clouds' blocks.
 var Kinds = map[string]Kind{
-	"digitalocean": {oceansim.Dialect(), asCloud(oceansim.Start)},
+	"digitalocean": {oceansim.Dialect, asCloud(oceansim.Start)},
 	"hetzner":      {hetznersim.Dialect, asCloud(hetznersim.Start)},
 }
 

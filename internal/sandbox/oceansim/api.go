@@ -19,7 +19,8 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
-var dialect = core.Dialect{
+// Dialect is how DigitalOcean's requests and errors look.
+var Dialect = &core.Dialect{
 	Services: []string{
 		"account", "actions", "droplets", "firewalls", "images", "load_balancers", "regions", "reserved_ips", "sizes", "tags", "volumes", "vpcs",
 	},
@@ -38,9 +39,6 @@ var dialect = core.Dialect{
 	ServerKeys: [2]string{"droplet", "droplets"},
 	EmptyMeta:  doc{"total": 0},
 }
-
-// Dialect returns what rules may say about this cloud.
-func Dialect() *core.Dialect { return &dialect }
 
 // doc is a JSON object.
 type doc = map[string]any

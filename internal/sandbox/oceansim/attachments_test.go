@@ -71,7 +71,7 @@ func TestFirewallsByIDAndByTag(t *testing.T) {
 	f.SetDelays(Delays{Action: never})
 	done(f.do.Firewalls.RemoveDroplets(ctx, AdminFirewallID, id))
 	made := got(f.do.Firewalls.Create(ctx, &godo.FirewallRequest{
-		Name: "http", DropletIDs: []int{id},
+		Name: "http", DropletIDs: []int{id}, Tags: []string{},
 		InboundRules: []godo.InboundRule{{Protocol: "tcp", PortRange: "8000-9000", Sources: &godo.Sources{Tags: []string{BalancerTag}}}},
 	}))
 	f.expect(made.Status == "waiting" && got(f.do.Firewalls.Get(ctx, AdminFirewallID)).PendingChanges[0].Removing, "the changes are not pending")

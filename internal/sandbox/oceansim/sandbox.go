@@ -68,7 +68,7 @@ func Start(opts core.Options) (*Sandbox, error) {
 		mux: http.NewServeMux(), audit: audit, limits: newLimits(), lastID: firstID,
 		delays: Delays{Unseen: opts.BuildTime / 10, NoAddress: opts.BuildTime / 10, Tags: opts.TagLag, Action: opts.DeleteTime / 2},
 	}
-	s.Core, err = core.New(opts, &dialect, core.Hooks{
+	s.Core, err = core.New(opts, Dialect, core.Hooks{
 		API: audit.Wrap(http.HandlerFunc(s.serveAPI)), Accident: s.applyAccident, UndoAccidents: s.undoAccidents, AfterChange: s.reconcile,
 	})
 	if err != nil {

@@ -86,21 +86,21 @@ func TestBalancersSendTrafficToHealthyDroplets(t *testing.T) {
 		ForwardingRules: []godo.ForwardingRule{{EntryProtocol: "http", EntryPort: 18080, TargetProtocol: "http", TargetPort: 8080}},
 	}))
 	byID, broken, byTag := f.create("app-v1"), f.create("broken-500"), f.create("app-v2", BalancerTag)
-	done(f.do.LoadBalancers.AddDroplets(ctx, WebPoolID, broken, byID))
-	f.refused(failure(f.do.LoadBalancers.AddDroplets(ctx, TagPoolID, byID)), http.StatusUnprocessableEntity, "tag")
-	f.eventually("both balancers served", func() bool { return f.versionAt(f.PoolURL("web"))+f.versionAt(f.PoolURL("web-tag")) == "v1v2" })
-	f.expect(slices.Equal(f.HealthyServers("web"), []string{strconv.Itoa(byID)}), "the broken droplet gets traffic")
+	done(f.do.LoadBalancers.AddDroplets(ctx, WebNextPoolID, broken, byID))
+	f.refused(failure(f.do.LoadBalancers.AddDroplets(ctx, WebPoolID, byID)), http.StatusUnprocessableEntity, "tag")
+	f.eventually("both balancers served", func() bool { return f.versionAt(f.PoolURL("web-next"))+f.versionAt(f.PoolURL("web")) == "v1v2" })
+	f.expect(slices.Equal(f.HealthyServers("web-next"), []string{strconv.Itoa(byID)}), "the broken droplet gets traffic")
 	f.expect(made.HealthCheck.HealthyThreshold == 3 && f.versionAt(f.PoolURL("slow")) == "", "a droplet gets traffic before its checks")
 	f.expect(slices.Equal(got(f.do.LoadBalancers.Get(ctx, made.ID)).DropletIDs, []int{byTag}), "the balancer does not show its tagged droplet")
 
-	done(f.do.LoadBalancers.RemoveDroplets(ctx, WebPoolID, byID))
+	done(f.do.LoadBalancers.RemoveDroplets(ctx, WebNextPoolID, byID))
 	done(f.do.Tags.UntagResources(ctx, BalancerTag, &godo.UntagResourcesRequest{Resources: asResource(byTag)}))
-	f.expect(f.versionAt(f.PoolURL("web"))+f.versionAt(f.PoolURL("web-tag")) == "", "a removed droplet gets traffic")
+	f.expect(f.versionAt(f.PoolURL("web-next"))+f.versionAt(f.PoolURL("web")) == "", "a removed droplet gets traffic")
 
 	for range mostDropletsByID - 1 {
-		done(f.do.LoadBalancers.AddDroplets(ctx, WebPoolID, f.create("broken")))
+		done(f.do.LoadBalancers.AddDroplets(ctx, WebNextPoolID, f.create("broken")))
 	}
-	f.refused(failure(f.do.LoadBalancers.AddDroplets(ctx, WebPoolID, byID)), http.StatusUnprocessableEntity, "no more than 10")
+	f.refused(failure(f.do.LoadBalancers.AddDroplets(ctx, WebNextPoolID, byID)), http.StatusUnprocessableEntity, "no more than 10")
 	done(f.do.LoadBalancers.Delete(ctx, made.ID))
-	f.expect(len(got(f.do.LoadBalancers.List(ctx, nil))) == 3, "the deleted balancer is listed")
+	f.expect(len(got(f.do.LoadBalancers.List(ctx, nil))) == 2, "the deleted balancer is listed")
 }

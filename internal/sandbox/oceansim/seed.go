@@ -13,10 +13,9 @@ const (
 	Size   = "s-1vcpu-1gb"
 	TeamID = "00000000-0000-4000-8000-000000000042"
 
-	// WebPoolID and WebNextPoolID are load balancers that take droplets by id. TagPoolID takes those with BalancerTag.
+	// The load balancer WebPoolID selects the droplets with BalancerTag, and so takes a group of any size. WebNextPoolID takes ten, by id.
 	WebPoolID     = "00000000-0000-4000-8000-000000000001"
 	WebNextPoolID = "00000000-0000-4000-8000-000000000002"
-	TagPoolID     = "00000000-0000-4000-8000-000000000003"
 	BalancerTag   = "lb-web"
 
 	// FirewallID admits all of TCP, and AdminFirewallID only SSH. TagFirewallID is like the first, and guards the droplets with FirewallTag.
@@ -98,7 +97,7 @@ func seededFirewall(id, name, ports string, tags ...string) *firewall {
 // seedBalancers gives them checks that are quicker than the defaults, so that a roll takes seconds.
 func (s *Sandbox) seedBalancers() error {
 	const entryPort = 18080
-	for _, lb := range []*balancer{{id: WebPoolID, name: "web"}, {id: WebNextPoolID, name: "web-next"}, {id: TagPoolID, name: "web-tag", tag: BalancerTag}} {
+	for _, lb := range []*balancer{{id: WebPoolID, name: "web", tag: BalancerTag}, {id: WebNextPoolID, name: "web-next"}} {
 		lb.created = seeded
 		lb.vpc = s.vpcIn(findRegion(Region), "")
 		lb.rule = forwardingRule{EntryProtocol: "http", EntryPort: entryPort, TargetProtocol: "http", TargetPort: s.Opts.AppPort}

@@ -27,8 +27,8 @@ func newHistoryCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "history [NAME|ID]...",
-		Short: "Show the latest applies and repairs",
-		Long: "Show the applies and repairs of the resources that have self_heal, oldest first. " +
+		Short: "Show the latest applies, repairs and changes of size",
+		Long: "Show the applies, repairs and changes of size of the resources that have self_heal, oldest first. " +
 			"The store keeps the last 200 events of each.",
 	}
 	onStore(cmd, func(ctx context.Context, s *store.Store, args []string) error {

@@ -40,6 +40,7 @@ func newRootCommand() *cobra.Command {
 		newControllerCommand(),
 		newStatusCommand(),
 		newHistoryCommand(),
+		newScaleCommand(),
 		newUnlockCommand(),
 		newForgetCommand(),
 		newSealCommand(),

@@ -36,11 +36,12 @@ type overview struct {
 }
 
 type resourceView struct {
-	ID    string          `json:"id"`
-	Kind  published.Kind  `json:"kind,omitempty"`
-	Name  string          `json:"name,omitempty"`
-	Phase published.Phase `json:"phase,omitempty"`
-	Lease *store.Holder   `json:"lease"`
+	ID      string          `json:"id"`
+	Kind    published.Kind  `json:"kind,omitempty"`
+	Name    string          `json:"name,omitempty"`
+	Phase   published.Phase `json:"phase,omitempty"`
+	Lease   *store.Holder   `json:"lease"`
+	Scaling *scalingView    `json:"scaling,omitempty"`
 	*published.Status
 	Error string `json:"error,omitempty"`
 }
@@ -119,11 +120,13 @@ func readOverview(ctx context.Context, s *store.Store, args []string) (o overvie
 		}
 		status, statusErr := published.Statuses.Get(ctx, s, view.ID)
 		view.Status = status.Value
+		var scaleErr error
+		view.Scaling, scaleErr = readScalingView(ctx, s, record)
 		view.Lease, err = s.HolderOf(ctx, view.ID)
 		if errors.Is(err, store.ErrUnavailable) {
 			return o, err
 		}
-		if err := cmp.Or(record.Err, statusErr, err); err != nil {
+		if err := cmp.Or(record.Err, statusErr, scaleErr, err); err != nil {
 			view.Error = err.Error()
 		}
 		o.Resources = append(o.Resources, view)
@@ -197,6 +200,7 @@ func (r resourceView) print(w io.Writer) {
 	} else {
 		fmt.Fprintln(w, "Lease:", r.Lease)
 	}
+	r.Scaling.print(w)
 	if r.Error != "" {
 		fmt.Fprintln(w, "Error:", r.Error)
 	}

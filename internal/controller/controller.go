@@ -5,6 +5,7 @@
 // The leader makes a pass over the store at every interval (controller.go). A pass examines each resource
 // (resource.go) and plans its repair (plan.go). A repair that is due runs under the resource's lease (repair.go),
 // while the examinations go on (supervise.go). After a failed repair, a slot waits for a while (backoff.go).
+// An examination of a group with scaling also decides the group's size (scale.go).
 package controller
 
 import (
@@ -29,6 +30,8 @@ const (
 	// maxExaminations bounds memory and sockets. Repairs have a limit of their own, as they mostly wait.
 	maxExaminations = 8
 	maxRepairs      = 32
+	// maxCommands bounds the commands of metrics that run at one time.
+	maxCommands     = 16
 	examinationTime = 5 * time.Minute
 )
 
@@ -50,6 +53,7 @@ type Controller struct {
 	metrics          *metrics
 	examinationLimit *semaphore.Weighted
 	repairLimit      *semaphore.Weighted
+	commandLimit     *semaphore.Weighted
 	// open gives access to the members of the resource with the given id.
 	open func(ctx context.Context, id string, entry *published.Entry) (published.Fleet, error)
 
@@ -64,6 +68,7 @@ func New(config Config) *Controller {
 		metrics:          newMetrics(),
 		examinationLimit: semaphore.NewWeighted(maxExaminations),
 		repairLimit:      semaphore.NewWeighted(maxRepairs),
+		commandLimit:     semaphore.NewWeighted(maxCommands),
 	}
 	c.open = c.openByKind
 	return c

@@ -36,7 +36,7 @@ func newMetrics() *metrics {
 	m.passes = counter("passes_total", "Passes over the resources.").WithLabelValues()
 	m.members = gauge("members", "A resource's members, by status.", "id", "kind", "name", "status")
 	m.needsAttention = gauge("needs_attention", "1 while a resource cannot be examined or rebuilt, is ahead of the store, "+
-		"has nothing left, looks mostly sick, or has a slot whose last repair failed.", "id", "kind", "name")
+		"has nothing left, looks mostly sick, has a slot whose last repair failed, or has a metric with no value.", "id", "kind", "name")
 	m.repairs = counter("repairs_total", "Repairs, by how they ended.", "result")
 	failures := counter("errors_total", "Failures to use the store or to examine a resource.", "cause")
 	m.storeErrors = failures.WithLabelValues("store")

@@ -39,6 +39,10 @@ type repairPlan struct {
 	notes []string
 	// obstacle says why the last repair did not begin.
 	obstacle string
+	// resizes is set when a goal adds a slot to a group with scaling, or removes one.
+	resizes bool
+	// scale is the decision behind the wanted slots of a group with scaling.
+	scale published.Scale
 }
 
 // longestRefill is how long after a repair's last attempt an empty resource counts as that repair's doing.
@@ -53,7 +57,7 @@ const goneNote = "nothing of it is left, so it may have been destroyed since the
 func planRepair(entry *published.Entry, found published.Finding, now time.Time, keepsFailing func(rolling.Member) bool) repairPlan {
 	p := repairPlan{
 		Finding:    found,
-		policy:     entry.Rules.Policy(len(found.Want.Slots)),
+		policy:     entry.Policy(len(found.Want.Slots)),
 		goals:      map[string]rolling.Goal{},
 		unrecorded: map[string]string{},
 		now:        now,
@@ -84,6 +88,9 @@ func planRepair(entry *published.Entry, found published.Finding, now time.Time, 
 	}
 	if p.majorityUnhealthy {
 		p.limitToOneSlot()
+	}
+	if entry.Scaling != nil {
+		p.planScaleIn(entry)
 	}
 	p.releaseGates = found.Holding && applyFinished
 	p.askPlanner()
@@ -119,6 +126,8 @@ func (p repairPlan) summary() string {
 	const mostNamed = 10
 	slots := slices.Sorted(maps.Keys(p.goals))
 	switch {
+	case p.resizes:
+		return fmt.Sprintf("scaling to %d members", len(p.Want.Slots))
 	case len(slots) == 0:
 		return "letting go of what an interrupted run held"
 	case len(slots) > mostNamed:
@@ -149,9 +158,13 @@ func signOfUnknownApply(entry *published.Entry, found published.Finding) string 
 	for _, m := range found.Members {
 		// On a host, only a unit that was once proven counts as broken.
 		proven := m.State == rolling.Ready || (m.State == rolling.Broken && found.Want.Fixed)
-		switch recorded := entry.Slots[m.Slot]; {
+		recorded := entry.Slots[m.Slot]
+		if entry.Scaling != nil {
+			recorded = found.Revisions[m.Slot]
+		}
+		switch {
 		case !proven || m.Revision == rolling.Unmanaged:
-		case !found.Want.Fixed && !slices.Contains(found.Want.Slots, m.Slot):
+		case !found.Want.Fixed && entry.Scaling == nil && !slices.Contains(found.Want.Slots, m.Slot):
 			return m.Name + " is in a slot beyond the stored size"
 		case recorded != "" && m.Revision != recorded && found.Buildable(m.Revision) != nil:
 			return m.Name + " has the revision " + m.Revision + ", and the store says " + recorded

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
@@ -114,7 +115,7 @@ func (r *repair) decide(ctx context.Context, entry *published.Entry, found publi
 	r.slots = plan.slots()
 	r.emit(rolling.Event{Time: time.Now(), Type: rolling.RunStarted, Message: plan.summary()})
 	run := func(ctx context.Context, driver rolling.Driver) error { return r.runEngine(ctx, entry, plan, driver) }
-	return &published.Repair{Goals: plan.goals, Run: run}, nil
+	return &published.Repair{Goals: plan.goals, Size: len(plan.Want.Slots), Run: run}, nil
 }
 
 // markRefilling lets any controller tell a resource that a repair has emptied from a resource that was destroyed.
@@ -136,15 +137,22 @@ func (r *repair) runEngine(ctx context.Context, entry *published.Entry, plan rep
 		}
 		return r.giveWayToUpgrade(ctx, plan.Finding, a.Member.Slot)
 	}
-	runner := rolling.Runner{
-		Driver: newGuard(driver, plan.Finding, entry.Phase == published.Settled, confirm),
-		Want:   plan.Want,
-		Scope:  rolling.Scope{Goals: plan.goals},
-		Policy: plan.policy,
-		Events: r.emit,
+	guarded := newGuard(driver, plan.Finding, entry.Phase == published.Settled, confirm)
+	scope := rolling.Scope{Goals: plan.goals}
+	run := func(driver rolling.Driver) error {
+		runner := rolling.Runner{Driver: driver, Want: plan.Want, Scope: scope, Policy: plan.policy, Events: r.emit}
+		return runner.Run(ctx)
 	}
-	r.activity.start(plan.goals)
-	return runner.Run(ctx)
+	r.activity.start(plan.goals, len(plan.Want.Slots))
+	if entry.Scaling == nil {
+		return run(guarded)
+	}
+	// Starting the repair again for each new size would keep the members that are starting from ever being proven.
+	growth := resource.Growth{
+		Driver: guarded, Size: len(plan.Want.Slots), Scope: scope, Policy: plan.policy,
+		Revision: entry.Scaling.Revision, Wanted: r.wantedSize, Events: r.emit,
+	}
+	return growth.Around(ctx, run)
 }
 
 // giveWayToUpgrade returns an error if a host upgrade has begun on the slot's member since the repair began.

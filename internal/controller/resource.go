@@ -14,6 +14,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/unit"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
@@ -29,6 +30,7 @@ type resourceState struct {
 
 	log    *slog.Logger
 	status published.Status // as last reported
+	scaler scaler
 
 	// mu guards the rest, which the worker shares with its repair.
 	mu sync.Mutex
@@ -39,6 +41,8 @@ type resourceState struct {
 	backOffs backOffs
 	// obstacle is why the repair that is due did not begin.
 	obstacle string
+	// scaled is the latest decision for a group with scaling.
+	scaled published.Scale
 }
 
 // streak is a member's failed probes in a row, one for each examination.
@@ -65,7 +69,7 @@ func (r *resourceState) reconcile(
 	// Whatever is out of order may be the work of an apply that is running.
 	if err == nil && (plan.hasWork || plan.needsOperator || entry.Phase != published.Settled) {
 		if holder, _ := r.Store.HolderOf(ctx, r.id); holder != nil && holder.Role == published.RoleApply {
-			plan = repairPlan{Finding: plan.Finding, backingOff: plan.backingOff, notes: []string{"an apply is running"}}
+			plan = repairPlan{Finding: plan.Finding, backingOff: plan.backingOff, scale: plan.scale, notes: []string{"an apply is running"}}
 		}
 	}
 	r.report(ctx, entry, plan, err, stored)
@@ -108,7 +112,13 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 	if entry.Phase == published.Destroying {
 		return repairPlan{notes: []string{"a destroy has begun, so nothing is repaired"}}, nil
 	}
+	awaitReadings := r.startReadings(ctx, entry)
 	found, err := r.find(ctx, entry)
+	readings := awaitReadings()
+	var scaled published.Scale
+	if err == nil && entry.Scaling != nil {
+		scaled, err = r.scale(ctx, entry, found.Members, readings)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if entry.Serial != r.serial {
@@ -121,6 +131,7 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 		r.failing = nil
 		return repairPlan{}, err
 	}
+	r.scaled = scaled
 	r.updateStreaks(found)
 	return r.plan(entry, found), nil
 }
@@ -168,6 +179,9 @@ func (r *resourceState) plan(entry *published.Entry, found published.Finding) re
 	for i, m := range found.Members {
 		found.Members[i].Unconfirmed = m.Health == rolling.Down && r.failing[m.ID].probes < minFailedPasses
 	}
+	if entry.Scaling != nil {
+		found = atSize(found, entry, r.scaled.Size)
+	}
 	plan := planRepair(entry, found, time.Now(), func(m rolling.Member) bool {
 		s := r.failing[m.ID]
 		return m.Health == rolling.Down && s.probes >= minFailedPasses && time.Since(s.since) >= entry.Rules.Timeout
@@ -177,6 +191,7 @@ func (r *resourceState) plan(entry *published.Entry, found published.Finding) re
 		r.obstacle = ""
 	}
 	plan.obstacle = r.obstacle
+	plan.scale = r.scaled
 	return plan
 }
 
@@ -209,7 +224,8 @@ func (r *resourceState) report(ctx context.Context, entry *published.Entry, plan
 		r.log.Log(ctx, level, status.Note)
 	}
 	r.status = status
-	r.metrics.observe(r.id, entry, status, err != nil || plan.majorityUnhealthy || plan.needsOperator || plan.backingOff)
+	blind := plan.scale.State == scaling.Blind
+	r.metrics.observe(r.id, entry, status, err != nil || plan.majorityUnhealthy || plan.needsOperator || plan.backingOff || blind)
 	if status.Same(stored) {
 		return
 	}

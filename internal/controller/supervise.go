@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 )
 
 var errRestart = errors.New("a slot needs a member that this repair would not build, so the repair starts again")
@@ -56,6 +58,12 @@ func (r *repair) watch(ctx context.Context, restartedFor map[string]bool) (resta
 		if plan.goals != nil {
 			maps.DeleteFunc(restartedFor, func(slot string, _ bool) bool { return !plan.fills(slot) })
 		}
+		if r.activity.removesAny(plan.Want.Slots) {
+			// The load has risen during a scale-in. The next run puts the leaving members back.
+			restart = true
+			interrupt(errRestart)
+			continue
+		}
 		if !r.activity.quietSince(time.Now().Add(-max(r.Interval, time.Second))) {
 			continue
 		}
@@ -70,7 +78,8 @@ func (r *repair) watch(ctx context.Context, restartedFor map[string]bool) (resta
 		}
 		for _, a := range plan.actions {
 			slot := a.Member.Slot
-			if plan.fills(slot) && !restartedFor[slot] && !r.activity.covers(a) {
+			grows := plan.scale.Size > 0 && r.activity.isBeyondSize(slot)
+			if plan.fills(slot) && !grows && !restartedFor[slot] && !r.activity.covers(a) {
 				restartedFor[slot] = true
 				restart = true
 				interrupt(errRestart)
@@ -89,6 +98,9 @@ type activity struct {
 	toFill map[string]bool
 	// failed holds the names of the members whose action has failed.
 	failed map[string]bool
+	// size is the number of the run's wanted slots, and toVacate holds the slots that the run empties.
+	size     int
+	toVacate map[string]bool
 }
 
 // actionKey is an action, as events name it.
@@ -97,16 +109,33 @@ type actionKey struct {
 	verb         rolling.Verb
 }
 
-func (a *activity) start(goals map[string]rolling.Goal) {
+func (a *activity) start(goals map[string]rolling.Goal, size int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.last = time.Now()
 	a.inFlight = map[actionKey]bool{}
 	a.failed = map[string]bool{}
 	a.toFill = map[string]bool{}
+	a.toVacate = map[string]bool{}
+	a.size = size
 	for slot, goal := range goals {
 		a.toFill[slot] = goal.Aim == rolling.Fill
+		a.toVacate[slot] = goal.Aim == rolling.Vacate
 	}
+}
+
+// removesAny reports whether the run empties one of the slots.
+func (a *activity) removesAny(slots []string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.ContainsFunc(slots, func(slot string) bool { return a.toVacate[slot] })
+}
+
+// isBeyondSize reports a slot that a group with scaling has got since the run began. The run's growth fills that slot.
+func (a *activity) isBeyondSize(slot string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return scaling.SizeWith(slot) > a.size
 }
 
 func (a *activity) note(event rolling.Event) {

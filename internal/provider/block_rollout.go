@@ -5,6 +5,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -50,14 +51,22 @@ func rolloutArguments() attributes {
 // readSharedRollout reads the arguments that every resource's rollout block has.
 func readSharedRollout(v value, size int) rolling.Policy {
 	return rolling.Policy{
-		Canary:      v.get("canary").amount(rolling.Amount{Value: 1}).RoundedUp(size),
+		Canary:      readCanary(v).RoundedUp(size),
 		Lockstep:    v.get("lockstep").flag(false),
 		Pause:       v.get("pause").duration(0, 0),
-		UpdateLimit: v.get("update_limit").amount(rolling.Amount{Value: 100, Percent: true}).RoundedUp(size),
+		UpdateLimit: readUpdateLimit(v).RoundedUp(size),
 		MaxFailures: v.get("max_failures").integer(0, 0, 10_000),
 		Rollback:    v.get("on_failure").choice("halt", "rollback") == "rollback",
 		KeepFailed:  v.get("keep_failed").flag(false),
 	}
+}
+
+func readCanary(rollout value) rolling.Amount {
+	return rollout.get("canary").amount(rolling.Amount{Value: 1})
+}
+
+func readUpdateLimit(rollout value) rolling.Amount {
+	return rollout.get("update_limit").amount(rolling.Amount{Value: 100, Percent: true})
 }
 
 // readHostRollout rounds max_unavailable down, but not to 0: "10%" of 3 hosts is 1. Only 0 and "0%" give 0.
@@ -96,7 +105,7 @@ func checkPause(v value) {
 	if !v.known() || v.get("pause").duration(0, 0) == 0 {
 		return
 	}
-	hasCanary := v.get("canary").amount(rolling.Amount{Value: 1}).Value > 0
+	hasCanary := readCanary(v).Value > 0
 	if !hasCanary && !v.get("lockstep").flag(false) {
 		v.get("pause").errorf("A pause comes after the canary and between lockstep batches, and there is neither. " +
 			"Set canary or lockstep, or remove it.")
@@ -104,7 +113,7 @@ func checkPause(v value) {
 }
 
 // readGroupRollout leaves the policy's health timings to [readHealth].
-func readGroupRollout(v value, size int, stableIdentity bool) rolling.Policy {
+func readGroupRollout(v value, size int, stableIdentity bool) (rolling.Policy, group.Amounts) {
 	var defaultSurge, defaultUnavailable rolling.Amount
 	if stableIdentity {
 		defaultUnavailable.Value = 1
@@ -116,7 +125,9 @@ func readGroupRollout(v value, size int, stableIdentity bool) rolling.Policy {
 	policy := readSharedRollout(v, size)
 	policy.StableSlots = stableIdentity
 	policy.MaxSurge, policy.MaxUnavailable, _ = rolling.Budget(size, surge, unavailable)
-	return policy
+	// Reading these two again must report no error again.
+	v.diags = &diag.Diagnostics{}
+	return policy, group.Amounts{MaxSurge: surge, MaxUnavailable: unavailable, Canary: readCanary(v), UpdateLimit: readUpdateLimit(v)}
 }
 
 // checkBudget refuses a budget under which a rollout could not move. It needs

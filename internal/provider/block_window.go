@@ -11,12 +11,16 @@ import (
 func windowBlock() schema.Block {
 	return repeatedBlock("A weekly span in which members may be disrupted; with several, any will do. It is checked before each member. "+
 		"Members in flight finish, and refilling an empty slot, undoing a failure and a destroy need no window. "+
-		"Changing it touches no member.", attributes{
+		"Changing it touches no member.", windowArguments(), nil)
+}
+
+func windowArguments() attributes {
+	return attributes{
 		"days":      listArg("The days on which it opens, such as `[\"sat\", \"Sunday\"]`. It may run on past midnight. Default: every day."),
 		"start":     requiredText("When it opens, such as `\"23:00\"` or `\"9:00\"`."),
 		"duration":  requiredText("How long it stays open by the wall clock, such as `\"3h\"`, up to `\"168h\"`."),
 		"time_zone": textArg("An IANA name, such as `\"Europe/Berlin\"`. Default: `\"UTC\"`."),
-	}, nil)
+	}
 }
 
 // readWindows fills in the policy from a resource's window blocks and its when_closed.

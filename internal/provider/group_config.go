@@ -11,6 +11,10 @@ import (
 // readGroup reads and validates a configuration.
 func readGroup(v value, during phase) group.Spec {
 	spec := group.Spec{Size: v.get("size").integer(0, 0, group.MaxSize), Hooks: readHooks(v.get("hook"))}
+	if spec.Scaling = readScaling(v, during); spec.Scaling != nil {
+		// The arguments that go by slot must suit every size. See [group.Change.Sized] for the present size.
+		spec.Size = spec.Scaling.Max
+	}
 	spec.Shape.Name = readName(v.get("name"))
 	spec.Shape.Triggers = v.get("triggers").textMap()
 	spec.Shape.Stable = v.get("stable_identity").flag(false)
@@ -21,8 +25,8 @@ func readGroup(v value, during phase) group.Spec {
 	spec.Adopt = readAdopt(v, spec.Size)
 
 	rollout, health := v.get("rollout"), v.get("health")
-	spec.Policy = readGroupRollout(rollout, spec.Size, spec.Shape.Stable)
-	if v.get("size").known() && v.get("stable_identity").known() && rollout.known() {
+	spec.Policy, spec.Amounts = readGroupRollout(rollout, spec.Size, spec.Shape.Stable)
+	if sizeIsKnown(v) && v.get("stable_identity").known() && rollout.known() {
 		checkBudget(rollout, spec.Size, spec.Policy)
 	}
 	checkPause(rollout)
@@ -76,6 +80,7 @@ func checkGroupCombinations(v value, spec group.Spec) {
 
 func readGroupState(v value, record group.Record) group.Spec {
 	spec := readGroup(v, fromState)
+	spec.Size = v.get("size").integer(0, 0, group.MaxSize)
 	if stored := record.Templates[v.get("revision").text()].Units; len(stored) == len(spec.Units) {
 		for i := range stored {
 			spec.Units[i] = withStoredFiles(spec.Units[i], stored[i])
@@ -102,7 +107,7 @@ func readBySlot(root value, name string, size int) map[string]string {
 		switch {
 		case err != nil || slot < 0 || strconv.Itoa(slot) != key:
 			v.errorf(`%q is not a slot. The keys are those of members: "0", "1" and so on.`, key)
-		case slot >= size && root.get("size").known():
+		case slot >= size && sizeIsKnown(root):
 			// An entry that is left over must not block a scale-in.
 			delete(values, key)
 		}

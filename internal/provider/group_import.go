@@ -52,7 +52,7 @@ func checkImportedGroup(p *groupPlan, note importNote) error {
 	if p.planned["revision"].IsKnown() {
 		return note.Group.Check(p.spec)
 	}
-	if p.config.allKnown("size") && p.spec.Size == 0 {
+	if sizeIsKnown(p.config) && p.spec.Size == 0 {
 		return nil
 	}
 	return note.Group.CheckOmissions(p.spec, func(argument string) bool { return omissionIsKnown(p.config, argument) })

@@ -24,13 +24,20 @@ var groupCauses = argumentCauses{
 	"unit.file.validate":   nil,
 	"unit.file.content_wo": nil,
 	"size":                 {rolling.OtherSlots},
+	"scaling.min":          {rolling.OtherSlots},
+	"scaling.max":          {rolling.OtherSlots},
 	"member_triggers":      {rolling.Triggered},
 	"adopt":                {rolling.Adopted},
 }
 
 func groupEdits(p *groupPlan) edits {
 	support, _ := configuredCloud(p.config)
-	found := findEdits(p.state, p.config, merged(groupCauses, support.causes))
+	causes := merged(groupCauses, support.causes)
+	if p.config.get("size").absent() {
+		// The state has the controller's size, which is no edit.
+		causes["size"] = nil
+	}
+	found := findEdits(p.state, p.config, causes)
 	for _, block := range p.config.get("unit").items() {
 		named := func(u systemd.Unit) bool { return u.Name == block.get("name").text() }
 		now, was := slices.IndexFunc(p.spec.Units, named), slices.IndexFunc(p.prior.Units, named)
@@ -45,7 +52,7 @@ func groupEdits(p *groupPlan) edits {
 func forecastGroup(p *groupPlan, change group.Change, open uncertainty) disruption {
 	if p.creating() {
 		var unknownLists []string
-		if !p.config.allKnown("size") {
+		if !sizeIsKnown(p.config) {
 			unknownLists = []string{"create"}
 		}
 		p.setPlanned(rolling.Effects{Create: group.Slots(p.spec.Size)}, reasons{}, unknownLists...)
@@ -74,7 +81,7 @@ func forecastGroup(p *groupPlan, change group.Change, open uncertainty) disrupti
 			effects.Rolls = true
 		}
 	}
-	if !p.config.allKnown("size") {
+	if !sizeIsKnown(p.config) {
 		unknownLists = plannedLists
 		effects.Remove = append(effects.Remove, occupiedSlots(change.Prior.Size, effects)...)
 		effects.Causes[rolling.OtherSlots] = true
@@ -85,12 +92,15 @@ func forecastGroup(p *groupPlan, change group.Change, open uncertainty) disrupti
 	d := groupDisruption(p, effects, why.sentence(effects, "member"))
 	d.worstCase = open == replacementsUnknown || len(why.unknown) > 0
 	d.wayBack = groupWayBack(change, effects, why)
+	if p.spec.Scaling != nil && d.floor != "" {
+		d.floor += " The controller may scale the group meanwhile, and the apply covers the members that exist by then."
+	}
 	return d
 }
 
 // worstReplacements takes each unknown argument for the value that replaces the most members.
 func worstReplacements(config value, change group.Change, edited edits) rolling.Effects {
-	if !config.allKnown("size") {
+	if !sizeIsKnown(config) {
 		// Any larger size has the same members to replace. The spec's update limit is a share of a size of 0.
 		change.Spec.Size = change.Prior.Size
 		change.Spec.Policy.UpdateLimit = change.Prior.Size
@@ -125,7 +135,7 @@ func occupiedSlots(size int, effects rolling.Effects) []string {
 
 func groupDisruption(p *groupPlan, effects rolling.Effects, why string) disruption {
 	rollout := p.config.get("rollout")
-	floorKnown := p.config.allKnown("size", "stable_identity") && rollout.allKnown("max_surge", "max_unavailable")
+	floorKnown := sizeIsKnown(p.config) && p.config.allKnown("stable_identity") && rollout.allKnown("max_surge", "max_unavailable")
 	if !floorKnown {
 		effects.Pace = ""
 	}
@@ -151,6 +161,8 @@ func groupWayBack(change group.Change, effects rolling.Effects, why reasons) str
 		sentences = append(sentences, "apply the configuration of the earlier revision, which rolls the members again.")
 	case effects.Causes[rolling.OtherRevision]:
 		sentences = append(sentences, "revert the configuration and apply, which rolls the members again.")
+	case effects.Causes[rolling.OtherSlots] && len(effects.Remove) > 0 && change.Spec.Scaling != nil:
+		sentences = append(sentences, "raise scaling.max and apply, after which the controller can build new servers.")
 	case effects.Causes[rolling.OtherSlots] && len(effects.Remove) > 0:
 		sentences = append(sentences, "raise size and apply, which builds new servers.")
 	case (effects.Causes[rolling.OtherSettings] || effects.Causes[rolling.Mismatch]) && edited:
@@ -174,7 +186,7 @@ func forecastGroupReplacement(p *groupPlan) disruption {
 	d := groupDisruption(p, effects, "the state has a group of this name. If this resource replaces that group, "+
 		"as after a taint, it takes the members over and rolls them.")
 	d.worstCase = true
-	d.uncounted = !p.config.allKnown("size")
+	d.uncounted = !sizeIsKnown(p.config)
 	d.wayBack = "revert any change of the configuration and apply. " + serversDoNotComeBack
 	return d
 }

@@ -39,7 +39,9 @@ func planGroup(ctx context.Context, p *groupPlan) {
 		return
 	}
 
+	p.checkMetrics(ctx, p.config.get("scaling").get("metric"), p.state.get("scaling").get("metric"))
 	change := groupChange(p.request)
+	p.spec = change.Spec
 	open := groupUncertainty(p.config)
 	message := forecastGroup(p, change, open)
 	if open == replacementsUnknown {
@@ -53,6 +55,9 @@ func planGroup(ctx context.Context, p *groupPlan) {
 		mayHaveWork := preview.CloudWork || open == settingsUnknown
 		if !mayHaveWork || !mayDefer(p.config) {
 			p.planned["pending"] = numberValue(preview.HeldBack)
+		}
+		if p.spec.Scaling != nil {
+			planScaledMembers(p, change.ChangesMembers(preview))
 		}
 		if open == certain {
 			p.planSummary(preview.Summary, preview.CloudWork || preview.StoreWork)
@@ -76,6 +81,25 @@ func planGroup(ctx context.Context, p *groupPlan) {
 	// A plan that follows a hand-over is the one that Terraform repeats in the apply.
 	if !handedOver {
 		p.announce(message)
+	}
+}
+
+// planScaledMembers plans the attributes that the controller may change before the apply. If the apply changes members,
+// it covers those that exist by then, so that nothing is known of them. Otherwise the attributes stay until the next refresh.
+func planScaledMembers(p *groupPlan, changesMembers bool) {
+	for _, name := range []string{"size", "members"} {
+		// With ignore_changes, Terraform puts the state's size in the configuration, and the plan must keep that.
+		if _, computed := p.planned[name]; !computed {
+			continue
+		}
+		if p.creating() || changesMembers {
+			p.planned[name] = unknown(p.planned[name].Type())
+		} else {
+			p.planned[name] = p.state.get(name).raw
+		}
+	}
+	if !p.creating() && changesMembers {
+		p.planned["pending"] = unknown(tftypes.Number)
 	}
 }
 
@@ -121,8 +145,8 @@ func groupUncertainty(config value) uncertainty {
 	knowns := groupCloudKnowns(config)
 	neverReplace := []string{"user_data_wo", "hook", "timeouts", "deletion_protection", "window", "fleet_lock"}
 	// Only some arguments of these blocks decide which members are replaced.
-	examinedBelow := []string{"kubernetes", "health", "unit"}
-	if !config.knownExcept(slices.Concat(neverReplace, examinedBelow, cloudBlocks())...) {
+	examinedBelow := []string{"kubernetes", "health", "unit", "scaling"}
+	if !sizeIsKnown(config) || !config.knownExcept(slices.Concat(neverReplace, examinedBelow, cloudBlocks())...) {
 		return replacementsUnknown
 	}
 	hasUnknownUnit := slices.ContainsFunc(config.get("unit").items(), func(u value) bool { return !unitIsKnown(u) })
@@ -138,7 +162,7 @@ func groupUncertainty(config value) uncertainty {
 
 // uncertainMembers keeps the keys known, so that for_each works, and the addresses of stable slots.
 func uncertainMembers(config value, change group.Change) tftypes.Value {
-	if !config.get("size").known() {
+	if !config.get("size").known() || !config.get("scaling").absent() {
 		return unknown(membersType)
 	}
 	if !config.allKnown("name", "stable_identity") || !groupCloudKnowns(config).addresses {

@@ -41,7 +41,7 @@ func groupChange(r *groupRequest) group.Change {
 	if r.prior.ChoosesCheck() {
 		record.LostCheck = ""
 	}
-	return group.Change{Prior: r.prior, Spec: r.spec, Record: record}
+	return group.Change{Prior: r.prior, Spec: r.spec, Record: record}.Sized()
 }
 
 // cloudOfGroup goes by the id of a group that exists, as the state has no block after some imports.
@@ -72,11 +72,13 @@ func runGroup(ctx context.Context, r *groupRequest, op *group.Operation, method 
 }
 
 func appliedGroup(r *groupRequest, op *group.Operation, summary string) tftypes.Value {
-	remaining := group.Change{Prior: op.Spec, Spec: op.Spec, Record: op.Record}.Preview()
+	after := group.Change{Prior: op.Spec, Spec: op.Spec, Record: op.Record}.Sized()
+	remaining := after.Preview()
 	return r.applied(fields{
 		"id":              textValue(cloudOfGroup(r).GroupID(op.ID)),
 		"rollout_summary": textValue(summary),
-		"members":         membersValue(op.Record.Members(op.Spec)),
+		"size":            numberValue(after.Spec.Size),
+		"members":         membersValue(op.Record.Members(after.Spec)),
 		"pending":         numberValue(remaining.Pending),
 	})
 }

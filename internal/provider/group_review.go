@@ -63,7 +63,7 @@ func requireHealthCheck(ctx context.Context, p *groupPlan, change group.Change, 
 // An unknown value reads as an empty one, and so as a change.
 func reviewWorstCase(ctx context.Context, p *groupPlan, change group.Change) {
 	knowns := groupCloudKnowns(p.config)
-	if !p.config.allKnown("size", "rollout") || !knowns.present || !knowns.pools {
+	if !sizeIsKnown(p.config) || !p.config.allKnown("rollout") || !knowns.present || !knowns.pools {
 		return
 	}
 	if !knowns.networks {
@@ -78,7 +78,7 @@ func reviewWorstCase(ctx context.Context, p *groupPlan, change group.Change) {
 // reviewReplacement is for -replace and replace_triggered_by, after which every member is due.
 // The plan of their create has the private state of the group that is replaced.
 func reviewReplacement(ctx context.Context, p *groupPlan) {
-	change := group.Change{Prior: p.spec, Spec: p.spec, Record: p.loadRecord(ctx)}.WithEveryMemberDue()
+	change := group.Change{Prior: p.spec, Spec: p.spec, Record: p.loadRecord(ctx)}.Sized().WithEveryMemberDue()
 	requireHealthCheck(ctx, p, change, change.Preview())
 }
 

@@ -8,6 +8,7 @@ import (
 
 func groupSchema(ctx context.Context) schema.Schema {
 	inner := blocks{
+		"scaling":  scalingBlock(),
 		"unit":     groupUnitBlock(),
 		"rollout":  groupRolloutBlock(),
 		"health":   groupHealthBlock(),
@@ -22,7 +23,8 @@ func groupSchema(ctx context.Context) schema.Schema {
 		Attributes: attributes{
 			"name": requiredText("The start of the servers' names, up to 200 characters. " +
 				"It is shortened in a name that would exceed a host name's 63. A change rolls the group."),
-			"size": requiredNumber("The number of members, from 0 to 2,000. A change adds or removes the highest slots."),
+			"size": schema.Int64Attribute{Optional: true, Computed: true, MarkdownDescription: "The number of members, from 0 to 2,000. " +
+				"A change adds or removes the highest slots. Required, unless there is a `scaling` block: it then shows the current size."},
 
 			"user_data": textArg("The bootstrap script, on OpenStack up to 49,149 bytes. A change rolls the group. Default: none."),
 			"user_data_base64": textArg("The bootstrap script in base64, for binary data such as gzip. A change rolls the group. " +
@@ -59,7 +61,7 @@ func groupSchema(ctx context.Context) schema.Schema {
 			"pending": computedNumber("How many slots are not yet as configured. After an apply that succeeded, " +
 				"these are the ones that `update_limit` holds or that were deferred."),
 			"members": computedMembers(memberFields, "The members, by slot, from `\"0\"`. The keys are known at plan time, "+
-				"and so are the members that the apply will keep. "+
+				"and so are the members that the apply will keep. With `scaling`, a plan that adds, replaces or removes a member knows neither. "+
 				"Resources that use it are updated only after the whole rollout."),
 		},
 		Blocks: withGates(inner, ownServers),

@@ -53,11 +53,15 @@ func plannedMembersValue(members map[string]group.Planned) tftypes.Value {
 
 // observedGroup is the configuration in base, with the members as the record has them.
 func observedGroup(base tftypes.Value, spec group.Spec, record group.Record) tftypes.Value {
+	unchanged := group.Change{Prior: spec, Spec: spec, Record: record}.Sized()
 	pending := 0
 	if len(spec.Shape.Networks) > 0 {
-		pending = group.Change{Prior: spec, Spec: spec, Record: record}.Preview().Pending
+		pending = unchanged.Preview().Pending
 	}
-	return with(base, fields{"members": membersValue(record.Members(spec)), "pending": numberValue(pending)})
+	if spec.Scaling != nil {
+		base = with(base, fields{"size": numberValue(unchanged.Spec.Size)})
+	}
+	return with(base, fields{"members": membersValue(record.Members(unchanged.Spec)), "pending": numberValue(pending)})
 }
 
 // withSafeguards is the prior state, plus each setting of the failed change that keeps a destroy from deleting something.

@@ -139,7 +139,8 @@ func (t *terraformResource[Spec, Record]) ModifyPlan(
 	p.spec = t.kind.readConfig(p.config, planning)
 	p.planned = fields{}
 	for name, attribute := range req.Plan.Schema.GetAttributes() {
-		if attribute.IsComputed() {
+		// An argument that is computed only when it is unset, such as a group's size, otherwise keeps its value.
+		if attribute.IsComputed() && (!attribute.IsOptional() || p.written.get(name).absent()) {
 			p.planned[name] = unknown(attribute.GetType().TerraformType(ctx))
 		}
 	}

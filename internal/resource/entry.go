@@ -41,6 +41,8 @@ type Description struct {
 	Revisions []string
 	// Secrets holds write-only values to be sealed, by revision.
 	Secrets map[string]published.Secrets
+	// Scaling is nil but for a group with a scaling block.
+	Scaling *published.Scaling
 	Policy  rolling.Policy
 	Hooks   []hook.Hook
 	Gates   gate.Config
@@ -130,6 +132,7 @@ func (p Publication) entry(phase published.Phase) func(*published.Entry) (*publi
 		for revision, secrets := range d.Secrets {
 			err = errors.Join(err, entry.Seal(p.Access.Store, p.ID, revision, secrets))
 		}
+		err = errors.Join(err, entry.SetScaling(p.Access.Store, p.ID, d.Scaling))
 		return entry, errors.Join(err, entry.SetRules(p.Access.Store, p.ID, p.Healing, d.Policy, d.Hooks, d.Gates))
 	}
 }

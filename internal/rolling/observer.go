@@ -39,7 +39,7 @@ type Status struct {
 
 type observerKey struct{}
 
-// WithObserver returns a context whose runs report to the observer.
+// WithObserver returns a context whose runs report to the observer. With nil, they report to none.
 func WithObserver(ctx context.Context, observer Observer) context.Context {
 	return context.WithValue(ctx, observerKey{}, observer)
 }

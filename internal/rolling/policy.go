@@ -45,10 +45,10 @@ type Policy struct {
 	Timeout time.Duration
 }
 
-// Amount is a number of members: a count, or a percentage of the size.
+// Amount is a number of members: a count, or a percentage of the size. Its JSON form is stored.
 type Amount struct {
-	Value   int
-	Percent bool
+	Value   int  `json:"value"`
+	Percent bool `json:"percent,omitempty"`
 }
 
 // maxAmount keeps sums of amounts far from overflow.

@@ -38,16 +38,21 @@ type Operation struct {
 	abandoned abandonedGroup
 	// neverWhole is set if no create of the group has succeeded: in a first create, or a replacement that resumes it.
 	neverWhole bool
+	// leavesMembers is set if the plan of a group with scaling had no work for members. Any work since is the controller's.
+	leavesMembers bool
 }
 
 // Update applies the change, to the members that its plan showed and no others.
 func (o *Operation) Update(ctx context.Context) error { return o.withLease(ctx, o.update) }
 
 func (o *Operation) update(ctx context.Context) error {
+	if err := o.catchUp(ctx); err != nil {
+		return err
+	}
 	if err := o.prepare(ctx); err != nil {
 		return err
 	}
-	planned := o.Record.Snapshot
+	planned := o.Change
 	steps := resource.Steps{LockAndRead: o.readAndCheckStore, Conclude: o.conclude}
 	switch {
 	case o.plan.CloudWork:
@@ -55,6 +60,10 @@ func (o *Operation) update(ctx context.Context) error {
 		steps.Run = o.runUpdate
 	case o.plan.StoreWork || o.Spec.Healing.Enabled:
 		// No member is due, so only the store and the members' marks of the store change.
+		if o.Prior.Scaling != nil && o.Spec.Scaling == nil {
+			// The size is fixed from now on, and the controller may have gone beyond that size since the plan.
+			steps.Confirm = func(context.Context) error { return planned.checkUnchanged(o.plan, o.Record.Snapshot) }
+		}
 		steps.Run = func(context.Context) error {
 			o.Record = o.Record.withDriverView(o.driver)
 			return nil
@@ -66,9 +75,12 @@ func (o *Operation) update(ctx context.Context) error {
 }
 
 // confirm compares the members with what the plan saw, and checks all else that could stop the rollout.
-func (o *Operation) confirm(ctx context.Context, planned cloud.Snapshot) error {
-	if err := checkUnchanged(o.plan, planned, o.Record.Snapshot); err != nil {
-		return err
+func (o *Operation) confirm(ctx context.Context, planned Change) error {
+	// With scaling, the plan has just been compared and made again: see [Operation.catchUp].
+	if o.Spec.Scaling == nil {
+		if err := planned.checkUnchanged(o.plan, o.Record.Snapshot); err != nil {
+			return err
+		}
 	}
 	if err := o.vetAdoptees(ctx); err != nil {
 		return err
@@ -78,40 +90,6 @@ func (o *Operation) confirm(ctx context.Context, planned cloud.Snapshot) error {
 		o.plan.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: o.plan.Revision}
 	}
 	return errors.Join(o.checkSlots(ctx), o.dropLastGoodIfImageIsGone(ctx), o.fillInLastGoodFiles(ctx))
-}
-
-// checkUnchanged compares the members with what the plan saw (P6).
-func checkUnchanged(p Preview, planned, now cloud.Snapshot) error {
-	live := func(s cloud.Snapshot) map[string]cloud.Observed {
-		members := map[string]cloud.Observed{}
-		for _, o := range s.Members {
-			if o.Live() {
-				members[o.ServerID+o.Slot+o.Revision] = o
-			}
-		}
-		return members
-	}
-	before, after := live(planned), live(now)
-	changed := map[string]bool{}
-	for key, o := range before {
-		// A slot that the plan keeps cannot be refilled, so its member must be as the plan saw it.
-		kept := p.scope.Goals[o.Slot].Aim == rolling.Keep || p.staying[o.Slot]
-		current, exists := after[key]
-		noLongerReady := o.State == rolling.Ready && (current.State != o.State || current.Claim != o.Claim)
-		if !exists || (kept && noLongerReady) {
-			changed[o.Slot] = true
-		}
-	}
-	for key, o := range after {
-		if _, existed := before[key]; !existed {
-			changed[o.Slot] = true
-		}
-	}
-	if len(changed) == 0 {
-		return nil
-	}
-	slots := slices.SortedFunc(maps.Keys(changed), func(a, b string) int { return slotIndex(a) - slotIndex(b) })
-	return resource.Stale("Members have changed since the plan was made (slot %s).", strings.Join(slots[:min(len(slots), 20)], ", slot "))
 }
 
 // runUpdate also runs in the Create of a replacement, which updates the members that were handed over.
@@ -153,6 +131,7 @@ func (o *Operation) checkSlots(ctx context.Context) error {
 // Destroy removes every object that is marked with the group's id, and needs no record.
 func (o *Operation) Destroy(ctx context.Context) error {
 	o.Spec.Healing = published.Healing{}
+	o.Spec.Scaling = nil
 	return o.withLease(ctx, func(ctx context.Context) error {
 		return o.Do(ctx, resource.Steps{
 			Verb:        resource.Destroy,
@@ -205,6 +184,7 @@ func (o *Operation) mayHaveVolumes() bool {
 // prepare sets the plan, the template and the driver. Names are resolved and checked before anything is made.
 func (o *Operation) prepare(ctx context.Context) (err error) {
 	o.plan = o.Preview()
+	o.plan.CloudWork = o.plan.CloudWork && !o.leavesMembers
 	if o.template, err = o.Resolve(ctx, o.Cloud, o.plan); err != nil {
 		return err
 	}
@@ -252,7 +232,7 @@ func (o *Operation) roll(ctx context.Context) error {
 		}
 	}
 	o.Begin(o.plan.Summary)
-	if err := o.Roll(ctx, o.driver, o.plan.want, o.plan.scope, o.Spec.Policy); err != nil {
+	if err := o.rollAndGrow(ctx); err != nil {
 		return o.UnlessDeferred(o.Spec.Policy, err)
 	}
 	return o.driver.Tidy(ctx)
@@ -277,6 +257,7 @@ func (o *Operation) conclude(ctx context.Context, err error) error {
 		return o.reportOutcome(nil, "")
 	}
 	o.Record.Settings = &o.driver.Settings
+	o.recordScaling()
 	if o.Spec.Size > 0 && o.plan.HeldBack == 0 {
 		o.Record.LastGood = o.plan.Revision
 	}

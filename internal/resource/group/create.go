@@ -143,6 +143,7 @@ func (o *Operation) runCreate(ctx context.Context) error {
 			return err
 		}
 		o.Record = o.Record.withTemplate(o.template)
+		o.keepSizeOfPredecessor()
 		o.plan = o.previewKeepingAdopted()
 		if err := errors.Join(o.CheckJudged(ctx, o.Cloud, o.plan), o.checkSlots(ctx)); err != nil {
 			return err

@@ -134,6 +134,7 @@ func (o *Operation) createSuccessor(ctx context.Context) (err error) {
 		// The slots that have never been filled are new to this run too.
 		o.Prior.Size = 0
 	}
+	o.Change = o.Sized()
 	if o.Preview().want.LastGood == "" && o.Spec.Policy.Rollback {
 		o.Spec.Policy.Rollback = false
 		if o.Preview().rolls() {

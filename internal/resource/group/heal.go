@@ -31,6 +31,9 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 	if err != nil {
 		return nil, err
 	}
+	if entry.Scaling != nil && entry.Scaling.Max > MaxSize {
+		return nil, published.Entries.Damaged(id, fmt.Errorf("it may grow to %d members", entry.Scaling.Max))
+	}
 	content.Identities.Triggers = content.Triggers
 	spec := Spec{
 		Size:              content.Size,
@@ -109,7 +112,14 @@ func (g *storedGroup) Repair(
 	log := &report.Log{Events: events}
 	ctx = cloud.WaitOutOutages(ctx, func(message string) { log.Emit(rolling.Blocked, message) })
 	driver := g.config.open(log)
-	return resource.Repair(ctx, session, g.entry, log, decide, resource.RepairSteps{
+	decideAndResize := func(found published.Finding) *published.Repair {
+		repair := decide(found)
+		if repair != nil {
+			driver.Size = repair.Size
+		}
+		return repair
+	}
+	return resource.Repair(ctx, session, g.entry, log, decideAndResize, resource.RepairSteps{
 		Examine: func(ctx context.Context) (published.Finding, error) { return g.examine(ctx, driver) },
 		Prepare: func(ctx context.Context, gates gate.Config, _ map[string]rolling.Goal) (rolling.Driver, error) {
 			if err := driver.openGates(ctx, gates, driver.Size); err != nil {

@@ -13,6 +13,9 @@ import (
 // withLastGood takes the last good revision from the members. A killed apply
 // or a restored state leaves a record that names an older revision than the members run.
 func (r Record) withLastGood(ctx context.Context, login cloud.Cloud, spec Spec) Record {
+	if spec.Scaling != nil {
+		spec.Size = Record{Snapshot: r.Snapshot}.reachedSize()
+	}
 	sample, uniform := r.uniformMember(spec.Size)
 	if !uniform || !spec.Shape.Configured() {
 		return r

@@ -59,7 +59,7 @@ func (c Change) Preview() Preview {
 	for _, slot := range p.want.Slots[min(c.Prior.Size, c.Spec.Size):] {
 		p.want.New[slot] = true
 	}
-	p.scope = rolling.Survey(p.want, p.members, c.Spec.Policy)
+	p.scope = c.leaveToController(rolling.Survey(p.want, p.members, c.Spec.Policy))
 	p.Pending, p.HeldBack = p.scope.Pending, p.scope.HeldBack
 	p.Summary = rolling.Summarize(p.want, p.scope, p.members, c.Spec.Policy).String()
 	if running, newer := c.newerImage(p); newer != "" {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
@@ -38,7 +39,14 @@ func (c entryContent) Validate() error {
 
 // CheckStore refuses a change that this runner must not make, or could not publish.
 func (c Change) CheckStore(access published.Access) error {
-	return access.Check(c.Record.Link, c.Spec.Healing, c.Spec.template().WriteOnly())
+	if err := access.Check(c.Record.Link, c.Spec.Healing, c.Spec.template().WriteOnly()); err != nil || c.Spec.Scaling == nil {
+		return err
+	}
+	if i := slices.IndexFunc(c.Spec.Scaling.Metrics, published.HasLogin); i >= 0 && access.Store != nil && !access.Store.CanSeal() {
+		return report.At("self_heal").Errorf("The controller needs the headers and the URL of scaling.metric[%d], which may hold a login "+
+			"and are stored only encrypted. Set %s, here and for the controller, to a key from `openssl rand -base64 32`.", i, store.EnvSecret)
+	}
+	return nil
 }
 
 // withLease does the work under the group's lease, if the runner has a store.
@@ -99,6 +107,7 @@ func (o *Operation) describe(phase published.Phase, earlier *published.Entry) (r
 			Cloud: string(o.Cloud.Wording().Kind()), Project: here.Project, Region: here.Region,
 		},
 		Content:   content,
+		Scaling:   o.entryScaling(applyFinished),
 		Revisions: slices.Collect(maps.Keys(content.Templates)),
 		Policy:    o.Spec.Policy,
 		Hooks:     o.Spec.Hooks,
@@ -133,7 +142,7 @@ func (o *Operation) entryTemplates(earlier map[string]Template, slots map[string
 		// A revision that had only failed has taken up a newer image.
 		templates[wanted] = o.driver.Templates[wanted]
 	}
-	if !applyFinished && o.Spec.Size > o.Prior.Size {
+	if !applyFinished && (o.Spec.Size > o.Prior.Size || o.Spec.Scaling != nil) {
 		for revision, template := range templates {
 			// The earlier per-slot lists, such as fixed IPs, have no values for the slots that this apply adds.
 			template.Identities = o.Spec.Identities
@@ -176,6 +185,7 @@ func (r Record) Relink(ctx context.Context, access published.Access, id string) 
 		// A killed apply published what it could not save in the state.
 		r = r.withTemplate(content.Templates[r.LastGood])
 	}
+	r = r.withFilled(entry)
 	r.Link = link
 	r.Link.RecoverableRevision = ""
 	if entry != nil {

@@ -46,6 +46,10 @@ type Record struct {
 	Suspects []string `json:"suspects,omitempty"`
 	// LostCheck describes the members' check if an import could not read it back, until a check has been applied.
 	LostCheck string `json:"lost_check,omitempty"`
+	// Filled holds the slots of a group with scaling that have had a ready member, and that no scale-in has given up.
+	Filled []string `json:"filled,omitempty"`
+	// HeldLimit is update_limit as a count, while it holds members of a group with scaling back.
+	HeldLimit int `json:"held_limit,omitempty"`
 	// Link is set while the group may have an entry in a store.
 	Link published.Link `json:"published,omitzero"`
 }

@@ -14,6 +14,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
 
@@ -24,6 +25,10 @@ const MaxSize = 2000
 type Spec struct {
 	// Cloud is what messages say of the cloud whose block the configuration has.
 	Cloud cloud.Wording
+
+	// Scaling is nil for a fixed size. Otherwise Size, and the counts in Policy, come from [Change.Sized].
+	Scaling *scaling.Policy
+	Amounts Amounts
 
 	Size       int
 	Shape      cloud.Shape

@@ -54,6 +54,8 @@ func (a abandonedGroup) hasOwner(id string) bool { return slices.Contains(a.Owne
 type namesake struct {
 	ID     string
 	Stable bool
+	// Size is the smallest size that has the slots of all the group's servers.
+	Size int
 	// SharesPool and SharesNetwork compare the group with the new group.
 	SharesPool, SharesNetwork bool
 	hasPools                  bool
@@ -147,6 +149,7 @@ func (s *search) describeNamesakes() map[string]namesake {
 		marks := server.Marks
 		other := namesakes[marks.Owner]
 		other.ID = marks.Owner
+		other.Size = max(other.Size, slotIndex(marks.Slot)+1)
 		if marks.Workspace != "" {
 			other.workspaces = append(other.workspaces, marks.Workspace)
 		}

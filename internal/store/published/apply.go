@@ -95,6 +95,10 @@ func (a *Apply) Announce(ctx context.Context, describe func(earlier *Entry) (*En
 		if err == nil {
 			entry.Serial = a.link.Serial
 			phase = entry.Phase
+			if entry.Scaling != nil && earlier != nil && earlier.Scaling == nil {
+				// A size from an earlier time with scaling says nothing of the group as it is now.
+				err = Scales.Delete(ctx, a.Lease, a.ID)
+			}
 		}
 		return entry, err
 	})

@@ -55,6 +55,8 @@ type Entry struct {
 	// Refilling is when a controller began a repair that could leave no member. It is zero once a repair has succeeded.
 	Refilling time.Time `json:"refilling,omitzero"`
 	Rules     Rules     `json:"rules,omitzero"`
+	// Scaling is set for a group whose size is the controller's choice.
+	Scaling *Scaling `json:"scaling,omitempty"`
 	// Spec is the part that only the resource's own package reads.
 	Spec json.RawMessage `json:"spec,omitempty"`
 	// Sealed holds the write-only values of each revision that has any, and a lock's credentials.
@@ -64,13 +66,18 @@ type Entry struct {
 // Entries holds each entry by the resource's id. An entry has commands that a controller
 // runs, so with a key only a sealed entry is read. Format 1 had no sealed records.
 var Entries = store.Table[Entry]{
-	Dir: "resources", Format: 3, Sealing: store.RefuseUnsealed, Remedy: "restore it, or delete it and apply the resource again",
+	Dir: "resources", Format: 4, Sealing: store.RefuseUnsealed, Remedy: "restore it, or delete it and apply the resource again",
 	// A controller that knows only format 2 would look for the members on OpenStack, so it must refuse an entry that names a cloud.
+	// A controller that knows only format 3 would rebuild what a scale-in has removed.
 	FormatOf: func(e *Entry) int {
-		if e.Cloud == "" {
+		switch {
+		case e.Scaling != nil:
+			return 4
+		case e.Cloud != "":
+			return 3
+		default:
 			return 2
 		}
-		return 3
 	},
 	Check: func(_ string, e *Entry) error {
 		switch {
@@ -82,6 +89,8 @@ var Entries = store.Table[Entry]{
 			return fmt.Errorf("it has the phase %q", e.Phase)
 		case len(e.Spec) == 0:
 			return errors.New("it has no spec")
+		case e.Scaling != nil:
+			return errors.Join(e.Scaling.Validate(), e.Rules.check())
 		}
 		return e.Rules.check()
 	},

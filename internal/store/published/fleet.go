@@ -76,6 +76,8 @@ func EmitWarnings(log *report.Log) {
 // Repair is the work that a finding calls for.
 type Repair struct {
 	Goals map[string]rolling.Goal
+	// Size is the number of wanted slots, which for a group with scaling is the controller's choice.
+	Size int
 	// Run runs the engine on the driver until the goals are met.
 	Run func(context.Context, rolling.Driver) error
 }

@@ -26,17 +26,10 @@ type Rules struct {
 	MinHealthy         time.Duration `json:"min_healthy_time,omitempty"`
 	Timeout            time.Duration `json:"timeout"`
 
-	Windows    []storedWindow   `json:"windows,omitempty"`
-	Hooks      []hook.Hook      `json:"hooks,omitempty"`
-	Lock       *storedLock      `json:"fleet_lock,omitempty"`
-	Kubernetes *gate.Kubernetes `json:"kubernetes,omitempty"`
-}
-
-type storedWindow struct {
-	Days   []time.Weekday `json:"days"`
-	Start  time.Duration  `json:"start"`
-	Length time.Duration  `json:"duration"`
-	Zone   string         `json:"time_zone"`
+	Windows    []rolling.StoredWindow `json:"windows,omitempty"`
+	Hooks      []hook.Hook            `json:"hooks,omitempty"`
+	Lock       *storedLock            `json:"fleet_lock,omitempty"`
+	Kubernetes *gate.Kubernetes       `json:"kubernetes,omitempty"`
 }
 
 type storedLock struct {
@@ -77,7 +70,7 @@ func (e *Entry) SetRules(
 		Hooks: hooks, Kubernetes: gates.Kubernetes,
 	}
 	for _, w := range policy.Windows {
-		e.Rules.Windows = append(e.Rules.Windows, storedWindow{w.Days, w.Start, w.Length, w.Zone.String()})
+		e.Rules.Windows = append(e.Rules.Windows, w.Stored())
 	}
 	if gates.Lock == nil {
 		return nil
@@ -96,11 +89,8 @@ func (r Rules) check() error {
 		return errors.New("its rules are out of range")
 	}
 	for _, w := range r.Windows {
-		if _, err := rolling.ParseZone(w.Zone); err != nil {
+		if err := w.Validate(); err != nil {
 			return err
-		}
-		if len(w.Days) == 0 || w.Length <= 0 {
-			return errors.New("it has a window that never opens")
 		}
 	}
 	return nil
@@ -116,8 +106,7 @@ func (r Rules) Policy(size int) rolling.Policy {
 		policy.MaxUnavailable = max(1, rolling.Amount{Value: r.UnavailablePercent, Percent: true}.RoundedDown(size))
 	}
 	for _, w := range r.Windows {
-		zone, _ := rolling.ParseZone(w.Zone) // the zone was checked on reading
-		policy.Windows = append(policy.Windows, rolling.Window{Days: w.Days, Start: w.Start, Length: w.Length, Zone: zone})
+		policy.Windows = append(policy.Windows, w.Window())
 	}
 	return policy
 }

@@ -127,5 +127,9 @@ func (s *Session) Reseal(ctx context.Context, trustUnsealed bool) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(Statuses.Rewrite(ctx, s.Lease, s.ID, nil), Histories.Rewrite(ctx, s.Lease, s.ID, nil))
+	return errors.Join(
+		Statuses.Rewrite(ctx, s.Lease, s.ID, nil),
+		Histories.Rewrite(ctx, s.Lease, s.ID, nil),
+		Scales.Rewrite(ctx, s.Lease, s.ID, nil),
+	)
 }

@@ -105,6 +105,7 @@ func (s *Session) Withdraw(ctx context.Context) error {
 	s.events = nil
 	s.mu.Unlock()
 	_ = Statuses.Delete(ctx, s.Lease, s.ID)
+	_ = Scales.Delete(ctx, s.Lease, s.ID)
 	_ = Histories.Delete(ctx, s.Lease, s.ID)
 	return nil
 }
@@ -112,16 +113,20 @@ func (s *Session) Withdraw(ctx context.Context) error {
 // AddEvent keeps an event for the history, if its type belongs there. The actions that
 // succeed in an apply are left out, as they would crowd out all else.
 func (s *Session) AddEvent(event rolling.Event) {
-	const longestMessage = 500
 	always := []rolling.EventType{rolling.RunStarted, rolling.RunFinished, rolling.RunFailed, rolling.ActionFailed}
 	inRepairs := []rolling.EventType{rolling.ActionStarted, rolling.ActionFinished}
 	if slices.Contains(always, event.Type) || (s.self.Role == RoleController && slices.Contains(inRepairs, event.Type)) {
-		event.Time = event.Time.UTC().Truncate(time.Millisecond)
-		event.Message = shorten(event.Message, longestMessage)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.events = append(s.events, Event{s.self.Name(), event})
+		s.events = append(s.events, historyEvent(s.self, event))
 	}
+}
+
+func historyEvent(by store.Holder, event rolling.Event) Event {
+	const longestMessage = 500
+	event.Time = event.Time.UTC().Truncate(time.Millisecond)
+	event.Message = shorten(event.Message, longestMessage)
+	return Event{by.Name(), event}
 }
 
 // FlushHistory adds the events so far to the history. With no events, it still seals an unsealed history.
@@ -130,7 +135,11 @@ func (s *Session) FlushHistory(ctx context.Context) error {
 	events := s.events
 	s.events = nil
 	s.mu.Unlock()
-	return Histories.Update(ctx, s.Lease, s.ID, func(history *[]Event) (*[]Event, error) {
+	return appendHistory(ctx, s.Lease, s.ID, events)
+}
+
+func appendHistory(ctx context.Context, w store.Writer, id string, events []Event) error {
+	return Histories.Update(ctx, w, id, func(history *[]Event) (*[]Event, error) {
 		if len(events) == 0 {
 			return history, nil
 		}

@@ -1,0 +1,201 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
+)
+
+// This file decides the size of a group with scaling. A repair then adds or removes the members.
+
+// numbersAge is how long the numbers of a decision stay in the store while the size and the state stay the same.
+// Writing each reading would fill etcd's history.
+const numbersAge = time.Minute
+
+// scaler is what the leader remembers of a group with scaling. Only the group's worker uses it.
+type scaler struct {
+	// memory holds for the policy, and for the size that was set at since.
+	memory scaling.Memory
+	policy scaling.Policy
+	since  time.Time
+}
+
+// startReadings reads an entry's metrics beside the examination of its members. The result waits for the readings.
+func (r *resourceState) startReadings(ctx context.Context, entry *published.Entry) func() []scaling.Reading {
+	if entry.Scaling == nil {
+		return func() []scaling.Reading { return nil }
+	}
+	readings := make([]scaling.Reading, len(entry.Scaling.Metrics))
+	policy, sealErr := entry.ScalingPolicy(r.Store, r.id)
+	var readers sync.WaitGroup
+	for i := range readings {
+		if sealErr != nil {
+			readings[i].Err = sealErr
+			continue
+		}
+		readers.Go(func() {
+			source := policy.Metrics[i]
+			if source.Run != "" {
+				if readings[i].Err = r.commandLimit.Acquire(ctx, 1); readings[i].Err != nil {
+					return
+				}
+				defer r.commandLimit.Release(1)
+			}
+			readings[i].Value, readings[i].Err = source.Read(ctx, "ROLLING_GROUP="+entry.Name)
+		})
+	}
+	return func() []scaling.Reading {
+		readers.Wait()
+		return readings
+	}
+}
+
+// scale decides the group's size, and stores the decision. A size counts only once it is stored,
+// so that the next leader and a running apply go by the same size.
+func (r *resourceState) scale(
+	ctx context.Context, entry *published.Entry, members []rolling.Member, readings []scaling.Reading,
+) (published.Scale, error) {
+	holder, err := r.Store.HolderOf(ctx, r.id)
+	if err != nil {
+		return published.Scale{}, err
+	}
+	applying := holder != nil && holder.Role == published.RoleApply
+	var (
+		before, after published.Scale
+		decision      scaling.Decision
+	)
+	err = published.Scales.Update(ctx, r.lease, r.id, func(stored *published.Scale) (*published.Scale, error) {
+		before = standingScale(stored, entry, members)
+		decision = r.scaler.decide(entry, before, members, scaling.Input{Interval: r.Interval, Readings: readings}, applying)
+		after = withDecision(before, decision)
+		return &after, nil
+	})
+	if err != nil {
+		r.scaler = scaler{}
+		return after, fmt.Errorf("its size cannot be stored: %w", err)
+	}
+	r.scaler = scaler{memory: decision.Memory, policy: entry.Scaling.Policy, since: after.Since}
+	r.announceScale(ctx, before, after)
+	return after, nil
+}
+
+// standingScale is the scale from which a decision starts. The members correct a stored scale that is lost or out of date.
+func standingScale(stored *published.Scale, entry *published.Entry, members []rolling.Member) published.Scale {
+	if stored == nil {
+		return sizedByController(published.Scale{}, scaling.Observed(members, entry.Slots))
+	}
+	if proven := min(scaling.ProvenSince(members, stored.Since), entry.Scaling.Max); proven > stored.Size {
+		return sizedByController(*stored, proven)
+	}
+	return *stored
+}
+
+func sizedByController(scale published.Scale, size int) published.Scale {
+	scale.Size = size
+	scale.Since = time.Now().UTC()
+	scale.By = store.Self(published.RoleController).Name()
+	// The numbers are those of another size.
+	scale.DecidedAt = time.Time{}
+	return scale
+}
+
+// decide completes the input, and calls [scaling.Decide].
+func (s scaler) decide(
+	entry *published.Entry, standing published.Scale, members []rolling.Member, in scaling.Input, applying bool,
+) scaling.Decision {
+	in.Now = time.Now()
+	in.Size, in.Manual = standing.Size, standing.Manual
+	if standing.Since.Equal(s.since) && reflect.DeepEqual(entry.Scaling.Policy, s.policy) {
+		in.Memory = s.memory
+	}
+	in.Hold = scaling.CanaryHold(members, entry.Scaling.Revision)
+	if applying {
+		in.Hold = scaling.Hold{Size: in.Size, Reason: "an apply is running"}
+	}
+	return scaling.Decide(entry.Scaling.Policy, in)
+}
+
+func withDecision(scale published.Scale, d scaling.Decision) published.Scale {
+	if d.Size != scale.Size {
+		scale = sizedByController(scale, d.Size)
+	}
+	if d.State != scale.State || time.Since(scale.DecidedAt) >= numbersAge {
+		scale.Need, scale.State, scale.Reason = d.Need, d.State, d.Reason
+		scale.DecidedAt = time.Now().UTC()
+	}
+	return scale
+}
+
+// announceScale tells the log and the history of a new size, and of a metric that has lost or regained its value.
+func (r *resourceState) announceScale(ctx context.Context, before, after published.Scale) {
+	event := rolling.Event{Time: time.Now(), Type: rolling.Warning}
+	log := r.log.Info
+	switch {
+	case after.Size != before.Size:
+		event = published.ScaledEvent(before.Size, after.Size, after.Reason)
+	case after.State == scaling.Blind && before.State != scaling.Blind:
+		event.Message = after.Reason
+		log = r.log.Warn
+	case after.State != scaling.Blind && before.State == scaling.Blind:
+		event.Message = "every metric has a value again: " + after.Reason
+	default:
+		return
+	}
+	log(event.Message, "event", event.Type, "size", after.Size, "need", after.Need)
+	err := published.AddToHistory(ctx, r.lease, r.id, store.Self(published.RoleController), event)
+	if err != nil && ctx.Err() == nil {
+		r.log.Warn("this decision is missing from the history", "error", err)
+	}
+}
+
+// atSize is the finding with the given number of wanted slots. A slot that has had no member gets the revision for new slots.
+func atSize(found published.Finding, entry *published.Entry, size int) published.Finding {
+	found.Want.Slots = group.Slots(size)
+	revisions := map[string]string{}
+	for _, slot := range found.Want.Slots {
+		revisions[slot] = cmp.Or(found.Revisions[slot], entry.Scaling.Revision)
+	}
+	found.Revisions = revisions
+	return found
+}
+
+// planScaleIn empties the slots beyond the size, and gives up their revisions, so that no plan takes them for lost.
+func (p *repairPlan) planScaleIn(entry *published.Entry) {
+	surplus := func(slot string) bool { return scaling.SizeWith(slot) > len(p.Want.Slots) }
+	for slot, revision := range entry.Slots {
+		if surplus(slot) && revision != "" {
+			p.unrecorded[slot] = ""
+		}
+	}
+	for _, m := range p.members {
+		why, spared := p.Spared[m.Slot]
+		switch {
+		case !surplus(m.Slot):
+		case spared:
+			p.note(why)
+		case p.majorityUnhealthy && m.State == rolling.Ready:
+			p.note("it does not scale in while most members look sick")
+		default:
+			p.goals[m.Slot] = rolling.Goal{Aim: rolling.Vacate}
+		}
+	}
+	for slot, goal := range p.goals {
+		p.resizes = p.resizes || goal.Aim == rolling.Vacate || (goal.Aim == rolling.Fill && entry.Slots[slot] == "")
+	}
+}
+
+// wantedSize is the size of the latest decision.
+func (r *resourceState) wantedSize(context.Context) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.scaled.Size, nil
+}

@@ -1,0 +1,167 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
+)
+
+// This file is what an apply does differently for a group with scaling.
+
+// catchUp takes in what the controller has done since the plan, so that the apply covers the members that exist.
+// It refuses any other change of the members (P6). The lease keeps the controller from changing more.
+func (o *Operation) catchUp(ctx context.Context) error {
+	if o.Spec.Scaling == nil {
+		return nil
+	}
+	planned, shown := o.Change, o.Preview()
+	o.newDriver(o.Spec, o.Record)
+	if err := o.readAndCheckStore(ctx); err != nil {
+		return err
+	}
+	entry, err := o.StoredEntry(ctx)
+	if err != nil {
+		return err
+	}
+	o.Record = o.Record.withFilled(entry).withLastGood(ctx, o.Cloud, o.Prior)
+	o.Change = o.Sized()
+	if o.Spec.mayHold() {
+		o.Spec.Policy.UpdateLimit = min(o.Spec.Policy.UpdateLimit, planned.Spec.Policy.UpdateLimit)
+	}
+	// A group that had no member at the plan may have some now, and those are due if the revision changes.
+	o.leavesMembers = !shown.CloudWork && !planned.ChangesMembers(shown)
+	if o.leavesMembers {
+		return nil
+	}
+	now := o.Preview()
+	if err := cmp.Or(planned.checkUnchanged(shown, o.Record.Snapshot), checkNoneNewlyDue(shown, now)); err != nil {
+		return err
+	}
+	return errors.Join(o.reviewAdoption(now), o.CheckJudged(ctx, o.Cloud, now))
+}
+
+// withFilled takes Filled from the group's entry, which may be nil.
+func (r Record) withFilled(entry *published.Entry) Record {
+	r.Filled = nil
+	if entry != nil && entry.Scaling != nil {
+		isEmpty := func(slot string) bool { return entry.Slots[slot] == "" }
+		r.Filled = slices.DeleteFunc(slices.Sorted(maps.Keys(entry.Slots)), isEmpty)
+	}
+	return r
+}
+
+// keepSizeOfPredecessor lets a create start as large as what it continues: a killed create,
+// or the group that create_before_destroy is about to destroy.
+func (o *Operation) keepSizeOfPredecessor() {
+	if o.Spec.Scaling == nil {
+		return
+	}
+	size := max(o.Spec.Size, o.Record.reachedSize())
+	for _, other := range o.abandoned.Others {
+		if o.Workspace.has(replacingNote, other.ID) {
+			size = max(size, other.Size)
+		}
+	}
+	o.Spec = o.Spec.resized(o.Spec.Scaling.Bound(size))
+	o.driver.Size = o.Spec.Size
+}
+
+// rollAndGrow runs the plan. While that takes its time, the group gets the further members that the controller asks for.
+// Those are of the last good revision, as the wanted revision may yet fail, and so a further round rolls them too.
+func (o *Operation) rollAndGrow(ctx context.Context) error {
+	roll := func(driver rolling.Driver) error {
+		return o.Roll(ctx, driver, o.plan.want, o.plan.scope, o.Spec.Policy)
+	}
+	if o.Spec.Scaling == nil {
+		return roll(o.driver)
+	}
+	for {
+		growth := resource.Growth{
+			Driver: o.driver, Size: o.Spec.Size, Scope: o.plan.scope, Policy: o.Spec.Policy,
+			Revision: cmp.Or(o.plan.want.LastGood, o.plan.Revision), Wanted: o.wantedSize, Events: o.Events,
+		}
+		if err := growth.Around(ctx, roll); err != nil {
+			return err
+		}
+		if due := o.planGrownSlots(); !due {
+			return nil
+		}
+	}
+}
+
+// wantedSize is the size that the controller or an operator has last asked for.
+func (o *Operation) wantedSize(ctx context.Context) (int, error) {
+	record, err := published.Scales.Get(ctx, o.Access.Store, o.ID)
+	if record.Value == nil {
+		return o.Spec.Size, err
+	}
+	return o.Spec.Scaling.Bound(record.Value.Size), nil
+}
+
+// planGrownSlots extends the plan to the slots that have got members during the last round, and reports whether any is due.
+func (o *Operation) planGrownSlots() bool {
+	before := o.Spec
+	snapshot := o.driver.CachedSnapshot()
+	size := before.Scaling.Bound(Record{Snapshot: snapshot}.reachedSize())
+	if size <= before.Size {
+		return false
+	}
+	o.Spec = before.resized(size)
+	o.driver.Size = size
+	if before.mayHold() {
+		o.Spec.Policy.UpdateLimit = before.Policy.UpdateLimit
+	}
+	p := &o.plan
+	p.want.Slots, p.want.New = Slots(size), nil
+	p.scope = rolling.Survey(p.want, o.driver.Configuration.compare(snapshot.Members), o.Spec.Policy)
+	p.HeldBack = p.scope.HeldBack
+	due := 0
+	for slot, goal := range p.scope.Goals {
+		switch index := slotIndex(slot); {
+		case index >= before.Size && index < size:
+			due++
+		case !goal.Revertible:
+			// The other slots are finished, and only a rollback may touch them again.
+			delete(p.scope.Goals, slot)
+		}
+	}
+	if due > 0 {
+		o.Emit(rolling.Warning, fmt.Sprintf("the group has grown from %d to %d members, so the rollout goes on", before.Size, size))
+	}
+	return due > 0
+}
+
+// recordScaling follows an apply that has done all its work.
+func (o *Operation) recordScaling() {
+	o.Record.Filled, o.Record.HeldLimit = nil, 0
+	if o.Spec.Scaling == nil {
+		return
+	}
+	o.Record.Filled = slices.Sorted(slices.Values(Slots(o.Spec.Size)))
+	if o.plan.HeldBack > 0 {
+		o.Record.HeldLimit = o.Spec.Policy.UpdateLimit
+	}
+}
+
+// entryScaling gives new slots the wanted revision only once a whole rollout has proven it,
+// or if there is nothing else to build.
+func (o *Operation) entryScaling(applyFinished bool) *published.Scaling {
+	if o.Spec.Scaling == nil {
+		return nil
+	}
+	revision := o.plan.Revision
+	if !applyFinished || o.plan.HeldBack > 0 {
+		revision = cmp.Or(o.Record.LastGood, revision)
+	}
+	return &published.Scaling{
+		Policy: *o.Spec.Scaling, Revision: revision,
+		MaxSurge: o.Spec.Amounts.MaxSurge, MaxUnavailable: o.Spec.Amounts.MaxUnavailable,
+	}
+}

@@ -20,6 +20,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
+	"terraform.local/rolling/terraform-provider-rolling/internal/metric"
 	"terraform.local/rolling/terraform-provider-rolling/internal/retry"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
@@ -56,6 +57,8 @@ type Controller struct {
 	commandLimit     *semaphore.Weighted
 	// open gives access to the members of the resource with the given id.
 	open func(ctx context.Context, id string, entry *published.Entry) (published.Fleet, error)
+	// readMetric is [metric.Source.Read], but in tests.
+	readMetric func(metric.Source, context.Context, ...string) (float64, error)
 
 	// logins holds a *login for each [cloud.Kind] that a resource has needed.
 	logins sync.Map
@@ -71,6 +74,7 @@ func New(config Config) *Controller {
 		commandLimit:     semaphore.NewWeighted(maxCommands),
 	}
 	c.open = c.openByKind
+	c.readMetric = metric.Source.Read
 	return c
 }
 

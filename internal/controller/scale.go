@@ -27,6 +27,8 @@ type scaler struct {
 	memory scaling.Memory
 	policy scaling.Policy
 	since  time.Time
+	// serial is that of the entry at the last decision.
+	serial string
 }
 
 // startReadings reads an entry's metrics beside the examination of its members. The result waits for the readings.
@@ -50,7 +52,7 @@ func (r *resourceState) startReadings(ctx context.Context, entry *published.Entr
 				}
 				defer r.commandLimit.Release(1)
 			}
-			readings[i].Value, readings[i].Err = source.Read(ctx, "ROLLING_GROUP="+entry.Name)
+			readings[i].Value, readings[i].Err = r.readMetric(source.Source, ctx, "ROLLING_GROUP="+entry.Name)
 		})
 	}
 	return func() []scaling.Reading {
@@ -74,26 +76,29 @@ func (r *resourceState) scale(
 		decision      scaling.Decision
 	)
 	err = published.Scales.Update(ctx, r.lease, r.id, func(stored *published.Scale) (*published.Scale, error) {
-		before = standingScale(stored, entry, members)
-		decision = r.scaler.decide(entry, before, members, scaling.Input{Interval: r.Interval, Readings: readings}, applying)
-		after = withDecision(before, decision)
+		standing := r.scaler.standing(stored, entry, members)
+		before = *cmp.Or(stored, &standing)
+		decision = r.scaler.decide(entry, standing, members, scaling.Input{Interval: r.Interval, Readings: readings}, applying)
+		after = withDecision(standing, decision)
 		return &after, nil
 	})
 	if err != nil {
 		r.scaler = scaler{}
 		return after, fmt.Errorf("its size cannot be stored: %w", err)
 	}
-	r.scaler = scaler{memory: decision.Memory, policy: entry.Scaling.Policy, since: after.Since}
+	r.scaler = scaler{memory: decision.Memory, policy: entry.Scaling.Policy, since: after.Since, serial: entry.Serial}
 	r.announceScale(ctx, before, after)
 	return after, nil
 }
 
-// standingScale is the scale from which a decision starts. The members correct a stored scale that is lost or out of date.
-func standingScale(stored *published.Scale, entry *published.Entry, members []rolling.Member) published.Scale {
+// standing is the scale from which a decision starts. The members stand in for a stored scale that is lost.
+// They also correct one that may be out of date: at a change of leader, after an apply, and in a store that was restored.
+func (s scaler) standing(stored *published.Scale, entry *published.Entry, members []rolling.Member) published.Scale {
 	if stored == nil {
 		return sizedByController(published.Scale{}, scaling.Observed(members, entry.Slots))
 	}
-	if proven := min(scaling.ProvenSince(members, stored.Since), entry.Scaling.Max); proven > stored.Size {
+	followed := s.serial == entry.Serial && !s.since.IsZero() && !stored.Since.Before(s.since)
+	if proven := min(scaling.ProvenSince(members, stored.Since), entry.Scaling.Max); !followed && proven > stored.Size {
 		return sizedByController(*stored, proven)
 	}
 	return *stored

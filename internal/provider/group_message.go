@@ -186,7 +186,10 @@ func forecastGroupReplacement(p *groupPlan) disruption {
 	d := groupDisruption(p, effects, "the state has a group of this name. If this resource replaces that group, "+
 		"as after a taint, it takes the members over and rolls them.")
 	d.worstCase = true
-	d.uncounted = !sizeIsKnown(p.config)
+	d.uncounted = !sizeIsKnown(p.config) || p.spec.Scaling != nil
+	if p.spec.Scaling != nil {
+		d.floor = floorSentence(effects, "member", false)
+	}
 	d.wayBack = "revert any change of the configuration and apply. " + serversDoNotComeBack
 	return d
 }

@@ -13,7 +13,7 @@ import (
 const (
 	// growthInterval is how often a [Growth] asks for the wanted size.
 	growthInterval = time.Second
-	// growthBackOff is how long a slot waits after a failure.
+	// growthBackOff is how long a slot waits after a failure. While the wanted size stays, the members are listed no more often.
 	growthBackOff = time.Minute
 )
 
@@ -43,68 +43,89 @@ type batch struct {
 	err   error
 }
 
+// growing is the state of one call to [Growth.Around]. Only that call's goroutine uses it.
+type growing struct {
+	Growth
+	// busy holds the slots of the running batches, and failedAt when a slot's batch last failed.
+	busy     map[string]bool
+	failedAt map[string]time.Time
+	// mainEnded is nil once the main run has ended.
+	mainEnded chan error
+	// idleAt is when the members last needed nothing, and idleSize the size that was wanted then.
+	idleAt   time.Time
+	idleSize int
+}
+
 // Around calls main with a driver that hides the growth's slots. It returns the error of main,
 // once the members that were begun have been finished.
-func (g Growth) Around(ctx context.Context, main func(rolling.Driver) error) error {
-	mainEnded := make(chan error, 1)
+func (g Growth) Around(ctx context.Context, main func(rolling.Driver) error) (err error) {
+	mainEnded := make(chan error)
 	go func() { mainEnded <- main(partOf{g.Driver, func(slot string) bool { return !g.owns(slot) }}) }()
 
-	var err error
+	state := growing{Growth: g, busy: map[string]bool{}, failedAt: map[string]time.Time{}, mainEnded: mainEnded}
 	ended := make(chan batch)
-	// busy holds the slots of the running batches, and retryAt those of the batches that have failed.
-	busy, retryAt := map[string]bool{}, map[string]time.Time{}
 	ticker := time.NewTicker(growthInterval)
 	defer ticker.Stop()
-	for mainEnded != nil || len(busy) > 0 {
+	for state.mainEnded != nil || len(state.busy) > 0 {
 		select {
-		case err = <-mainEnded:
-			mainEnded = nil
+		case err = <-state.mainEnded:
+			state.mainEnded = nil
 		case b := <-ended:
-			for slot := range b.goals {
-				delete(busy, slot)
-				if b.err != nil {
-					retryAt[slot] = time.Now().Add(growthBackOff)
-				}
-			}
+			state.finish(b)
 		case <-ticker.C:
-			// Once the main run has ended, a slot that has failed is left to the controller's next pass.
-			free := func(slot string) bool {
-				at, failed := retryAt[slot]
-				return !busy[slot] && (!failed || (mainEnded != nil && time.Now().After(at)))
+			if b := state.next(ctx); len(b.goals) > 0 {
+				go func() { ended <- g.run(ctx, b) }()
 			}
-			b := g.nextBatch(ctx, free)
-			if len(b.goals) == 0 {
-				continue
-			}
-			for slot := range b.goals {
-				busy[slot] = true
-			}
-			go func() { ended <- g.run(ctx, b) }()
 		}
 	}
 	return err
+}
+
+// next claims the slots of a further batch. It claims none while the store or the cloud does not answer.
+func (g *growing) next(ctx context.Context) batch {
+	wanted, err := g.Wanted(ctx)
+	if err != nil || (wanted == g.idleSize && time.Since(g.idleAt) < growthBackOff) {
+		return batch{}
+	}
+	members, err := g.Driver.Observe(ctx)
+	if err != nil {
+		return batch{}
+	}
+	b := g.plan(wanted, rolling.BySlot(members))
+	for slot := range b.goals {
+		g.busy[slot] = true
+	}
+	if len(b.goals) == 0 {
+		g.idleAt, g.idleSize = time.Now(), wanted
+	}
+	return b
+}
+
+func (g *growing) finish(b batch) {
+	g.idleAt = time.Time{}
+	for slot := range b.goals {
+		delete(g.busy, slot)
+		if b.err != nil {
+			g.failedAt[slot] = time.Now()
+		}
+	}
+}
+
+// mayTry leaves a slot that has failed to the controller's next pass, once the main run has ended.
+func (g *growing) mayTry(slot string) bool {
+	at, failed := g.failedAt[slot]
+	return g.owns(slot) && !g.busy[slot] && (!failed || (g.mainEnded != nil && time.Since(at) >= growthBackOff))
 }
 
 func (g Growth) owns(slot string) bool {
 	return scaling.SizeWith(slot) > g.Size && g.Scope.Goals[slot].Aim == rolling.NoWork
 }
 
-// nextBatch fills the wanted slots that have no ready member, and finishes the removals that were interrupted
-// in the other slots. It has no goals while the store or the cloud does not answer.
-func (g Growth) nextBatch(ctx context.Context, free func(slot string) bool) batch {
+// plan fills the wanted slots that have no ready member, or else finishes the interrupted removals in the other slots.
+func (g *growing) plan(wanted int, bySlot map[string][]rolling.Member) batch {
 	b := batch{want: rolling.Desired{New: map[string]bool{}}, goals: map[string]rolling.Goal{}}
-	wanted, err := g.Wanted(ctx)
-	if err != nil {
-		return b
-	}
-	members, err := g.Driver.Observe(ctx)
-	if err != nil {
-		return b
-	}
-	bySlot := rolling.BySlot(members)
 	available := func(slot string) bool {
-		hasReady := slices.ContainsFunc(bySlot[slot], func(m rolling.Member) bool { return m.State == rolling.Ready })
-		return g.owns(slot) && free(slot) && !hasReady
+		return g.mayTry(slot) && !slices.ContainsFunc(bySlot[slot], func(m rolling.Member) bool { return m.State == rolling.Ready })
 	}
 	for index := g.Size; index < wanted; index++ {
 		if slot := strconv.Itoa(index); available(slot) {

@@ -13,7 +13,7 @@ type Input struct {
 	Interval time.Duration
 	// Size is the size that is wanted so far. It counts the members that are still starting.
 	Size int
-	// Manual is the size that an operator has last set, or 0. Schedules return to it in a group that has no metric.
+	// Manual is the size that an operator has last set, or 0. It is the least need of a group that has no metric.
 	Manual int
 	// Readings has one element for each of the policy's metrics.
 	Readings []Reading
@@ -60,6 +60,7 @@ type Memory struct {
 	peaks []peak
 }
 
+// peak is a need, and the last time at which the load may have been that high.
 type peak struct {
 	at   time.Time
 	size int
@@ -67,7 +68,7 @@ type peak struct {
 
 // Decide grows a group to its need at once, and shrinks it to the highest need of the last delay.
 //
-// Say that the delay is 5m, and the need was 10 at 12:00, 6 at 12:02, and 3 ever since.
+// Say that the delay is 5m, and the need falls from 10 to 6 at 12:00, and to 3 at 12:02.
 // The group has 10 members until 12:05, then 6 until 12:07, and then 3.
 func Decide(p Policy, in Input) Decision {
 	need := p.need(in)
@@ -110,7 +111,12 @@ func (m Memory) continues(in Input, delay time.Duration) bool {
 
 // with adds the latest need, and drops the needs that are no higher, or as old as the delay.
 func (m Memory) with(latest peak, delay time.Duration) Memory {
-	peaks := slices.DeleteFunc(slices.Clone(m.peaks), func(earlier peak) bool {
+	peaks := slices.Clone(m.peaks)
+	if len(peaks) > 0 {
+		// The need before this one may have lasted until now.
+		peaks[len(peaks)-1].at = latest.at
+	}
+	peaks = slices.DeleteFunc(peaks, func(earlier peak) bool {
 		return earlier.size <= latest.size || latest.at.Sub(earlier.at) >= delay
 	})
 	return Memory{peaks: append(peaks, latest)}

@@ -54,17 +54,17 @@ func (p Policy) need(in Input) need {
 	}
 	switch {
 	case len(p.Metrics) > 0:
-	case len(p.Schedules) == 0:
-		n.add(in.Size, "no metric or schedule is set")
 	case in.Manual > 0:
 		n.add(in.Manual, "rollingctl scale has set %d", in.Manual)
+	case len(p.Schedules) == 0:
+		n.add(in.Size, "no metric or schedule is set")
 	case len(n.clauses) == 0:
 		n.add(0, "no schedule is open")
 	}
 	if n.size > p.Max {
 		n.add(0, "max is %d", p.Max)
 	}
-	if n.size < p.Min {
+	if n.size < p.Min && !n.blind {
 		n.add(0, "min is %d", p.Min)
 	}
 	n.size = p.Bound(n.size)

@@ -69,7 +69,7 @@ func (c Change) Preview() Preview {
 		p.Summary += "; " + strconv.Itoa(n) + " of those by adopting a server"
 	}
 	p.CloudWork = len(p.scope.Goals) > 0
-	if !p.CloudWork && c.Record.Snapshot.Untidy(c.Spec.Settings) {
+	if !p.CloudWork && c.Record.Snapshot.Untidy(c.Spec.Settings) && !c.controllerIsScaling() {
 		p.CloudWork = true
 		p.Summary += "; clean up what an earlier apply left"
 	}

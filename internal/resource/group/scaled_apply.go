@@ -133,7 +133,7 @@ func (o *Operation) planGrownSlots() bool {
 		}
 	}
 	if due > 0 {
-		o.Emit(rolling.Warning, fmt.Sprintf("the group has grown from %d to %d members, so the rollout goes on", before.Size, size))
+		o.Emit(published.Scaled, fmt.Sprintf("the group has grown from %d to %d members, so the rollout goes on", before.Size, size))
 	}
 	return due > 0
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 )
@@ -91,6 +92,13 @@ func (c Change) leaveToController(scope rolling.Scope) rolling.Scope {
 		}
 	}
 	return rolling.Scope{Goals: map[string]rolling.Goal{}, Pending: scope.HeldBack, HeldBack: scope.HeldBack}
+}
+
+// controllerIsScaling reports whether a slot is being added or removed. What looks untidy is then the controller's work.
+func (c Change) controllerIsScaling() bool {
+	inUnfilledSlot := func(o cloud.Observed) bool { return !slices.Contains(c.Record.Filled, o.Slot) }
+	controlled := c.Prior.Scaling != nil && c.Spec.Scaling != nil && !c.Record.Link.Stale
+	return controlled && slices.ContainsFunc(c.Record.Snapshot.Members, inUnfilledSlot)
 }
 
 // ChangesMembers reports whether the apply may leave the slots with other members or revisions than the record has.

@@ -87,9 +87,9 @@ type Scale struct {
 	DecidedAt time.Time     `json:"decided_at,omitzero"`
 }
 
-// Scales holds each scale by the group's id.
+// Scales holds each scale by the group's id. With a key, a scale that is not sealed counts as lost.
 var Scales = store.Table[Scale]{
-	Dir: "scale", Format: 1, Sealing: store.AcceptUnsealed, Remedy: "delete it, and the controller starts from the members that exist",
+	Dir: "scale", Format: 1, Sealing: store.IgnoreUnsealed, Remedy: "delete it, and the controller starts from the members that exist",
 	Check: func(_ string, s *Scale) error {
 		if s.Size < 0 || s.Since.IsZero() {
 			return errors.New("it has no size")

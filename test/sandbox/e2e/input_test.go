@@ -95,6 +95,15 @@ var groupMistakes = []mistake{
 	wrong("member_triggers", dict{"01": "x"}, "not a slot"),
 	wrong("adopt", dict{"0": "a", "1": "a"}, "both slot 0 and slot 1"),
 
+	wrong("size", nil, "add a scaling block").naming("size"),
+	{scaled.And(set{"size": 2}), "size", "the controller chooses the size"},
+	{scaled.And(set{"self_heal": nil}), "scaling", "Set self_heal = true"},
+	{scaled.And(set{"scaling.min": 7}), "scaling.min", "above the max of 6"},
+	{scaled.And(set{"scaling.max": nil}), "scaling", "max argument is required"},
+	{scaled.And(set{"scaling.metric[0].run": "true", "scaling.metric[0].per_member": 0}), "per_member", "above 0"},
+	{scaled.And(set{schedule + ".start": "7:00", schedule + ".duration": "1h", schedule + ".min": 7}), schedule + ".min", "above the max"},
+	{scaled.And(set{"stable_identity": true, "openstack.network[0].fixed_ips": []string{"127.0.0.2", "127.0.0.3"}}), "fixed_ips", "6 slots"},
+
 	wrong("rollout.max_surge", "lots", "lots"),
 	wrong("rollout.max_surge", -1, "-1"),
 	wrong("rollout.max_unavailable", "101%", "101%"),

@@ -174,6 +174,7 @@ func TestLoadThatRisesDuringAScaleInGetsItsMembersBack(t *testing.T) {
 		w.wantServers("v1 v1 (v1) (v1)")
 		leaving := w.servers()[2].ID
 		w.growTo(3)
+		time.Sleep(drainTime)
 		w.wantServers("v1 v1 v1")
 		if got := w.servers()[2].ID; got != leaving {
 			w.t.Errorf("%s was built in place of %s, which could have been put back", got, leaving)

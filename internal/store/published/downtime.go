@@ -28,21 +28,30 @@ func (f Finding) SpareHostsInDowntime(ctx context.Context, s *store.Store) error
 	if err != nil {
 		return err
 	}
-	for _, record := range records {
-		if record.Value == nil || time.Now().After(record.Value.Until) {
+	for _, m := range f.Members {
+		if m.State == rolling.Remains || m.State == rolling.Deleting {
 			continue
 		}
-		for _, m := range f.Members {
-			named := slices.ContainsFunc(record.Value.Addresses, func(address string) bool {
-				return address == f.Addresses[m.ID] || address == f.FixedAddresses[m.ID]
-			})
-			if named && m.State != rolling.Remains && m.State != rolling.Deleting {
+		for _, record := range records {
+			switch {
+			case record.Err != nil:
+				// The record may be about any host.
+				f.Spared[m.Slot] = fmt.Sprintf("%s may be in a host upgrade: %v", m.Name, record.Err)
+			case record.Value.covers(f.Addresses[m.ID], f.FixedAddresses[m.ID]):
 				until := record.Value.Until.UTC().Format(time.RFC3339)
 				f.Spared[m.Slot] = fmt.Sprintf("%s is left to a host upgrade until %s", m.Name, until)
 			}
 		}
 	}
 	return nil
+}
+
+// covers reports whether the downtime still lasts, and is that of a host with one of the addresses.
+func (d *Downtime) covers(addresses ...string) bool {
+	if d == nil || time.Now().After(d.Until) {
+		return false
+	}
+	return slices.ContainsFunc(d.Addresses, func(address string) bool { return slices.Contains(addresses, address) })
 }
 
 // PruneDowntimes deletes the downtimes that have expired. A deletion that fails is left for the next call.

@@ -26,6 +26,12 @@ func readProcess(id int) process {
 	return p
 }
 
+// CLICommand returns the subcommand and all the arguments of the CLI that started the provider. Both are empty on systems other than Linux.
+func CLICommand() (subcommand string, args []string) {
+	cli := readProcess(os.Getppid())
+	return cli.subcommand(), cli.args
+}
+
 func (p process) path(name string) string { return fmt.Sprintf("/proc/%d/%s", p.id, name) }
 
 // openLog opens the CLI's standard error, or returns nil if lines do not belong there.

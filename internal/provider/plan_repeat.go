@@ -2,11 +2,11 @@ package provider
 
 import (
 	"archive/zip"
-	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
 )
 
 // Terraform plans each resource again just before it applies, and prints that plan's warnings after the apply.
@@ -21,10 +21,8 @@ func (p *planRequest[_, _]) repeatsPlan() bool {
 	if hasRefreshed.Load() {
 		return false
 	}
-	commandLine, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", os.Getppid()))
-	args := strings.Split(strings.TrimSuffix(string(commandLine), "\x00"), "\x00")[1:]
-	subcommand := slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
-	if subcommand < 0 || args[subcommand] != "apply" {
+	subcommand, args := progress.CLICommand()
+	if subcommand != "apply" {
 		return false
 	}
 	if isSavedPlan(args[len(args)-1]) {

@@ -104,6 +104,12 @@ type Servers interface {
 	TakeOver(ctx context.Context, t Takeover) error
 }
 
+// SettingsChecker is a [Cloud] that can tell at plan time that members with some settings could not be built or rolled safely.
+type SettingsChecker interface {
+	// CheckSettings skips empty values, which a plan does not know yet.
+	CheckSettings(ctx context.Context, shape Shape, settings Settings) error
+}
+
 // Console is a [Cloud] that keeps boot logs.
 type Console interface {
 	// Console reads the last lines of a server's boot log, or with 0 all of it. Lines end in "\n".
@@ -200,6 +206,12 @@ type Wording struct {
 	KeepVolume string
 	// ImageArgument is the block's argument that names an image.
 	ImageArgument string
+	// ZonesArgument is the block's argument that lists the zones.
+	ZonesArgument string
+	// NoRoom is the remedy for [ErrNoHost], on a cloud that has no anti-affinity groups.
+	NoRoom string
+	// PublicNetwork is set if a shape's first network is the public one, for which there is no network block.
+	PublicNetwork bool
 	// OwnerMark says where a user can read a group's id on a server.
 	OwnerMark string
 	// Unreadable names the arguments of the block that [Discovery.Describe] may not read back.
@@ -210,6 +222,14 @@ type Wording struct {
 	UniqueNames bool
 	// Containers is set if a server may be a container, whose system UUID is its host's and not the server's id.
 	Containers bool
+}
+
+// NetworkBlock is the position of the block that gives one of a shape's networks. It is -1 for the public network.
+func (w Wording) NetworkBlock(nic int) int {
+	if w.PublicNetwork {
+		return nic - 1
+	}
+	return nic
 }
 
 // Needs says what an apply will ask of the cloud.

@@ -17,12 +17,15 @@ type Discovery interface {
 type Description struct {
 	// Spellings are the ways in which a configuration could give the server's shape, such as by names or by ids.
 	// There is at least one, and the first is the best to show to a user. All have the same number of networks and volumes.
-	// The caller fills in the name, the zones and whether the slots are stable.
+	// The caller fills in the name, whether the slots are stable, and the zones unless the cloud has recorded them.
 	Spellings []Shape
 	// SecurityGroups are those that the group's settings gave the server. Groups that others have added are left out (P5).
 	SecurityGroups []SecurityGroup
 	// VolumeIDs has the server's volume for each data volume of the shape.
 	VolumeIDs []string
+	// FixedNetworks holds the index of each network on which the user gives each slot its address, if the cloud can tell.
+	// [Observed.Addresses] then has one address for each network.
+	FixedNetworks []int
 	// WithheldConfig holds the keys that are left out of [Shape.Config], as their values may be secret.
 	WithheldConfig []string
 }

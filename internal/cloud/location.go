@@ -11,6 +11,9 @@ type Location struct {
 	Project string `json:"project"`
 	// Region is "" if it is not known.
 	Region string `json:"region,omitempty"`
+	// Token is a digest of the login's token, on a cloud that does not say which project a token is for.
+	// Another token may be for the same project, so the digest matters only when no server is found.
+	Token string `json:"token_digest,omitempty"`
 }
 
 func (l Location) String() string {
@@ -42,6 +45,12 @@ func Locate(c Cloud, was Location, found bool) (Location, error) {
 	switch {
 	case found:
 		return here, nil
+	case was.Token != "" && was.Token != here.Token:
+		return was, &report.Error{
+			Summary: "The " + c.Wording().Name + " token may be for another project",
+			Detail: "This resource's servers were last seen with another token, and this token shows none of them. Nothing was changed. " +
+				"Check " + c.Wording().Login + ". If the servers are gone, remove the resource with `terraform state rm`.",
+		}
 	case was == Location{}, !here.differsFrom(was):
 		return was, nil
 	}

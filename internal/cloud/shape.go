@@ -45,6 +45,12 @@ type Shape struct {
 	Profiles []string `json:"profiles,omitempty"`
 	// Config holds options of the server, under the cloud's own keys.
 	Config map[string]string `json:"config,omitempty"`
+	// SSHKeys is sorted, and names each key as the user does.
+	SSHKeys        []string `json:"ssh_keys,omitempty"`
+	PlacementGroup string   `json:"placement_group,omitempty"`
+	// NoIPv4 and NoIPv6 leave out a public address that the cloud gives by default.
+	NoIPv4 bool `json:"no_ipv4,omitempty"`
+	NoIPv6 bool `json:"no_ipv6,omitempty"`
 }
 
 // Network is one port of each member.

@@ -16,6 +16,8 @@ type Rig struct {
 	Shape cloud.Shape
 	// PageSize is the most servers in one page of a listing. Keep it small.
 	PageSize int
+	// NoTags and NoMetadata are for a cloud that has only one of the two kinds of label.
+	NoTags, NoMetadata bool
 	// OnWrite has decide choose the fate of each later request that changes something. Nil ends that.
 	OnWrite func(decide func() Fate)
 }
@@ -75,6 +77,20 @@ func (r Rig) withFault(nth int, fate Fate, work func() error) (reached bool, err
 	defer r.OnWrite(nil)
 	err = work()
 	return int(writes.Load()) >= nth, err
+}
+
+// labelled gives settings with a tag and a metadata key of each name, as far as the cloud has those.
+func (r Rig) labelled(names ...string) cloud.Settings {
+	settings := cloud.Settings{Metadata: map[string]string{}}
+	for _, name := range names {
+		if !r.NoTags {
+			settings.Tags = append(settings.Tags, name)
+		}
+		if !r.NoMetadata {
+			settings.Metadata[name] = "1"
+		}
+	}
+	return settings
 }
 
 // expectServers checks the whole project, and so finds duplicates and leaks that a group's own listing could miss.

@@ -125,28 +125,29 @@ func testOwnership(t *testing.T, rig Rig) {
 func testLabels(t *testing.T, rig Rig) {
 	r := rig.open(t, ours)
 	m := r.spec("a")
-	set := cloud.Settings{Tags: []string{"old"}, Metadata: map[string]string{"old": "1"}}
+	set := rig.labelled("old")
 	// The marks leave out the labels named "foreign", so those look as if someone else had added them.
-	m.Settings = cloud.Settings{Tags: []string{"foreign", "old"}, Metadata: map[string]string{"foreign": "1", "old": "1"}}
+	m.Settings = rig.labelled("foreign", "old")
 	marks := r.marks(m)
 	marks.LabelFingerprints = set.Fingerprints()
 	must(t, r.create(m, marks))
-	m.Settings = cloud.Settings{Tags: []string{"new"}, Metadata: map[string]string{"new": "1"}}
+	m.Settings = rig.labelled("new")
 	must(t, r.Configure(t.Context(), m, func(marks *cloud.Marks) { marks.ProvenSettings = "no" }))
 
 	got := rig.open(t, ours).Member("a")
 	for label, want := range map[string]bool{"foreign": true, "old": false, "new": true} {
 		_, hasKey := got.Server.Metadata[label]
-		if hasTag := slices.Contains(got.Server.Tags, label); hasTag != want || hasKey != want {
+		hasTag := slices.Contains(got.Server.Tags, label)
+		if hasTag != (want && !rig.NoTags) || hasKey != (want && !rig.NoMetadata) {
 			t.Errorf("%s: the tag is there: %v, and the key: %v; want %v", label, hasTag, hasKey, want)
 		}
 	}
 	if got.ProvenSettings != "no" || got.Labels != cloud.LabelsDigest(m.Settings.Fingerprints(), m.Settings.Tags, m.Settings.Metadata) {
 		t.Errorf("the marks do not record the change: %+v", got.Marks())
 	}
-	hosts, err := rig.Cloud.Hosts(t.Context(), cloud.Selector{Tags: []string{"new"}})
+	hosts, err := cloud.SelectHosts(t.Context(), rig.Cloud, cloud.Selector{Tags: m.Settings.Tags, Metadata: m.Settings.Metadata})
 	if len(hosts) != 1 || hosts[0].ID != got.ServerID || hosts[0].Address != got.Address {
-		t.Errorf("the new tag selects %+v (%v)", hosts, err)
+		t.Errorf("the new label selects %+v (%v)", hosts, err)
 	}
 }
 

@@ -65,6 +65,7 @@ var Wording = cloud.Wording{
 	Name:          "OpenStack",
 	Block:         "openstack",
 	Login:         "the provider's openstack block, OS_CLOUD and the other OS_* variables",
+	ZonesArgument: "availability_zones",
 	ShowConsole:   "openstack console log show",
 	GrowVolume:    "openstack volume set --size",
 	KeepVolume:    "openstack server volume set --preserve-on-termination",

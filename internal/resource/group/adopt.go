@@ -60,7 +60,8 @@ func (d *driver) vet(ctx context.Context, slot, id string, template Template, ab
 	case len(a.Addresses) < len(networkIDs):
 		missing := len(a.Addresses)
 		return a, atAdopt.Errorf("Server %s has no port on network %s (network block %d). "+
-			"List the networks that it has; you can change them once it is adopted.", id, networkIDs[missing], missing)
+			"List the networks that it has; you can change them once it is adopted.",
+			id, networkIDs[missing], d.Cloud.Wording().NetworkBlock(missing))
 	case template.Shape.FloatingIP != nil && lacksFloatingIP:
 		return a, atAdopt.Errorf("Server %s does not have the floating IP that the floating_ip block describes. "+
 			"Attach it, or add the block once the server is adopted.", id)

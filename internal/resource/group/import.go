@@ -55,6 +55,7 @@ func Recover(ctx context.Context, login cloud.Cloud, record Record) (Recovered, 
 	if err := r.recoverIdentities(ctx, described.Spellings[0]); err != nil {
 		return Recovered{}, err
 	}
+	r.recoverFixedIPs(described)
 	r.Origin.WithheldConfig = described.WithheldConfig
 	r.recoverShape(described.Spellings)
 	r.resolve(ctx)
@@ -170,6 +171,18 @@ func (r *recovery) recoverIdentities(ctx context.Context, shape cloud.Shape) err
 	return nil
 }
 
+// recoverFixedIPs leaves out the list of a network on which a slot has no address now.
+func (r *recovery) recoverFixedIPs(described cloud.Description) {
+	fixedIPs := make([][]string, len(described.Spellings[0].Networks))
+	for _, nic := range described.FixedNetworks {
+		addresses := cloud.Convert(Slots(r.Spec.Size), func(slot string) string { return cloud.ItemAt(r.members[slot].Addresses, nic) })
+		if !slices.Contains(addresses, "") {
+			fixedIPs[nic] = addresses
+			r.Spec.Identities.FixedIPs = fixedIPs
+		}
+	}
+}
+
 // recoverShape picks the spelling whose hash is the members' revision, or else the cloud's best one.
 func (r *recovery) recoverShape(spellings []cloud.Shape) {
 	origin := &r.Origin
@@ -182,7 +195,7 @@ func (r *recovery) recoverShape(spellings []cloud.Shape) {
 			// Someone else has attached these volumes.
 			shape.DataVolumes = nil
 		}
-		if i == 0 {
+		if i == 0 && len(shape.Zones) == 0 {
 			shape.Zones = r.zones()
 			origin.Spellings = append(origin.Spellings, shape)
 			shape.Zones = nil
@@ -191,8 +204,8 @@ func (r *recovery) recoverShape(spellings []cloud.Shape) {
 	}
 
 	shape := origin.Spellings[0]
-	// The members may be in their zones by chance, so only the revision can show that zones were set.
-	shape.Zones = nil
+	// The members may be in their zones by chance, so only the cloud's record or the revision can show that zones were set.
+	shape.Zones = spellings[0].Zones
 	if origin.NeedsFloatingIP {
 		shape.FloatingIP = nil
 	}

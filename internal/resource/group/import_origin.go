@@ -113,7 +113,7 @@ func (o Origin) Check(spec Spec) error {
 		errs = append(errs, &report.Error{Summary: lackingSummary, Detail: lacking.refusal()})
 	}
 	if zones := o.provenZones(spec.Shape); len(spec.Shape.Zones) == 0 && len(zones) > 0 {
-		advice := `Add availability_zones = ["` + strings.Join(zones, `", "`) + `"].`
+		advice := "Add " + spec.Cloud.ZonesArgument + ` = ["` + strings.Join(zones, `", "`) + `"].`
 		errs = append(errs, &report.Error{Summary: lackingSummary, Detail: omission{what: "set zones", advice: advice}.refusal()})
 	}
 	if len(errs) == 0 && o.Incomplete != "" && sameServer(spec.Revision(), o.Incomplete) {

@@ -139,6 +139,9 @@ func (d *driver) Evidence(ctx context.Context, m rolling.Member) []rolling.LogEx
 	if journal := j.journal(ctx); len(journal) > 0 {
 		return journal
 	}
+	if _, offered := d.Cloud.(cloud.Console); !offered {
+		return nil
+	}
 	if _, known := d.Templates[m.Revision]; !known || j.template.WriteOnly() {
 		// A script can print any part of itself in any form, so no filter would do (P10).
 		return []rolling.LogExcerpt{{

@@ -15,6 +15,10 @@ import (
 // list reads the group's objects, and refuses a login to another project or region.
 func (r *Record) list(ctx context.Context, driver *driver) (cloud.Snapshot, error) {
 	snapshot, err := driver.Snapshot(ctx)
+	if r.Location.Token != "" && len(r.Snapshot.Members) == 0 {
+		// A group that had no server loses nothing by a new token.
+		r.Location.Token = driver.Cloud.Location().Token
+	}
 	if err == nil {
 		r.Location, err = cloud.Locate(driver.Cloud, r.Location, len(snapshot.Members) > 0)
 	}

@@ -75,6 +75,8 @@ func (o *Operation) remedy(err error) string {
 		return "The project's quota leaves no room. Have it raised" + inPlace
 	case errors.Is(err, cloud.ErrQuota):
 		return "The project's quota leaves no room. Have it raised, or lower the size."
+	case errors.Is(err, cloud.ErrNoHost) && o.Spec.Cloud.NoRoom != "":
+		return o.Spec.Cloud.NoRoom
 	case errors.Is(err, cloud.ErrNoHost) && surging:
 		return "No host can take another server, as when each has a member of an anti-affinity group. " +
 			"Use soft-anti-affinity" + inPlace
@@ -84,6 +86,8 @@ func (o *Operation) remedy(err error) string {
 	case errors.Is(err, cloud.ErrNoRouter):
 		return "No router joins the members' network to the floating IP pool. Add one, " +
 			"named in this group's depends_on, or remove the floating_ip block."
+	case errors.Is(err, ssh.ErrHostKey) && o.SSH.Mode() == ssh.Strict && o.Spec.Cloud.ShowConsole == "":
+		return `A new server is in no known_hosts file. Set host_keys = "accept_new" in the provider's ssh block.`
 	case errors.Is(err, ssh.ErrHostKey) && o.SSH.Mode() == ssh.Strict:
 		return `A new server is in no known_hosts file. ` +
 			`Set host_keys = "console" or "accept_new" in the provider's ssh block.`

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"errors"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 )
@@ -45,7 +46,10 @@ func (c Change) Resolve(ctx context.Context, login cloud.Cloud, p Preview) (Temp
 		return template, err
 	}
 	template.Resolved = resolved
-	return template, c.checkNetworks(resolved)
+	if checker, offered := login.(cloud.SettingsChecker); offered && p.mayBuild(p.Revision) {
+		err = checker.CheckSettings(ctx, c.Spec.Shape, c.Spec.Settings)
+	}
+	return template, errors.Join(err, c.checkNetworks(resolved))
 }
 
 // storedTemplate is the revision's own template, or else the last good template if both revisions build the same servers.
@@ -87,7 +91,7 @@ func (c Change) checkNetworks(resolved cloud.Resolved) error {
 	}
 	for nic, id := range c.Record.Templates[c.Prior.Revision()].Resolved.NetworkIDs {
 		if nic < len(resolved.NetworkIDs) && resolved.NetworkIDs[nic] != id {
-			return c.Spec.at("network", nic).Errorf("The slots would lose their ports on network %s. %s", id, keepsIdentity)
+			return c.Spec.atNetwork(nic).Errorf("The slots would lose their ports on network %s. %s", id, keepsIdentity)
 		}
 	}
 	return nil

@@ -153,12 +153,12 @@ func (c Change) reviewIdentities() error {
 	was, will := c.Prior, c.Spec
 	for i, slot := range Slots(min(was.Size, will.Size)) {
 		if zone := will.Shape.Zone(i); zone != was.Shape.Zone(i) && zone != "" && zone != members[slot].Zone {
-			return c.Spec.at("availability_zones").Errorf("Slot %s would move to the zone %q. %s", slot, zone, keepsIdentity)
+			return c.Spec.at(c.Spec.Cloud.ZonesArgument).Errorf("Slot %s would move to the zone %q. %s", slot, zone, keepsIdentity)
 		}
 		for nic := range min(len(was.Shape.Networks), len(will.Shape.Networks)) {
 			ip := will.Identities.FixedIP(nic, slot)
 			if ip != was.Identities.FixedIP(nic, slot) && ip != "" && ip != members[slot].Address {
-				return c.Spec.at("network", nic, "fixed_ips").Errorf(
+				return c.Spec.atNetwork(nic, "fixed_ips").Errorf(
 					"Slot %s would change its address to %s. %s", slot, ip, keepsIdentity)
 			}
 		}
@@ -170,7 +170,8 @@ func (c Change) reviewIdentities() error {
 	}
 	for nic, old := range was.Shape.Networks {
 		if min(was.Size, will.Size) > 0 && (nic >= len(will.Shape.Networks) || will.Shape.Networks[nic].SubnetID != old.SubnetID) {
-			return c.Spec.at("network").Errorf("The slots would lose their ports on network block %d. %s", nic, keepsIdentity)
+			return c.Spec.at("network").Errorf(
+				"The slots would lose their ports on network block %d. %s", c.Spec.Cloud.NetworkBlock(nic), keepsIdentity)
 		}
 	}
 	return nil

@@ -64,6 +64,14 @@ func (s Spec) at(path ...any) report.Attribute {
 	return report.At(append([]any{s.Cloud.Block}, path...)...)
 }
 
+// atNetwork is the block of one of the shape's networks, or an argument in that block.
+func (s Spec) atNetwork(nic int, path ...any) report.Attribute {
+	if block := s.Cloud.NetworkBlock(nic); block >= 0 {
+		return s.at(append([]any{"network", block}, path...)...)
+	}
+	return s.at()
+}
+
 // template is not resolved: it has names, such as the image's, without their ids.
 func (s Spec) template() Template {
 	return Template{Shape: s.Shape, Units: s.Units, Check: s.Check, Identities: s.Identities}

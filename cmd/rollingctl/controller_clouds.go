@@ -6,6 +6,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/digitalocean"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/hetzner"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/incus"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/openstack"
 )
@@ -20,6 +21,8 @@ func (f *controllerFlags) logIn(ctx context.Context, kind cloud.Kind) (cloud.Clo
 		return incus.Connect(ctx, incus.Config{}, userAgent)
 	case digitalocean.Wording.Block:
 		return digitalocean.Connect(ctx, digitalocean.Config{}, userAgent)
+	case hetzner.Wording.Block:
+		return hetzner.Connect(hetzner.Config{}, userAgent)
 	default:
 		return nil, fmt.Errorf("it is on the cloud %q, which this release does not know; upgrade rollingctl", kind.Block())
 	}

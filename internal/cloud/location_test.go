@@ -15,16 +15,16 @@ func (l loginTo) Location() Location { return l.at }
 func (loginTo) Wording() Wording     { return Wording{} }
 
 func TestServersAreOnlyGoneFromWhereTheyWere(t *testing.T) {
-	here := Location{"a", "north"}
+	here := Location{Project: "a", Region: "north"}
 	for name, c := range map[string]struct {
 		was, want      Location
 		found, refused bool
 	}{
 		"all have gone":                       {was: here, want: here},
-		"another project":                     {was: Location{"b", "north"}, want: Location{"b", "north"}, refused: true},
-		"another region":                      {was: Location{"a", "south"}, want: Location{"a", "south"}, refused: true},
-		"a region that was not known":         {was: Location{"a", ""}, want: Location{"a", ""}},
-		"a region that was renamed":           {was: Location{"a", "south"}, found: true, want: here},
+		"another project":                     {was: Location{Project: "b", Region: "north"}, want: Location{Project: "b", Region: "north"}, refused: true},
+		"another region":                      {was: Location{Project: "a", Region: "south"}, want: Location{Project: "a", Region: "south"}, refused: true},
+		"a region that was not known":         {was: Location{Project: "a", Region: ""}, want: Location{Project: "a", Region: ""}},
+		"a region that was renamed":           {was: Location{Project: "a", Region: "south"}, found: true, want: here},
 		"an older state learns its location":  {found: true, want: here},
 		"but not from a login that sees none": {},
 	} {
@@ -36,7 +36,7 @@ func TestServersAreOnlyGoneFromWhereTheyWere(t *testing.T) {
 
 func TestAControllerReachesOnlyItsOwnLocation(t *testing.T) {
 	for resource, want := range map[Location]bool{{"a", "north"}: true, {"a", ""}: true, {"a", "south"}: false, {"b", "north"}: false, {}: false} {
-		if err := CheckReach(loginTo{at: Location{"a", "north"}}, resource); (err == nil) != want {
+		if err := CheckReach(loginTo{at: Location{Project: "a", Region: "north"}}, resource); (err == nil) != want {
 			t.Errorf("%v: got %v", resource, err)
 		}
 	}
@@ -44,7 +44,7 @@ func TestAControllerReachesOnlyItsOwnLocation(t *testing.T) {
 
 func TestTheStoredFormOfALocation(t *testing.T) {
 	var location Location
-	if err := json.Unmarshal([]byte(`{"project":"a","region":"north"}`), &location); err != nil || location != (Location{"a", "north"}) {
+	if err := json.Unmarshal([]byte(`{"project":"a","region":"north"}`), &location); err != nil || location != (Location{Project: "a", Region: "north"}) {
 		t.Errorf("got %v, %v", location, err)
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // clouds has a row for each cloud. All else about a cloud is in the files that start with the cloud's name.
-var clouds = []*cloudSupport{&openstackSupport, &incusSupport, &digitaloceanSupport}
+var clouds = []*cloudSupport{&openstackSupport, &incusSupport, &hetznerSupport, &digitaloceanSupport}
 
 // cloudSupport is what a cloud's files supply. The cloud's blocks have the name in wording.Block.
 type cloudSupport struct {

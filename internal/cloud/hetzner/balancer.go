@@ -1,0 +1,224 @@
+package hetzner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+	"golang.org/x/time/rate"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+)
+
+// A pool is a load balancer, and an entry is a target. A target has no weight, so a member is drained after its removal.
+
+// Private is the [cloud.Pool.SubnetID] of a target that is reached by its private address. Any other target's is [Public].
+const Private = "private"
+
+// targets is what a group knows of its load balancers.
+type targets struct {
+	// balancers holds nil for a load balancer that is gone.
+	balancers map[string]*schema.LoadBalancer
+	// written holds our recent writes, by entry id. A write of nil removed the target.
+	written map[string]writtenTarget
+	// listedAt is when the last listing began.
+	listedAt time.Time
+	// polls bounds the listings for verdicts, which every probe asks for.
+	polls *rate.Limiter
+	// writing lets one action run at a time, as a load balancer is locked during each.
+	writing *sync.Mutex
+}
+
+type writtenTarget struct {
+	target *schema.LoadBalancerTarget
+	at     time.Time
+}
+
+func newTargets() targets {
+	const pause, quickPolls = 4 * time.Second, 12
+	return targets{
+		balancers: map[string]*schema.LoadBalancer{},
+		written:   map[string]writtenTarget{},
+		polls:     rate.NewLimiter(rate.Every(pause), quickPolls),
+		writing:   &sync.Mutex{},
+	}
+}
+
+func entryID(balancerID, serverID string) string { return balancerID + "/" + serverID }
+
+// listBalancers reads the load balancers that the settings or the marks name. Targets that others have added elsewhere stay (P5).
+func (g *group) listBalancers(ctx context.Context, more ...cloud.Pool) error {
+	pools := cloud.MergePools(cloud.MergePools(more, g.Settings.Pools), g.Before.Pools)
+	for _, m := range g.Members() {
+		pools = cloud.MergePools(pools, m.Marks().Pools)
+	}
+	started := time.Now()
+	found := map[string]*schema.LoadBalancer{}
+	if len(pools) > 1 {
+		listed, err := list[*schema.LoadBalancer](ctx, g.api, loadBalancers)
+		if err != nil {
+			return err
+		}
+		for _, b := range listed {
+			if slices.ContainsFunc(pools, cloud.Pool{ID: idText(b.ID)}.SameAs) {
+				found[idText(b.ID)] = b
+			}
+		}
+	}
+	for _, pool := range cloud.Filter(pools, func(pool cloud.Pool) bool { return found[pool.ID] == nil }) {
+		b, err := get[schema.LoadBalancer](ctx, g.api, loadBalancers.ref(pool.ID))
+		if err != nil {
+			return err
+		}
+		found[pool.ID] = b
+	}
+	g.locked(func() {
+		maps.Copy(g.targets.balancers, found)
+		maps.DeleteFunc(g.targets.written, func(_ string, w writtenTarget) bool { return started.Sub(w.at) > cloud.ListingLag })
+		g.targets.listedAt = started
+	})
+	return nil
+}
+
+// addEntries runs under the inventory's lock. A recent write of ours decides whether a target exists.
+func (g *group) addEntries(m *cloud.Member) {
+	for _, id := range slices.Sorted(maps.Keys(g.targets.balancers)) {
+		b := g.targets.balancers[id]
+		if b == nil {
+			continue
+		}
+		var target *schema.LoadBalancerTarget
+		for _, t := range b.Targets {
+			if t.Server != nil && idText(t.Server.ID) == m.ServerID {
+				target = &t
+			}
+		}
+		w, written := g.targets.written[entryID(id, m.ServerID)]
+		if written && (target == nil || w.target == nil || g.targets.listedAt.Before(w.at)) {
+			target = w.target
+		}
+		if target != nil {
+			m.AddEntry(entryOf(b, m.ServerID, target))
+		}
+	}
+}
+
+// entryOf passes a target only if every service of the load balancer does.
+func entryOf(b *schema.LoadBalancer, serverID string, target *schema.LoadBalancerTarget) cloud.PoolEntry {
+	e := cloud.PoolEntry{ID: entryID(idText(b.ID), serverID), Pool: cloud.Pool{ID: idText(b.ID), SubnetID: Public}, Status: "unknown"}
+	if target.UsePrivateIP {
+		e.Pool.SubnetID = Private
+	}
+	healthy := 0
+	for _, h := range target.HealthStatus {
+		switch h.Status {
+		case "healthy":
+			healthy++
+		case "unhealthy":
+			e.Verdict, e.Status = cloud.Failing, fmt.Sprintf("unhealthy on port %d", h.ListenPort)
+			if h.Detail != nil {
+				e.Status += " (" + *h.Detail + ")"
+			}
+		}
+	}
+	switch {
+	case len(b.Services) == 0:
+		e.Verdict, e.Status = cloud.Offline, "behind no service"
+	case healthy >= len(b.Services) && e.Verdict != cloud.Failing:
+		e.Verdict, e.Status = cloud.Passing, "healthy"
+	}
+	return e
+}
+
+func (g *group) Pool(ctx context.Context, id string) (facts cloud.PoolFacts, err error) {
+	var b *schema.LoadBalancer
+	var known bool
+	lookUp := func() { b, known = g.targets.balancers[id] }
+	if g.locked(lookUp); !known {
+		err = g.listBalancers(ctx, cloud.Pool{ID: id})
+		g.locked(lookUp)
+	}
+	if b == nil {
+		return cloud.PoolFacts{Gone: err == nil}, err
+	}
+	facts = cloud.PoolFacts{Monitored: len(b.Services) > 0, ChecksFirst: true}
+	for _, service := range b.Services {
+		if check := service.HealthCheck; check != nil {
+			facts.WarmUp = max(facts.WarmUp, time.Duration(check.Interval*(check.Retries+1))*time.Second)
+		}
+	}
+	return facts, nil
+}
+
+// RefreshPoolEntries lets the last verdicts stand while the group has used up its polls.
+func (g *group) RefreshPoolEntries(ctx context.Context, since time.Time) error {
+	return g.Listing().Exclusively(ctx, func() error {
+		var recent bool
+		if g.locked(func() { recent = g.targets.listedAt.After(since) }); recent || !g.targets.polls.Allow() {
+			return nil
+		}
+		err := g.listBalancers(cloud.FailFast(ctx))
+		if err != nil {
+			g.Listing().NoteFailure(ctx)
+		}
+		return notTheRelease(err)
+	})
+}
+
+// changeTarget adds the target, or with nil removes the entry's target.
+func (g *group) changeTarget(ctx context.Context, id string, target *schema.LoadBalancerTarget) (err error) {
+	g.targets.writing.Lock()
+	defer g.targets.writing.Unlock()
+	balancerID, serverID, _ := strings.Cut(id, "/")
+	if target != nil {
+		err = ignoreCodes(g.act(ctx, loadBalancers.ref(balancerID), "add_target", schema.LoadBalancerActionAddTargetRequest{
+			Type: "server", Server: &schema.LoadBalancerActionAddTargetRequestServer{ID: idNumber(serverID)}, UsePrivateIP: &target.UsePrivateIP,
+		}), "target_already_defined")
+	} else {
+		err = ignoreCodes(g.act(ctx, loadBalancers.ref(balancerID), "remove_target", schema.LoadBalancerActionRemoveTargetRequest{
+			Type: "server", Server: &schema.LoadBalancerActionRemoveTargetRequestServer{ID: idNumber(serverID)},
+		}), "load_balancer_target_not_found", "not_found")
+	}
+	if err == nil {
+		g.locked(func() { g.targets.written[id] = writtenTarget{target: target, at: time.Now()} })
+	}
+	return err
+}
+
+func (g *group) hasEntry(m cloud.MemberSpec, id string) bool {
+	return slices.Contains(g.Member(m.ID).EntryIDs, id)
+}
+
+// Join takes no weight. The driver asks for a weight of 0 only where the pool honours weights.
+func (g *group) Join(ctx context.Context, m cloud.MemberSpec, pool cloud.Pool, _ int) (appliedAt time.Time, err error) {
+	s := g.ServerOf(m.ID)
+	if s == nil {
+		return appliedAt, cloud.ErrServerGone
+	}
+	if _, err := g.Pool(ctx, pool.ID); err != nil {
+		return appliedAt, err
+	}
+	if id := entryID(pool.ID, s.Key()); !g.hasEntry(m, id) {
+		err = g.changeTarget(ctx, id, &schema.LoadBalancerTarget{UsePrivateIP: pool.SubnetID == Private})
+	}
+	return time.Now(), err
+}
+
+func (g *group) StopTraffic(ctx context.Context, m cloud.MemberSpec, id string) error {
+	return g.DeleteEntry(ctx, m, id)
+}
+
+func (g *group) DeleteEntry(ctx context.Context, m cloud.MemberSpec, id string) error {
+	if !g.hasEntry(m, id) {
+		return nil
+	}
+	return g.changeTarget(ctx, id, nil)
+}
+
+// ForgetEntry is never called, as no error here matches [cloud.ErrBalancerFailed].
+func (*group) ForgetEntry(cloud.PoolEntry, error) {}

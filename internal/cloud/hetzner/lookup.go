@@ -1,0 +1,90 @@
+package hetzner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+)
+
+// This file reads servers, whichever group they belong to.
+
+func (c *client) markedServers(ctx context.Context) ([]cloud.Server, error) {
+	listed, err := list[server](ctx, c, servers, "label_selector", markPrefix+"owner", "sort", "id")
+	return cloud.Convert(listed, server.Neutral), err
+}
+
+func (c *client) serverByID(ctx context.Context, id string) (*cloud.Server, error) {
+	s, err := get[server](ctx, c, servers.ref(id))
+	if s == nil {
+		return nil, err
+	}
+	return new(s.Neutral()), nil
+}
+
+// Hosts gives each server's public address, or else its first private address, unless the selector asks for another.
+func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cloud.Host, err error) {
+	address := func(s server) string { return cmp.Or(s.address(Public), cloud.ItemAt(s.PrivateNet, 0).IP) }
+	if selector.FloatingIP {
+		addresses, err := c.floatingAddresses(ctx)
+		if err != nil {
+			return nil, err
+		}
+		address = func(s server) string { return addresses[floatingIPOf(s, addresses)] }
+	} else if name := selector.Network; name != "" {
+		all, err := list[schema.Network](ctx, c, networks)
+		i := slices.IndexFunc(all, func(n schema.Network) bool { return n.Name == name || idText(n.ID) == name })
+		if i < 0 {
+			return nil, cmp.Or(err, fmt.Errorf("the project has no network named %q; see `hcloud network list`", name))
+		}
+		address = func(s server) string { return s.address(idText(all[i].ID)) }
+	}
+	listed, err := list[server](ctx, c, servers, "sort", "id")
+	for _, s := range listed {
+		if neutral := s.Neutral(); !neutral.Building && !neutral.Deleting {
+			host := cloud.Host{ID: s.Key(), Name: s.Name, Address: address(s), Metadata: neutral.Metadata, Faulty: s.Status == "unknown"}
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, err
+}
+
+func (c *client) Describe(ctx context.Context, id string) (described cloud.Description, err error) {
+	s, err := get[server](ctx, c, servers.ref(id))
+	if s == nil {
+		return described, cmp.Or(err, cloud.ErrServerGone)
+	}
+	shape := s.shape()
+	if !shape.Configured() {
+		return described, fmt.Errorf("the labels %sshape-* of server %s are damaged", markPrefix, s.Name)
+	}
+	if locations := cloud.SplitList(s.labels().mark("locations")); len(locations) > 0 {
+		shape.Zones = locations
+	}
+	described.Spellings = []cloud.Shape{shape}
+	if s.Image != nil {
+		// The configuration may name the same image in another way by now.
+		for _, name := range cloud.SplitList(imageName(*s.Image) + "," + idText(s.Image.ID)) {
+			SetImage(&shape, name)
+			described.Spellings = append(described.Spellings, shape)
+		}
+	}
+	for _, id := range s.ownFirewalls() {
+		described.SecurityGroups = append(described.SecurityGroups, cloud.SecurityGroup{ID: id, Name: id})
+	}
+	if s.labels().mark("stable") == "" {
+		return described, nil
+	}
+	described.VolumeIDs = cloud.SplitList(s.labels().mark("volumes"))
+	ip, err := get[part](ctx, c, s.primaryIP(ipv4))
+	for nic := range shape.Networks {
+		if nic > 0 || (ip != nil && ip.Labels.mark("owner") == "" && !ip.AutoDelete) {
+			described.FixedNetworks = append(described.FixedNetworks, nic)
+		}
+	}
+	return described, err
+}

@@ -1,0 +1,318 @@
+package hetzner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// This file builds, changes and deletes a member's server.
+
+// firstMarks are all the marks that make a server a member.
+func (g *group) firstMarks(m cloud.MemberSpec, marks cloud.Marks, firewallIDs []string) map[string]string {
+	texts := marks.Texts()
+	maps.Copy(texts, g.NewCreateMarks().Texts())
+	maps.Copy(texts, shapeMarks(m.Template))
+	texts["format"] = marksFormat
+	texts["firewalls"] = strings.Join(firewallIDs, ",")
+	// A server lists its volumes in no fixed order.
+	volumeIDs := slices.Clone(m.VolumeIDs)
+	for block := len(volumeIDs); block < len(m.Template.Shape.DataVolumes); block++ {
+		volumeIDs = append(volumeIDs, m.VolumeID(block))
+	}
+	texts["volumes"] = strings.Join(volumeIDs, ",")
+	return texts
+}
+
+func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Marks) (err error) {
+	shape, resolved := m.Template.Shape, m.Template.Resolved
+	request := schema.ServerCreateRequest{
+		Name:           m.Name,
+		ServerType:     schema.IDOrName{ID: idNumber(resolved.FlavorID)},
+		Image:          schema.IDOrName{ID: idNumber(resolved.ImageID)},
+		Location:       locationOf(m),
+		UserData:       string(m.UserData),
+		Labels:         labels(m.Settings.Metadata).withMarks(g.firstMarks(m, marks, m.Settings.GroupIDs)).field(),
+		Volumes:        cloud.Convert(m.VolumeIDs, idNumber),
+		PlacementGroup: idNumber(shape.PlacementGroup),
+	}
+	for _, id := range m.Settings.GroupIDs {
+		request.Firewalls = append(request.Firewalls, schema.ServerCreateFirewalls{Firewall: idNumber(id)})
+	}
+	// A create takes neither an address nor a subnet, and a guest may overlook an interface that is attached after its start.
+	hasSubnet := slices.ContainsFunc(shape.Networks, func(n cloud.Network) bool { return n.SubnetID != "" })
+	if private := resolved.NetworkIDs[1:]; len(private) > 0 && (shape.Stable || hasSubnet || len(families(shape)) == 0) {
+		request.StartAfterCreate = new(false)
+	} else {
+		request.Networks = cloud.Convert(private, idNumber)
+	}
+	if request.SSHKeys, err = g.api.sshKeys(ctx, shape.SSHKeys); err != nil {
+		return err
+	}
+	if request.PublicNet, err = g.publicNet(ctx, m); err != nil {
+		return err
+	}
+	_, actions, err := create[server](ctx, g, servers, m.Name, map[string]string{"owner": g.Owner, "member": m.ID}, request)
+	if len(actions) > 0 {
+		g.started.Store(m.ID, actions)
+	}
+	return err
+}
+
+func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
+	if err := g.awaitCreation(ctx, m); err != nil {
+		return err
+	}
+	isOff := false
+	settled := func(s server) (bool, error) {
+		isOff = s.Status == "off" && s.Neutral().Building
+		return isOff || s.Neutral().Running, g.Fault(m)
+	}
+	err := g.AwaitServer(ctx, m.ID, g.BootTimeout, settled)
+	if err == nil && isOff {
+		err = g.attachAndStart(ctx, m)
+	}
+	if errors.Is(err, cloud.ErrTimedOut) {
+		return fmt.Errorf("the server does not run after %s: %w", g.BootTimeout, err)
+	}
+	return err
+}
+
+// awaitCreation waits for the create's actions, as a server has no status that shows a failure.
+func (g *group) awaitCreation(ctx context.Context, m cloud.MemberSpec) (err error) {
+	stored, _ := g.started.LoadAndDelete(m.ID)
+	actions, known := stored.([]schema.Action)
+	if s := g.ServerOf(m.ID); !known && s != nil && !s.Neutral().Running {
+		actions, err = list[schema.Action](ctx, g.api, collection(s.ref().String()+"/actions"))
+		actions = cloud.Filter(actions, func(a schema.Action) bool { return isRunning(a) || a.Command == "create_server" })
+	}
+	if err != nil {
+		return err
+	}
+	return g.actions.await(ctx, g.BootTimeout, actions, string(m.UserData))
+}
+
+// attachAndStart finishes a server that was created off.
+func (g *group) attachAndStart(ctx context.Context, m cloud.MemberSpec) error {
+	s := g.ServerOf(m.ID)
+	if s == nil {
+		return cloud.ErrServerGone
+	}
+	for nic, id := range cloud.SplitList(s.labels().mark("networks")) {
+		if id == Public || s.address(id) != "" {
+			continue
+		}
+		request := schema.ServerActionAttachToNetworkRequest{Network: idNumber(id)}
+		if address := m.FixedIP(nic); address != "" {
+			request.IP = &address
+		} else if _, subnet, given := strings.Cut(cloud.ItemAt(s.shape().Networks, nic).SubnetID, "-"); given {
+			request.IPRange = &subnet
+		}
+		if err := ignoreCodes(g.act(ctx, s.ref(), "attach_to_network", request), "server_already_attached"); err != nil {
+			return err
+		}
+	}
+	return g.powerOn(ctx, m, s.ref())
+}
+
+func (g *group) powerOn(ctx context.Context, m cloud.MemberSpec, r ref) error {
+	if err := g.act(ctx, r, "poweron", nil); err != nil {
+		return err
+	}
+	return g.AwaitServer(ctx, m.ID, g.BootTimeout, func(s server) (bool, error) { return s.Neutral().Running, nil })
+}
+
+func (g *group) Fault(m cloud.MemberSpec) error {
+	switch s := g.ServerOf(m.ID); {
+	case s == nil || s.Status == "deleting":
+		return cloud.ErrServerGone
+	case s.Status == "unknown":
+		return notTheRelease(errors.New("the server has the status unknown"))
+	default:
+		return nil
+	}
+}
+
+func (g *group) SetMarks(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks)) error {
+	return g.ChangeMarks(m.ID, change, func(s server, _ cloud.Marks, changed map[string]string) error {
+		if len(changed) == 0 {
+			return nil
+		}
+		return amend(ctx, g, s.ref(), func(current server) labels { return current.labels().withMarks(changed) })
+	})
+}
+
+// Configure records a firewall before it applies the firewall, and forgets one only after its removal.
+// So a later run knows which firewalls are the group's to remove (P5).
+func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks)) error {
+	wanted := m.Settings.GroupIDs
+	var s server
+	err := g.ChangeMarks(m.ID, change, func(listed server, _ cloud.Marks, changed map[string]string) error {
+		if m.Template.Shape.Configured() {
+			maps.Copy(changed, shapeMarks(m.Template))
+		}
+		changed["labels"] = m.Settings.Fingerprints()
+		return amend(ctx, g, listed.ref(), func(current server) labels {
+			s = current
+			changed["firewalls"] = strings.Join(slices.Compact(slices.Sorted(slices.Values(append(s.ownFirewalls(), wanted...)))), ",")
+			marks, _ := s.labels().split()
+			_, others := m.Settings.Relabel(s.Neutral())
+			maps.Copy(marks, others)
+			return marks.withMarks(changed)
+		})
+	})
+	missing := cloud.Filter(wanted, func(id string) bool { return !slices.Contains(s.firewalls(), id) })
+	unwanted := cloud.Filter(s.ownFirewalls(), func(id string) bool { return !slices.Contains(wanted, id) })
+	if err != nil || s.ID == 0 || len(missing)+len(unwanted) == 0 {
+		return err
+	}
+	if err := g.swapFirewalls(ctx, s, missing, unwanted); err != nil {
+		return err
+	}
+	return amend(ctx, g, s.ref(), func(current server) labels {
+		return current.labels().withMarks(map[string]string{"firewalls": strings.Join(wanted, ",")})
+	})
+}
+
+// swapFirewalls applies before it removes, as a server with no firewall is open to everyone. It removes first only to make room.
+func (g *group) swapFirewalls(ctx context.Context, s server, missing, unwanted []string) (err error) {
+	target := []schema.FirewallResource{{Type: "server", Server: &schema.FirewallResourceServer{ID: s.ID}}}
+	for count := len(s.firewalls()); err == nil && len(missing)+len(unwanted) > 0; {
+		if len(missing) > 0 && (count < MostFirewalls || len(unwanted) == 0) {
+			err = g.act(ctx, firewalls.ref(missing[0]), "apply_to_resources", schema.FirewallActionApplyToResourcesRequest{ApplyTo: target})
+			err = ignoreCodes(err, "firewall_already_applied")
+			missing = missing[1:]
+			count++
+			continue
+		}
+		if slices.Contains(s.firewalls(), unwanted[0]) {
+			request := schema.FirewallActionRemoveFromResourcesRequest{RemoveFrom: target}
+			err = ignoreCodes(g.act(ctx, firewalls.ref(unwanted[0]), "remove_from_resources", request),
+				"firewall_already_removed", "firewall_resource_not_found", "firewall_managed_by_label_selector", "not_found")
+			count--
+		}
+		unwanted = unwanted[1:]
+	}
+	return err
+}
+
+func (g *group) Start(ctx context.Context, m cloud.MemberSpec) (wasOff bool, err error) {
+	// A shutdown that was called off goes on, and must end first.
+	var s server
+	err = g.AwaitServer(ctx, m.ID, g.BootTimeout, func(listed server) (bool, error) {
+		s = listed
+		return s.Status == "off" || s.Neutral().Running, nil
+	})
+	if err != nil || s.Status != "off" {
+		return false, err
+	}
+	return true, g.powerOn(ctx, m, s.ref())
+}
+
+// Stop waits for the status, as the action succeeds once the guest has been told.
+func (g *group) Stop(ctx context.Context, m cloud.MemberSpec) error {
+	s := g.ServerOf(m.ID)
+	if s == nil || s.Status == "off" {
+		return nil
+	}
+	return g.StopWithin(m, func(limit time.Duration) error {
+		if err := ignoreCodes(g.act(ctx, s.ref(), "shutdown", nil), "not_found"); err != nil {
+			return err
+		}
+		return g.AwaitServer(ctx, m.ID, limit, func(s server) (bool, error) { return s.Status == "off", nil })
+	})
+}
+
+func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
+	s := g.ServerOf(m.ID)
+	if s == nil || s.Status == "deleting" {
+		return nil
+	}
+	observed := g.Member(m.ID).Observed
+	answer, err := g.api.call(ctx, http.MethodDelete, s.ref().String(), nil)
+	switch {
+	case err == nil:
+		g.started.Store(m.ID, answer.actions())
+	case cloud.IsNotFound(err):
+		// AwaitDeletion looks for the action, and makes sure that the server is gone (P9).
+		g.started.Delete(m.ID)
+	case hasCode(err, "locked"):
+		return rolling.Classify(errors.New(err.Error()), rolling.ErrStuck)
+	default:
+		return cloud.StuckIfRefused(err)
+	}
+	g.Change(func(table *cloud.Table[server]) {
+		observed.State = rolling.Deleting
+		g.removed[m.ID] = observed
+		table.Amend(s.Key(), func(s server) server {
+			s.Status = "deleting"
+			return s
+		})
+	})
+	return nil
+}
+
+// AwaitDeletion goes by the action, before whose end the server's addresses, volumes and quota are not free.
+func (g *group) AwaitDeletion(ctx context.Context, m cloud.MemberSpec) (err error) {
+	var removed cloud.Observed
+	g.locked(func() { removed = g.removed[m.ID] })
+	if removed.ServerID == "" {
+		return g.AwaitGone(ctx, m.ID, func(server) error { return nil })
+	}
+	stored, _ := g.started.LoadAndDelete(m.ID)
+	if actions, known := stored.([]schema.Action); known {
+		err = g.actions.await(ctx, g.BootTimeout, actions, "")
+	} else {
+		err = g.awaitUnknownDeletion(ctx, removed.ServerID)
+	}
+	g.Change(func(table *cloud.Table[server]) {
+		delete(g.removed, m.ID)
+		if err == nil {
+			table.Drop(removed.ServerID)
+			removed.State = rolling.Remains
+			g.removed[m.ID] = removed
+		}
+	})
+	if errors.Is(err, cloud.ErrTimedOut) {
+		return rolling.Classify(errors.New(err.Error()), rolling.ErrStuck)
+	}
+	return cloud.StuckIfRefused(err)
+}
+
+// awaitUnknownDeletion is for a deletion whose reply was lost, or was a 404.
+func (g *group) awaitUnknownDeletion(ctx context.Context, serverID string) error {
+	s, err := get[server](ctx, g.api, servers.ref(serverID))
+	if err != nil {
+		return err
+	}
+	var actions []schema.Action
+	if s != nil && s.Status != "deleting" {
+		var answer reply
+		answer, err = g.api.call(ctx, http.MethodDelete, s.ref().String(), nil)
+		actions = answer.actions()
+	} else {
+		actions, err = list[schema.Action](ctx, g.api, "servers/actions", "status", "running")
+		resource := schema.ActionResourceReference{ID: idNumber(serverID), Type: "server"}
+		actions = cloud.Filter(actions, func(a schema.Action) bool { return slices.Contains(a.Resources, resource) })
+	}
+	if err != nil {
+		return err
+	}
+	return g.actions.await(ctx, g.BootTimeout, actions, "")
+}
+
+// Release makes no request. A server's own primary IPs go with the server, and a stable slot's stay.
+func (g *group) Release(_ context.Context, m cloud.MemberSpec, _ string) error {
+	g.locked(func() { delete(g.removed, m.ID) })
+	return nil
+}

@@ -23,7 +23,9 @@ func TestServersAreOnlyGoneFromWhereTheyWere(t *testing.T) {
 		"all have gone":                       {was: here, want: here},
 		"another project":                     {was: Location{Project: "b", Region: "north"}, want: Location{Project: "b", Region: "north"}, refused: true},
 		"another region":                      {was: Location{Project: "a", Region: "south"}, want: Location{Project: "a", Region: "south"}, refused: true},
-		"a region that was not known":         {was: Location{Project: "a", Region: ""}, want: Location{Project: "a", Region: ""}},
+		"another token that sees none":        {was: Location{Project: "a", Token: "t"}, want: Location{Project: "a", Token: "t"}, refused: true},
+		"another token that sees them":        {was: Location{Project: "a", Token: "t"}, found: true, want: here},
+		"a region that was not known":         {was: Location{Project: "a"}, want: Location{Project: "a"}},
 		"a region that was renamed":           {was: Location{Project: "a", Region: "south"}, found: true, want: here},
 		"an older state learns its location":  {found: true, want: here},
 		"but not from a login that sees none": {},
@@ -35,7 +37,13 @@ func TestServersAreOnlyGoneFromWhereTheyWere(t *testing.T) {
 }
 
 func TestAControllerReachesOnlyItsOwnLocation(t *testing.T) {
-	for resource, want := range map[Location]bool{{"a", "north"}: true, {"a", ""}: true, {"a", "south"}: false, {"b", "north"}: false, {}: false} {
+	for resource, want := range map[Location]bool{
+		{Project: "a", Region: "north"}: true,
+		{Project: "a"}:                  true,
+		{Project: "a", Region: "south"}: false,
+		{Project: "b", Region: "north"}: false,
+		{}:                              false,
+	} {
 		if err := CheckReach(loginTo{at: Location{Project: "a", Region: "north"}}, resource); (err == nil) != want {
 			t.Errorf("%v: got %v", resource, err)
 		}

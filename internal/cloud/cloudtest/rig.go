@@ -1,6 +1,7 @@
 package cloudtest
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,8 @@ type Rig struct {
 	Shape cloud.Shape
 	// PageSize is the most servers in one page of a listing. Keep it small.
 	PageSize int
+	// BootTimeout defaults to a minute.
+	BootTimeout time.Duration
 	// NoTags and NoMetadata are for a cloud that has only one of the two kinds of label.
 	NoTags, NoMetadata bool
 	// OnWrite has decide choose the fate of each later request that changes something. Nil ends that.
@@ -54,7 +57,7 @@ func (r Rig) open(t *testing.T, owner string) *run {
 	config := &cloud.Group{
 		Owner:       owner,
 		Name:        groupName,
-		BootTimeout: time.Minute,
+		BootTimeout: cmp.Or(r.BootTimeout, time.Minute),
 		ShapeOf:     func(string) (cloud.Shape, bool) { return shape, true },
 		Warn:        func(summary, detail string) { t.Errorf("unexpected notice: %s: %s", summary, detail) },
 	}

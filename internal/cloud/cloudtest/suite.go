@@ -19,25 +19,27 @@ const (
 	theirs = "bbbbbbbbbbbbbbbbbbbb"
 )
 
+var cases = map[string]func(*testing.T, Rig){
+	"names are resolved":                   testResolve,
+	"marks come back as written":           testMarks,
+	"a group sees only its own objects":    testOwnership,
+	"labels that others set stay":          testLabels,
+	"a lost reply makes no duplicate":      testLostReply,
+	"a half-made member is listed":         testHalfMadeMember,
+	"half-made marks are never ready":      testHalfMadeMarks,
+	"listings read every page":             testPaging,
+	"a deletion can be resumed":            testDeletion,
+	"a stopped server keeps its marks":     testPower,
+	"a killed create can be taken over":    testTakeover,
+	"a server can be adopted":              testAdoption,
+	"nothing is written without the lease": testLease,
+	"every group's servers are found":      testMarkedServers,
+	"a server is described":                testDescribe,
+}
+
 // Run holds a cloud to the contract of [cloud.Cloud] and [cloud.Servers]. Each case gets a new rig.
 func Run(t *testing.T, newRig func(*testing.T) Rig) {
-	for name, test := range map[string]func(*testing.T, Rig){
-		"names are resolved":                   testResolve,
-		"marks come back as written":           testMarks,
-		"a group sees only its own objects":    testOwnership,
-		"labels that others set stay":          testLabels,
-		"a lost reply makes no duplicate":      testLostReply,
-		"a half-made member is listed":         testHalfMadeMember,
-		"half-made marks are never ready":      testHalfMadeMarks,
-		"listings read every page":             testPaging,
-		"a deletion can be resumed":            testDeletion,
-		"a stopped server keeps its marks":     testPower,
-		"a killed create can be taken over":    testTakeover,
-		"a server can be adopted":              testAdoption,
-		"nothing is written without the lease": testLease,
-		"every group's servers are found":      testMarkedServers,
-		"a server is described":                testDescribe,
-	} {
+	for name, test := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, newRig(t))

@@ -37,6 +37,14 @@ func shapeOfAllClouds() Shape {
 	return shape
 }
 
+// shapeOfEveryField adds the fields that Incus lacks too.
+func shapeOfEveryField() Shape {
+	shape := shapeOfAllClouds()
+	shape.SSHKeys, shape.PlacementGroup = []string{"admin"}, "7"
+	shape.NoIPv4, shape.NoIPv6 = true, true
+	return shape
+}
+
 // If one of these changes, upgrading the provider replaces or reworks users' servers (P7).
 func TestDigestsNeverChange(t *testing.T) {
 	settings := Settings{Tags: []string{"a"}, Metadata: map[string]string{"k": "v"}}
@@ -44,6 +52,7 @@ func TestDigestsNeverChange(t *testing.T) {
 		"a plain revision": {plainShape().Revision(), "77176da489b0"},
 		"a full revision":  {fullShape().Revision(), "e8d402ddf1a2"},
 		"all clouds":       {shapeOfAllClouds().Revision(), "6d9d6ac342a7"},
+		"every field":      {shapeOfEveryField().Revision(), "5dbf35f0d510"},
 		"a name":           {NameDigest("web"), "ee9e1e57b5b8904c"},
 		"labels":           {settings.Fingerprints(), "410e82,506e82"},
 	} {
@@ -72,9 +81,9 @@ func TestUnsetFieldsLeaveNoTrace(t *testing.T) {
 
 func TestEveryFieldIsInTheRevision(t *testing.T) {
 	for i := range reflect.TypeFor[Shape]().NumField() {
-		shape := shapeOfAllClouds()
+		shape := shapeOfEveryField()
 		reflect.ValueOf(&shape).Elem().Field(i).SetZero()
-		if shape.Revision() == shapeOfAllClouds().Revision() {
+		if shape.Revision() == shapeOfEveryField().Revision() {
 			t.Errorf("%s makes no difference", reflect.TypeFor[Shape]().Field(i).Name)
 		}
 	}

@@ -85,7 +85,7 @@ func TestNovasLimitOnUserDataIsNotIncus(t *testing.T) {
 func TestAGroupsCloudBlockIsValidated(t *testing.T) {
 	stable := arguments{"stable_identity": true}
 	for want, args := range map[string]arguments{
-		"An openstack or incus block is required": incusGroup(arguments{"incus": nil}, nil),
+		"An openstack, incus, hetzner or digitalocean block is required": incusGroup(arguments{"incus": nil}, nil),
 		"Set only one of openstack, incus":        incusGroup(arguments{"openstack": webGroup(nil, nil)["openstack"]}, nil),
 		"The image argument is required":          incusGroup(nil, arguments{"image": nil}),
 		"At least one network":                    incusGroup(nil, arguments{"network": nil}),

@@ -23,6 +23,15 @@ func (ip *floatingIP) view() schema.FloatingIP {
 	}
 }
 
+// moveTo gives the address to a server, or with nil to none.
+func (ip *floatingIP) moveTo(next *server) {
+	last := ip.server
+	ip.server = next
+	for _, srv := range without([]*server{last, next}, nil) {
+		srv.guest.Sync()
+	}
+}
+
 func (s *Sandbox) floatingIPsOf(srv *server) []*floatingIP {
 	return s.floatingIPs.where(func(ip *floatingIP) bool { return ip.server == srv })
 }
@@ -39,7 +48,7 @@ func (s *Sandbox) routeFloatingIPs() {
 	s.floatingIPs.routeProtection(s)
 	s.floatingIPs.routeAction(s, "assign", s.assignFloatingIP)
 	s.floatingIPs.routeAction(s, "unassign", func(_ *call, ip *floatingIP) *reply {
-		return s.act("unassign_floating_ip", s.actionTime(), func() { ip.server = nil }, &ip.object)
+		return s.act("unassign_floating_ip", s.actionTime(), func() { ip.moveTo(nil) }, &ip.object)
 	})
 }
 
@@ -81,5 +90,5 @@ func (s *Sandbox) assignFloatingIP(c *call, ip *floatingIP) *reply {
 	case (ip.family == ipv4 && srv.ipv4 == nil) || (ip.family == ipv6 && srv.ipv6 == nil):
 		return invalid("server", "the server has no primary IP of that type")
 	}
-	return s.act("assign_floating_ip", s.actionTime(), func() { ip.server = srv }, &ip.object, &srv.object)
+	return s.act("assign_floating_ip", s.actionTime(), func() { ip.moveTo(srv) }, &ip.object, &srv.object)
 }

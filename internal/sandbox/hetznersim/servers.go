@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
@@ -178,12 +179,17 @@ func (s *Sandbox) release(srv *server) {
 }
 
 // reachableAt returns the addresses at which traffic gets to the server. Firewalls guard only the public one.
-// No floating IP is among them, since a guest must configure that itself and the sandbox runs no user data.
-func (srv *server) reachableAt() []netip.Addr {
+// A guest must configure a floating IP itself. The sandbox runs no user data, and takes an address that the user data names for configured.
+func (s *Sandbox) reachableAt(srv *server) []netip.Addr {
 	addresses := each(srv.nics, func(n *nic) netip.Addr { return n.address })
 	admitted := len(srv.firewalls) == 0 || slices.ContainsFunc(srv.firewalls, (*firewall).admitsApps)
 	if srv.ipv4 != nil && admitted {
 		addresses = append(addresses, srv.ipv4.address)
+		for _, ip := range s.floatingIPsOf(srv) {
+			if strings.Contains(srv.userData, ip.text()) {
+				addresses = append(addresses, ip.address)
+			}
+		}
 	}
 	return addresses
 }

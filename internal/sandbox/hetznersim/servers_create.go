@@ -45,7 +45,7 @@ func (s *Sandbox) createServer(c *call) *reply {
 		return refuse(http.StatusPreconditionFailed, "resource_unavailable", "error during placement")
 	}
 
-	srv.guest = s.NewGuest(func() string { return srv.name }, srv.reachableAt)
+	srv.guest = s.NewGuest(func() string { return srv.name }, func() []netip.Addr { return s.reachableAt(srv) })
 	srv.guest.Install(srv.image.behaviour)
 	if refusal := s.assignPrimaryIPs(o); refusal != nil {
 		return refusal

@@ -142,13 +142,13 @@ func TestStatusAndHistory(t *testing.T) {
 		}
 	}
 
-	if err := os.WriteFile(filepath.Join(dir, "resources", "7abe183c00d7f332880a.json"), []byte(`{"version":4}`), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "resources", "7abe183c00d7f332880a.json"), []byte(`{"version":99}`), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	out, err := execute(t, "status --json")
 	var shown overview
 	if err == nil || json.Unmarshal([]byte(out), &shown) != nil || len(shown.Resources) != 2 ||
-		!strings.Contains(shown.Resources[0].Error, "has format 4") || len(shown.Resources[1].Members) != 2 {
+		!strings.Contains(shown.Resources[0].Error, "has format 99") || len(shown.Resources[1].Members) != 2 {
 		t.Errorf("with one record of a newer format, got %s and %v", out, err)
 	}
 }
@@ -177,9 +177,9 @@ func TestForget(t *testing.T) {
 		t.Errorf("the store still has %v", left)
 	}
 
-	if err := os.WriteFile(filepath.Join(dir, "resources", unit+".json"), []byte(`{"version":4}`), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "resources", unit+".json"), []byte(`{"version":99}`), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	says("forget "+unit, "has format 4")
-	says("status "+unit, "has format 4")
+	says("forget "+unit, "has format 99")
+	says("status "+unit, "has format 99")
 }

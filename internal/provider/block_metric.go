@@ -18,7 +18,7 @@ const planQueryTimeout = 5 * time.Second
 // metricArguments are the arguments that say where a block's number comes from.
 func metricArguments(runDescription string) attributes {
 	address := textArg("The base URL of a server with Prometheus' query API, without `/api/v1`. " +
-		"Credentials in it are sent as basic authentication, and stored in the state. Set this or `run`.")
+		"Credentials in it are sent as basic authentication, and stored in the state. One of this and `run` is required.")
 	address.Sensitive = true
 	headers := mapArg("Headers for `prometheus_url`, such as `Authorization`. They are stored in the state. Default: none.")
 	headers.Sensitive = true

@@ -14,10 +14,11 @@ import (
 const defaultScaleInDelay = 5 * time.Minute
 
 func scalingBlock() schema.Block {
-	metric := merged(metricArguments("A command that prints one number. The controller runs it, with `ROLLING_GROUP` set to the group's name."),
-		attributes{
-			"per_member": schema.Float64Attribute{Required: true, MarkdownDescription: "How much of the value one member should carry."},
-		})
+	const run = "A command that prints one number. The controller runs it, with `ROLLING_GROUP` set to the group's name. " +
+		"One of this and `prometheus_url` is required."
+	metric := merged(metricArguments(run), attributes{
+		"per_member": schema.Float64Attribute{Required: true, MarkdownDescription: "How much of the value one member should carry."},
+	})
 	schedule := merged(windowArguments(), attributes{"min": requiredNumber("The fewest members while the schedule is open.")})
 	return singleBlock("Let `rollingctl controller` size the group, in place of `size`. It needs `self_heal`. "+
 		"A new group starts at `min`, and an apply changes the size only to bring it within the bounds.",

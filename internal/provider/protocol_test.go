@@ -124,7 +124,7 @@ func (c *protocolClient) stored() value { return rootValue(c.state, &diag.Diagno
 func (c *protocolClient) generated(more arguments) tftypes.Value {
 	changes, given := fields{}, fieldsOf(c.config(merged(arguments{}, more)))
 	for _, attribute := range c.schema.Block.Attributes {
-		if attribute.Computed {
+		if attribute.Computed && !attribute.Optional {
 			changes[attribute.Name] = given[attribute.Name]
 		}
 	}
@@ -173,7 +173,7 @@ func (c *protocolClient) plan(config tftypes.Value) (resp *tfprotov6.PlanResourc
 	c.t.Helper()
 	computed := fields{}
 	for _, attribute := range c.schema.Block.Attributes {
-		if attribute.Computed && !c.state.IsNull() {
+		if attribute.Computed && fieldsOf(config)[attribute.Name].IsNull() && !c.state.IsNull() {
 			computed[attribute.Name] = c.stored().get(attribute.Name).raw
 		}
 	}

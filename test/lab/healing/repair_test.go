@@ -412,7 +412,7 @@ func TestLabNothingIsDeleted(t *testing.T) {
 			c := s.control()
 			for bad, says := range map[string]string{
 				good[:len(good)/2]: "is damaged (unexpected end",
-				strings.Replace(good, `"version":2`, `"version":4`, 1):                 "has format 4",
+				strings.Replace(good, `"version":2`, `"version":99`, 1):                "has format 99",
 				strings.Replace(good, `"flavor_name":"small"`, `"flavor_name":"x"`, 1): "is not as it was written",
 			} {
 				s.etcd.Put(t, key, bad)

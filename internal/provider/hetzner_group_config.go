@@ -67,7 +67,8 @@ func (r hetznerReader) placementGroup(v value) {
 	if v.absent() || !r.root.allKnown("rollout", "stable_identity") {
 		return
 	}
-	surge := readGroupRollout(r.root.get("rollout"), r.Size, r.Shape.Stable).MaxSurge
+	policy, _ := readGroupRollout(r.root.get("rollout"), r.Size, r.Shape.Stable)
+	surge := policy.MaxSurge
 	if r.Size+surge > hetzner.MostInPlacement {
 		v.errorf("A placement group holds %d servers, and a rollout needs room for %d members and a surge of %d. "+
 			"Lower the size, or max_surge in the rollout block.", hetzner.MostInPlacement, r.Size, surge)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/metric"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 const secret = "s3cr3t-word"
@@ -109,5 +110,30 @@ func TestCommands(t *testing.T) {
 		"echo 3 " + secret + "; exit 4": {kind: metric.ErrUnavailable, says: "exit status 4"},
 	} {
 		t.Run(run, func(t *testing.T) { want.check(t, metric.Source{Run: run}, "LOAD=12.5") })
+	}
+}
+
+func TestAlarms(t *testing.T) {
+	t.Parallel()
+	band := func(run string) metric.Alarm {
+		return metric.Alarm{Source: metric.Source{Run: run}, Below: new(-1.0), Above: new(0.05)}
+	}
+	for name, c := range map[string]struct {
+		alarm metric.Alarm
+		kind  error
+		says  string
+	}{
+		"a command that succeeds": {alarm: metric.Alarm{Source: metric.Source{Run: "echo 9"}}},
+		"a command that fails":    {metric.Alarm{Source: metric.Source{Run: "exit 3"}}, rolling.ErrAlarmFired, "exit status 3"},
+		"a command that hangs":    {metric.Alarm{Source: metric.Source{Run: "sleep 60", Timeout: time.Millisecond}}, rolling.ErrPlatform, "did not finish"},
+		"at the threshold":        {alarm: band("echo 0.05")},
+		"just above":              {band("echo 0.05000001"), rolling.ErrAlarmFired, "0.05000001 is above 0.05"},
+		"below":                   {band("echo -2"), rolling.ErrAlarmFired, "-2 is below -1"},
+		"NaN":                     {band("echo NaN"), metric.ErrNotFinite, "NaN"},
+		"a number that fails":     {band("echo 0; exit 1"), rolling.ErrPlatform, "exit status 1"},
+	} {
+		if err := c.alarm.Read(t.Context()); !errors.Is(err, c.kind) || !strings.Contains(fmt.Sprint(err), c.says) {
+			t.Errorf("%s: got %v, want %v with %q", name, err, c.kind, c.says)
+		}
 	}
 }

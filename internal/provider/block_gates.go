@@ -26,7 +26,9 @@ const (
 
 // withGates adds the blocks that say when a member may be disrupted.
 func withGates(own blocks, members memberKind) blocks {
-	return merged(own, blocks{"window": windowBlock(), "fleet_lock": fleetLockBlock(members), "kubernetes": kubernetesBlock(members)})
+	return merged(own, blocks{
+		"window": windowBlock(), "alarm": alarmBlock(), "fleet_lock": fleetLockBlock(members), "kubernetes": kubernetesBlock(members),
+	})
 }
 
 func fleetLockBlock(members memberKind) schema.Block {

@@ -103,9 +103,10 @@ func (p *planRequest[_, _]) checkMetrics(ctx context.Context, blocks, priorBlock
 		query := items[i].get("query")
 		switch {
 		case err == nil || tooEarly:
-		case wrong && !slices.ContainsFunc(priorBlocks.items(), sameQuery):
+		// The plan that is repeated before a create may follow the destroy of a replacement, and so must not refuse (P6).
+		case wrong && !slices.ContainsFunc(priorBlocks.items(), sameQuery) && (!p.creating() || !p.repeatsPlan()):
 			query.errorf("It cannot be used, as %s.", err)
-		case !p.repeatsPlan():
+		case wrong || !p.repeatsPlan():
 			p.diags.AddAttributeWarning(query.path, "Cannot read "+items[i].path.String(), "The plan has tried the query: "+err.Error()+".")
 		}
 	}

@@ -37,6 +37,8 @@ func rolloutArguments() attributes {
 			"`0` turns it off. A first create starts all members at once. Default: `1`."),
 		"lockstep": flagArg("Roll whole batches, one after another. Default: `false`, which reuses a freed place at once."),
 		"pause":    textArg("How long to wait after the canary, and between lockstep batches. Default: `\"0s\"`."),
+		"bake_time": textArg("How long the apply keeps watching the members and the alarms after the last member of a new revision. " +
+			"A failure meanwhile is the rollout's, and `on_failure` decides. Default: `\"0s\"`."),
 		"update_limit": textArg("Hold the rollout, with an empty plan, once this many members have the new revision: a count, " +
 			"or a percentage, rounded up. " +
 			"Raise it to promote. Default: `\"100%\"`."),
@@ -86,6 +88,7 @@ func readHostPolicy(root value) (health.Check, func(size int) rolling.Policy) {
 	policy := readHostRollout(rollout, 0)
 	check := readHealth(root.get("health"), &policy)
 	readWindows(root, &policy)
+	readWatch(root, &policy)
 	checkPause(rollout)
 
 	// Later readings report no error again.

@@ -31,6 +31,7 @@ func readGroup(v value, during phase) group.Spec {
 	}
 	checkPause(rollout)
 	readWindows(v, &spec.Policy)
+	readWatch(v, &spec.Policy)
 	spec.Gates = readGates(v, ownServers)
 	spec.Healing = readHealing(v)
 	checkGroupNodeName(v, spec.Gates.Kubernetes)

@@ -145,13 +145,13 @@ func groupUncertainty(config value) uncertainty {
 	knowns := groupCloudKnowns(config)
 	neverReplace := []string{"user_data_wo", "hook", "timeouts", "deletion_protection", "window", "fleet_lock"}
 	// Only some arguments of these blocks decide which members are replaced.
-	examinedBelow := []string{"kubernetes", "health", "unit", "scaling"}
+	examinedBelow := []string{"kubernetes", "health", "unit", "scaling", "alarm"}
 	if !sizeIsKnown(config) || !config.knownExcept(slices.Concat(neverReplace, examinedBelow, cloudBlocks())...) {
 		return replacementsUnknown
 	}
 	hasUnknownUnit := slices.ContainsFunc(config.get("unit").items(), func(u value) bool { return !unitIsKnown(u) })
 	switch {
-	case hasUnknownUnit, !config.allShallowKnown("unit", "kubernetes"), !config.get("health").allKnown("repair"):
+	case hasUnknownUnit, !config.allShallowKnown("unit", "kubernetes", "alarm"), !config.get("health").allKnown("repair"):
 		return replacementsUnknown
 	case !config.get("health").known():
 		return max(settingsUnknown, knowns.uncertainty)

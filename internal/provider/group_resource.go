@@ -41,7 +41,9 @@ func groupChange(r *groupRequest) group.Change {
 	if r.prior.ChoosesCheck() {
 		record.LostCheck = ""
 	}
-	return group.Change{Prior: r.prior, Spec: r.spec, Record: record}.Sized()
+	return group.Change{
+		Prior: r.prior, Spec: r.spec, Record: record.WithBakedLastGood(r.spec), NewStage: r.changesRevisionOrLimit(r.spec.Revision()),
+	}.Sized()
 }
 
 // cloudOfGroup goes by the id of a group that exists, as the state has no block after some imports.

@@ -14,10 +14,13 @@ func readRelease(v value) release.Spec {
 	rollout, workloads := v.get("rollout"), v.get("workload")
 	policy := readHostRollout(rollout, 0)
 	readWindows(v, &policy)
+	readWatch(v, &policy)
 	spec := release.Spec{
 		Gates: readGates(v, fixedHosts), SkipUnreachable: skipsUnreachable(v),
 		SkipMismatches: v.get("on_mismatch").choice("fail", "skip") == "skip",
 		Rollback:       policy.Rollback,
+		Alarms:         policy.Alarms,
+		BakeTime:       policy.BakeTime,
 		Hooks:          readUpdateHooks(v.get("hook"), "A release"),
 		Cause:          systemd.Cause{Message: readCause(v.get("cause").get("message")), User: readCause(v.get("cause").get("user"))},
 	}

@@ -34,7 +34,7 @@ func planRelease(ctx context.Context, p *releasePlan) {
 	warnOfDroppedWorkloads(p)
 
 	change := releaseChange(p.request)
-	canSurvey := p.connection.known && p.config.allKnown("rollout", "on_mismatch", "unreachable")
+	canSurvey := p.connection.known && p.config.allKnown("rollout", "on_mismatch", "unreachable") && p.config.allShallowKnown("alarm")
 	for i, w := range p.spec.Workloads {
 		if !canSurvey || !blocks[i].allKnown("hosts", "scope", "container") || p.connection.units.has(w, unitPlanned) {
 			uncertain[w.Name] = true

@@ -31,15 +31,17 @@ var releaseKind = &kind[release.Spec, release.Record]{
 
 func releaseChange(r *releaseRequest) release.Change {
 	if r.creating() {
-		return release.Change{Spec: r.spec}
+		return release.Change{Spec: r.spec, NewStage: true}
 	}
 	hostsUnknown := slices.ContainsFunc(r.config.get("workload").items(), func(w value) bool { return !w.allKnown("hosts") })
+	applied := r.state.get("workload").raw.Equal(r.written.get("workload").raw) && !hostsUnknown
 	return release.Change{
-		Spec:    r.spec,
-		Record:  r.record,
-		Owner:   r.id,
-		Applied: r.state.get("workload").raw.Equal(r.written.get("workload").raw) && !hostsUnknown,
-		Staged:  r.state.get("pending").integer(0, 0, math.MaxInt32) > 0,
+		Spec:     r.spec,
+		Record:   r.record,
+		Owner:    r.id,
+		Applied:  applied,
+		NewStage: !applied || r.changesLimit(),
+		Staged:   r.state.get("pending").integer(0, 0, math.MaxInt32) > 0,
 	}
 }
 

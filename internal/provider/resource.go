@@ -154,6 +154,9 @@ func (t *terraformResource[Spec, Record]) ModifyPlan(
 		p.guardImport(ctx, validationDiags)
 	}
 	resp.Plan.Raw = p.result()
+	if !resp.Plan.Raw.Equal(req.State.Raw) {
+		p.checkMetrics(ctx, p.config.get("alarm"), p.state.get("alarm"))
+	}
 }
 
 func (t *terraformResource[_, _]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {

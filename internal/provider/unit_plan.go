@@ -64,6 +64,7 @@ func planUnit(ctx context.Context, p *unitPlan) {
 func unitWorkIsKnown(config value) bool {
 	return unitIsKnown(config) &&
 		config.allKnown("rollout", "member_triggers", "unreachable", "self_heal") &&
+		config.allShallowKnown("alarm") &&
 		config.get("health").allKnown("repair")
 }
 

@@ -41,7 +41,7 @@ func unitChange(r *unitRequest) unit.Change {
 	if r.prior.Check.Probes() {
 		record.LostCheck = ""
 	}
-	return unit.Change{Prior: r.prior, Spec: r.spec, Record: record}
+	return unit.Change{Prior: r.prior, Spec: r.spec, Record: record, NewStage: r.changesRevisionOrLimit(r.spec.Unit.Revision())}
 }
 
 func newUnitOperation(r *unitRequest) *unit.Operation {

@@ -28,9 +28,9 @@ func planUpgrade(_ context.Context, p *upgradePlan) {
 	if p.failed() {
 		return
 	}
-	change := upgrade.Change{Spec: p.spec, Record: p.record}
+	change := upgradeChange(p.request)
 	preview := change.Preview()
-	exact := p.config.allKnown("hosts", "version", "script", "rpm_ostree", "rollout")
+	exact := p.config.allKnown("hosts", "version", "script", "rpm_ostree", "rollout") && p.config.allShallowKnown("alarm")
 	if keysKnown(p.config.get("hosts")) {
 		p.planned["members"] = upgradeMembersValue(change, hostForecasts(p.config, exact, preview.Touched))
 	}

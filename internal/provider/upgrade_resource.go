@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"math"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -35,6 +36,18 @@ func priorUpgrade(r *upgradeRequest) upgrade.Change {
 	return upgrade.Change{Spec: r.prior, Owner: r.state.get("id").text(), Record: r.record}
 }
 
+// upgradeChange is the upgrade that the configuration asks for.
+func upgradeChange(r *upgradeRequest) upgrade.Change {
+	change := priorUpgrade(r)
+	change.Spec = r.spec
+	change.NewStage = r.prior.Version != r.spec.Version || r.changesLimit()
+	if !change.Record.Staged && r.state.get("pending").integer(0, 0, math.MaxInt32) == 0 {
+		// The record of an earlier release of the provider lists no versions.
+		change.Record.Concluded = change.Record.Concluded.Or(r.prior.Version)
+	}
+	return change
+}
+
 // observedUpgrade is the computed attributes that follow from the record.
 func observedUpgrade(change upgrade.Change) fields {
 	return fields{"members": upgradeMembersValue(change, noHostChanges), "pending": numberValue(change.Preview().Pending)}
@@ -43,7 +56,7 @@ func observedUpgrade(change upgrade.Change) fields {
 func applyUpgrade(ctx context.Context, r *upgradeRequest) {
 	prior := priorUpgrade(r)
 	op := &upgrade.Operation{
-		Change:     upgrade.Change{Spec: r.spec, Owner: prior.Owner, Record: r.record},
+		Change:     upgradeChange(r),
 		SSH:        r.connection.ssh,
 		Kubernetes: r.connection.cluster,
 	}

@@ -38,6 +38,8 @@ func (l *Lifecycle) Report(err error, noun, census, nextStep string) error {
 		ending = "interrupted"
 	case WindowClosed(err):
 		summary = "The rollout needs a maintenance window"
+	case StoppedByAlarm(err):
+		summary = "An alarm stopped the rollout"
 	}
 	l.Emit(rolling.RunFailed, ending+": "+census)
 	paragraphs := append(causes(err), "The "+noun+" now has "+census+".", nextStep)
@@ -84,6 +86,12 @@ func NextStep(err error) string {
 			`set when_closed = "wait" or "defer" in the rollout block.`
 	case Interrupted(err):
 		return "Apply again to finish, or revert the configuration and apply to go back."
+	case errors.Is(err, rolling.ErrAlarmUnreadable):
+		return "An alarm that cannot be read is no pass. Mend the alarm or what it reads, and apply again. " +
+			"A revert of the configuration does not wait for alarms."
+	case errors.Is(err, rolling.ErrNotBegun):
+		return "No member was given the release. Apply again once the alarm is quiet. " +
+			"If this release is the cure, remove the alarm block for one apply."
 	default:
 		return "Fix the cause and apply again, or revert the configuration and apply to go back."
 	}
@@ -92,6 +100,11 @@ func NextStep(err error) string {
 // Interrupted reports whether a signal or the timeouts block ended the run.
 func Interrupted(err error) bool {
 	return errors.Is(err, context.Canceled) || errors.Is(err, report.ErrTimeout)
+}
+
+// StoppedByAlarm reports whether an alarm has fired, or has stayed unreadable.
+func StoppedByAlarm(err error) bool {
+	return errors.Is(err, rolling.ErrAlarmFired) || errors.Is(err, rolling.ErrAlarmUnreadable)
 }
 
 // WindowClosed reports whether a closed maintenance window ended the run.

@@ -36,6 +36,8 @@ type ReleaseRecord struct {
 	// and is set until the whole release has succeeded or been undone.
 	Served *Baseline `json:"served,omitempty"`
 	Origin *Baseline `json:"origin,omitempty"`
+	// Before is what served before the last release that succeeded, unless that release was a revert.
+	Before Images `json:"before,omitempty"`
 	// Held is set while the host may have a lock or a cordon.
 	Held gate.Hold `json:"held,omitzero"`
 	// Services are what ran on the host before a change that is not yet proven.

@@ -259,7 +259,9 @@ func (o *Operation) conclude(ctx context.Context, err error) error {
 	o.Record.Settings = &o.driver.Settings
 	o.recordScaling()
 	if o.Spec.Size > 0 && o.plan.HeldBack == 0 {
+		o.Record.Concluded = o.Record.Concluded.Or(o.Record.LastGood).With(o.plan.Revision)
 		o.Record.LastGood = o.plan.Revision
+		o.Record.WatchFailed = false
 	}
 	if !o.plan.CloudWork && !o.driver.Creating {
 		// No rollout has run. This call only drops the templates that are no longer needed.
@@ -277,6 +279,7 @@ func (o *Operation) recordFailure(ctx context.Context, err error) {
 	if stored, ok := o.Record.Templates[o.plan.Revision]; !ok || stored.Resolved.ImageID != o.template.Resolved.ImageID {
 		o.Record = o.Record.withTemplate(o.template)
 	}
+	o.Record.WatchFailed = o.Record.WatchFailed || o.plan.scope.Watch == rolling.WatchRelease
 	if failure, ok := errors.AsType[*rolling.Failure](err); ok {
 		o.Record.Suspects = slices.Concat(o.Record.Suspects, failure.Suspects)
 		failing := map[string]string{}

@@ -135,6 +135,10 @@ func (o *Operation) createSuccessor(ctx context.Context) (err error) {
 		o.Prior.Size = 0
 	}
 	o.Change = o.Sized()
+	o.Record = o.Record.WithBakedLastGood(o.Spec)
+	if p := o.Preview(); p.scope.Unbaked && o.Record.LastGood == p.Revision {
+		o.Record.LastGood = ""
+	}
 	if o.Preview().want.LastGood == "" && o.Spec.Policy.Rollback {
 		o.Spec.Policy.Rollback = false
 		if o.Preview().rolls() {

@@ -20,7 +20,9 @@ func (r Record) withLastGood(ctx context.Context, login cloud.Cloud, spec Spec) 
 	if !uniform || !spec.Shape.Configured() {
 		return r
 	}
+	r.Concluded = r.Concluded.Or(r.LastGood)
 	r.LastGood = sample.Revision
+	r = r.WithBakedLastGood(spec)
 	if _, stored := r.Templates[sample.Revision]; !stored {
 		if template, found := guessTemplate(ctx, login, spec.template(), sample); found {
 			r = r.withTemplate(template)

@@ -15,6 +15,8 @@ type Change struct {
 	Record      Record
 	// Handed is set in the Create of a replacement. Prior and Record are then those of the resource that is replaced.
 	Handed bool
+	// NewStage is set when the revision or update_limit is not the state's. Members that have the revision already may then lack their bake.
+	NewStage bool
 }
 
 // Preview is what applying a change will do. It rests on the record alone, so
@@ -60,6 +62,7 @@ func (c Change) Preview() Preview {
 		p.want.New[slot] = true
 	}
 	p.scope = c.leaveToController(rolling.Survey(p.want, p.members, c.Spec.Policy))
+	p.scope = p.scope.Watched(p.want, p.members, c.Spec.Policy, c.standing(p.Revision))
 	p.Pending, p.HeldBack = p.scope.Pending, p.scope.HeldBack
 	p.Summary = rolling.Summarize(p.want, p.scope, p.members, c.Spec.Policy).String()
 	if running, newer := c.newerImage(p); newer != "" {
@@ -68,7 +71,7 @@ func (c Change) Preview() Preview {
 	if n := len(p.adopting); n > 0 {
 		p.Summary += "; " + strconv.Itoa(n) + " of those by adopting a server"
 	}
-	p.CloudWork = len(p.scope.Goals) > 0
+	p.CloudWork = p.scope.HasWork()
 	if !p.CloudWork && c.Record.Snapshot.Untidy(c.Spec.Settings) && !c.controllerIsScaling() {
 		p.CloudWork = true
 		p.Summary += "; clean up what an earlier apply left"

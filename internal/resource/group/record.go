@@ -24,7 +24,11 @@ type Record struct {
 	resource.Versioned
 	// LastGood is the latest revision that was ready in every slot.
 	LastGood string `json:"last_good,omitempty"`
-	// Templates holds LastGood, and every revision that has members.
+	// Concluded ends with LastGood, unless a refresh has read that from the members.
+	Concluded resource.Concluded `json:"concluded,omitempty"`
+	// WatchFailed is set from the failure of a release with alarms or a bake, until a rollout has finished.
+	WatchFailed bool `json:"watch_failed,omitempty"`
+	// Templates holds LastGood, the latest of Concluded, and every revision that has members.
 	Templates map[string]Template `json:"templates,omitempty"`
 	// Settings are the settings of the last apply that succeeded, or nil if none has.
 	Settings *cloud.Settings `json:"settings,omitempty"`
@@ -119,6 +123,7 @@ func (r Record) provenUnits() []systemd.Unit {
 func (r Record) withSnapshot(snapshot cloud.Snapshot) Record {
 	r.Snapshot = snapshot
 	revisions, ready := map[string]bool{r.LastGood: true}, map[string]bool{}
+	revisions[r.Concluded.Latest()] = true
 	inherited := map[string]map[string]string{}
 	maps.Copy(inherited, r.Inherited)
 	for _, o := range snapshot.Members {

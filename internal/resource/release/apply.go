@@ -135,6 +135,7 @@ func (o *Operation) rollWorkloads(ctx context.Context) (nextStep string, err err
 		if len(plan.scope.Goals) == 0 {
 			continue
 		}
+		o.watch(&plan)
 		err := o.roll(ctx, plan, false)
 		if err == nil {
 			continue
@@ -146,6 +147,9 @@ func (o *Operation) rollWorkloads(ctx context.Context) (nextStep string, err err
 		o.markFailed(plan.Name, firstLine, plans[i:])
 		return o.afterFailure(ctx, err)
 	}
+	if err := o.bake(ctx); err != nil {
+		return o.afterFailure(ctx, err)
+	}
 	return "Every workload has been released. Apply again to record that.", o.markFinished(ctx)
 }
 
@@ -155,7 +159,7 @@ func (o *Operation) afterFailure(ctx context.Context, err error) (string, error)
 	switch {
 	case ctx.Err() == nil && ok && failure.RollbackDue:
 		return o.rollBack(ctx, err)
-	case ctx.Err() == nil && o.Spec.Rollback:
+	case ctx.Err() == nil && o.Spec.Rollback && !resource.StoppedByAlarm(err):
 		return "No new image has failed, so nothing was rolled back. " + resource.NextStep(err), err
 	default:
 		return resource.NextStep(err), err
@@ -263,10 +267,8 @@ func (o *Operation) rollBack(ctx context.Context, cause error) (string, error) {
 	o.Emit(rolling.Stopping, "rolling back the release")
 	for _, plan := range slices.Backward(o.Preview.plans) {
 		goals := map[string]rolling.Goal{}
-		for _, hw := range o.fleet.of(plan.Name) {
-			if hw.reading().unfinished(o.Owner) {
-				goals[hw.key] = rolling.Goal{Aim: rolling.Fill, Revision: origin}
-			}
+		for _, hw := range o.moved(plan.Name) {
+			goals[hw.key] = rolling.Goal{Aim: rolling.Fill, Revision: origin}
 		}
 		if len(goals) == 0 {
 			continue
@@ -317,7 +319,7 @@ func (o *Operation) markFinished(ctx context.Context) error {
 			}
 			record.Owner = o.ID
 			if o.Preview.HeldBack == 0 {
-				record.Origin = nil
+				record = concluded(record)
 			}
 			return hw.unit.Save(ctx, record)
 		})

@@ -17,7 +17,9 @@ type Change struct {
 	Owner string
 	// Applied is set when an apply has succeeded with the same workloads, and Staged when that apply held some hosts back.
 	Applied, Staged bool
-	Record          Record
+	// NewStage is set unless the workloads and update_limit are the state's. Hosts that have the targets already may then lack their bake.
+	NewStage bool
+	Record   Record
 }
 
 // The values of a result's status.
@@ -61,6 +63,8 @@ type Preview struct {
 	Concluded bool
 
 	plans []workloadPlan
+	// watched is set if the apply heeds the alarms, and bakes.
+	watched bool
 }
 
 // Pending counts the hosts that an apply leaves as they are, although they may lack their targets.
@@ -155,7 +159,8 @@ func (c Change) summarize(p *Preview, summaries []string, readings map[string]ma
 			}
 		}
 	}
-	p.HostWork = len(summaries) > 0 || holdsGate || (unfinished > 0 && p.HeldBack == 0)
+	p.watched = c.isWatched(*p, readings)
+	p.HostWork = len(summaries) > 0 || holdsGate || p.watched || (unfinished > 0 && p.HeldBack == 0)
 	switch {
 	case !p.HostWork:
 		p.Summary = "no host changes"
@@ -166,6 +171,9 @@ func (c Change) summarize(p *Preview, summaries []string, readings map[string]ma
 			fmt.Sprintf(". A rollback would also return %d that an earlier apply moved", unfinished)
 	default:
 		p.Summary = strings.Join(summaries, ". Then ")
+	}
+	if p.watched && c.Spec.BakeTime > 0 {
+		p.Summary += ". Bake for " + c.Spec.BakeTime.String()
 	}
 }
 

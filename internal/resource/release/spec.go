@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/distribution/reference"
 
@@ -29,6 +30,9 @@ type Spec struct {
 	Cause           systemd.Cause
 	Hooks           []hook.Hook
 	Gates           gate.Config
+	// Alarms and BakeTime are the whole release's, and so are in no workload's policy.
+	Alarms   []rolling.Alarm
+	BakeTime time.Duration
 }
 
 // Workload is one unit of a release.

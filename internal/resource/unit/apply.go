@@ -287,7 +287,8 @@ func (o *Operation) roll(ctx context.Context) error {
 	if err := d.stageAll(ctx, goals); err != nil {
 		return err
 	}
-	err := o.Roll(ctx, d, p.want, rolling.Scope{Goals: goals}, p.policy)
+	p.scope.Goals = goals
+	err := o.Roll(ctx, d, p.want, p.scope, p.policy)
 	if err != nil {
 		for key, detail := range o.Down {
 			d.byKey[key].seen.Failing = detail

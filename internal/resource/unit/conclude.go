@@ -38,6 +38,7 @@ func (o *Operation) endCreate(ctx context.Context, finished bool) {
 
 func (o *Operation) recordSuccess(p Preview) {
 	if len(p.hosts) > 0 && o.Preview().Pending == 0 {
+		o.Record.Concluded = o.Record.Concluded.Or(o.Record.LastGood).With(p.Revision)
 		o.Record.LastGood = p.Revision
 	}
 	if o.Spec.Check.Probes() {

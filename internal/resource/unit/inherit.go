@@ -112,10 +112,10 @@ func (o *Operation) markInherited(ctx context.Context) error {
 }
 
 // deduceLastGood finds the last good revision of a tainted resource, which has no record. A revision that
-// every host is ready on is good, and each host has a copy of its files.
+// every host is ready on is good, unless its bake is due, and each host has a copy of its files.
 func (o *Operation) deduceLastGood() {
 	hosts := installed(o.Record.Hosts)
-	if o.Record.LastGood != "" || len(hosts) == 0 {
+	if o.Record.LastGood != "" || len(hosts) == 0 || o.Preview().scope.Unbaked {
 		return
 	}
 	common := hosts[0].Status.Revision

@@ -16,6 +16,8 @@ type Change struct {
 	// After an import, Prior has only the unit's name. In a create Prior is zero, unless the create is part of a replacement.
 	Prior, Spec Spec
 	Record      Record
+	// NewStage is set when the revision or update_limit is not the state's. Hosts that have the revision already may then lack their bake.
+	NewStage bool
 }
 
 // Preview is what applying a change will do. It rests on the record alone, so
@@ -79,6 +81,7 @@ func (c Change) Preview() Preview {
 		p.want.New[key] = status.State == rolling.Absent || (status.State == rolling.Unproven && status.Previous == "")
 	}
 	p.scope = rolling.Survey(p.want, p.members, p.policy)
+	p.scope = p.scope.Watched(p.want, p.members, p.policy, c.standing(p))
 	for key, goal := range p.scope.Goals {
 		p.Touched[key] = goal.MayReplace()
 	}
@@ -104,7 +107,7 @@ func (c Change) Preview() Preview {
 		p.StoreWork = true
 		p.Summary += "; " + storeWork
 	}
-	p.HostWork = len(p.scope.Goals) > 0 || leaving > 0 || slices.ContainsFunc(c.Record.Hosts, Seen.needsCleanUp)
+	p.HostWork = p.scope.HasWork() || leaving > 0 || slices.ContainsFunc(c.Record.Hosts, Seen.needsCleanUp)
 	return p
 }
 

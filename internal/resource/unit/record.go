@@ -30,6 +30,8 @@ type Record struct {
 	// LastGood is the latest revision that was ready on every host.
 	LastGood  string              `json:"last_good,omitempty"`
 	Templates map[string]Template `json:"templates,omitempty"`
+	// Concluded ends with LastGood, unless it is empty.
+	Concluded resource.Concluded `json:"concluded,omitempty"`
 	// Hosts are the wanted hosts and all others that have the unit, as last seen.
 	Hosts []Seen `json:"hosts,omitempty"`
 	// Servers are what Selector picked when it was last asked.

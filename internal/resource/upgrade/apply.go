@@ -39,7 +39,8 @@ type Operation struct {
 func (o *Operation) Apply(ctx context.Context) error {
 	o.fleet = newFleet(o.SSH, &o.Change)
 	if !o.Preview().HostWork {
-		o.Record = o.fleet.record()
+		o.Record = o.fleet.record(o.Record)
+		o.recordSuccess()
 		return nil
 	}
 	return o.Do(ctx, resource.Steps{
@@ -91,12 +92,15 @@ func (o *Operation) conclude(ctx context.Context, err error) error {
 		}
 	})
 	o.updateRecord()
+	if err == nil {
+		o.recordSuccess()
+	}
 	return o.Report(err, "fleet", o.census(), o.nextStep(err))
 }
 
 // updateRecord takes in the fleet. A host that has left the configuration with a lock stays recorded until the lock is freed.
 func (o *Operation) updateRecord() {
-	record := o.fleet.record()
+	record := o.fleet.record(o.Record)
 	maps.Copy(record.Hosts, Change{Spec: o.Spec, Record: record}.abandoned(o.Record))
 	o.Record = record
 	for _, m := range o.fleet {
@@ -264,7 +268,9 @@ func (o *Operation) census() string {
 
 func (o *Operation) nextStep(err error) string {
 	switch {
-	case resource.WindowClosed(err):
+	case errors.Is(err, rolling.ErrAlarmFired) && !errors.Is(err, rolling.ErrNotBegun):
+		return "Nothing was rolled back, as an upgrade cannot be undone. Apply again once the alarm is quiet."
+	case resource.WindowClosed(err) || resource.StoppedByAlarm(err):
 		return resource.NextStep(err)
 	case resource.Interrupted(err):
 		return "Apply again to finish. A script that has started goes on by itself, and is not started again."

@@ -194,8 +194,9 @@ func (m *machine) environment(version string) []string {
 }
 
 // record is what to remember of the fleet.
-func (f fleet) record() Record {
-	record := Record{Hosts: map[string]Seen{}}
+func (f fleet) record(earlier Record) Record {
+	record := earlier
+	record.Hosts = map[string]Seen{}
 	for _, m := range f {
 		seen := m.snapshot()
 		if m.err != nil {
@@ -231,7 +232,7 @@ func (c Change) Refresh(ctx context.Context, dialer host.Dialer) (Record, []repo
 		}
 		return m.inspect(ctx)
 	})
-	record := f.record()
+	record := f.record(c.Record)
 	// A host that only a failed apply had is not in the state's configuration. A retry needs its pinned key and its hold.
 	for login, seen := range c.Record.Hosts {
 		if _, read := record.Hosts[login]; !read {

@@ -18,6 +18,8 @@ type Change struct {
 	// Owner is the resource's id. It is "" in a first create, as no state would keep the id if that create were killed.
 	Owner  string
 	Record Record
+	// NewStage is set in a create, and when the version or update_limit is not the state's. Upgraded hosts may then lack their bake.
+	NewStage bool
 }
 
 // Preview is what applying a change will do. It rests on the record alone, so
@@ -59,9 +61,9 @@ func (c Change) Preview() Preview {
 		holdsGate = holdsGate || seen.Upgrade.Held.Taken()
 		uncertain = uncertain || !seen.known(c.Spec) || seen.Unread != ""
 	}
-	p.scope = rolling.Survey(p.want, members, c.Spec.Policy)
+	p.scope = rolling.Survey(p.want, members, c.Spec.Policy).Watched(p.want, members, c.Spec.Policy, c.standing())
 	p.Pending = p.scope.Pending
-	p.HostWork = len(p.scope.Goals) > 0 || unread > 0 || holdsGate || len(c.abandoned(c.Record)) > 0
+	p.HostWork = p.scope.HasWork() || unread > 0 || holdsGate || len(c.abandoned(c.Record)) > 0
 	for _, m := range members {
 		// The version that an unread host turns out to run decides which other hosts update_limit holds.
 		mayBeDue := p.HostWork && uncertain && m.Revision != c.Spec.Version

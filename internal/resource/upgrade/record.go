@@ -22,6 +22,10 @@ type Record struct {
 	resource.Versioned
 	// Hosts are as last seen, by their logins.
 	Hosts map[string]Seen `json:"hosts,omitempty"`
+	// Concluded lists versions.
+	Concluded resource.Concluded `json:"concluded,omitempty"`
+	// Staged is set when the last apply that succeeded left hosts pending.
+	Staged bool `json:"staged,omitempty"`
 }
 
 // Seen is a host as last seen.

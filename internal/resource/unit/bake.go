@@ -1,0 +1,25 @@
+package unit
+
+import (
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// standing says whether the wanted revision is a revert, or a release whose bake is still due.
+func (c Change) standing(p Preview) rolling.Standing {
+	// A first installation replaces nothing, and so is no release.
+	var moved, movedByCreate, othersLeft, due bool
+	for key, status := range p.statuses {
+		replacedEarlier := status.Revision == p.Revision && (status.Previous != "" || c.Record.LastGood != "")
+		moved = moved || replacedEarlier
+		movedByCreate = movedByCreate || (replacedEarlier && (status.Creating || status.Unfinished))
+		othersLeft = othersLeft || status.Revision != p.Revision
+		due = due || p.scope.Goals[key].Aim == rolling.Fill
+	}
+	onlyBakeLeft := (c.Record.LastGood != "" && !othersLeft) || (movedByCreate && !due)
+	return rolling.Standing{
+		Good:    slices.Contains(c.Record.Concluded.Or(c.Record.LastGood), p.Revision),
+		Unbaked: moved && (c.NewStage || onlyBakeLeft),
+	}
+}

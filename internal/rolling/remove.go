@@ -90,6 +90,14 @@ func (p *pass) bringUpKeeperThenRemoveOld(s *slot) {
 }
 
 func (p *pass) removeReplaced(s *slot, keeper Member) {
+	if p.held() && p.AwaitsAlarms {
+		// The old member is the cheapest way back, so it stays until the alarms have seen the new member.
+		return
+	}
+	reason := keeper.Name + " has replaced it"
+	if p.stoppedFromOutside() && keeper.Revision != s.goal.Revision && !p.provenByRun(keeper.ID) {
+		reason = "the rollout has stopped, and " + keeper.Name + " still serves"
+	}
 	for _, m := range p.activeIn(s) {
 		if m.ID == keeper.ID || p.trials[m.ID] {
 			continue
@@ -97,7 +105,7 @@ func (p *pass) removeReplaced(s *slot, keeper Member) {
 		// A replacement that this run began is finished even if the window has closed since.
 		begun := p.provenByCreate(keeper.ID) && !p.cancelled[m.ID]
 		if (begun || !p.replacementWaits(s, m)) && p.floorCanSpare(m, p.floor()) {
-			p.direction.tryRemoveOrPark(s, m, keeper.Name+" has replaced it")
+			p.direction.tryRemoveOrPark(s, m, reason)
 		}
 	}
 }

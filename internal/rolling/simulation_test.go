@@ -29,6 +29,7 @@ type config struct {
 	imported bool
 	// irreversible is set when hosts have no way back.
 	irreversible bool
+	standing     rolling.Standing
 }
 
 func policy(surge, unavailable int) rolling.Policy {
@@ -54,7 +55,8 @@ func (w *world) survey(c config) (rolling.Desired, rolling.Scope) {
 		}
 	}
 	want = w.inPlace(want, c)
-	return want, rolling.Survey(want, w.listed(want, members), c.policy)
+	members = w.listed(want, members)
+	return want, rolling.Survey(want, members, c.policy).Watched(want, members, c.policy, c.standing)
 }
 
 func (w *world) plan(c config) {
@@ -99,6 +101,7 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 		defer w.mu.Unlock()
 		w.gates.hear(e)
 		w.undoing = w.undoing || e.Type == rolling.Stopping
+		w.noteActionEnd(e)
 		if e.Type != rolling.StepStarted {
 			w.log = append(w.log, fmt.Sprintf("%5.1fs %-8s %s", e.Time.Sub(started).Seconds(), e.Member, e.Message))
 		}
@@ -106,9 +109,13 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 	if tamper != nil {
 		runner.Policy = tamper(c.policy)
 	}
+	runner.Steering = w.steer(ctx)
 	statuses := &statusLog{}
 	err := runner.Run(rolling.WithObserver(ctx, statuses))
 	w.checkStatuses(statuses.all, err)
+	if err == nil {
+		w.checkBaked()
+	}
 	if err == nil && w.kind == hosts {
 		if w.gates != nil {
 			// Hosts are answered for until their own run ends, and gates can make the next one long.
@@ -141,6 +148,7 @@ func (w *world) checkSuccess(c config) {
 	w.checkTouched()
 	// Whether the members still serve is judged above, with the time that it takes to notice.
 	c.repair, w.unchecked = false, false
+	c.standing.Unbaked = false
 	_, left := w.survey(c)
 	if len(left.Goals) > 0 && w.mishaps == 0 {
 		w.breach("P3", "success, but work is left: %v", left.Goals)

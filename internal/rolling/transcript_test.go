@@ -45,6 +45,8 @@ type story struct {
 	gates       func() *gates
 	// lies is called as the rollout starts.
 	lies func() lies
+	// watch, if set, gives the rollout an alarm and an operator.
+	watch *watch
 	// observer, if set, follows the rollout.
 	observer rolling.Observer
 }
@@ -158,6 +160,12 @@ func (s story) tell(t *testing.T) string {
 		s.policy.Windows = daily(w.gates.spans)
 	}
 	c := config{size: s.size, revision: s.revision, policy: s.policy}
+	if s.watch != nil {
+		w.watch = new(*s.watch)
+		s.policy.Alarms = []rolling.Alarm{w.alarm()}
+		c.policy = s.policy
+		c.standing.Good = s.revision == first
+	}
 	if s.tune != nil {
 		s.tune(&c)
 	}
@@ -181,6 +189,7 @@ func (s story) tell(t *testing.T) string {
 			events = append(events, e)
 		}
 	}}
+	runner.Steering = w.steer(t.Context())
 	err := runner.Run(rolling.WithObserver(t.Context(), s.observer))
 	for _, breach := range w.breaches {
 		t.Error(breach)
@@ -210,7 +219,7 @@ func (s story) tell(t *testing.T) string {
 
 // causeThenEffect orders the events of one instant, which come from several goroutines.
 func causeThenEffect(a, b rolling.Event) int {
-	order := []rolling.EventType{rolling.MemberDown, rolling.ActionFinished, rolling.ActionFailed, rolling.Stopping, rolling.ActionCalledOff, rolling.ActionStarted, rolling.Paused, rolling.Blocked}
+	order := []rolling.EventType{rolling.MemberDown, rolling.ActionFinished, rolling.ActionFailed, rolling.AlarmFailed, rolling.Aborted, rolling.Held, rolling.Resumed, rolling.Stopping, rolling.ActionCalledOff, rolling.ActionStarted, rolling.Paused, rolling.Blocked, rolling.Baking}
 	return cmp.Or(a.Time.Compare(b.Time), slices.Index(order, a.Type)-slices.Index(order, b.Type), strings.Compare(a.Member, b.Member))
 }
 
@@ -219,6 +228,7 @@ func TestTranscripts(t *testing.T) {
 	maps.Copy(all, updateStories)
 	maps.Copy(all, gateStories)
 	maps.Copy(all, lieStories)
+	maps.Copy(all, watchStories)
 	for name, s := range all {
 		t.Run(name, func(t *testing.T) {
 			var got string

@@ -107,7 +107,8 @@ func (w *world) checkBlame(err error) {
 	}
 	goodRelease := !isBad(w.want.Revision) && !isFlaky(w.want.Revision) && w.doomed == "" && len(w.walledSlots) == 0
 	failure, failed := errors.AsType[*rolling.Failure](err)
-	if !failed || !goodRelease || !w.wasSound || !w.undisturbed() || w.killed || w.gates != nil {
+	_, stoppedFromOutside := errors.AsType[*rolling.Stop](err)
+	if !failed || !goodRelease || !w.wasSound || !w.undisturbed() || w.killed || w.gates != nil || stoppedFromOutside {
 		return
 	}
 	switch {

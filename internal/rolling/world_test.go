@@ -125,6 +125,8 @@ type trial struct {
 
 	// gates may be nil.
 	gates *gates
+	// watch may be nil.
+	watch *watch
 	// leaving holds the members whose removal has been started, in a run with gates.
 	leaving map[string]bool
 
@@ -240,6 +242,7 @@ func (w *world) Steps(a rolling.Action) []rolling.Step {
 	defer w.mu.Unlock()
 	w.undoing = w.undoing || a.Undo
 	w.checkAction(a)
+	w.checkMayBegin(a)
 	return w.gated(a, w.steps(a))
 }
 

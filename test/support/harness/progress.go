@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 )
 
 // ProgressPath names the file that ROLLING_PROGRESS points the provider at.
@@ -25,4 +26,22 @@ func (w *Workspace) progress() (string, error) {
 func (p *Process) Progress() (string, error) {
 	all, err := p.workspace.progress()
 	return all[min(p.progressBefore, len(all)):], err
+}
+
+// AwaitProgress returns once the running command's progress lines hold the text. It fails the test if the command ends first.
+func (f *Fixture) AwaitProgress(p *Process, text string) {
+	f.t.Helper()
+	for {
+		select {
+		case <-p.Exited():
+			result := f.Wait(p)
+			f.t.Fatalf("the command has ended while the test waited for %q: %s\n%s", text, result, result.Progress)
+		case <-time.After(20 * time.Millisecond):
+		}
+		lines, err := p.Progress()
+		f.check(err)
+		if strings.Contains(lines, text) {
+			return
+		}
+	}
 }

@@ -30,7 +30,7 @@ func (o *Operation) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.Record = o.Record.withFilled(entry).withLastGood(ctx, o.Cloud, o.Prior)
+	o.Record = o.Record.withFilled(entry).withLastGood(ctx, o.Cloud, o.Prior).WithBakedLastGood(o.Spec)
 	o.Change = o.Sized()
 	if o.Spec.mayHold() {
 		o.Spec.Policy.UpdateLimit = min(o.Spec.Policy.UpdateLimit, planned.Spec.Policy.UpdateLimit)
@@ -120,7 +120,10 @@ func (o *Operation) planGrownSlots() bool {
 	}
 	p := &o.plan
 	p.want.Slots, p.want.New = Slots(size), nil
+	watch := p.scope.Watch
 	p.scope = rolling.Survey(p.want, o.driver.Configuration.compare(snapshot.Members), o.Spec.Policy)
+	// The bake follows the last member, so the further round has a bake too.
+	p.scope.Watch = watch
 	p.HeldBack = p.scope.HeldBack
 	due := 0
 	for slot, goal := range p.scope.Goals {

@@ -35,6 +35,8 @@ var Wording = cloud.Wording{
 	OwnerMark:     "tag rolling:ID",
 }
 
+const defaultEndpoint = "https://api.digitalocean.com"
+
 // Config is the provider's digitalocean block. An empty field comes from the official provider's variable.
 type Config struct{ Token, Endpoint string }
 
@@ -57,7 +59,7 @@ func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud,
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("the token has a space or a character that no token has; copy it again")
 	}
-	endpoint := strings.TrimSpace(cmp.Or(config.Endpoint, os.Getenv("DIGITALOCEAN_API_URL"), "https://api.digitalocean.com"))
+	endpoint := strings.TrimSpace(cmp.Or(config.Endpoint, os.Getenv("DIGITALOCEAN_API_URL"), defaultEndpoint))
 	base, err := url.Parse(strings.TrimSuffix(strings.TrimRight(endpoint, "/"), "/v2") + "/v2/")
 	if err != nil || base.Host == "" || (base.Scheme != "https" && base.Scheme != "http") {
 		return nil, errors.New("api_endpoint or DIGITALOCEAN_API_URL is not a URL; write it as https://api.digitalocean.com")

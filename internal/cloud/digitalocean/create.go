@@ -26,6 +26,8 @@ type build struct {
 	action  int
 	// askedAt is zero before the create. readAt is when the droplet was last made or read by id.
 	askedAt, readAt time.Time
+	// shown is set once the API has shown the droplet past its status new. From then on a 404 means that the droplet is gone.
+	shown bool
 }
 
 func sortedList(items []string) string {
@@ -181,7 +183,11 @@ func (g *group) buildOf(dropletID string) (state build, b *build) {
 
 // withLateTags leaves a droplet alone once it has an owner: its tags have come, and may have been changed since.
 func (g *group) withLateTags(d droplet) droplet {
-	if state, b := g.buildOf(d.Key()); b != nil && d.owner == "" {
+	state, b := g.buildOf(d.Key())
+	if b != nil && d.Status != statusNew {
+		g.Change(func(*table) { b.shown, b.droplet = true, d.Droplet })
+	}
+	if b != nil && d.owner == "" {
 		return state.complete(d)
 	}
 	return d
@@ -192,7 +198,7 @@ func (g *group) ReadServer(ctx context.Context, id, _ string) (*droplet, error) 
 	const readPeriod = 5 * time.Second
 	state, b := g.buildOf(id)
 	lastRead := new(g.withLateTags(newDroplet(state.droplet)))
-	if b != nil && time.Since(state.readAt) < readPeriod {
+	if b != nil && !state.shown && time.Since(state.readAt) < readPeriod {
 		return lastRead, nil
 	}
 	d, err := g.api.droplet(ctx, id)
@@ -203,7 +209,7 @@ func (g *group) ReadServer(ctx context.Context, id, _ string) (*droplet, error) 
 	if d != nil {
 		return new(g.withLateTags(*d)), nil
 	}
-	if state.action != 0 {
+	if state.action != 0 && !state.shown {
 		action, err := get[godo.Action](ctx, g.api, pathOf("actions", strconv.Itoa(state.action)), "action")
 		running := action == nil || action.Status == godo.ActionInProgress
 		if err != nil || running || (action.Status == godo.ActionCompleted && time.Since(state.askedAt) < tagLag) {

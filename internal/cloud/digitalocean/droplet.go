@@ -45,18 +45,13 @@ func newDroplet(raw godo.Droplet) droplet { return droplet{Droplet: raw}.withTag
 
 func (d droplet) withTags(tags []string) droplet {
 	d.Tags, d.records = tags, parseRecords(tags)
-	d.owner, d.shape, d.formatError = "", cloud.Shape{}, nil
-	for _, r := range d.records {
-		if r.texts["member"] != "" {
-			d.owner = r.owner
-		}
-	}
+	counting := current(d.records)
+	d.owner, d.texts, d.shape, d.formatError = cloud.ItemAt(counting, 0).owner, combine(counting), cloud.Shape{}, nil
 	for _, tag := range tags {
 		if owner, parts := splitTag(tag); len(parts) > 0 && parts[0] != marksFormat {
 			d.owner, d.formatError = cmp.Or(d.owner, owner), cloud.NewerFormat("droplet", d.Key(), parts[0])
 		}
 	}
-	d.texts = combine(d.owner, d.records)
 	_ = json.Unmarshal([]byte(d.texts["shape"]), &d.shape) // Describe reports a missing shape.
 	return d
 }

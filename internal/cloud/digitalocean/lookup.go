@@ -172,11 +172,19 @@ func (c *client) Anchors(ctx context.Context) (anchors []cloud.Anchor, err error
 			createMarks[r.owner] = cloud.ParseCreateMarks(r.texts.get)
 		}
 	}
-	unbuilt := cloud.Filter(memberRecords(unused), func(r record) bool { return createMarks[r.owner].Creating != "" })
-	if _, err := c.awaitKilledCreates(ctx, unbuilt, func(_, _ string) {}); err != nil {
+	droplets, err := c.droplets(ctx)
+	if err != nil {
 		return nil, err
 	}
-	droplets, err := c.droplets(ctx)
+	unbuilt := cloud.Filter(memberRecords(unused), func(r record) bool { return createMarks[r.owner].Creating != "" })
+	// A takeover that was killed leaves a record of the other owner, for a member that does have its droplet.
+	unseen := cloud.Filter(unbuilt, func(r record) bool {
+		return !slices.ContainsFunc(droplets, func(d droplet) bool { return d.texts["member"] == r.texts["member"] })
+	})
+	waited, err := c.awaitKilledCreates(ctx, unseen, func(_, _ string) {})
+	if waited && err == nil {
+		droplets, err = c.droplets(ctx)
+	}
 	anchors = cloud.Convert(cloud.Filter(droplets, func(d droplet) bool { return d.owner != "" }), droplet.anchor)
 	for _, r := range unbuilt {
 		if !slices.ContainsFunc(droplets, func(d droplet) bool { return d.owner == r.owner }) {

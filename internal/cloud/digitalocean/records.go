@@ -130,15 +130,20 @@ func parseTexts(content string) texts {
 	return t
 }
 
-// combine gives the marks that one owner's records add up to.
-func combine(owner string, records []record) texts {
-	all := texts{}
+// current returns the records that count: the latest member's record, and its owner's records from that generation on.
+func current(records []record) []record {
+	var member record
 	for _, r := range records {
-		if r.owner == owner {
-			all = all.with(r.texts)
+		if r.texts["member"] != "" {
+			member = r
 		}
 	}
-	return all
+	return cloud.Filter(records, func(r record) bool { return r.owner == member.owner && r.generation >= member.generation })
+}
+
+// combine gives the marks that the records add up to.
+func combine(records []record) texts {
+	return texts{}.with(cloud.Convert(records, func(r record) map[string]string { return r.texts })...)
 }
 
 var (
@@ -198,20 +203,25 @@ func (d droplet) changedTags(generation int, wanted texts) []string {
 	}
 	tags := []string{ownerTag(d.owner)}
 	var needed []record
-	overridden := maps.Clone(changed)
-	for _, r := range slices.Backward(d.records) {
-		if r.owner != d.owner {
-			continue
+	// outdated holds each record that has the present text of a changed mark.
+	outdated, seen := map[string]bool{}, map[string]bool{}
+	for _, r := range slices.Backward(current(d.records)) {
+		isNeeded := false
+		for name := range r.texts {
+			if _, changes := changed[name]; !seen[name] && changes {
+				outdated[r.tags[0]] = true
+			} else if !seen[name] {
+				isNeeded = true
+			}
+			seen[name] = true
 		}
-		before := len(overridden)
-		if maps.Copy(overridden, r.texts); len(overridden) > before {
+		if isNeeded {
 			needed = slices.Insert(needed, 0, r)
 			tags = append(tags, r.tags...)
 		}
 	}
-	// Removing records may be enough, as when a mark is cleared. That takes several requests, so the state must not change with other marks.
-	_, stateChanges := changed["state"]
-	if (!stateChanges || len(changed) == 1) && maps.Equal(combine(d.owner, needed), wanted) {
+	// Taking one record away may be enough, as when a mark is cleared.
+	if len(outdated) <= 1 && maps.Equal(combine(needed), wanted) {
 		return tags
 	}
 	return append(tags, recordTags(d.owner, generation, changed)...)

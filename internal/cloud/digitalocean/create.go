@@ -195,7 +195,7 @@ func (g *group) withLateTags(d droplet) droplet {
 
 // ReadServer reads a droplet that is being built only now and then, and believes a 404 only once the create's action has ended.
 func (g *group) ReadServer(ctx context.Context, id, _ string) (*droplet, error) {
-	const readPeriod = 5 * time.Second
+	readPeriod := min(5*time.Second, g.BootTimeout/4)
 	state, b := g.buildOf(id)
 	lastRead := new(g.withLateTags(newDroplet(state.droplet)))
 	if b != nil && !state.shown && time.Since(state.readAt) < readPeriod {

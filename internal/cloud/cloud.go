@@ -106,8 +106,8 @@ type Servers interface {
 
 // SettingsChecker is a [Cloud] that can tell at plan time that members with some settings could not be built or rolled safely.
 type SettingsChecker interface {
-	// CheckSettings skips empty values, which a plan does not know yet.
-	CheckSettings(ctx context.Context, shape Shape, settings Settings) error
+	// CheckSettings skips empty values, which a plan does not know yet. MostServers is the group's size and its surge.
+	CheckSettings(ctx context.Context, shape Shape, settings Settings, mostServers int) error
 }
 
 // Console is a [Cloud] that keeps boot logs.

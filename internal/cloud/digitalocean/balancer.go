@@ -17,6 +17,9 @@ import (
 // A load balancer either names its droplets, or selects them by a tag. It has no weights, and does not tell
 // what its checks find. A member's entry has the id of the load balancer.
 
+// mostByID is how many droplets a load balancer can name.
+const mostByID = 10
+
 func (c *client) balancer(ctx context.Context, id string) (*godo.LoadBalancer, error) {
 	return get[godo.LoadBalancer](ctx, c, pathOf("load_balancers", id), "load_balancer")
 }
@@ -163,8 +166,6 @@ func (g *group) nameInBalancer(ctx context.Context, id string, d droplet, wanted
 		return nil
 	case b != nil && b.Status == "errored":
 		return fmt.Errorf("%w: %w", cloud.ErrBalancerFailed, err)
-	case b != nil && wanted && len(b.DropletIDs) >= 10:
-		err = fmt.Errorf("%w; for more than 10 droplets, surge included, let the load balancer select a tag", err)
 	}
 	return rolling.Classify(err, rolling.ErrPlatform)
 }

@@ -32,7 +32,8 @@ var Wording = cloud.Wording{
 	Login:         "the token, which belongs to one team",
 	GrowVolume:    "doctl compute volume-action resize",
 	ImageArgument: "image",
-	OwnerMark:     "tag rolling:ID",
+	NoRoom:        "DigitalOcean has no such droplet to give just now. Apply again later, or change size or region.",
+	OwnerMark:     "tags, as rolling:ID",
 }
 
 const defaultEndpoint = "https://api.digitalocean.com"

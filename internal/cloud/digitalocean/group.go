@@ -34,6 +34,8 @@ type group struct {
 	reserved map[string]string
 }
 
+var _ cloud.SettingsChecker = (*client)(nil)
+
 var _ interface {
 	cloud.Addresses
 	cloud.Volumes

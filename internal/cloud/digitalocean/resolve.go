@@ -147,12 +147,12 @@ func (c *client) resolveVPC(ctx context.Context, o Options) (string, error) {
 
 func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *cloud.Settings, _ cloud.Needs) error {
 	settings.GroupIDs = settings.SecurityGroups
-	return c.CheckSettings(ctx, t.Shape, *settings)
+	return c.CheckSettings(ctx, t.Shape, *settings, 0)
 }
 
 // CheckSettings makes sure that a new droplet is behind its firewalls from the start, and gets no traffic before its probe.
 // It skips empty values, which a plan does not know yet.
-func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings cloud.Settings) error {
+func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings cloud.Settings, mostServers int) error {
 	const changeFirst = " If this apply is to make that change, apply it first with -target."
 	isOwnTag := func(tag string) bool { return slices.Contains(settings.Tags, strings.ToLower(tag)) }
 	var problems cloud.Problems
@@ -181,6 +181,9 @@ func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings 
 		problems.If(isOwnTag(b.Tag) && b.Tag != "", argument,
 			"The load balancer %s selects the tag %q, so a new member would get traffic before its health check. Remove that tag from tags: "+
 				"each member gets it once it is healthy. A firewall needs another tag.", b.Name, b.Tag)
+		problems.If(b.Tag == "" && mostServers > mostByID, argument,
+			"The load balancer %s names its droplets, which DigitalOcean allows for %d, and the size and the surge come to %d. "+
+				"Let it select a tag with droplet_tag."+changeFirst, b.Name, mostByID, mostServers)
 		vpc, err := c.resolveVPC(ctx, OptionsOf(shape))
 		problems.Add(err)
 		elsewhere := b.Region != nil && b.Region.Slug != "" && region != "" && b.Region.Slug != region

@@ -52,7 +52,7 @@ func TestADropletHasItsFirewallFromItsCreate(t *testing.T) {
 	sim := start(t, core.Options{NoRateLimit: true})
 	settings := cloud.Settings{Tags: []string{oceansim.FirewallTag}, SecurityGroups: []string{oceansim.TagFirewallID}}
 	r := open(t, sim, cloud.Group{Owner: ours, Settings: settings})
-	must(t, r.api.CheckSettings(t.Context(), r.template.Shape, settings))
+	must(t, r.api.CheckSettings(t.Context(), r.template.Shape, settings, 11))
 	must(t, r.ask(r.spec("a")))
 	expectEqual(t, "the tag is there", cloud.ContainsAll(sim.Servers()[0].Tags, settings.Tags), true)
 	must(t, r.AwaitBoot(t.Context(), r.spec("a")))
@@ -69,12 +69,13 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		"would boot exposed":              {SecurityGroups: []string{oceansim.FirewallID}, Tags: []string{"web"}},
 		"no firewall":                     {SecurityGroups: []string{missing}},
 		"traffic before its health check": {Pools: in("web"), Tags: []string{oceansim.BalancerTag}},
+		"Let it select a tag":             {Pools: in("web-next")},
 		"no load balancer":                {Pools: []cloud.Pool{{ID: missing}}},
 	} {
-		expectError(t, login.CheckSettings(t.Context(), smallDroplet("app-v1"), settings), says)
+		expectError(t, login.CheckSettings(t.Context(), smallDroplet("app-v1"), settings, 11), says)
 	}
 	unknown := cloud.Settings{SecurityGroups: []string{"", oceansim.FirewallID}, Tags: []string{""}, Pools: []cloud.Pool{{}}}
-	must(t, login.CheckSettings(t.Context(), smallDroplet("app-v1"), unknown))
+	must(t, login.CheckSettings(t.Context(), smallDroplet("app-v1"), unknown, 11))
 
 	var shape cloud.Shape
 	snapshot := strconv.Itoa(oceansim.SnapshotID)
@@ -91,7 +92,7 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		expectError(t, err, says)
 	}
 	Options{Region: "fra1", VPC: oceansim.VPCID}.Apply(&shape)
-	expectError(t, login.CheckSettings(t.Context(), shape, cloud.Settings{Pools: in("web")}), "another region or VPC")
+	expectError(t, login.CheckSettings(t.Context(), shape, cloud.Settings{Pools: in("web")}, 11), "another region or VPC")
 }
 
 func TestAReservedIPAndAVolumePassToTheNextMember(t *testing.T) {

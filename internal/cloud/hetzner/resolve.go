@@ -167,7 +167,7 @@ func (c *client) sshKeys(ctx context.Context, names []string) (ids []int64, err 
 }
 
 // CheckSettings refuses a load balancer that would select the members by their labels.
-func (c *client) CheckSettings(ctx context.Context, _ cloud.Shape, settings cloud.Settings) error {
+func (c *client) CheckSettings(ctx context.Context, _ cloud.Shape, settings cloud.Settings, _ int) error {
 	all, err := list[schema.LoadBalancer](ctx, c, loadBalancers)
 	problems := cloud.Problems{err}
 	for _, b := range all {

@@ -47,7 +47,7 @@ func (c Change) Resolve(ctx context.Context, login cloud.Cloud, p Preview) (Temp
 	}
 	template.Resolved = resolved
 	if checker, offered := login.(cloud.SettingsChecker); offered && p.mayBuild(p.Revision) {
-		err = checker.CheckSettings(ctx, c.Spec.Shape, c.Spec.Settings)
+		err = checker.CheckSettings(ctx, c.Spec.Shape, c.Spec.Settings, c.Spec.Size+c.Spec.Policy.MaxSurge)
 	}
 	return template, errors.Join(err, c.checkNetworks(resolved))
 }
@@ -90,7 +90,7 @@ func (c Change) checkNetworks(resolved cloud.Resolved) error {
 		return nil
 	}
 	for nic, id := range c.Record.Templates[c.Prior.Revision()].Resolved.NetworkIDs {
-		if nic < len(resolved.NetworkIDs) && resolved.NetworkIDs[nic] != id {
+		if knownToDiffer(cloud.ItemAt(resolved.NetworkIDs, nic), id) {
 			return c.Spec.atNetwork(nic).Errorf("The slots would lose their ports on network %s. %s", id, keepsIdentity)
 		}
 	}

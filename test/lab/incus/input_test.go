@@ -31,7 +31,7 @@ func TestLabWrongInputMakesNothing(t *testing.T) {
 			{"address", []string{"INCUS_ADDRESS=" + closed.URL}, nil, []string{strings.TrimPrefix(closed.URL, "https://"), "refused"}},
 			{"server certificate", []string{"INCUS_SERVER_CERTIFICATE=" + certificate}, nil, []string{"server_certificate"}},
 			{"client certificate", []string{"INCUS_CLIENT_CERTIFICATE=" + certificate, "INCUS_CLIENT_KEY=" + key}, nil, []string{"trust"}},
-			{"project", []string{"INCUS_PROJECT=nonesuch"}, nil, []string{"project", "nonesuch"}},
+			{"project", []string{"INCUS_PROJECT=nonesuch"}, nil, []string{"Unknown Incus project", "nonesuch"}},
 			{"image", nil, args{"incus.image": "nonesuch"}, []string{"image", "nonesuch"}},
 			{"network", nil, args{"incus.network[0].name": "nonesuch"}, []string{"network", "nonesuch"}},
 		} {

@@ -50,7 +50,11 @@ func (s *Sandbox) findTag(name string) *string {
 func (s *Sandbox) tagView(tag string) doc {
 	droplets := len(s.tagged(tag))
 	volumes := len(filter(s.volumes, func(v *volume) bool { return slices.Contains(v.tags, tag) }))
-	return doc{"name": tag, "resources": doc{"count": droplets + volumes, "droplets": doc{"count": droplets}, "volumes": doc{"count": volumes}}}
+	none := doc{"count": 0}
+	return doc{"name": tag, "resources": doc{
+		"count": droplets + volumes, "droplets": doc{"count": droplets}, "volumes": doc{"count": volumes},
+		"images": none, "volume_snapshots": none, "databases": none,
+	}}
 }
 
 func (s *Sandbox) tagged(tag string) []*droplet {

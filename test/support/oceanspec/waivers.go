@@ -22,4 +22,9 @@ var waivers = []func(schemas openapi3.Schemas){
 	func(schemas openapi3.Schemas) {
 		schemas["droplet"].Value.Properties["next_backup_window"].Value.Nullable = true
 	},
+	// The schema of a tag misspells "images", which its examples have, and without which DigitalOcean's Terraform provider crashes.
+	func(schemas openapi3.Schemas) {
+		counts := schemas["tags"].Value.Properties["resources"].Value.AllOf[1].Value.Properties
+		counts["images"] = counts["imgages"]
+	},
 }

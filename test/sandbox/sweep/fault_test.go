@@ -1,15 +1,14 @@
 package sweep
 
 import (
-	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // point is a mutating request, known as the nth of its kind. Members proceed
@@ -23,8 +22,8 @@ func (p point) String() string { return fmt.Sprintf("%s-%d", p.kind, p.nth) }
 
 var collection = regexp.MustCompile(`^[a-z_-]+$`)
 
-// kindOf is the method and the path, less its service, version and ids.
-func kindOf(r sandbox.Request) string {
+// kindOf is the method and the path, less its first segment and its ids.
+func kindOf(r core.Request) string {
 	words := []string{r.Method}
 	for _, segment := range strings.Split(r.Path, "/")[2:] {
 		if collection.MatchString(segment) {
@@ -37,7 +36,7 @@ func kindOf(r sandbox.Request) string {
 // fault is what goes wrong at a point.
 type fault struct {
 	name  string
-	reply sandbox.Fault
+	reply core.Fault
 	// kills sends SIGKILL to the process group in place of the reply.
 	kills bool
 	// retried leaves the provider its retries, with which it must get over the fault.
@@ -45,18 +44,27 @@ type fault struct {
 }
 
 var (
-	failBefore = fault{name: "fail-before", reply: sandbox.Fault{Status: http.StatusInternalServerError}}
-	failAfter  = fault{name: "fail-after", reply: sandbox.Fault{Status: http.StatusInternalServerError, AfterEffect: true}}
-	kill       = fault{name: "kill", reply: sandbox.Fault{Drop: true, AfterEffect: true}, kills: true}
-	killBefore = fault{name: "kill-before", reply: sandbox.Fault{Drop: true}, kills: true}
-	timeout    = fault{name: "timeout", reply: sandbox.Fault{Status: http.StatusGatewayTimeout, AfterEffect: true}, retried: true}
-	drop       = fault{name: "drop", reply: sandbox.Fault{Drop: true, AfterEffect: true}, retried: true}
+	failBefore = fault{name: "fail-before", reply: core.Fault{Status: http.StatusInternalServerError}}
+	failAfter  = fault{name: "fail-after", reply: core.Fault{Status: http.StatusInternalServerError, AfterEffect: true}}
+	kill       = fault{name: "kill", reply: core.Fault{Drop: true, AfterEffect: true}, kills: true}
+	killBefore = fault{name: "kill-before", reply: core.Fault{Drop: true}, kills: true}
+	timeout    = fault{name: "timeout", reply: core.Fault{Status: http.StatusGatewayTimeout, AfterEffect: true}, retried: true}
+	drop       = fault{name: "drop", reply: core.Fault{Drop: true, AfterEffect: true}, retried: true}
+	refuse     = fault{name: "refuse", reply: core.Fault{Status: http.StatusForbidden}}
 )
+
+// withRetries is the fault on a cloud where the provider always retries.
+func (f fault) withRetries() fault {
+	f.retried = true
+	return f
+}
 
 // injection is a fault at a point. The zero injection is a clean run.
 type injection struct {
 	at point
 	fault
+	// optional is set if a run may do without that request, as when two members happen to share a tag.
+	optional bool
 }
 
 // tap sees the requests of one run of the CLI, and injects its fault.
@@ -65,42 +73,53 @@ type injection struct {
 // place among them, and the cloud holds still while it is inspected after each.
 type tap struct {
 	injection
-	cloud *sandbox.Sandbox
+	cloud cloud
 	kill  func()
 
-	mu       sync.Mutex // held from a request's arrival until after its effect
-	loggedIn bool
-	killed   bool
-	counts   map[string]int
-	points   []point
-	// fewestInPool is the fewest members that were taking the pool's traffic.
-	fewestInPool int
+	mu     sync.Mutex // held from a request's arrival until after its effect
+	begun  bool
+	killed bool
+	counts map[string]int
+	sightings
 }
 
-func (t *tap) intercept(r sandbox.Request) sandbox.Fault {
+// sightings are what a tap has seen of a run.
+type sightings struct {
+	points []point
+	// fewestInPool is the fewest members that were taking the pool's traffic.
+	fewestInPool int
+	// servers holds the id of each server that existed after a write.
+	servers map[string]bool
+}
+
+func (t *tap) intercept(r core.Request) core.Fault {
 	t.mu.Lock()
-	t.loggedIn = t.loggedIn || r.Service == sandbox.Identity
-	if !r.Mutating || t.isHeartbeat(r) {
+	t.begun = t.begun || t.cloud.beginsRun(r)
+	if !r.Mutating || t.cloud.isHeartbeat(r) {
 		t.mu.Unlock()
-		return sandbox.Fault{}
+		return core.Fault{}
 	}
 	// What a killed provider had already sent can arrive late, even in the next run.
-	if t.killed || !t.loggedIn {
+	if t.killed || !t.begun {
 		t.mu.Unlock()
-		return sandbox.Fault{Drop: true}
+		return core.Fault{Drop: true}
 	}
 	kind := kindOf(r)
 	t.counts[kind]++
 	here := point{kind, t.counts[kind]}
 	t.points = append(t.points, here)
 
-	var reply sandbox.Fault
+	var reply core.Fault
 	if here == t.at {
 		reply, t.killed = t.reply, t.kills
 	}
 	reply.Then = func() {
 		defer t.mu.Unlock()
-		t.fewestInPool = min(t.fewestInPool, len(look(t.cloud).inPool()))
+		now := t.cloud.look()
+		t.fewestInPool = min(t.fewestInPool, len(now.inPool()))
+		for _, s := range now.servers {
+			t.servers[s.id] = true
+		}
 		if t.killed {
 			t.kill()
 		}
@@ -108,23 +127,8 @@ func (t *tap) intercept(r sandbox.Request) sandbox.Fault {
 	return reply
 }
 
-var beat = regexp.MustCompile(` beat=\d+`)
-
-// isHeartbeat reports a write that only shows that a create is running. How many there are depends on the machine's speed.
-func (t *tap) isHeartbeat(r sandbox.Request) bool {
-	var body struct{ Port struct{ Description string } }
-	if r.Method != http.MethodPut || json.Unmarshal([]byte(r.Body), &body) != nil || !beat.MatchString(body.Port.Description) {
-		return false
-	}
-	return slices.ContainsFunc(t.cloud.Ports(), func(p sandbox.Port) bool {
-		sameClaim := beat.ReplaceAllString(p.Description, "") == beat.ReplaceAllString(body.Port.Description, "")
-		return strings.HasSuffix(r.Path, p.ID) && sameClaim && field(body.Port.Description, "beat") != "0"
-	})
-}
-
-// seen returns the mutating requests so far, and the pool's low point.
-func (t *tap) seen() (points []point, fewestInPool int) {
+func (t *tap) seen() sightings {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.points, t.fewestInPool
+	return sightings{t.points, t.fewestInPool, maps.Clone(t.servers)}
 }

@@ -1,15 +1,8 @@
 package sweep
 
-import (
-	"fmt"
+import "fmt"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
-)
-
-const (
-	address = "rolling_group.web"
-	pool    = "web"
-)
+const address = "rolling_group.web"
 
 // goal is what one run of the CLI asks for. The zero goal is no group: a destroy.
 type goal struct {
@@ -31,6 +24,8 @@ type scenario struct {
 	abandoned bool
 	// replace makes the change with -replace.
 	replace bool
+	// basic is set if the scenario runs on every cloud. The others add no kind of write.
+	basic bool
 }
 
 var (
@@ -39,18 +34,19 @@ var (
 	v3 = goal{"app-v3", 2}
 
 	scenarios = []scenario{
-		{name: "create", to: v1, third: v3},
-		{name: "create-stable", stable: true, to: v1, third: v3},
+		{name: "create", to: v1, third: v3, basic: true},
+		{name: "create-stable", stable: true, to: v1, third: v3, basic: true},
 		{name: "takeover", stable: true, to: v1, third: v3, abandoned: true},
-		{name: "surge", from: v1, to: v2, third: v3},
-		{name: "delete-first", stable: true, from: v1, to: v2, third: v3},
+		{name: "surge", from: v1, to: v2, third: v3, basic: true},
+		{name: "delete-first", stable: true, from: v1, to: v2, third: v3, basic: true},
 		{name: "replace", from: v1, to: v2, third: v3, replace: true},
 		{name: "replace-stable", stable: true, from: v1, to: v2, third: v3, replace: true},
 		{name: "scale-in", from: v1, to: goal{v1.image, 1}, third: v3},
 		{name: "scale-in-stable", stable: true, from: v1, to: goal{v1.image, 1}, third: v3},
 		{name: "destroy", from: v1, third: v3},
-		{name: "destroy-stable", stable: true, from: v1, third: v3},
+		{name: "destroy-stable", stable: true, from: v1, third: v3, basic: true},
 	}
+	basicScenarios = filter(scenarios, func(s scenario) bool { return s.basic })
 )
 
 func (s scenario) creates() bool { return s.from.isDestroy() }
@@ -93,20 +89,24 @@ func (s scenario) budget() (surge, unavailable int) {
 	return 1, 0
 }
 
-// config has every kind of object and no waits. Its time limits are far beyond
-// what a busy machine needs. Volumes go with the group, so that a destroy leaves nothing.
-func (s scenario) config(g goal, retries int) string {
-	var volume string
-	if s.stable {
-		volume = `data_volume {
-      size              = 1
+// volumeBlock has the volume go with the group, so that a destroy leaves nothing.
+func (s scenario) volumeBlock() string {
+	if !s.stable {
+		return ""
+	}
+	return `data_volume {
+      size              = 10
       delete_on_destroy = true
     }`
-	}
+}
+
+// config has every kind of object and no waits. Its time limits are far beyond what a busy machine needs.
+func (s scenario) config(c cloud, g goal, retried bool) string {
+	provider, block := c.hcl(g, retried)
 	surge, unavailable := s.budget()
 	return fmt.Sprintf(`
 provider "rolling" {
-  openstack { max_retries = %d }
+  %s
 }
 
 resource "rolling_group" "web" {
@@ -114,18 +114,7 @@ resource "rolling_group" "web" {
   size            = %d
   stable_identity = %t
 
-  openstack {
-    image_name  = %q
-    flavor_name = "small"
-    network { name = "private" }
-    floating_ip { pool = "public" }
-    load_balancer {
-      pool_id       = %q
-      protocol_port = 8080
-      drain_time    = "0s"
-    }
-    %s
-  }
+  %s
   rollout {
     max_surge       = %d
     max_unavailable = %d
@@ -140,5 +129,5 @@ resource "rolling_group" "web" {
     timeout          = "2m"
   }
 }
-`, retries, g.size, s.stable, g.image, sandbox.WebPoolID, volume, surge, unavailable)
+`, provider, g.size, s.stable, block, surge, unavailable)
 }

@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"testing"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
 	"terraform.local/rolling/terraform-provider-rolling/test/support/harness"
 )
 
@@ -16,26 +15,22 @@ import (
 type trial struct {
 	scenario
 	t     *testing.T
-	cloud *sandbox.Sandbox
+	cloud cloud
 	tf    *harness.Fixture
 	// transcript tells a failed trial's story.
 	transcript strings.Builder
 }
 
 // begin brings a new cloud to where the scenario starts.
-func begin(t *testing.T, cli harness.CLI, s scenario) *trial {
-	cloud, err := sandbox.Start(sandbox.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cloud.Close)
+func begin(t *testing.T, cli harness.CLI, on platform, s scenario) *trial {
+	cloud := on.start(t, s)
 	// The commands are too short to gain from collecting garbage, or from more threads.
 	tf := harness.New(t, cli, append(cloud.Env(), "GOGC=off", "GOMEMLIMIT=256MiB", "GOMAXPROCS=1")...)
 	tr := &trial{scenario: s, t: t, cloud: cloud, tf: tf}
 	switch {
 	case s.abandoned:
 		// A create first updates a port to clear its mark, once all objects exist.
-		tr.run(s.to, injection{point{"PUT-ports", 1}, killBefore})
+		tr.run(s.to, injection{at: point{"PUT-ports", 1}, fault: killBefore})
 	case !s.creates():
 		tr.mustSucceed(tr.run(s.from, injection{}))
 	}
@@ -69,17 +64,18 @@ type outcome struct {
 // run applies or destroys, and checks what must hold of any run, however it ends.
 func (tr *trial) run(g goal, in injection, arguments ...string) outcome {
 	tr.t.Helper()
-	before := look(tr.cloud)
+	before := tr.cloud.look()
 	tr.cloud.ResetExtremes()
-	result, points, fewestInPool := tr.execute(g, in, arguments)
-	after := look(tr.cloud)
+	result, seen := tr.execute(g, in, arguments)
+	after := tr.cloud.look()
 	fewestServing, mostServers := tr.cloud.Extremes()
 	_, output, _ := strings.Cut(result.Output, "\nPlan: ")
 	if output == "" {
 		output = result.Output
 	}
-	fmt.Fprintf(&tr.transcript, "\n--- towards %+v, fault %q: exit code %d\nrequests: %v\n%s\nleaving:\n%s", g, in.name, result.ExitCode, points, output, after)
-	tr.require(in.name == "" || slices.Contains(points, in.at), "the run never sent %s, so its fault was not injected", in.at)
+	fmt.Fprintf(&tr.transcript, "\n--- towards %+v, fault %q: exit code %d\nrequests: %v\n%s\nleaving:\n%s", g, in.name, result.ExitCode, seen.points, output, after)
+	missed := in.name != "" && !slices.Contains(seen.points, in.at)
+	tr.require(!missed || in.optional, "the run never sent %s, so its fault was not injected", in.at)
 
 	// A run that starts beyond a limit must only not make it worse.
 	surge, unavailable := tr.budget()
@@ -87,28 +83,33 @@ func (tr *trial) run(g goal, in injection, arguments ...string) outcome {
 	var p problems
 	p.require(mostServers <= ceiling, "there were %d servers, above the ceiling of %d", mostServers, ceiling)
 	p.require(fewestServing >= floor, "%d servers were serving, below the floor of %d", fewestServing, floor)
-	p.require(fewestInPool >= floor, "%d servers were taking the pool's traffic, below the floor of %d", fewestInPool, floor)
+	p.require(seen.fewestInPool >= floor, "%d servers were taking the pool's traffic, below the floor of %d", seen.fewestInPool, floor)
 	p.require(len(after.finished()) >= floor, "%d members are left ready, below the floor of %d", len(after.finished()), floor)
+	for _, s := range before.servers {
+		delete(seen.servers, s.id)
+	}
+	p.require(len(seen.servers) <= g.size, "the run made %d servers for %d slots", len(seen.servers), g.size)
 	p = append(p, after.lostSince(before, g, tr.stable)...)
 	if result.ExitCode == 0 {
 		p = append(p, after.differsFrom(g, tr.stable, tr.state())...)
 	}
 	tr.check(p)
-	return outcome{result, g, points}
+	if missed {
+		tr.t.Skipf("this run needed no %s", in.at)
+	}
+	return outcome{result, g, seen.points}
 }
 
-func (tr *trial) execute(g goal, in injection, arguments []string) (result harness.Result, points []point, fewestInPool int) {
-	verb, written, retries := "apply", g, 0
+func (tr *trial) execute(g goal, in injection, arguments []string) (harness.Result, sightings) {
+	verb, written := "apply", g
 	if g.isDestroy() {
 		verb, written = "destroy", tr.from
 	}
-	if in.retried {
-		retries = 3
-	}
-	tr.tf.Write(tr.config(written, retries))
+	tr.tf.Write(tr.config(tr.cloud, written, in.retried))
 
 	started := make(chan *harness.Process, 1)
-	tap := &tap{injection: in, cloud: tr.cloud, counts: map[string]int{}, fewestInPool: len(look(tr.cloud).inPool())}
+	tap := &tap{injection: in, cloud: tr.cloud, counts: map[string]int{}}
+	tap.sightings = sightings{fewestInPool: len(tr.cloud.look().inPool()), servers: map[string]bool{}}
 	tap.kill = func() {
 		process := <-started
 		_ = process.SignalGroup(syscall.SIGKILL) // The exit code is checked below.
@@ -117,10 +118,10 @@ func (tr *trial) execute(g goal, in injection, arguments []string) (result harne
 	tr.cloud.Intercept(tap.intercept)
 	process := tr.tf.Start(append([]string{verb, "-auto-approve"}, arguments...)...)
 	started <- process
-	result = tr.tf.Wait(process)
-	points, fewestInPool = tap.seen()
-	tr.require(!in.kills || !slices.Contains(points, in.at) || result.ExitCode == -1, "expected a kill, but %s", result)
-	return result, points, fewestInPool
+	result := tr.tf.Wait(process)
+	seen := tap.seen()
+	tr.require(!in.kills || !slices.Contains(seen.points, in.at) || result.ExitCode == -1, "expected a kill, but %s", result)
+	return result, seen
 }
 
 func (tr *trial) mustSucceed(o outcome) {
@@ -136,27 +137,24 @@ func (tr *trial) mustBeDone(o outcome) {
 		tr.require(len(tr.tf.Groups()) == 0, "the state still has the group")
 		return
 	}
-	for _, port := range tr.cloud.Ports() {
-		tr.require(field(port.Description, "creating") == "", "port %s still invites a takeover", port.ID)
-	}
+	tr.require(!tr.cloud.look().creating, "a mark still invites a takeover")
 	plan := tr.tf.Plan("-detailed-exitcode")
 	tr.require(plan.ExitCode == 0, "expected an empty plan, but %s", plan)
 }
 
-var importCommand = regexp.MustCompile(`terraform import \S+ ([0-9a-f]+)\b`)
+var importCommand = regexp.MustCompile(`terraform import \S+ ((?:[a-z]+:)?[0-9a-f]+)\b`)
 
 // resume does what an operator would after a fault: run again, and follow any advice.
 func (tr *trial) resume(g goal) outcome {
 	tr.t.Helper()
-	before, saved := look(tr.cloud), tr.state().ID != ""
+	before, saved := tr.cloud.look(), tr.state().ID != ""
 	rerun := tr.run(g, injection{})
 	advice := importCommand.FindStringSubmatch(rerun.Output)
 	if advice == nil {
 		return rerun
 	}
 	// A kill after a create's last write leaves a group that looks like one whose state was lost.
-	unmarked := !slices.ContainsFunc(before.ports, func(p sandbox.Port) bool { return field(p.Description, "creating") != "" })
-	tr.require(!saved && unmarked, "the rerun demands an import")
+	tr.require(!saved && !before.creating, "the rerun demands an import")
 	tr.require(len(rerun.points) == 0, "the refused run changed something")
 	imported := tr.tf.Import(address, advice[1])
 	tr.require(imported.ExitCode == 0, "%s", imported)

@@ -32,11 +32,14 @@ func newPublic(sim core.Cloud, s scenario, pool string) public {
 
 // block writes the group's block for a cloud, around the arguments that only that cloud has.
 func (c public) block(cloud string, g goal, arguments string) string {
-	var floating string
+	var userData, floating string
 	if c.stable {
+		// A guest on Hetzner answers at a floating IP only if its user data names that address.
+		userData = fmt.Sprintf("user_data = %q", "#!/bin/sh\n# "+strings.Join(c.floatingIPs, " "))
 		floating = fmt.Sprintf("floating_ip { addresses = %s }", harness.Literal(c.floatingIPs))
 	}
-	return fmt.Sprintf(`%s {
+	return fmt.Sprintf(`%s
+  %s {
     image = %q
     %s
     load_balancer {
@@ -45,7 +48,7 @@ func (c public) block(cloud string, g goal, arguments string) string {
     }
     %s
     %s
-  }`, cloud, g.image, arguments, c.PoolID(c.pool), floating, c.volumeBlock())
+  }`, userData, cloud, g.image, arguments, c.PoolID(c.pool), floating, c.volumeBlock())
 }
 
 func (public) beginsRun(r core.Request) bool { return !r.Mutating }

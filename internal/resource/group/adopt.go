@@ -54,7 +54,8 @@ func (d *driver) vet(ctx context.Context, slot, id string, template Template, ab
 	lacksFloatingIP := a.FloatingIP == "" || (givenIP != "" && a.FloatingIP != givenIP)
 	switch {
 	case ownedByOther:
-		return a, atAdopt.Errorf("Server %s belongs to the group with the id %s. To manage that group here, import it.", id, owner)
+		return a, atAdopt.Errorf("Server %s belongs to the group with the id %s. To manage that group here, import it.",
+			id, d.Cloud.Wording().Kind().GroupID(owner))
 	case !a.Running:
 		return a, atAdopt.Errorf("Server %s is %s. Start it, or remove the entry and let slot %s get a new server.", id, a.Status, slot)
 	case len(a.Addresses) < len(networkIDs):

@@ -60,7 +60,7 @@ func (o *Operation) FindMembers(ctx context.Context) (err error) {
 		if slices.Contains(o.abandoned.Gone, id) {
 			o.Workspace.forgetCreate(id)
 		} else if o.wouldStrand(id) {
-			return renamedError(o.Workspace.read(creatingNote, id), id, o.Workspace.note(creatingNote, id))
+			return renamedError(o.Workspace.read(creatingNote, id), o.groupID(id), o.Workspace.note(creatingNote, id))
 		}
 	}
 	return nil
@@ -184,7 +184,7 @@ func (o *Operation) takeInExisting(ctx context.Context) error {
 		if abandoned.hasSeveralOwners() {
 			id, err = o.ID, o.driver.TakeOver(ctx, abandoned)
 		}
-		return cmp.Or(err, mismatchError(o.Spec.Shape.Name, id))
+		return cmp.Or(err, mismatchError(o.Spec.Shape.Name, o.groupID(id)))
 	}
 	if err := o.checkNamesakes(abandoned.Others); err != nil {
 		return err
@@ -215,6 +215,7 @@ func (o *Operation) takeInExisting(ctx context.Context) error {
 func (o *Operation) checkNamesakes(others []namesake) error {
 	var ids []string
 	for _, other := range others {
+		id := o.groupID(other.ID)
 		replaced := o.Workspace.has(replacingNote, other.ID)
 		// Another root module may have a group of this name, on a network that both use.
 		likelyOwn := replaced || (other.SharesNetwork && !other.BuiltElsewhere(o.Workspace.Digest))
@@ -222,17 +223,17 @@ func (o *Operation) checkNamesakes(others []namesake) error {
 		case reservedByThisProcess(other.ID):
 			// This apply creates both groups, so the other group is another resource's.
 		case (replaced || other.SharesNetwork) && other.Stable && o.Spec.Shape.Stable:
-			return namesakeError(o.Spec.Shape.Name, other.ID,
+			return namesakeError(o.Spec.Shape.Name, id,
 				"and its slots hold names, addresses and volumes that this group would not get")
 		case likelyOwn && o.Spec.Protected:
-			return namesakeError(o.Spec.Shape.Name, other.ID, "and deletion_protection could keep it from ever being destroyed")
+			return namesakeError(o.Spec.Shape.Name, id, "and deletion_protection could keep it from ever being destroyed")
 		case replaced:
 			// The old group is about to be destroyed, and needs no warning.
 			continue
 		case other.SharesPool:
-			return namesakeError(o.Spec.Shape.Name, other.ID, "and its members are in one of this group's pools")
+			return namesakeError(o.Spec.Shape.Name, id, "and its members are in one of this group's pools")
 		}
-		ids = append(ids, other.ID)
+		ids = append(ids, id)
 	}
 	switch {
 	case len(ids) == 1:

@@ -78,7 +78,7 @@ func (o *Operation) HandOver(ctx context.Context, name string, planned bool) err
 		o.Warn("The members of "+o.Spec.Shape.Name+" were handed over, not destroyed",
 			"They keep running, and the resource that replaces this one takes them. "+
 				"If this apply ends before that is created, apply again. Until then no state holds them; their group's id is "+
-				o.Cloud.Wording().Kind().GroupID(o.ID)+".")
+				o.groupID(o.ID)+".")
 		return nil
 	})
 }

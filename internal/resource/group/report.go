@@ -12,6 +12,9 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
+// groupID is the id that "terraform import" takes for the group with that owner mark. A message never shows the bare mark.
+func (o *Operation) groupID(owner string) string { return o.Cloud.Wording().Kind().GroupID(owner) }
+
 func importAdvice(id string) string {
 	return "import the group at this resource's address and apply:\n\n  terraform import ADDRESS " + id
 }

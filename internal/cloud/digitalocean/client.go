@@ -167,7 +167,10 @@ func whileBusy(ctx context.Context, limit time.Duration, request func() error) (
 		err = request()
 		return !isBusy(err), nil
 	})
-	return cmp.Or(err, waitErr)
+	if errors.Is(waitErr, cloud.ErrTimedOut) {
+		return err
+	}
+	return cmp.Or(waitErr, err)
 }
 
 // pathOf keeps each part one segment of the path.

@@ -36,7 +36,12 @@ func sortedList(items []string) string {
 
 // firstTexts are the marks that a member has beside those of [cloud.Marks].
 func (g *group) firstTexts(m cloud.MemberSpec) texts {
+	var madeBy string
+	if g.Creating && !g.Handed {
+		madeBy = cloud.NameDigest(g.Name)
+	}
 	return texts{
+		"made_by":   madeBy,
 		"member":    m.ID,
 		"slot":      m.Slot,
 		"revision":  m.Revision,
@@ -52,6 +57,8 @@ func (g *group) firstTexts(m cloud.MemberSpec) texts {
 func (g *group) CreatePorts(ctx context.Context, m cloud.MemberSpec) error {
 	marks := g.firstTexts(m).with(texts{"shape": "", "firewalls": "", "volumes": ""})
 	tags := firstTags(g.Owner, 0, marks)[1:]
+	// The member's record goes before the create marks, which by themselves would not say what the create was for.
+	slices.Reverse(tags)
 	g.api.awaited.Store(g.Owner+m.ID, true)
 	return g.inTagTurn(ctx, func() error {
 		missing := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return g.usedBeside(0, tag) })

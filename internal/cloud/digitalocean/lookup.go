@@ -160,18 +160,29 @@ func (c *client) awaitKilledCreates(ctx context.Context, members []record, warn 
 	})
 }
 
+// createMarksByOwner goes by the tags alone, whatever droplets have them.
+func createMarksByOwner(tags []string) map[string]cloud.CreateMarks {
+	byOwner := map[string]cloud.CreateMarks{}
+	for _, r := range parseRecords(tags) {
+		if r.texts["creating"] != "" {
+			byOwner[r.owner] = cloud.ParseCreateMarks(r.texts.get)
+		}
+		isOthers := func(tag string) bool { return ownerOf(tag) == r.owner && !slices.Contains(r.tags, tag) }
+		if madeBy := r.texts["made_by"]; madeBy != "" && !slices.ContainsFunc(tags, isOthers) {
+			// A first create was killed after its very first record.
+			byOwner[r.owner] = cloud.CreateMarks{Creating: madeBy, Beat: cloud.FirstBeat}
+		}
+	}
+	return byOwner
+}
+
 // Anchors are the groups' droplets. A create that was killed before its first droplet has its members' records instead.
 func (c *client) Anchors(ctx context.Context) (anchors []cloud.Anchor, err error) {
 	all, unused, err := c.markTags(ctx)
 	if err != nil {
 		return nil, err
 	}
-	createMarks := map[string]cloud.CreateMarks{}
-	for _, r := range parseRecords(all) {
-		if r.texts["creating"] != "" {
-			createMarks[r.owner] = cloud.ParseCreateMarks(r.texts.get)
-		}
-	}
+	createMarks := createMarksByOwner(all)
 	droplets, err := c.droplets(ctx)
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ const (
 	pieceLength = 200
 )
 
-// texts are marks by name. Beside those of package cloud there are name, network, volumes, shape and firewalls.
+// texts are marks by name. Beside those of package cloud there are name, network, made_by, volumes, shape and firewalls.
 type texts map[string]string
 
 func (t texts) get(name string) string { return t[name] }
@@ -148,7 +148,7 @@ func combine(records []record) texts {
 
 var (
 	// memberNames are the marks in the member's record, which is made before the droplet, and says whose the droplet is.
-	memberNames = []string{"member", "slot", "revision", "name", "network"}
+	memberNames = []string{"member", "slot", "revision", "name", "network", "made_by"}
 	// ownNames are the other marks that differ between the members of one revision.
 	ownNames = []string{"trigger", "volumes", "ready_at", "host_key", "held"}
 )

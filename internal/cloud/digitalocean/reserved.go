@@ -42,7 +42,7 @@ func (g *group) listReservedIPs(ctx context.Context) error {
 }
 
 // slotAddress reads the slot's reserved IP, and refuses an address that the member could not get.
-// The droplet that has the address must be one of the group's, if any.
+// The droplet that has the address must be the slot's, if any.
 func (g *group) slotAddress(ctx context.Context, m cloud.MemberSpec) (*godo.ReservedIP, error) {
 	address, argument := m.FloatingIP(), at("floating_ip", "addresses")
 	if address == "" {
@@ -50,12 +50,13 @@ func (g *group) slotAddress(ctx context.Context, m cloud.MemberSpec) (*godo.Rese
 	}
 	ip, err := get[godo.ReservedIP](ctx, g.api, pathOf("reserved_ips", address), "reserved_ip")
 	region := OptionsOf(m.Template.Shape).Region
+	holdsItInSlot := func(d droplet) bool { return d.ID == ip.Droplet.ID && d.texts["slot"] == m.Slot }
 	switch {
 	case ip == nil:
 		return nil, cmp.Or(err, argument.Errorf("The team has no reserved IP %s. See `doctl compute reserved-ip list`.", address))
 	case ip.Region != nil && ip.Region.Slug != region:
 		return nil, argument.Errorf("The reserved IP %s is in %s, and the group is in %s.", address, ip.Region.Slug, region)
-	case ip.Droplet != nil && !slices.ContainsFunc(g.droplets(), func(d droplet) bool { return d.ID == ip.Droplet.ID && d.texts["slot"] == m.Slot }):
+	case ip.Droplet != nil && !slices.ContainsFunc(g.droplets(), holdsItInSlot):
 		return nil, argument.Errorf("Slot %s needs the reserved IP %s, which %s has. Unassign it there first.", m.Slot, address, ip.Droplet.Name)
 	}
 	return ip, nil

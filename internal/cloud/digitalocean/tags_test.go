@@ -117,6 +117,24 @@ func TestAKilledTakeoverLeavesNothingOfEitherOwner(t *testing.T) {
 	}
 }
 
+func TestACreateThatWasKilledBeforeItsDropletCanBeTakenOver(t *testing.T) {
+	t.Parallel()
+	sim := start(t, core.Options{NoRateLimit: true})
+	before := sim.Objects()
+	for _, nth := range []int{2, 3} {
+		killed := open(t, sim, cloud.Group{Owner: theirs, Creating: true})
+		killedAt(sim, nth, func() { _ = killed.ask(killed.spec("a")) })
+		r := open(t, sim, cloud.Group{Owner: ours, Creating: true})
+		r.api.awaited.Store(theirs+"a", true) // There is no droplet to wait for.
+		anchors, err := r.api.Anchors(t.Context())
+		if len(anchors) != 1 || anchors[0].Creating != cloud.NameDigest("web") || anchors[0].Revision != "r1" {
+			t.Fatalf("a kill at write %d leaves the anchors %+v (%v)", nth, anchors, err)
+		}
+		must(t, r.TakeOver(t.Context(), cloud.Takeover{Owners: []string{theirs}, Anchors: anchors}))
+		expectEqual(t, "the team's objects", sim.Objects(), before)
+	}
+}
+
 func TestAMemberOutlivesItsDroplet(t *testing.T) {
 	t.Parallel()
 	sim := start(t, core.Options{NoRateLimit: true})

@@ -1,12 +1,16 @@
 package cloud
 
 import (
+	"time"
+
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // Server is a server as the cloud last showed it.
 type Server struct {
 	ID, Name, Zone string
+	// CreatedAt is the cloud's own time of the server's creation. It may be zero until the first listing.
+	CreatedAt time.Time
 	// Status is the cloud's own word, for messages.
 	Status string
 	// Claim is what the status says, unless the status is temporary, as during a build or a reboot.
@@ -83,6 +87,7 @@ func (m *Member) SetServer(s Server) {
 	m.ServerID = s.ID
 	m.Name = s.Name
 	m.Zone = s.Zone
+	m.CreatedAt = s.CreatedAt.UTC().Truncate(time.Second)
 	m.Claim, m.Detail = s.PlatformClaim()
 
 	marks := s.Marks

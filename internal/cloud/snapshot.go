@@ -21,6 +21,7 @@ type Observed struct {
 	Leaving    bool          `json:"leaving,omitempty"`
 	Detail     string        `json:"detail,omitempty"`
 	ReadyAt    time.Time     `json:"ready_at,omitzero"`
+	CreatedAt  time.Time     `json:"created_at,omitzero"`
 	Zone       string        `json:"zone,omitempty"`
 	Address    string        `json:"address,omitempty"`
 	FloatingIP string        `json:"floating_ip,omitempty"`

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
@@ -32,6 +33,7 @@ func readGroup(v value, during phase) group.Spec {
 	checkPause(rollout)
 	readWindows(v, &spec.Policy)
 	readWatch(v, &spec.Policy)
+	spec.Policy.MaxAge = v.get("max_member_age").duration(0, time.Second)
 	spec.Gates = readGates(v, ownServers)
 	spec.Healing = readHealing(v)
 	checkGroupNodeName(v, spec.Gates.Kubernetes)

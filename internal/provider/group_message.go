@@ -27,6 +27,7 @@ var groupCauses = argumentCauses{
 	"scaling.min":          {rolling.OtherSlots},
 	"scaling.max":          {rolling.OtherSlots},
 	"member_triggers":      {rolling.Triggered},
+	"max_member_age":       {rolling.Aged},
 	"adopt":                {rolling.Adopted},
 }
 
@@ -117,8 +118,10 @@ func worstReplacements(config value, change group.Change, edited edits) rolling.
 	// An unknown entry of member_triggers reads as a new value. If the whole map is unknown, any slot may get an entry.
 	anyTrigger := !config.allShallowKnown("member_triggers")
 	anyMismatch := edited.unknownFor(rolling.Mismatch)
-	if anyTrigger || anyMismatch {
+	anyAge := edited.unknownFor(rolling.Aged)
+	if anyTrigger || anyMismatch || anyAge {
 		causes := effects.Causes
+		causes[rolling.Aged] = causes[rolling.Aged] || anyAge
 		causes[rolling.Triggered] = causes[rolling.Triggered] || anyTrigger
 		causes[rolling.Mismatch] = causes[rolling.Mismatch] || anyMismatch
 		change = change.WithEveryMemberDue()

@@ -39,6 +39,8 @@ func groupSchema(ctx context.Context) schema.Schema {
 			"member_triggers": mapArg("Any values, by slot. A new or changed value replaces that member alone, " +
 				"and removing one replaces nothing. " +
 				"An entry beyond `size` waits for its slot. Default: none."),
+			"max_member_age": textArg("How old a server may get, such as `\"720h\"`. Older members are replaced, oldest first, " +
+				"within the budget and the windows: by the next apply, and with `self_heal` by the controller. Default: no limit."),
 			"stable_identity": flagArg("Let each slot keep its name, zone, ports, floating IP and data volumes from one server to the next. " +
 				"The old server then goes first. A change rolls the group. Default: `false`."),
 			"adopt": mapArg("The ids of existing servers, by slot, to take over as they are. Each must be running and pass the health check. " +

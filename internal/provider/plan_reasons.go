@@ -134,13 +134,14 @@ const (
 	becauseRepair  = "repair"
 	becauseDrift   = "drift"
 	becausePending = "pending"
+	becauseAge     = "age"
 )
 
 // reasons say why a plan has work.
 type reasons struct {
 	// changed and unknown hold the paths of arguments.
 	changed, unknown []string
-	// others holds becauseRepair, becauseDrift and becausePending.
+	// others holds becauseRepair, becauseDrift, becausePending and becauseAge.
 	others []string
 }
 
@@ -189,6 +190,8 @@ func reasonWithoutEdit(cause rolling.Cause) string {
 		return becauseRepair
 	case rolling.Mismatch, rolling.OtherSettings:
 		return becauseDrift
+	case rolling.Aged:
+		return becauseAge
 	default:
 		return becausePending
 	}
@@ -219,6 +222,7 @@ func (why reasons) sentence(effects rolling.Effects, noun string) string {
 		clauses = append(clauses, map[string]string{
 			becauseRepair:  repairClause(effects.Ailments, noun),
 			becauseDrift:   "there is drift, such as a change by hand",
+			becauseAge:     "members are older than max_member_age",
 			becausePending: "work is pending, as after a rollout that failed, was held or was deferred",
 		}[other])
 	}

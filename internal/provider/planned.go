@@ -31,6 +31,7 @@ var (
 func plannedAttribute(descriptions map[string]string) schema.Attribute {
 	descriptions["because"] = "The changed arguments that cause the work, as paths and never as values. " +
 		"Also `repair` for a member that is lost, stopped or unhealthy, `drift` for a change by hand, " +
+		"`age` for a member that is older than `max_member_age`, " +
 		"and `pending` for work that an earlier apply left."
 	lists := attributes{}
 	for name, text := range descriptions {

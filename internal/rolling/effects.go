@@ -25,6 +25,8 @@ const (
 	Sick
 	// Unfinished is the cause where an earlier run has begun the work.
 	Unfinished
+	// Aged is the cause where a member is older than the limit.
+	Aged
 )
 
 // Effects are what a run over a scope does to the members, if none of them fails.
@@ -181,7 +183,9 @@ func (e *Effects) addCauses(revision string, members []Member, whyDue func(Membe
 		case !sick && !m.MustReplace:
 			e.Causes[Unfinished] = true
 		}
-		if m.MustReplace {
+		if m.Expired {
+			e.Causes[Aged] = true
+		} else if m.MustReplace {
 			e.Causes[whyDue(m)] = true
 		}
 	}

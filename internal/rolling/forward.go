@@ -58,7 +58,7 @@ func (f forward) beginReplacements() {
 	}
 	waits := func(s *slot) bool { return f.replacementWaits(s, f.leastUseful(s)) }
 	queue.degraded = slices.DeleteFunc(queue.degraded, waits)
-	queue.healthy = slices.DeleteFunc(queue.healthy, waits)
+	queue.healthy = f.paceRenewals(slices.DeleteFunc(queue.healthy, waits))
 	if len(queue.degraded)+len(queue.healthy) == 0 || !f.batchMayStart() {
 		return
 	}

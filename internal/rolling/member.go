@@ -74,6 +74,8 @@ type Member struct {
 	ReadyAt  time.Time
 	Claim    Claim
 	Health   Health
+	// CreatedAt is when the member was built, if that is known. An update in place changes ReadyAt, and not CreatedAt.
+	CreatedAt time.Time
 	// StatusOnly is set when Health only repeats the claim, as the member has no check.
 	StatusOnly bool
 	// Impaired members pass their check while another service on their machine is down. They do not count for the floor.
@@ -88,7 +90,9 @@ type Member struct {
 	Detail string
 	// MustReplace is set when the member is due whatever its revision, as after a trigger or a change by hand.
 	MustReplace bool
-	Drift       Drift
+	// Expired is set with MustReplace when the member's age is the only reason.
+	Expired bool
+	Drift   Drift
 	// MayCutOff is set when correcting Risky drift could end the member's service,
 	// as a change of firewall rules could. Joining a further pool cannot.
 	MayCutOff bool

@@ -28,6 +28,8 @@ type Policy struct {
 	// StableSlots is set when slots hand an identity from one member to the next, so they
 	// must be wholly empty before they are filled again.
 	StableSlots bool
+	// MaxAge is the age at which a member is due, or 0. The planner goes by [Member.Expired], which its caller sets.
+	MaxAge time.Duration
 	// Windows are when ready members may be disrupted. Undoing needs none.
 	Windows    Windows
 	WhenClosed WhenClosed

@@ -139,6 +139,8 @@ func (p *pass) whyReplace(s *slot, m Member) string {
 		return "it goes back to what it ran"
 	case m.Revision != s.target:
 		return "it runs " + m.Revision + ", not " + s.target
+	case m.Expired:
+		return "it is older than max_member_age"
 	case m.MustReplace:
 		return "its replacement was asked for, or it was changed by hand"
 	case m.Claim == Faulty:

@@ -46,6 +46,9 @@ func Summarize(want Desired, scope Scope, members []Member, policy Policy) Summa
 	if rolls {
 		s.Notes = append(s.Notes, work.pace(policy), work.bounds(size, policy))
 	}
+	if work.renew > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("%d older than max_member_age", work.renew))
+	}
 	if scope.Trial {
 		s.Notes = append(s.Notes, "1 extra member proves the settings first")
 	}
@@ -72,6 +75,8 @@ type workCount struct {
 	create, replace, update, repair, start, adjust, tidy, remove int
 	// revertible and revertibleInPlace count the slots that only a rollback would change.
 	revertible, revertibleInPlace int
+	// renew counts the slots of replace that are due for their age alone, and size the wanted slots.
+	renew, size int
 	// proven counts the ready members of the wanted revision.
 	proven int
 	// from lists the other revisions that have ready members.
@@ -79,7 +84,7 @@ type workCount struct {
 }
 
 func countWork(want Desired, scope Scope, members []Member) workCount {
-	var work workCount
+	work := workCount{size: len(want.Slots)}
 	for _, m := range members {
 		switch {
 		case m.State != Ready:
@@ -113,6 +118,9 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 			work.update++
 		case len(ready) > 0:
 			work.replace++
+			if ready[0].dueForAgeAlone(goal.Revision) {
+				work.renew++
+			}
 		case want.New[slot]:
 			work.create++
 		default:
@@ -130,6 +138,9 @@ func (w workCount) pace(policy Policy) string {
 		width += policy.MaxSurge
 	}
 	width = max(1, width)
+	if w.renew == total && total > 1 {
+		return fmt.Sprintf("1 first, then %d at a time", min(total-1, width, mostRenewedTogether(w.size)))
+	}
 	if first := policy.Canary - w.proven; first > 0 && first < total && len(w.from) > 0 {
 		return fmt.Sprintf("%d first, then %d at a time", first, min(total-first, width))
 	}

@@ -1,6 +1,9 @@
 package sandbox
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // The methods here and in control_servers.go change the cloud behind its API's back, as an operator or
 // an accident would. They take effect at once and ignore quotas and locks.
@@ -180,6 +183,21 @@ func (s *Sandbox) SetLoadBalancerProvider(nameOrID, provider string) {
 	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	mustFind(s, s.balancers, "load balancer", nameOrID).provider = provider
+}
+
+// SetFullZones names the zones in which no host takes a new server.
+func (s *Sandbox) SetFullZones(zones ...string) {
+	s.Mu.Lock()
+	defer s.unlockAfterChange()
+	s.fullZones = zones
+}
+
+// Backdate makes a server older by the given time.
+func (s *Sandbox) Backdate(nameOrID string, by time.Duration) {
+	s.Mu.Lock()
+	defer s.unlockAfterChange()
+	srv := mustFind(s, s.servers, "server", nameOrID)
+	srv.created = srv.created.Add(-by)
 }
 
 // SetSoftDelete replaces Options.SoftDelete.

@@ -156,6 +156,7 @@ func (s *Sandbox) schedule(srv *server) int {
 		host := (srv.sequence + i) % s.opts.Hosts
 		switch {
 		case srv.zone != "" && zoneOf(host) != srv.zone,
+			slices.Contains(s.fullZones, zoneOf(host)),
 			slices.Contains(avoided, host),
 			len(required) > 0 && !slices.Contains(required, host),
 			policy == antiAffinity && peers[host] > 0,

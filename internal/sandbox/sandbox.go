@@ -44,6 +44,8 @@ type Sandbox struct {
 	deletedServers map[string]*server
 	serverGroups   map[string]*serverGroup
 	unbindTime     time.Duration
+	// fullZones have no room for a new server.
+	fullZones []string
 
 	networks       map[string]*network
 	subnets        map[string]*subnet

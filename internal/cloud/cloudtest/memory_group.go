@@ -97,12 +97,13 @@ func (g *group) update(ctx context.Context, serverID string, change func(*server
 
 func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Marks) error {
 	s := server{createMarks: g.NewCreateMarks(), Server: cloud.Server{
-		Name:     m.Name,
-		Marks:    marks,
-		Image:    m.Template.Resolved.ImageID,
-		Flavor:   m.Template.Resolved.FlavorName,
-		Tags:     m.Settings.Tags,
-		Metadata: m.Settings.Metadata,
+		Name:      m.Name,
+		CreatedAt: time.Now(),
+		Marks:     marks,
+		Image:     m.Template.Resolved.ImageID,
+		Flavor:    m.Template.Resolved.FlavorName,
+		Tags:      m.Settings.Tags,
+		Metadata:  m.Settings.Metadata,
 	}}
 	s.setClaim(rolling.Running)
 	if s.Image == BrokenImage {

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -109,6 +110,7 @@ func networkOf(d device) string {
 type instance struct {
 	Name, Type, Status string
 	Config             config
+	CreatedAt          time.Time `json:"created_at"`
 	// The expanded fields include what the profiles give.
 	ExpandedConfig  config            `json:"expanded_config"`
 	ExpandedDevices map[string]device `json:"expanded_devices"`
@@ -145,15 +147,16 @@ func (i instance) stopped() bool { return i.Status == "Stopped" }
 
 func (i instance) Neutral() cloud.Server {
 	s := cloud.Server{
-		ID:       i.Key(),
-		Name:     i.Name,
-		Status:   i.Status,
-		Claim:    map[string]rolling.Claim{"Stopped": rolling.Stopped, "Frozen": rolling.Suspended, "Error": rolling.Faulty}[i.Status],
-		Running:  i.running(),
-		Image:    i.Config["volatile.base_image"],
-		Flavor:   i.Type,
-		Tags:     cloud.SplitList(i.Config[keyTags]),
-		Metadata: map[string]string{},
+		ID:        i.Key(),
+		Name:      i.Name,
+		CreatedAt: i.CreatedAt,
+		Status:    i.Status,
+		Claim:     map[string]rolling.Claim{"Stopped": rolling.Stopped, "Frozen": rolling.Suspended, "Error": rolling.Faulty}[i.Status],
+		Running:   i.running(),
+		Image:     i.Config["volatile.base_image"],
+		Flavor:    i.Type,
+		Tags:      cloud.SplitList(i.Config[keyTags]),
+		Metadata:  map[string]string{},
 	}
 	if i.owner() != "" {
 		s.Marks = cloud.ParseMarks(i.Config.mark)

@@ -45,6 +45,9 @@ func (e *apiError) Is(target error) bool {
 	switch target {
 	case cloud.ErrQuota:
 		return e.kind == "OverQuota" || e.kind == "overLimit" || overQuota(e.message)
+	case cloud.ErrNoHost:
+		// The zone's name has been checked, so all its hosts are disabled.
+		return strings.Contains(e.message, "availability zone is not available")
 	case cloud.ErrNoRouter:
 		return e.kind == "ExternalGatewayForFloatingIPNotFound"
 	case rolling.ErrPlatform:

@@ -88,19 +88,20 @@ func (s server) statusClaim() rolling.Claim {
 // neutral is the server in the form that all clouds share.
 func (s server) neutral() cloud.Server {
 	neutral := cloud.Server{
-		ID:       s.ID,
-		Name:     s.Name,
-		Zone:     s.Zone,
-		Status:   s.Status,
-		Claim:    s.statusClaim(),
-		Building: s.Status == statusBuild,
-		Running:  s.statusIsUp(),
-		Deleting: s.deleting(),
-		Marks:    decodeMarks(s.Metadata),
-		Image:    s.Image.ID,
-		Flavor:   s.Flavor.Name,
-		Tags:     s.Tags,
-		Metadata: s.Metadata,
+		ID:        s.ID,
+		Name:      s.Name,
+		Zone:      s.Zone,
+		CreatedAt: s.Created,
+		Status:    s.Status,
+		Claim:     s.statusClaim(),
+		Building:  s.Status == statusBuild,
+		Running:   s.statusIsUp(),
+		Deleting:  s.deleting(),
+		Marks:     decodeMarks(s.Metadata),
+		Image:     s.Image.ID,
+		Flavor:    s.Flavor.Name,
+		Tags:      s.Tags,
+		Metadata:  s.Metadata,
 	}
 	if s.Locked {
 		neutral.Locked = lockedError(s.ID)

@@ -22,6 +22,7 @@ func compareSettings(observed []cloud.Observed, settings cloud.Settings, identit
 			State:       o.State,
 			Detail:      o.Detail,
 			ReadyAt:     o.ReadyAt,
+			CreatedAt:   o.CreatedAt,
 			Claim:       o.Claim,
 			Leaving:     o.Leaving,
 			MustReplace: mustReplace(o, settings, identities),
@@ -83,6 +84,8 @@ type configuration struct {
 	Settings cloud.Settings
 	// Before are the settings of the last apply. Before is nil if no apply has succeeded.
 	Before *cloud.Settings
+	// Expired holds the ids of the members that are due for their age.
+	Expired map[string]bool
 }
 
 // compare adds to [compareSettings] how each member differs from the member that would be built (P7).
@@ -106,6 +109,9 @@ func (c configuration) compare(observed []cloud.Observed) []rolling.Member {
 		}
 		if o.Claim != rolling.Suspended {
 			m.MustReplace = m.MustReplace || differsFrom(o, built) || lacksIdentity(o, c.Template.Identities)
+		}
+		if c.Expired[o.ID] {
+			*m = m.Expire()
 		}
 		// A member that the wanted revision would build alike is only marked with that revision, as when image_name
 		// is replaced by the same image's id. The cloud lets us mark only a running server.

@@ -20,11 +20,16 @@ func (c Change) CheckJudged(ctx context.Context, login cloud.Cloud, p Preview) e
 	}
 	check, pools := c.Spec.Check, c.Spec.Settings.Pools
 	ownCheck := check.Probes() || check.Console != "" || len(c.Spec.Units) > 0 || c.Spec.Gates.Kubernetes != nil
-	if ownCheck || c.Spec.Unchecked || !c.disrupts(p) {
+	known := slices.DeleteFunc(slices.Clone(pools), func(pool cloud.Pool) bool { return pool.ID == "" })
+	// An age limit replaces every member sooner or later, and a controller does so with no plan to refuse.
+	renews := c.Spec.Policy.MaxAge > 0 && len(known) == len(pools)
+	if ownCheck || c.Spec.Unchecked || (!c.disrupts(p) && !renews) {
 		return nil
 	}
 	reason := "The group has no check, so a broken release would reach every member and the apply would succeed."
-	known := slices.DeleteFunc(slices.Clone(pools), func(pool cloud.Pool) bool { return pool.ID == "" })
+	if !c.disrupts(p) {
+		reason = "The group has no check, so max_member_age could replace every member with a member that does not serve."
+	}
 	if len(pools) > 0 && !check.NoMonitor {
 		if login == nil {
 			return nil

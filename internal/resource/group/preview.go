@@ -168,7 +168,7 @@ func (c Change) successor(p Preview, slot string, current Member) Planned {
 	next := c.keptFields(shape, slot, current)
 	// Terraform prints a line for each unknown field of each member, and one line for all fields that stay.
 	next.Status = lastingStatus(current)
-	if shape.Zone(slotIndex(slot)) == current.Zone {
+	if index := slotIndex(slot); shape.Zone(index) == current.Zone && len(otherZones(shape, index)) == 0 {
 		next.Zone = current.Zone
 	}
 	return next

@@ -3,6 +3,7 @@ package group
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
@@ -34,6 +35,8 @@ type Record struct {
 	Settings *cloud.Settings `json:"settings,omitempty"`
 	// Snapshot is the cloud as last seen. Plans go by it.
 	Snapshot cloud.Snapshot `json:"snapshot"`
+	// RefreshedAt is the time at which plans judge the members' ages: see [Record.refreshedAt].
+	RefreshedAt time.Time `json:"refreshed_at,omitzero"`
 	// Location is the project and the region in which the servers were last seen.
 	Location cloud.Location `json:"place,omitzero"`
 	// Inherited holds the addresses of adopted servers in stable slots, by slot and
@@ -163,7 +166,7 @@ func (r Record) withTemplate(template Template) Record {
 }
 
 func (r Record) configuration(spec Spec) *configuration {
-	return &configuration{Template: spec.template(), Stored: r.Templates, Settings: spec.Settings, Before: r.Settings}
+	return &configuration{Template: spec.template(), Stored: r.Templates, Settings: spec.Settings, Before: r.Settings, Expired: r.expired(spec)}
 }
 
 // checkDiffers reports whether the spec's health check is not the check that is stored with the spec's revision.

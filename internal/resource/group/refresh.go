@@ -40,7 +40,7 @@ func Refresh(ctx context.Context, clients Clients, id string, spec Spec, record 
 	if record.Failing, err = record.probe(ctx, driver, spec, snapshot); err != nil {
 		return record, err
 	}
-	record = record.withSnapshot(snapshot).withMarkedStore().withLastGood(ctx, clients.Cloud, spec)
+	record = record.withSnapshot(snapshot).refreshedAt(time.Now(), spec).withMarkedStore().withLastGood(ctx, clients.Cloud, spec)
 	return record.withImages(ctx, clients.Cloud, spec), context.Cause(ctx)
 }
 

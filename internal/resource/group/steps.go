@@ -23,8 +23,7 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 		return slices.Concat(
 			when(j.addresses != nil, j.step("create ports", j.createPorts)),
 			when(len(j.template.Shape.DataVolumes) > 0, j.step("prepare data volumes", j.prepareVolumes)),
-			j.step("create the server", j.createServer),
-			j.awaitBoot(),
+			j.build(),
 			j.bringUp(),
 		)
 	case rolling.Update:

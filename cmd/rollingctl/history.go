@@ -29,11 +29,19 @@ func newHistoryCommand() *cobra.Command {
 		Use:   "history [NAME|ID]...",
 		Short: "Show the latest applies, repairs and changes of size",
 		Long: "Show the applies, repairs and changes of size of the resources that have self_heal, oldest first. " +
-			"The store keeps the last 200 events of each.",
+			"The store keeps the last 200 events of each. Any other resource has events only while its apply runs.",
 	}
 	onStore(cmd, func(ctx context.Context, s *store.Store, args []string) error {
-		records, err := findResources(ctx, s, args)
+		records, rollouts, err := findWithRollouts(ctx, s, args)
 		var lines []historyLine
+		for _, record := range rollouts {
+			if record.Value == nil {
+				continue
+			}
+			for _, event := range record.Value.Events {
+				lines = append(lines, historyLine{Version: 1, Resource: record.Value.Name, ID: record.Name, Event: event})
+			}
+		}
 		// An unreadable history is reported after the others have been shown.
 		for _, record := range records {
 			history, readErr := published.Histories.Get(ctx, s, record.Name)

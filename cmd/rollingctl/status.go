@@ -21,7 +21,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
 
-const statusHelp = `Show the resources that have self_heal, with their members, and who holds each lock.
+const statusHelp = `Show the resources that have self_heal, with their members, the running applies, and who holds each lock.
 
 The command reads only the store, so the members are as a controller or an apply last
 saw them. It exits with 1 if a record is unreadable, after showing all the others.
@@ -33,15 +33,17 @@ type overview struct {
 	Controller *store.Holder   `json:"controller"`
 	Resources  []resourceView  `json:"resources"`
 	FleetLock  []semaphoreView `json:"fleet_lock"`
+	Rollouts   []rolloutView   `json:"rollouts,omitempty"`
 }
 
 type resourceView struct {
-	ID      string          `json:"id"`
-	Kind    published.Kind  `json:"kind,omitempty"`
-	Name    string          `json:"name,omitempty"`
-	Phase   published.Phase `json:"phase,omitempty"`
-	Lease   *store.Holder   `json:"lease"`
-	Scaling *scalingView    `json:"scaling,omitempty"`
+	ID      string                  `json:"id"`
+	Kind    published.Kind          `json:"kind,omitempty"`
+	Name    string                  `json:"name,omitempty"`
+	Phase   published.Phase         `json:"phase,omitempty"`
+	Lease   *store.Holder           `json:"lease"`
+	Scaling *scalingView            `json:"scaling,omitempty"`
+	Replace []published.Replacement `json:"replace,omitempty"`
 	*published.Status
 	Error string `json:"error,omitempty"`
 }
@@ -101,9 +103,12 @@ func watchOverview(ctx context.Context, cmd *cobra.Command, s *store.Store, args
 
 func readOverview(ctx context.Context, s *store.Store, args []string) (o overview, err error) {
 	o = overview{Version: 1, Resources: []resourceView{}, FleetLock: []semaphoreView{}}
-	records, err := findResources(ctx, s, args)
+	records, rollouts, err := findWithRollouts(ctx, s, args)
 	if err != nil {
 		return o, err
+	}
+	for _, record := range rollouts {
+		o.Rollouts = append(o.Rollouts, viewRollout(record))
 	}
 	if o.Controller, err = s.HolderOf(ctx, published.LeaderLease); err != nil {
 		return o, err
@@ -120,13 +125,14 @@ func readOverview(ctx context.Context, s *store.Store, args []string) (o overvie
 		}
 		status, statusErr := published.Statuses.Get(ctx, s, view.ID)
 		view.Status = status.Value
-		var scaleErr error
+		var scaleErr, replaceErr error
+		view.Replace, replaceErr = readReplacements(ctx, s, view.ID)
 		view.Scaling, scaleErr = readScalingView(ctx, s, record)
 		view.Lease, err = s.HolderOf(ctx, view.ID)
 		if errors.Is(err, store.ErrUnavailable) {
 			return o, err
 		}
-		if err := cmp.Or(record.Err, statusErr, scaleErr, err); err != nil {
+		if err := cmp.Or(record.Err, statusErr, scaleErr, replaceErr, err); err != nil {
 			view.Error = err.Error()
 		}
 		o.Resources = append(o.Resources, view)
@@ -145,6 +151,11 @@ func readOverview(ctx context.Context, s *store.Store, args []string) (o overvie
 // firstError is the error of the first record that could not be read.
 func (o overview) firstError() error {
 	for _, r := range o.Resources {
+		if r.Error != "" {
+			return errors.New(r.Error)
+		}
+	}
+	for _, r := range o.Rollouts {
 		if r.Error != "" {
 			return errors.New(r.Error)
 		}
@@ -174,6 +185,9 @@ func (o overview) render(asJSON bool) string {
 	for _, r := range o.Resources {
 		r.print(&out)
 	}
+	for _, r := range o.Rollouts {
+		r.print(&out)
+	}
 	for _, s := range o.FleetLock {
 		if s.Semaphore == nil {
 			fmt.Fprintf(&out, "\nFleetLock group %s: %s\n", s.Group, s.Error)
@@ -201,6 +215,7 @@ func (r resourceView) print(w io.Writer) {
 		fmt.Fprintln(w, "Lease:", r.Lease)
 	}
 	r.Scaling.print(w)
+	printReplacements(w, r.Replace)
 	if r.Error != "" {
 		fmt.Fprintln(w, "Error:", r.Error)
 	}

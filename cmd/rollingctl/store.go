@@ -64,24 +64,25 @@ func findResources(ctx context.Context, s *store.Store, args []string) ([]entryR
 		return nil, err
 	}
 	slices.SortStableFunc(records, func(a, b entryRecord) int { return strings.Compare(nameOf(a), nameOf(b)) })
-	if len(args) == 0 {
-		return records, nil
-	}
-	args = slices.Clone(args)
-	for i, arg := range args {
-		// A group's id attribute may begin with its cloud, which the store's names leave out.
-		if _, owner := cloud.SplitGroupID(arg); rolling.IsID(owner) {
-			args[i] = owner
-		}
-	}
 	for _, arg := range args {
-		if !slices.ContainsFunc(records, func(r entryRecord) bool { return r.Name == arg || nameOf(r) == arg }) {
+		if len(resourcesNamed(records, arg)) == 0 {
 			return nil, notFound(arg, records)
 		}
 	}
-	return slices.DeleteFunc(records, func(r entryRecord) bool {
-		return !slices.Contains(args, r.Name) && !slices.Contains(args, nameOf(r))
-	}), nil
+	return resourcesNamed(records, args...), nil
+}
+
+func resourcesNamed(records []entryRecord, args ...string) []entryRecord {
+	return slices.DeleteFunc(slices.Clone(records), func(r entryRecord) bool { return !selects(args, r.Name, nameOf(r)) })
+}
+
+// selects reports whether a resource's id or name is among args. No args select every resource.
+func selects(args []string, id, name string) bool {
+	return len(args) == 0 || slices.ContainsFunc(args, func(arg string) bool {
+		// A group's id attribute may begin with its cloud, which the store's names leave out.
+		_, owner := cloud.SplitGroupID(arg)
+		return arg == name || arg == id || (rolling.IsID(owner) && owner == id)
+	})
 }
 
 func notFound(arg string, records []entryRecord) error {

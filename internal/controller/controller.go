@@ -6,6 +6,7 @@
 // (resource.go) and plans its repair (plan.go). A repair that is due runs under the resource's lease (repair.go),
 // while the examinations go on (supervise.go). After a failed repair, a slot waits for a while (backoff.go).
 // An examination of a group with scaling also decides the group's size (scale.go).
+// A member that is too old, or whose replacement an operator has asked for, is due like a broken member (renew.go).
 package controller
 
 import (
@@ -167,6 +168,7 @@ func (t *term) pass(ctx context.Context) error {
 		return err
 	}
 	published.PruneDowntimes(ctx, t.Store)
+	published.PruneRollouts(ctx, t.Store)
 	examined := t.reconcileAll(ctx, entries, statuses)
 	for _, status := range statuses {
 		if t.resources[status.Name] == nil {

@@ -20,6 +20,8 @@ type guard struct {
 	applyFinished bool
 	// permanentlyDown holds the ids of the members that the platform calls faulty, and that keep failing their check.
 	permanentlyDown map[string]bool
+	// markDue, if set, flags the members that work and are to be replaced.
+	markDue func([]rolling.Member)
 	// confirm returns an error if the lease is in doubt, or a host upgrade has the member.
 	confirm func(context.Context, rolling.Action) error
 
@@ -61,6 +63,9 @@ func (g *guard) Observe(ctx context.Context) ([]rolling.Member, error) {
 			// outside a window would end before its own probes had shown the member to be down.
 			members[i].State = rolling.Broken
 		}
+	}
+	if g.markDue != nil {
+		g.markDue(members)
 	}
 	return hideApplyWork(members, g.applyFinished), nil
 }

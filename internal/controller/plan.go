@@ -39,6 +39,8 @@ type repairPlan struct {
 	notes []string
 	// obstacle says why the last repair did not begin.
 	obstacle string
+	// requests are those of `rollingctl replace`.
+	requests []published.Replacement
 	// resizes is set when a goal adds a slot to a group with scaling, or removes one.
 	resizes bool
 	// scale is the decision behind the wanted slots of a group with scaling.
@@ -125,7 +127,9 @@ func (p repairPlan) fills(slot string) bool { return p.goals[slot].Aim == rollin
 func (p repairPlan) summary() string {
 	const mostNamed = 10
 	slots := slices.Sorted(maps.Keys(p.goals))
-	switch {
+	switch renewal := p.renewalSummary(); {
+	case renewal != "":
+		return renewal
 	case p.resizes:
 		return fmt.Sprintf("scaling to %d members", len(p.Want.Slots))
 	case len(slots) == 0:
@@ -275,6 +279,7 @@ func hideApplyWork(members []rolling.Member, applyFinished bool) []rolling.Membe
 	for i := range members {
 		members[i].Drift = rolling.InSync
 		members[i].MustReplace = false
+		members[i].Expired = false
 	}
 	return members
 }

@@ -43,7 +43,7 @@ func markDue(members []rolling.Member, requests []published.Replacement, maxAge 
 	members = slices.Clone(members)
 	for i, m := range members {
 		switch {
-		case slices.ContainsFunc(requests, func(request published.Replacement) bool { return request.MemberID == m.ID }):
+		case isRequested(m, requests):
 			members[i].MustReplace = true
 		case m.Health == rolling.Up && m.OlderThan(maxAge, now):
 			members[i] = m.Expire()
@@ -52,15 +52,23 @@ func markDue(members []rolling.Member, requests []published.Replacement, maxAge 
 	return members
 }
 
-// keepDue gives a run's members the flags that they had when the run was planned.
-func keepDue(members []rolling.Member, planned map[string]rolling.Member) {
+// keepDue gives a run's members the flags that [markDue] gave them when the run was planned.
+func (p *repairPlan) keepDue(members []rolling.Member) {
+	expired := map[string]bool{}
+	for _, m := range p.members {
+		expired[m.ID] = m.Expired
+	}
 	for i, m := range members {
-		if was := planned[m.ID]; was.Expired {
-			members[i] = m.Expire()
-		} else if was.MustReplace {
+		if isRequested(m, p.requests) {
 			members[i].MustReplace = true
+		} else if expired[m.ID] {
+			members[i] = m.Expire()
 		}
 	}
+}
+
+func isRequested(m rolling.Member, requests []published.Replacement) bool {
+	return slices.ContainsFunc(requests, func(request published.Replacement) bool { return request.MemberID == m.ID })
 }
 
 // renewals lists the members whose slots have a goal for their age alone, oldest first.

@@ -41,6 +41,8 @@ type resourceState struct {
 	backOffs backOffs
 	// obstacle is why the repair that is due did not begin.
 	obstacle string
+	// requests are those of `rollingctl replace` that the latest examination has found open.
+	requests []published.Replacement
 	// scaled is the latest decision for a group with scaling.
 	scaled published.Scale
 }
@@ -115,6 +117,10 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 	awaitReadings := r.startReadings(ctx, entry)
 	found, err := r.find(ctx, entry)
 	readings := awaitReadings()
+	var requests []published.Replacement
+	if err == nil {
+		requests = r.readRequests(ctx, entry, found)
+	}
 	var scaled published.Scale
 	if err == nil && entry.Scaling != nil {
 		scaled, err = r.scale(ctx, entry, found.Members, readings)
@@ -132,6 +138,7 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 		return repairPlan{}, err
 	}
 	r.scaled = scaled
+	r.requests = requests
 	r.updateStreaks(found)
 	return r.plan(entry, found), nil
 }
@@ -182,11 +189,15 @@ func (r *resourceState) plan(entry *published.Entry, found published.Finding) re
 	if entry.Scaling != nil {
 		found = atSize(found, entry, r.scaled.Size)
 	}
+	found.Members = markDue(found.Members, r.requests, entry.Rules.MaxAge, time.Now())
 	plan := planRepair(entry, found, time.Now(), func(m rolling.Member) bool {
 		s := r.failing[m.ID]
 		return m.Health == rolling.Down && s.probes >= minFailedPasses && time.Since(s.since) >= entry.Rules.Timeout
 	})
+	plan.requests = r.requests
+	repairIsDue := plan.fillsOtherSlots()
 	r.backOffs.postpone(&plan)
+	plan.limitRenewals(repairIsDue)
 	if !plan.hasWork {
 		r.obstacle = ""
 	}

@@ -147,7 +147,7 @@ func (p *printer) SetStatus(status rolling.Status) {
 func (p *printer) printCount() {
 	p.counted = p.status
 	p.countedAt = time.Now()
-	text := countText(p.status)
+	text := Count(p.status)
 	if text == "" {
 		return
 	}
@@ -159,7 +159,7 @@ func (p *printer) printCount() {
 
 // printChangedCount prints the count, unless the log already ends with the same numbers.
 func (p *printer) printChangedCount() {
-	if countText(p.status) != countText(p.counted) {
+	if Count(p.status) != Count(p.counted) {
 		p.printCount()
 	}
 }

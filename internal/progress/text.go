@@ -84,8 +84,8 @@ func roughly(d time.Duration) string {
 	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 }
 
-// countText is a status as a line, such as "3 of 6 replaced, 6 serving". It is "" if the status has nothing to count.
-func countText(status rolling.Status) string {
+// Count is a status as a line, such as "3 of 6 replaced, 6 serving". It is "" if the status has nothing to count.
+func Count(status rolling.Status) string {
 	var text string
 	switch {
 	case status.Halting:

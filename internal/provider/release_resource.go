@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/release"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
 
 type (
@@ -53,7 +54,15 @@ func applyRelease(ctx context.Context, r *releaseRequest) {
 		Kubernetes: r.connection.cluster,
 		Planned:    knownResults(r.config.get("results")),
 	}
-	succeeded := r.run(ctx, "release", r.id, &op.Log, op.Apply)
+	succeeded := r.run(ctx, "release", r.id, &op.Log, func(ctx context.Context) error {
+		// A release needs the store for nothing else, so it goes on without.
+		access, err := r.connection.store.open(ctx)
+		if err != nil {
+			op.WarnUnsteerable(err)
+		}
+		op.Subject = published.Subject{Store: access.Store, ID: r.id, Kind: "release", Name: "release"}
+		return op.Apply(ctx)
+	})
 	switch {
 	case succeeded:
 		r.save(ctx, r.applied(fields{

@@ -119,7 +119,7 @@ func (r *request[_, _]) applied(computed fields) tftypes.Value {
 // withTimeout applies the limit that the timeouts block sets for a verb, if it sets one.
 func (r *request[_, _]) withTimeout(ctx context.Context, verb string) (context.Context, context.CancelFunc) {
 	if limit := r.config.get("timeouts").get(verb).duration(0, shortestDuration); limit > 0 {
-		return context.WithTimeoutCause(ctx, limit, report.ErrTimeout)
+		return report.WithTimeLimit(ctx, limit)
 	}
 	return context.WithCancel(ctx)
 }

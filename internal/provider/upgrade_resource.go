@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/upgrade"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
 
 type (
@@ -68,6 +69,7 @@ func applyUpgrade(ctx context.Context, r *upgradeRequest) {
 				return err
 			}
 			op.Store = access.Store
+			op.Subject = published.Subject{Store: access.Store, ID: r.id, Kind: "upgrade", Name: "upgrade"}
 		}
 		return op.Apply(ctx)
 	})

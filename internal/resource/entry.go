@@ -18,6 +18,8 @@ import (
 type Publication struct {
 	Access published.Access
 	ID     string
+	Kind   published.Kind
+	Name   string
 	// Link points into the resource's record, and is kept up to date.
 	Link    *published.Link
 	Healing published.Healing
@@ -51,6 +53,7 @@ type Description struct {
 // WithLease does the work under the resource's lease, if the runner has a store.
 func (l *Lifecycle) WithLease(ctx context.Context, p Publication, work func(context.Context) error) error {
 	l.publication = p
+	l.Subject = published.Subject{Store: p.Access.Store, ID: p.ID, Kind: string(p.Kind), Name: p.Name}
 	return p.Access.Run(ctx, p.ID, p.Link, p.Healing, p.LeaseTimeout, &l.Log, func(ctx context.Context, store *published.Apply) error {
 		l.store = store
 		progress.Phase(ctx, "preparing")

@@ -28,6 +28,11 @@ type Lifecycle struct {
 	Down map[string]string
 	// Steering holds or stops each rollout of this apply.
 	Steering rolling.Steering
+	// Subject says where and under which name operators find this apply. [Lifecycle.WithLease] sets it.
+	// A kind that takes no lease sets it before [Lifecycle.Do].
+	Subject published.Subject
+	// control is nil for a runner that has no store.
+	control *control
 
 	// publication and store are set by [Lifecycle.WithLease]. Releases and upgrades have neither.
 	publication Publication
@@ -70,6 +75,8 @@ func (l *Lifecycle) Do(ctx context.Context, steps Steps) error {
 	if steps.Unlock != nil {
 		defer steps.Unlock(ctx)
 	}
+	stopFollowing := l.follow(ctx, steps.Verb)
+	defer stopFollowing()
 	announce := func(ctx context.Context) error { return l.announce(ctx, steps.Verb) }
 	for _, step := range []struct {
 		phase string
@@ -92,6 +99,7 @@ func (l *Lifecycle) Do(ctx context.Context, steps Steps) error {
 	progress.Phase(ctx, "preparing the rollout")
 	runErr := steps.Run(ctx)
 	progress.Phase(ctx, "recording the result")
+	stopFollowing()
 	defer l.publish(ctx, steps.Verb, runErr)
 	if steps.Conclude == nil {
 		return runErr
@@ -109,31 +117,36 @@ func (l *Lifecycle) Begin(summary string) {
 func (l *Lifecycle) Roll(
 	ctx context.Context, driver rolling.Driver, want rolling.Desired, scope rolling.Scope, policy rolling.Policy,
 ) error {
-	return l.roll(ctx, driver, want, scope, policy, &l.Steering)
+	return l.roll(ctx, driver, want, scope, policy, true)
 }
 
 // RollBack is [Lifecycle.Roll] for a run that undoes earlier runs of this apply. Such a run is neither held nor stopped.
 func (l *Lifecycle) RollBack(
 	ctx context.Context, driver rolling.Driver, want rolling.Desired, scope rolling.Scope, policy rolling.Policy,
 ) error {
-	return l.roll(ctx, driver, want, scope, policy, nil)
+	return l.roll(ctx, driver, want, scope, policy, false)
 }
 
 func (l *Lifecycle) roll(
-	ctx context.Context, driver rolling.Driver, want rolling.Desired, scope rolling.Scope, policy rolling.Policy, steering *rolling.Steering,
+	ctx context.Context, driver rolling.Driver, want rolling.Desired, scope rolling.Scope, policy rolling.Policy, steered bool,
 ) error {
 	runner := rolling.Runner{
 		Driver:   l.store.Track(ctx, driver),
 		Want:     want,
 		Scope:    scope,
 		Policy:   policy,
-		Steering: steering,
 		Events:   l.Events,
 		LastSeen: l.noteDown,
 	}
 	progress.Phase(ctx, "probing the members")
 	defer progress.Phase(ctx, "finishing the rollout")
-	return runner.Run(ctx)
+	if l.control != nil {
+		runner.Status = l.control.setStatus
+	}
+	if !steered {
+		return runner.Run(ctx)
+	}
+	return l.RunSteered(ctx, runner)
 }
 
 // HasRolled reports whether a rollout has run far enough to fill in Down.

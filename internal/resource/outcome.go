@@ -33,6 +33,9 @@ func (l *Lifecycle) Report(err error, noun, census, nextStep string) error {
 	switch {
 	case errors.Is(err, report.ErrTimeout):
 		summary = "The rollout timed out"
+	case errors.Is(err, ErrAborted):
+		summary = "The rollout was aborted"
+		ending = "aborted"
 	case errors.Is(err, context.Canceled):
 		summary = "The rollout was interrupted"
 		ending = "interrupted"
@@ -84,7 +87,7 @@ func NextStep(err error) string {
 	case WindowClosed(err):
 		return "Apply again then. To have an apply wait for the window, or succeed and leave the work pending, " +
 			`set when_closed = "wait" or "defer" in the rollout block.`
-	case Interrupted(err):
+	case Interrupted(err) || errors.Is(err, ErrAborted):
 		return "Apply again to finish, or revert the configuration and apply to go back."
 	case errors.Is(err, rolling.ErrAlarmUnreadable):
 		return "An alarm that cannot be read is no pass. Mend the alarm or what it reads, and apply again. " +

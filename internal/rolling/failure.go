@@ -111,8 +111,7 @@ func (r *run) result(interrupted error) error {
 }
 
 func (r *Runner) rollsBack(past history) bool {
-	hasWayBack := !r.Want.Irreversible && (r.Want.LastGood != "" || r.Want.InPlace != nil)
-	return past.rollbackDue(r.Policy) && hasWayBack && !r.Policy.CallerRollsBack
+	return past.rollbackDue(r.Policy) && r.Want.HasWayBack() && !r.Policy.CallerRollsBack
 }
 
 // stopMessage says what follows the failure that has stopped the rollout.

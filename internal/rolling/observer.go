@@ -2,6 +2,7 @@ package rolling
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -35,6 +36,23 @@ type Status struct {
 	// Waiting says what keeps the next member from beginning, if that is a pause, a window, a hold or another member's health.
 	// During a bake, it says how much of the bake is left.
 	Waiting string
+}
+
+func (r *run) reportStatus(ctx context.Context, planned *pass, bakeLeft time.Duration) {
+	observer, observed := observerOf(ctx)
+	if !observed && r.Status == nil {
+		return
+	}
+	status := r.tally.status(planned, r.rollsBack(planned.history))
+	if bakeLeft > 0 {
+		status.Waiting = fmt.Sprintf("baking for another %s", bakeLeft.Round(time.Second))
+	}
+	if observed {
+		observer.SetStatus(status)
+	}
+	if r.Status != nil {
+		r.Status(status)
+	}
 }
 
 type observerKey struct{}

@@ -19,6 +19,8 @@ type Runner struct {
 	Steering *Steering
 	// Events receives progress, from several goroutines. It may be nil.
 	Events func(Event)
+	// Status receives what an [Observer] gets after each pass of the planner. It may be nil.
+	Status func(Status)
 	// LastSeen receives the members with their health as the run ends. It may be nil.
 	LastSeen func([]Member)
 }
@@ -177,13 +179,7 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	idle := planned.idle() && len(decision.Blockers) == 0 && !planned.held()
 	settled := idle && decision.ClosedUntil.IsZero()
 	bakeLeft, done := r.advanceBake(settled, planned.history)
-	if observer, found := observerOf(ctx); found {
-		status := r.tally.status(planned, r.rollsBack(planned.history))
-		if bakeLeft > 0 {
-			status.Waiting = fmt.Sprintf("baking for another %s", bakeLeft.Round(time.Second))
-		}
-		observer.SetStatus(status)
-	}
+	r.reportStatus(ctx, planned, bakeLeft)
 	if bakeLeft > 0 {
 		wait = min(wait, bakeLeft)
 	}

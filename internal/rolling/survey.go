@@ -23,6 +23,9 @@ type Desired struct {
 	Irreversible bool
 }
 
+// HasWayBack reports whether a rollback could return members to what they ran.
+func (d Desired) HasWayBack() bool { return !d.Irreversible && (d.LastGood != "" || d.InPlace != nil) }
+
 // Previous stands for whatever a fixed machine ran before its latest update.
 const Previous = "previous"
 

@@ -51,7 +51,12 @@ func Self(role string) Holder {
 
 // Name describes the holder, without the time.
 func (h Holder) Name() string {
-	return fmt.Sprintf("%s by %s on %s (pid %d)", h.Role, cmp.Or(h.User, "someone"), cmp.Or(h.Host, "an unknown machine"), h.PID)
+	return fmt.Sprintf("%s by %s (pid %d)", h.Role, h.Person(), h.PID)
+}
+
+// Person names the user and the machine.
+func (h Holder) Person() string {
+	return cmp.Or(h.User, "someone") + " on " + cmp.Or(h.Host, "an unknown machine")
 }
 
 func (h Holder) String() string { return h.Name() + " since " + h.Since.Format(time.RFC3339) }

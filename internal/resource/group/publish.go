@@ -57,6 +57,8 @@ func (o *Operation) withLease(ctx context.Context, work func(context.Context) er
 	return o.WithLease(ctx, resource.Publication{
 		Access:       o.Access,
 		ID:           o.ID,
+		Kind:         published.Group,
+		Name:         o.Spec.Shape.Name,
 		Link:         &o.Record.Link,
 		Healing:      o.Spec.Healing,
 		LeaseTimeout: o.Spec.Policy.Timeout,

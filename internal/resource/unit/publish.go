@@ -114,6 +114,8 @@ func (o *Operation) withLease(ctx context.Context, work func(context.Context) er
 	publication := resource.Publication{
 		Access:       o.Access,
 		ID:           o.ID,
+		Kind:         published.Unit,
+		Name:         o.Spec.Unit.Name,
 		Link:         &o.Record.Link,
 		Healing:      o.Spec.Healing,
 		LeaseTimeout: o.Spec.Policy(0).Timeout,

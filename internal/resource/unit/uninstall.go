@@ -78,7 +78,7 @@ func (o *Operation) remove(ctx context.Context, leaving []*machine, scope rollin
 	}
 	d := newDriver(o.fleet, o.Change, &o.Log, slices.Concat(staying, leaving))
 	runner := rolling.Runner{Driver: d, Want: want, Scope: scope, Policy: policy, Events: o.Events}
-	err = o.UnlessDeferred(policy, runner.Run(ctx))
+	err = o.UnlessDeferred(policy, o.RunSteered(ctx, runner))
 	// The wanted hosts are finished, so the entry in the store is settled even if removals wait for a window.
 	o.Deferred = false
 	return err

@@ -3,6 +3,7 @@ package published
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
@@ -19,7 +20,7 @@ type Apply struct {
 	healing Healing
 	log     *report.Log
 	// published is set while the store has an entry that this apply wrote.
-	published bool
+	published atomic.Bool
 }
 
 // Run does an apply's work under the resource's lease, if there is a store. The
@@ -48,7 +49,7 @@ func (a Access) Run(
 	bound, cancel := apply.Bind(ctx)
 	defer cancel()
 	err = work(bound, apply)
-	if apply.published {
+	if apply.published.Load() {
 		ctx, cancel := report.CleanUp(ctx)
 		defer cancel()
 		if err := apply.FlushHistory(ctx); err != nil {
@@ -102,7 +103,7 @@ func (a *Apply) Announce(ctx context.Context, describe func(earlier *Entry) (*En
 		}
 		return entry, err
 	})
-	a.published = err == nil
+	a.published.Store(err == nil)
 	a.link.Stale = err != nil || phase != Settled
 	if err == nil {
 		a.link.Sealed = a.Store.CanSeal()
@@ -133,7 +134,7 @@ func (a *Apply) MarkDestroying(ctx context.Context) error {
 		return nil
 	}
 	return a.Publish(ctx, func(earlier *Entry) (*Entry, error) {
-		a.published = earlier != nil
+		a.published.Store(earlier != nil)
 		if earlier != nil {
 			earlier.Phase = Destroying
 			a.link.Stale = true
@@ -144,10 +145,10 @@ func (a *Apply) MarkDestroying(ctx context.Context) error {
 
 // Forget removes the tombstone after a destroy that has succeeded.
 func (a *Apply) Forget(ctx context.Context) {
-	if !a.published {
+	if !a.published.Load() {
 		return
 	}
-	a.published = false
+	a.published.Store(false)
 	if err := a.Withdraw(ctx); err != nil {
 		a.log.Warn("The store keeps a tombstone", "It does no harm, and can be deleted. The cause: "+err.Error())
 	}
@@ -156,7 +157,7 @@ func (a *Apply) Forget(ctx context.Context) {
 // Track wraps the driver to record each member that it proves, so that a killed
 // apply leaves every slot with the right revision to be rebuilt from.
 func (a *Apply) Track(ctx context.Context, driver rolling.Driver) rolling.Driver {
-	if a == nil || !a.published {
+	if a == nil || !a.published.Load() {
 		return driver
 	}
 	// A history that cannot be written is reported at the end.

@@ -68,10 +68,10 @@ type Entry struct {
 var Entries = store.Table[Entry]{
 	Dir: "resources", Format: 4, Sealing: store.RefuseUnsealed, Remedy: "restore it, or delete it and apply the resource again",
 	// A controller that knows only format 2 would look for the members on OpenStack, so it must refuse an entry that names a cloud.
-	// A controller that knows only format 3 would rebuild what a scale-in has removed.
+	// A controller that knows only format 3 would rebuild what a scale-in has removed, and would let members grow old.
 	FormatOf: func(e *Entry) int {
 		switch {
-		case e.Scaling != nil:
+		case e.Scaling != nil || e.Rules.MaxAge > 0:
 			return 4
 		case e.Cloud != "":
 			return 3

@@ -25,6 +25,7 @@ type Rules struct {
 	WatchInterval      time.Duration `json:"watch_interval,omitempty"`
 	MinHealthy         time.Duration `json:"min_healthy_time,omitempty"`
 	Timeout            time.Duration `json:"timeout"`
+	MaxAge             time.Duration `json:"max_member_age,omitempty"`
 
 	Windows    []rolling.StoredWindow `json:"windows,omitempty"`
 	Hooks      []hook.Hook            `json:"hooks,omitempty"`
@@ -67,7 +68,7 @@ func (e *Entry) SetRules(
 		MaxSurge: policy.MaxSurge, MaxUnavailable: policy.MaxUnavailable, UnavailablePercent: healing.UnavailablePercent,
 		StableSlots: policy.StableSlots, KeepFailed: policy.KeepFailed,
 		Interval: policy.Interval, WatchInterval: policy.WatchInterval, MinHealthy: policy.MinHealthy, Timeout: policy.Timeout,
-		Hooks: hooks, Kubernetes: gates.Kubernetes,
+		MaxAge: policy.MaxAge, Hooks: hooks, Kubernetes: gates.Kubernetes,
 	}
 	for _, w := range policy.Windows {
 		e.Rules.Windows = append(e.Rules.Windows, w.Stored())
@@ -85,7 +86,7 @@ func (e *Entry) SetRules(
 }
 
 func (r Rules) check() error {
-	if min(r.Interval, r.Timeout) <= 0 || min(r.MaxSurge, r.MaxUnavailable, r.UnavailablePercent) < 0 {
+	if min(r.Interval, r.Timeout) <= 0 || r.MaxAge < 0 || min(r.MaxSurge, r.MaxUnavailable, r.UnavailablePercent) < 0 {
 		return errors.New("its rules are out of range")
 	}
 	for _, w := range r.Windows {

@@ -131,5 +131,6 @@ func (s *Session) Reseal(ctx context.Context, trustUnsealed bool) error {
 		Statuses.Rewrite(ctx, s.Lease, s.ID, nil),
 		Histories.Rewrite(ctx, s.Lease, s.ID, nil),
 		Scales.Rewrite(ctx, s.Lease, s.ID, nil),
+		Replacements.Rewrite(ctx, s.Lease, s.ID, nil),
 	)
 }

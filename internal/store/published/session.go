@@ -106,20 +106,38 @@ func (s *Session) Withdraw(ctx context.Context) error {
 	s.mu.Unlock()
 	_ = Statuses.Delete(ctx, s.Lease, s.ID)
 	_ = Scales.Delete(ctx, s.Lease, s.ID)
+	_ = Replacements.Delete(ctx, s.Lease, s.ID)
 	_ = Histories.Delete(ctx, s.Lease, s.ID)
 	return nil
 }
 
-// AddEvent keeps an event for the history, if its type belongs there. The actions that
-// succeed in an apply are left out, as they would crowd out all else.
+// AddEvent keeps an event for the history, if its type belongs there.
 func (s *Session) AddEvent(event rolling.Event) {
-	always := []rolling.EventType{rolling.RunStarted, rolling.RunFinished, rolling.RunFailed, rolling.ActionFailed}
-	inRepairs := []rolling.EventType{rolling.ActionStarted, rolling.ActionFinished}
-	if slices.Contains(always, event.Type) || (s.self.Role == RoleController && slices.Contains(inRepairs, event.Type)) {
+	if inHistory(s.self.Role, event.Type) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.events = append(s.events, historyEvent(s.self, event))
 	}
+}
+
+// inHistory leaves out the actions that succeed in an apply, as they would crowd out all else.
+func inHistory(role string, kind rolling.EventType) bool {
+	switch kind {
+	case rolling.RunStarted, rolling.RunFinished, rolling.RunFailed, rolling.ActionFailed:
+		return true
+	case rolling.ActionStarted, rolling.ActionFinished:
+		return role == RoleController
+	case Requested, Progressed, rolling.Aborted, rolling.AlarmFailed, rolling.Stopping, rolling.Baking, rolling.Baked:
+		return role == RoleApply
+	default:
+		return false
+	}
+}
+
+func (s *Session) hasEvents() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.events) > 0
 }
 
 func historyEvent(by store.Holder, event rolling.Event) Event {
@@ -130,12 +148,19 @@ func historyEvent(by store.Holder, event rolling.Event) Event {
 }
 
 // FlushHistory adds the events so far to the history. With no events, it still seals an unsealed history.
+// After an error, the events stay for the next call.
 func (s *Session) FlushHistory(ctx context.Context) error {
 	s.mu.Lock()
 	events := s.events
 	s.events = nil
 	s.mu.Unlock()
-	return appendHistory(ctx, s.Lease, s.ID, events)
+	err := appendHistory(ctx, s.Lease, s.ID, events)
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.events = append(events, s.events...)
+	}
+	return err
 }
 
 func appendHistory(ctx context.Context, w store.Writer, id string, events []Event) error {

@@ -11,7 +11,7 @@ import (
 )
 
 // Status is a resource as an apply or a controller last saw it. It is for
-// people, and nothing is decided by it. Its JSON form is stored.
+// people, and no controller decides anything by it. Its JSON form is stored.
 type Status struct {
 	// Since is when the resource was first seen in this status. A status is written only when it changes.
 	Since   time.Time `json:"since"`
@@ -22,7 +22,9 @@ type Status struct {
 
 // Member is one row of a status.
 type Member struct {
-	Slot     string `json:"slot"`
+	Slot string `json:"slot"`
+	// ID tells the members of a stable slot apart, which all have one name.
+	ID       string `json:"member_id,omitempty"`
 	Name     string `json:"name,omitempty"`
 	Address  string `json:"address,omitempty"`
 	Revision string `json:"revision,omitempty"`
@@ -75,7 +77,7 @@ func (f Finding) Rows() []Member {
 		if m.State != rolling.Remains {
 			filled[m.Slot] = true
 			rows = append(rows, Member{
-				Slot: m.Slot, Name: m.Name, Address: f.Addresses[m.ID], Revision: m.Revision,
+				Slot: m.Slot, ID: m.ID, Name: m.Name, Address: f.Addresses[m.ID], Revision: m.Revision,
 				State: m.State, Claim: m.Claim, Health: m.Health, Detail: shorten(m.Detail, longestDetail),
 			})
 		}

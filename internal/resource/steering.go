@@ -1,0 +1,66 @@
+package resource
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
+)
+
+// This file lets operators watch, pause and abort an apply, through the store.
+
+// ErrAborted is among the causes of a rollout that `rollingctl abort` has stopped.
+var ErrAborted = errors.New("the rollout was aborted")
+
+// follow shows the apply in the store, and heeds the operators' requests, until end is called.
+func (l *Lifecycle) follow(ctx context.Context, verb Verb) (end func()) {
+	if l.Subject.Store == nil {
+		return func() {}
+	}
+	l.control = &control{
+		steering:        &l.Steering,
+		setClockStopped: func(stopped bool) { report.SetClockStopped(ctx, stopped) },
+		destroying:      verb == Destroy,
+		stage:           published.Preparing,
+	}
+	follower := published.NewFollower(l.Subject, l.store, l.control)
+	events := l.Events
+	l.control.events = func(event rolling.Event) {
+		follower.AddEvent(event)
+		events(event)
+	}
+	l.Events = func(event rolling.Event) {
+		l.control.note(event)
+		l.control.events(event)
+	}
+	follower.Start(ctx)
+	return sync.OnceFunc(func() {
+		l.control.end()
+		if err := follower.Stop(ctx); err != nil && ctx.Err() == nil {
+			l.WarnUnsteerable(err)
+		}
+	})
+}
+
+// WarnUnsteerable says that the store did not show the apply.
+func (l *Lifecycle) WarnUnsteerable(cause error) {
+	l.Warn("rollingctl could not show, pause or abort this apply", cause.Error())
+}
+
+// RunSteered runs the engine, which operators can then hold or stop.
+func (l *Lifecycle) RunSteered(ctx context.Context, runner rolling.Runner) error {
+	runner.Steering = &l.Steering
+	if l.control == nil {
+		return runner.Run(ctx)
+	}
+	l.control.beginRun(runner.Want)
+	err := runner.Run(ctx)
+	if unheeded := l.control.endRun(); unheeded && (err == nil || WindowClosed(err)) {
+		// The operator was told that the apply will fail. A further run begins with the stop.
+		return runner.Run(ctx)
+	}
+	return err
+}

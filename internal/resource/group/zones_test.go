@@ -34,7 +34,9 @@ func (s *zonedServers) Create(ctx context.Context, m cloud.MemberSpec, marks clo
 	return s.Servers.Create(ctx, m, marks)
 }
 
-func (s *zonedServers) AwaitBoot(_ context.Context, m cloud.MemberSpec) error { return s.atBoot[zoneOfSpec(m)] }
+func (s *zonedServers) AwaitBoot(_ context.Context, m cloud.MemberSpec) error {
+	return s.atBoot[zoneOfSpec(m)]
+}
 
 func TestOnlyALackOfRoomMovesAMemberToAnotherZone(t *testing.T) {
 	t.Parallel()
@@ -59,8 +61,8 @@ func TestOnlyALackOfRoomMovesAMemberToAnotherZone(t *testing.T) {
 		"a stable slot":                 {0, true, in{"a": full}, nil, "a", full},
 	} {
 		template := Template{
-			Shape:    cloud.Shape{Name: "web", Zones: []string{"a", "b", "c"}, Stable: c.stable},
-			Resolved: cloud.Resolved{ImageID: cloudtest.ImageV1, NetworkIDs: []string{cloudtest.Network}},
+			Shape:    cloud.Shape{Name: "web", Networks: make([]cloud.Network, 1), Zones: []string{"a", "b", "c"}, Stable: c.stable},
+			Resolved: cloud.Resolved{ImageID: cloudtest.ImageV1, FlavorID: cloudtest.Flavor, NetworkIDs: []string{cloudtest.Network}},
 		}
 		spec, record := Spec{Policy: rolling.Policy{Timeout: time.Minute}}, Record{Templates: map[string]Template{"v1": template}}
 		log := &report.Log{Events: func(rolling.Event) {}}

@@ -69,7 +69,7 @@ type Servers interface {
 	Member(id string) *Member
 
 	// Create asks for the member's server, with the marks in the same request. A new anchor gets [Group.NewCreateMarks].
-	// After a lost reply it looks for the server before it asks again. The zone is that of m.Template.Shape for the slot.
+	// After a lost reply it looks for the server before it asks again. The zone is [MemberSpec.Zone].
 	// If Create or AwaitBoot fails with [ErrNoHost], the caller may delete the server, and create the same member in another zone.
 	Create(ctx context.Context, m MemberSpec, marks Marks) error
 	// AwaitBoot waits until the server runs and has its addresses, for at most [Group.BootTimeout].

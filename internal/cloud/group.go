@@ -1,7 +1,9 @@
 package cloud
 
 import (
+	"cmp"
 	"maps"
+	"strconv"
 	"time"
 )
 
@@ -44,6 +46,14 @@ type MemberSpec struct {
 	UserData []byte
 	// VolumeIDs are the result of [Volumes.PrepareVolumes].
 	VolumeIDs []string
+	// OtherZone is set when the slot's own zone has no room.
+	OtherZone string
+}
+
+// Zone is where the member is to be built, or "" for the cloud's choice.
+func (m MemberSpec) Zone() string {
+	slot, _ := strconv.Atoi(m.Slot)
+	return cmp.Or(m.OtherZone, m.Template.Shape.Zone(slot))
 }
 
 // NextMembers gives the members that the stable slots would get from the template. The members have no ids yet.

@@ -86,13 +86,13 @@ func TestAGroupsCloudBlockIsValidated(t *testing.T) {
 	stable := arguments{"stable_identity": true}
 	for want, args := range map[string]arguments{
 		"An openstack, incus, hetzner or digitalocean block is required": incusGroup(arguments{"incus": nil}, nil),
-		"Set only one of openstack, incus":        incusGroup(arguments{"openstack": webGroup(nil, nil)["openstack"]}, nil),
-		"The image argument is required":          incusGroup(nil, arguments{"image": nil}),
-		"At least one network":                    incusGroup(nil, arguments{"network": nil}),
-		`Use "container" or "virtual-machine"`:    incusGroup(nil, arguments{"type": "vm"}),
-		"joins no load balancer":                  incusGroup(arguments{"health": arguments{"load_balancer": true}}, nil),
-		"Set stable_identity = true":              incusGroup(nil, arguments{"data_volume": []arguments{{"path": "/a"}}}),
-		"Invalid name":                            incusGroup(arguments{"name": "web_1"}, nil),
+		"Set only one of openstack, incus":                               incusGroup(arguments{"openstack": webGroup(nil, nil)["openstack"]}, nil),
+		"The image argument is required":                                 incusGroup(nil, arguments{"image": nil}),
+		"At least one network":                                           incusGroup(nil, arguments{"network": nil}),
+		`Use "container" or "virtual-machine"`:                           incusGroup(nil, arguments{"type": "vm"}),
+		"joins no load balancer":                                         incusGroup(arguments{"health": arguments{"load_balancer": true}}, nil),
+		"Set stable_identity = true":                                     incusGroup(nil, arguments{"data_volume": []arguments{{"path": "/a"}}}),
+		"Invalid name":                                                   incusGroup(arguments{"name": "web_1"}, nil),
 		"Set only one of pool, volume_ids": incusGroup(stable, arguments{
 			"data_volume": []arguments{{"path": "/a", "pool": "fast", "volume_ids": []string{"fast/a"}}},
 		}),

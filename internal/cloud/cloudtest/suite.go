@@ -83,6 +83,9 @@ func testMarks(t *testing.T, rig Rig) {
 	want.Trigger, want.Workspace, want.Scripted = "04651ee1bb0a", "6c2fe0dca064", true
 	want.Check = strings.Repeat("Az09+/=", 100)
 	must(t, r.create(m, want))
+	if created := rig.open(t, ours).Member("a").CreatedAt; time.Since(created).Abs() > time.Hour {
+		t.Errorf("the new server was created at %v", created)
+	}
 	for _, change := range []func(*cloud.Marks){
 		func(*cloud.Marks) {},
 		func(marks *cloud.Marks) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/digitalocean/godo"
 
@@ -97,6 +98,7 @@ func (d droplet) Neutral() cloud.Server {
 		Tags:        cloud.Convert(slices.DeleteFunc(slices.Clone(d.Tags), isMark), strings.ToLower),
 	}
 	s.Marks.Owner = d.owner
+	s.CreatedAt, _ = time.Parse(time.RFC3339, d.Created)
 	if d.Image != nil && d.Image.ID != 0 {
 		s.Image = strconv.Itoa(d.Image.ID)
 	}

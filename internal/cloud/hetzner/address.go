@@ -63,7 +63,7 @@ func (g *group) provideIP(ctx context.Context, m cloud.MemberSpec, family string
 	}
 	return g.createPart(ctx, m, primaryIPs, family, func(name string) any {
 		return schema.PrimaryIPCreateRequest{
-			Name: name, Type: family, Location: locationOf(m), AutoDelete: new(false), Labels: labels{}.withMarks(g.partMarks(m)).field(),
+			Name: name, Type: family, Location: m.Zone(), AutoDelete: new(false), Labels: labels{}.withMarks(g.partMarks(m)).field(),
 		}
 	})
 }

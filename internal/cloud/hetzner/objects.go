@@ -134,10 +134,11 @@ func (s server) shape() (shape cloud.Shape) {
 func (s server) Neutral() cloud.Server {
 	_, others := s.labels().split()
 	neutral := cloud.Server{
-		ID:     s.Key(),
-		Name:   s.Name,
-		Zone:   s.Location.Name,
-		Status: s.Status,
+		ID:        s.Key(),
+		Name:      s.Name,
+		Zone:      s.Location.Name,
+		CreatedAt: s.Created,
+		Status:    s.Status,
 		// A server serves during a live migration.
 		Running:     s.Status == "running" || s.Status == "migrating",
 		Deleting:    s.Status == "deleting",

@@ -40,7 +40,7 @@ func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Mark
 		Name:           m.Name,
 		ServerType:     schema.IDOrName{ID: idNumber(resolved.FlavorID)},
 		Image:          schema.IDOrName{ID: idNumber(resolved.ImageID)},
-		Location:       locationOf(m),
+		Location:       m.Zone(),
 		UserData:       string(m.UserData),
 		Labels:         labels(m.Settings.Metadata).withMarks(g.firstMarks(m, marks, m.Settings.GroupIDs)).field(),
 		Volumes:        cloud.Convert(m.VolumeIDs, idNumber),

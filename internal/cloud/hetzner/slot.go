@@ -22,11 +22,6 @@ import (
 // releaseTime is how long a deleted server may go on holding its primary IPs and volumes.
 const releaseTime = 2 * time.Minute
 
-func locationOf(m cloud.MemberSpec) string {
-	slot, _ := strconv.Atoi(m.Slot)
-	return m.Template.Shape.Zone(slot)
-}
-
 // listParts also reads by id each part that was seen before and that the listing omits (P9).
 func (g *group) listParts(ctx context.Context, kinds ...collection) error {
 	owned := func(p part) bool { return p.Labels.mark("owner") == g.Owner }
@@ -138,7 +133,7 @@ func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, block int)
 	marks["volume"] = strconv.Itoa(block)
 	created, err := g.createPart(ctx, m, volumes, "data"+marks["volume"], func(name string) any {
 		request := schema.VolumeCreateRequest{
-			Name: name, Size: want.Size, Location: &schema.IDOrName{Name: locationOf(m)}, Labels: labels{}.withMarks(marks).field(),
+			Name: name, Size: want.Size, Location: &schema.IDOrName{Name: m.Zone()}, Labels: labels{}.withMarks(marks).field(),
 		}
 		if want.Type != "" {
 			request.Format = &want.Type
@@ -180,9 +175,9 @@ func (g *group) CheckVolumes(ctx context.Context, t cloud.Template, slots []stri
 }
 
 func checkLocation(m cloud.MemberSpec, p part) error {
-	if p.Location.Name == locationOf(m) {
+	if p.Location.Name == m.Zone() {
 		return nil
 	}
 	return at("locations").Errorf("Slot %s needs the %s %s, which cannot leave %s, and this list gives the slot %s. "+
-		"Order the list so that the slot gets %[4]s.", m.Slot, p.ref().in.item(), p.Name, p.Location.Name, locationOf(m))
+		"Order the list so that the slot gets %[4]s.", m.Slot, p.ref().in.item(), p.Name, p.Location.Name, m.Zone())
 }

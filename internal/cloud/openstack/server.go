@@ -77,8 +77,7 @@ func (j *job) serverRequest(marks cloud.Marks) request {
 
 // zone is the zone that a stable slot has kept, or else the zone that the template assigns to the slot.
 func (j *job) zone() string {
-	slot, _ := strconv.Atoi(j.member.Slot)
-	assigned := j.shape.Zone(slot)
+	assigned := j.member.Zone()
 	access := j.parts().accessPort()
 	// An assigned "zone:host" is more exact than the kept zone.
 	if access != nil && access.Mark.zone != "" && !strings.HasPrefix(assigned, access.Mark.zone+":") {

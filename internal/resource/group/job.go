@@ -20,6 +20,8 @@ type job struct {
 	identities []cloud.Identities
 	// volumeIDs are the slot's data volumes, once they are ready to attach.
 	volumeIDs []string
+	// otherZone is set once the slot's own zone has had no room: see [builder].
+	otherZone string
 	// temporaryPools are the pools that the member is in only during a switch of pools: see [driver.SwitchPools].
 	temporaryPools []cloud.Pool
 	// joinedAt holds when this job first joined each pool, by pool id.
@@ -72,6 +74,7 @@ func (j *job) spec() cloud.MemberSpec {
 		Identities: j.identities,
 		UserData:   j.userData(),
 		VolumeIDs:  j.volumeIDs,
+		OtherZone:  j.otherZone,
 	}
 }
 

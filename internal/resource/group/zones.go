@@ -93,7 +93,7 @@ func (b *builder) createInNextZone(ctx context.Context) error {
 	}
 	full, next := b.zones[b.attempt], b.zones[b.attempt+1]
 	b.attempt++
-	b.template.Shape.Zones = []string{next}
+	b.otherZone = next
 	b.log.Events(rolling.MemberEvent(b.member, rolling.Warning, full+" has no room, so the member is built in "+next))
 	return b.create(ctx)
 }

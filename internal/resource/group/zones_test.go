@@ -21,21 +21,19 @@ type zonedServers struct {
 	tried            []string
 }
 
-func zoneOfSpec(m cloud.MemberSpec) string { return m.Template.Shape.Zone(slotIndex(m.Slot)) }
-
 func (s *zonedServers) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Marks) error {
-	s.tried = append(s.tried, zoneOfSpec(m))
+	s.tried = append(s.tried, m.Zone())
 	if len(s.Members()) > 0 {
 		return errors.New("the failed server is still there")
 	}
-	if err := s.atCreate[zoneOfSpec(m)]; err != nil {
+	if err := s.atCreate[m.Zone()]; err != nil {
 		return err
 	}
 	return s.Servers.Create(ctx, m, marks)
 }
 
 func (s *zonedServers) AwaitBoot(_ context.Context, m cloud.MemberSpec) error {
-	return s.atBoot[zoneOfSpec(m)]
+	return s.atBoot[m.Zone()]
 }
 
 func TestOnlyALackOfRoomMovesAMemberToAnotherZone(t *testing.T) {

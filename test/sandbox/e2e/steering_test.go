@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/hetznersim"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 	"terraform.local/rolling/terraform-provider-rolling/test/support/ctl"
 	"terraform.local/rolling/terraform-provider-rolling/test/support/harness"
@@ -88,4 +90,22 @@ func TestAnOldMemberMovesToAZoneWithRoomAndBack(t *testing.T) {
 	equal(t, "the zone after the next replacement", f.State().Members["0"].Zone, "az1")
 
 	f.refuse(set{"health.http": nil}, "max_member_age could replace every member")
+}
+
+func TestAMemberMovesToALocationThatHasStock(t *testing.T) {
+	t.Parallel()
+	sim, err := hetznersim.Start(core.Options{NoRateLimit: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(sim.Close)
+	sim.SetStock("cx23", "fsn1", false)
+	tf := harness.New(t, harness.CLIs(t)[0], sim.Env()...)
+	tf.Write(set{
+		"name": "web", "size": 2, "health.unchecked": true, "health.min_healthy_time": "0s",
+		"hetzner.image": "app-v1", "hetzner.server_type": "cx23", "hetzner.locations": []string{"fsn1", "nbg1"},
+	}.Resource("rolling_group", "web"))
+	tf.MustSucceed(tf.Apply(), "Members that belong in fsn1")
+	equal(t, "the locations", pluck(sim.Servers(), func(s core.Server) string { return s.Location }), []string{"nbg1", "nbg1"})
+	tf.MustPlanNothing()
 }

@@ -12,7 +12,8 @@ func openstackBlock() schema.Block {
 		"flavor_name":        textArg("The flavor. One of this and `flavor_id` is required."),
 		"flavor_id":          textArg("The flavor, by id. One of this and `flavor_name` is required."),
 		"key_pair":           textArg("The name of a key pair. Default: none."),
-		"availability_zones": listArg("The zones, dealt out to the slots in turn. Default: Nova's choice."),
+		"availability_zones": listArg("The zones, dealt out to the slots in turn. " +
+			"Without `stable_identity`, a member whose zone has no room is built in another. Default: Nova's choice."),
 		"config_drive":       flagArg("Give each server a config drive. Default: `false`."),
 		"security_groups": setArg("Names or ids, for every port that has port security. A change is rolled in place, " +
 			"and each member is proven again. " +

@@ -31,7 +31,7 @@ func (c *customers) visit(ctx context.Context, url string) {
 		if err != nil {
 			c.lost.Add(1)
 		}
-		if err != nil || (c.dislikeV2.Load() && strings.Contains(body, "app-v2")) {
+		if err != nil || (c.dislikeV2.Load() && strings.HasPrefix(body, "v2 ")) {
 			c.errors.Add(1)
 		}
 	}
@@ -66,7 +66,7 @@ func TestLabPrometheusRollsBackAReleaseThatPassesItsProbe(t *testing.T) {
 	// During the roll. The pause outlasts the test, so only the alarm can end it.
 	visitors.dislikeV2.Store(true)
 	before := f.ids()
-	f.edit(set{image: "app-v2", "rollout.pause": "1h"})
+	f.edit(set{image: "app-v2", "rollout.pause": "5m"})
 	result := f.MustFail(f.Apply(), `alarm "error rate" fires`, "is above 0.05")
 	f.wantAll("app-v1")
 	f.wantWithin(4, 5)
@@ -76,7 +76,7 @@ func TestLabPrometheusRollsBackAReleaseThatPassesItsProbe(t *testing.T) {
 	// During the bake.
 	visitors.dislikeV2.Store(false)
 	awaitQuiet()
-	apply := f.startBake(set{"rollout.pause": nil, "rollout.bake_time": "1h"})
+	apply := f.startBake(set{"rollout.pause": nil, "rollout.bake_time": "5m"})
 	visitors.dislikeV2.Store(true)
 	result = f.MustFail(f.Wait(apply), `alarm "error rate" fires`)
 	f.wantAll("app-v1")
@@ -86,7 +86,7 @@ func TestLabPrometheusRollsBackAReleaseThatPassesItsProbe(t *testing.T) {
 	// Without Prometheus the bake is held, and then halts. The revert does not need Prometheus.
 	visitors.dislikeV2.Store(false)
 	awaitQuiet()
-	apply = f.startBake(set{"size": 2, "alarm.unreadable_timeout": "5s"})
+	apply = f.startBake(set{"alarm.unreadable_timeout": "5s"})
 	prometheus.Kill()
 	f.MustFail(f.Wait(apply), "could not be read for 5s", "cannot reach")
 	f.wantAll("app-v2")

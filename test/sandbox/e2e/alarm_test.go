@@ -70,7 +70,7 @@ func TestAReleaseIsNotGoodBeforeItsBakeEnds(t *testing.T) {
 	t.Parallel()
 	f := running(t)
 	// The state has neither the alarm nor the bake when the apply is killed.
-	apply := f.startBake(fileAlarm, set{image: "app-v2", "rollout.bake_time": "1h", "rollout.on_failure": "rollback"})
+	apply := f.startBake(fileAlarm, set{image: "app-v2", "rollout.bake_time": "5m", "rollout.on_failure": "rollback"})
 	f.ok(apply.SignalGroup(syscall.SIGKILL))
 	<-apply.Gone()
 

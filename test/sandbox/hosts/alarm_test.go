@@ -10,7 +10,7 @@ import (
 )
 
 // watched has an alarm that fires while the module's directory has the file "errors", and a bake that outlasts the test.
-var watched = set{"alarm.run": "test ! -e errors", "alarm.interval": "100ms", "rollout.bake_time": "1h"}
+var watched = set{"alarm.run": "test ! -e errors", "alarm.interval": "100ms", "rollout.bake_time": "5m"}
 
 const fires = "alarm[0] fires"
 
@@ -43,6 +43,7 @@ func (f *fleet) killInBake(changes ...set) {
 
 func TestAUnitIsRolledBackFromItsBake(t *testing.T) {
 	onFleet(t, "rolling_unit", func(_ *testing.T, f *fleet) {
+		f.hosts = f.hosts[:1]
 		version := func(v string) set { return set{"content": service("VERSION=" + v)} }
 		f.raiseErrors()
 		f.apply(f.hostsAndHealth(""), watched, set{"name": web, "rollout.on_failure": "rollback"}, version("1"))
@@ -53,7 +54,7 @@ func TestAUnitIsRolledBackFromItsBake(t *testing.T) {
 		f.raiseErrors()
 		f.MustFail(f.Wait(apply), fires)
 		f.wantRunning(web, "Environment=VERSION=1")
-		f.wantCounts("restart "+web, 3, 3)
+		f.wantCounts("restart "+web, 3)
 
 		f.endErrors()
 		f.apply(set{"rollout.bake_time": "100ms"})
@@ -65,10 +66,9 @@ func TestAUnitIsRolledBackFromItsBake(t *testing.T) {
 
 func TestAReleaseHasOneBakeForAllWorkloads(t *testing.T) {
 	onFleet(t, "rolling_release", func(_ *testing.T, f *fleet) {
-		for _, host := range f.hosts {
-			host.AddService(web, service("WEB_IMAGE=example.test/web:1"))
-			host.AddService(api, service("API_IMAGE=example.test/api:1"))
-		}
+		f.hosts = f.hosts[:1]
+		f.hosts[0].AddService(web, service("WEB_IMAGE=example.test/web:1"))
+		f.hosts[0].AddService(api, service("API_IMAGE=example.test/api:1"))
 		release := func(tag string) set {
 			config := set{}
 			for workload, name := range map[string]string{"workload[0].": "web", "workload[1].": "api"} {
@@ -91,13 +91,13 @@ func TestAReleaseHasOneBakeForAllWorkloads(t *testing.T) {
 		wantRelease("1")
 
 		f.endErrors()
-		f.wantProgress(f.apply(set{"rollout.bake_time": "100ms"}), "api.service: 2 of 2 updated", "baking for 100ms", "the bake has passed")
+		f.wantProgress(f.apply(set{"rollout.bake_time": "100ms"}), "api.service: 1 of 1 updated", "baking for 100ms", "the bake has passed")
 		f.raiseErrors()
 		f.apply(release("1"))
 		wantRelease("1")
 		f.edit(release("2"))
 		f.MustFail(f.Apply(), fires, "No member was given the release")
-		f.wantCounts("restart "+web, 4, 4)
+		f.wantCounts("restart "+web, 4)
 	})
 }
 

@@ -8,13 +8,13 @@ func openstackBlock() schema.Block {
 		"image_name": textArg("The image. All members of a revision get the id that the first got, " +
 			"so a newer image of the same name rolls nothing by itself. " +
 			"One of this and `image_id` is required, unless a `block_device` gives the boot disk."),
-		"image_id":           textArg("The image, by id. Default: the image of `image_name`."),
-		"flavor_name":        textArg("The flavor. One of this and `flavor_id` is required."),
-		"flavor_id":          textArg("The flavor, by id. One of this and `flavor_name` is required."),
-		"key_pair":           textArg("The name of a key pair. Default: none."),
+		"image_id":    textArg("The image, by id. Default: the image of `image_name`."),
+		"flavor_name": textArg("The flavor. One of this and `flavor_id` is required."),
+		"flavor_id":   textArg("The flavor, by id. One of this and `flavor_name` is required."),
+		"key_pair":    textArg("The name of a key pair. Default: none."),
 		"availability_zones": listArg("The zones, dealt out to the slots in turn. " +
 			"Without `stable_identity`, a member whose zone has no room is built in another. Default: Nova's choice."),
-		"config_drive":       flagArg("Give each server a config drive. Default: `false`."),
+		"config_drive": flagArg("Give each server a config drive. Default: `false`."),
 		"security_groups": setArg("Names or ids, for every port that has port security. A change is rolled in place, " +
 			"and each member is proven again. " +
 			"Groups that others add are left alone. Default, also when empty: the project's default group."),

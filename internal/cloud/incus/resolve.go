@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -216,7 +217,7 @@ func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *clo
 		return nil
 	}
 	_, err := c.rootPool(ctx, t.Shape)
-	errs := []error{err, Validate(t.Shape, *settings, t.Identities)}
+	errs := []error{err, Validate(t.Shape, *settings, t.Identities), c.checkConfig(ctx, t.Shape.Config)}
 	for n, name := range t.Resolved.NetworkIDs {
 		found, err := c.network(ctx, n, name)
 		if err == nil && t.Shape.Stable && !found.reserves() {
@@ -233,4 +234,21 @@ func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *clo
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// checkConfig has Incus judge the keys and their values, before a stable slot loses its instance to a typo.
+// Incus has no dry run. But it checks a new profile's keys before it finds that the name "default" is taken, so nothing is made.
+func (c *client) checkConfig(ctx context.Context, keys map[string]string) error {
+	keys = maps.Clone(keys)
+	// Only an instance may have the keys of its image.
+	maps.DeleteFunc(keys, func(key, _ string) bool { return strings.HasPrefix(key, "image.") })
+	if len(keys) == 0 {
+		return nil
+	}
+	err := c.perform(ctx, request{method: http.MethodPost, path: "/profiles", body: object{"name": "default", "config": keys}})
+	refusal, ok := errors.AsType[*cloud.RequestError](err)
+	if ok && refusal.Status == http.StatusBadRequest && !refusal.Says("already exists") {
+		return at("config").Errorf("Incus refuses this: %s. Correct or remove that key.", refusal.Message)
+	}
+	return nil
 }

@@ -33,6 +33,8 @@ func TestLabWrongInputMakesNothing(t *testing.T) {
 			{"client certificate", []string{"INCUS_CLIENT_CERTIFICATE=" + certificate, "INCUS_CLIENT_KEY=" + key}, nil, []string{"trust"}},
 			{"project", []string{"INCUS_PROJECT=nonesuch"}, nil, []string{"Unknown Incus project", "nonesuch"}},
 			{"image", nil, args{"incus.image": "nonesuch"}, []string{"image", "nonesuch"}},
+			{"config key", nil, args{"incus.config": map[string]string{"limits.cpus": "1"}}, []string{"Incus refuses this", "limits.cpus"}},
+			{"config value", nil, args{"incus.config": map[string]string{"boot.autostart": "perhaps"}}, []string{"Incus refuses this", "perhaps"}},
 			{"network", nil, args{"incus.network[0].name": "nonesuch"}, []string{"network", "nonesuch"}},
 		} {
 			wrong := f.anotherState(append(f.project.Env(), test.env...))

@@ -12,18 +12,22 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate/fleetlock"
+	"terraform.local/rolling/terraform-provider-rolling/internal/metric"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
+	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 	"terraform.local/rolling/terraform-provider-rolling/test/support/ctl"
 	"terraform.local/rolling/terraform-provider-rolling/test/support/etcdlab"
 	"terraform.local/rolling/terraform-provider-rolling/test/support/harness"
+	"terraform.local/rolling/terraform-provider-rolling/test/support/promlab"
 )
 
 func fetch(t *testing.T, url string) string {
@@ -194,7 +198,18 @@ func TestLabAHundredGroupsOfTwenty(t *testing.T) {
 
 	// The others have no pool, which the sandbox would have to list whole for each.
 	spec.Settings.Pools = nil
+	// They scale by a metric, which needs the size that they have.
+	var load atomic.Int64
+	load.Store(size * 100)
+	prometheus := promlab.Start(t, promlab.Exporter(t, func() string { return fmt.Sprintf("load{group=\"1\"} %d\nload 2000\n", load.Load()) }))
+	spec.Amounts = group.Amounts{MaxSurge: rolling.Amount{Value: 1}, UpdateLimit: rolling.Amount{Value: 100, Percent: true}}
 	for i := 1; i < groups; i++ {
+		query := `load{group=""}`
+		if i == 1 {
+			query = `load{group="1"}`
+		}
+		source := metric.Source{URL: prometheus.URL, Query: query}
+		spec.Scaling = &scaling.Policy{Min: 1, Max: 2 * size, Metrics: []scaling.Metric{{Source: source, PerMember: 100}}}
 		spec.Shape.Name = fmt.Sprint("web", i)
 		r := &resource{site: s, clients: first.clients, access: first.access, id: rolling.NewOwner()}
 		must(t, r.operate(t.Context(), spec, (*group.Operation).Create))
@@ -207,6 +222,11 @@ func TestLabAHundredGroupsOfTwenty(t *testing.T) {
 	lost := s.Servers()[groups*size/2].ID
 	s.DeleteServer(lost)
 	c.Await(t, 1, `"msg":"repaired"`)
+	load.Store((size + 5) * 100)
+	c.Await(t, 2, `"msg":"repaired"`)
+	equal(t, "the servers after a scale-out", len(s.Servers()), groups*size+5)
+	load.Store(size * 100)
+	c.Await(t, 3, `"msg":"repaired"`)
 	c.AwaitPasses(t, 1)
 	whole := regexp.MustCompile(`(?m)^rolling_members\{.*status="ready"\} 20$`)
 	ctl.Eventually(t, "the metrics show every group whole", func() bool { return len(whole.FindAllString(fetch(t, c.URL(t)+"/metrics"), -1)) == groups })

@@ -19,7 +19,7 @@ import (
 func TestMain(m *testing.M) { harness.Main(m) }
 
 // applied are the examples that have a test of their own.
-var applied = []string{"examples/web-tier", "examples/cluster", "examples/testing", "examples/digitalocean"}
+var applied = []string{"examples/web-tier", "examples/cluster", "examples/testing", "examples/autoscaling", "examples/digitalocean"}
 
 // open copies an example. One CLI is enough, as the examples are under test and not the provider.
 func open(t *testing.T, example string, env ...string) *harness.Fixture {

@@ -9,7 +9,6 @@ type Simulator interface {
 	PoolURL(name string) string
 
 	Close()
-	CACert() []byte
 	ParseRule(text string) (*Rule, error)
 	Inject(rule string) (remove func())
 	Intercept(decide func(Request) Fault)

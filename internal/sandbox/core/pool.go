@@ -76,21 +76,9 @@ func (p *Pool) Add(key string, address netip.Addr) {
 	p.watch(t)
 }
 
-// Remove takes a target out, if it is there. It cuts the target's open requests, which is the worst case for a client.
-func (p *Pool) Remove(key string) {
-	if t := p.Release(key); t != nil {
-		t.Cut()
-	}
-}
-
-// Release takes a target out, and lets its open requests finish. It returns nil if the target was not there.
-func (p *Pool) Release(key string) *Backend {
-	t := p.find(key)
-	if t == nil {
-		return nil
-	}
-	p.targets = slices.DeleteFunc(p.targets, func(other *target) bool { return other == t })
-	return t.Backend
+// Release takes a target out, if it is there, and lets its open requests finish.
+func (p *Pool) Release(key string) {
+	p.targets = slices.DeleteFunc(p.targets, func(t *target) bool { return t.key == key })
 }
 
 // Health returns the verdict on a target. It is Unknown for one that the pool lacks.

@@ -51,11 +51,7 @@ func newFleet(t *testing.T, opts sandbox.Options) *fleet {
 
 func newFleetWith(t *testing.T, cli harness.CLI, opts sandbox.Options) *fleet {
 	t.Helper()
-	cloud, err := sandbox.Start(opts)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cloud.Close)
+	cloud := harness.OpenStack(t, opts)
 	return &fleet{Fixture: harness.New(t, cli, cloud.Env()...), t: t, cloud: cloud, config: defaults}
 }
 

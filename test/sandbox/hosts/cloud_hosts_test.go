@@ -26,11 +26,7 @@ func startNextServers(t *testing.T, cloud *sandbox.Sandbox, count int) (hosts []
 
 func TestCloudHostsFollowAGroup(t *testing.T) {
 	t.Parallel()
-	cloud, err := sandbox.Start(sandbox.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cloud.Close)
+	cloud := harness.OpenStack(t, sandbox.Options{})
 	hosts, port := startNextServers(t, cloud, 5)
 	for _, host := range hosts {
 		host.AddService(api, service("API_IMAGE=example.test/api:1"))

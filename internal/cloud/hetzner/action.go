@@ -19,7 +19,7 @@ import (
 type actionWatch struct {
 	api     *client
 	listing *cloud.Listing
-	// polls lets a short run poll quickly, and holds a long run to a third of the project's rate limit.
+	// polls lets a short run poll quickly, and holds a long run to a quarter of the project's rate limit.
 	polls *rate.Limiter
 
 	mu      sync.Mutex
@@ -27,7 +27,7 @@ type actionWatch struct {
 }
 
 func newActionWatch(api *client) *actionWatch {
-	const pause, quickPolls = 3 * time.Second, 25
+	const pause, quickPolls = 4 * time.Second, 25
 	w := &actionWatch{api: api, polls: rate.NewLimiter(rate.Every(pause), quickPolls), actions: map[int64]schema.Action{}}
 	w.listing = cloud.NewListing(w)
 	w.listing.ShortestPause, w.listing.LongestPause = 100*time.Millisecond, pause

@@ -97,6 +97,20 @@ func (j *job) joinForMonitors(ctx context.Context) error {
 	return err
 }
 
+// verdictAge is how old the verdicts on a new member may be. Once pools that check first have passed
+// a member that has a check of its own, their later verdicts are not worth a rate-limited request at each probe.
+func (j *job) verdictAge(judging map[cloud.Pool]cloud.PoolFacts) time.Duration {
+	const settledAge = 15 * time.Second
+	for pool, facts := range judging {
+		passed := func(e cloud.PoolEntry) bool { return pool.SameAs(e.Pool) && e.Verdict == cloud.Passing }
+		awaited := !j.joinedAt[pool.ID].IsZero() && !slices.ContainsFunc(j.current().Entries, passed)
+		if !facts.ChecksFirst || j.judgedByMonitors() || awaited {
+			return j.Interval
+		}
+	}
+	return max(j.Interval, settledAge)
+}
+
 // monitorsVerdict is the verdict of the pools that this job has joined. A new entry may
 // start as passing, so a pass counts only once the monitor has had time to object.
 func (j *job) monitorsVerdict(ctx context.Context) (rolling.Reading, error) {
@@ -104,7 +118,7 @@ func (j *job) monitorsVerdict(ctx context.Context) (rolling.Reading, error) {
 	if err != nil || len(judging) == 0 {
 		return rolling.Reading{Health: rolling.Up}, err
 	}
-	if err := j.balancers.RefreshPoolEntries(ctx, time.Now().Add(-j.Interval)); err != nil {
+	if err := j.balancers.RefreshPoolEntries(ctx, time.Now().Add(-j.verdictAge(judging))); err != nil {
 		return rolling.Reading{}, j.servers.Listing().Retrying(err, j.BootTimeout)
 	}
 	entries := j.current().Entries

@@ -57,8 +57,11 @@ func (c *client) Open(config *cloud.Group) cloud.Servers {
 	}
 	g.Inventory = cloud.NewInventory[droplet](config, g)
 	g.CreatesRepeat = true
-	// A token has 5,000 requests an hour, so waits poll slowly.
-	g.Listing().ShortestPause, g.Listing().LongestPause = 500*time.Millisecond, 5*time.Second
+	// A token has 5,000 requests an hour, so waits poll slowly. In a large group some wait has always just begun,
+	// so the shortest pause sets the rate of the whole rollout.
+	shortest := time.Duration(len(config.Known.Members)) * 100 * time.Millisecond
+	g.Listing().ShortestPause = min(max(shortest, 500*time.Millisecond), 3*time.Second)
+	g.Listing().LongestPause = 5 * time.Second
 	g.StableVolumes = cloud.NewStableVolumes(config, Wording, g)
 	g.DetachTime = actionLimit
 	return g

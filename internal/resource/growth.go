@@ -27,6 +27,8 @@ type Growth struct {
 	// Size and Scope are the main run's. The slots beyond Size that have no goal in Scope are the growth's.
 	Size  int
 	Scope rolling.Scope
+	// Spared holds the slots that the growth must leave alone.
+	Spared map[string]string
 	// Policy has the timings of health checks.
 	Policy rolling.Policy
 	// Revision is what the further members are built from.
@@ -118,7 +120,8 @@ func (g *growing) mayTry(slot string) bool {
 }
 
 func (g Growth) owns(slot string) bool {
-	return scaling.SizeWith(slot) > g.Size && g.Scope.Goals[slot].Aim == rolling.NoWork
+	_, spared := g.Spared[slot]
+	return !spared && scaling.SizeWith(slot) > g.Size && g.Scope.Goals[slot].Aim == rolling.NoWork
 }
 
 // plan fills the wanted slots that have no ready member, or else finishes the interrupted removals in the other slots.

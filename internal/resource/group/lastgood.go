@@ -14,7 +14,8 @@ import (
 // or a restored state leaves a record that names an older revision than the members run.
 func (r Record) withLastGood(ctx context.Context, login cloud.Cloud, spec Spec) Record {
 	if spec.Scaling != nil {
-		spec.Size = Record{Snapshot: r.Snapshot}.reachedSize()
+		// A slot that has lost its member counts, or a canary that is left alone would pass for the whole group.
+		spec.Size = r.reachedSize()
 	}
 	sample, uniform := r.uniformMember(spec.Size)
 	if !uniform || !spec.Shape.Configured() {

@@ -74,7 +74,7 @@ func (o *Operation) keepSizeOfPredecessor() {
 }
 
 // rollAndGrow runs the plan. While that takes its time, the group gets the further members that the controller asks for.
-// Those are of the last good revision, as the wanted revision may yet fail, and so a further round rolls them too.
+// A further round gives those the wanted revision.
 func (o *Operation) rollAndGrow(ctx context.Context) error {
 	roll := func(driver rolling.Driver) error {
 		return o.Roll(ctx, driver, o.plan.want, o.plan.scope, o.Spec.Policy)
@@ -82,18 +82,36 @@ func (o *Operation) rollAndGrow(ctx context.Context) error {
 	if o.Spec.Scaling == nil {
 		return roll(o.driver)
 	}
+	round := func(driver rolling.Driver) error {
+		err := roll(driver)
+		if err == nil {
+			// Further members may still be starting, which can take minutes.
+			o.BeginInterlude()
+		}
+		return err
+	}
 	for {
 		growth := resource.Growth{
 			Driver: o.driver, Size: o.Spec.Size, Scope: o.plan.scope, Policy: o.Spec.Policy,
-			Revision: cmp.Or(o.plan.want.LastGood, o.plan.Revision), Wanted: o.wantedSize, Events: o.Events,
+			Revision: o.growthRevision(), Wanted: o.wantedSize, Events: o.Events,
 		}
-		if err := growth.Around(ctx, roll); err != nil {
+		if err := growth.Around(ctx, round); err != nil {
 			return err
 		}
-		if due := o.planGrownSlots(); !due {
+		steered := o.EndInterlude()
+		if due := o.planGrownSlots(); !due && !steered {
 			return nil
 		}
 	}
+}
+
+// growthRevision is the last good revision, as the wanted revision may yet fail.
+// In a revert the wanted revision is proven, and the last good revision is the one in doubt.
+func (o *Operation) growthRevision() string {
+	if slices.Contains(o.Record.Concluded, o.plan.Revision) && !o.Spec.mayHold() {
+		return o.plan.Revision
+	}
+	return cmp.Or(o.plan.want.LastGood, o.plan.Revision)
 }
 
 // wantedSize is the size that the controller or an operator has last asked for.
@@ -120,10 +138,10 @@ func (o *Operation) planGrownSlots() bool {
 	}
 	p := &o.plan
 	p.want.Slots, p.want.New = Slots(size), nil
-	watch := p.scope.Watch
+	earlier := p.scope
 	p.scope = rolling.Survey(p.want, o.driver.Configuration.compare(snapshot.Members), o.Spec.Policy)
 	// The bake follows the last member, so the further round has a bake too.
-	p.scope.Watch = watch
+	p.scope.Watch = earlier.Watch
 	p.HeldBack = p.scope.HeldBack
 	due := 0
 	for slot, goal := range p.scope.Goals {
@@ -133,6 +151,12 @@ func (o *Operation) planGrownSlots() bool {
 		case !goal.Revertible:
 			// The other slots are finished, and only a rollback may touch them again.
 			delete(p.scope.Goals, slot)
+		}
+	}
+	for slot, goal := range earlier.Goals {
+		if goal.MayReplace() && goal.Revision != p.want.LastGood {
+			// `rollingctl abort --rollback` returns the members of the earlier rounds too, whatever on_failure says.
+			p.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: goal.Revision, Revertible: true}
 		}
 	}
 	if due > 0 {

@@ -72,12 +72,13 @@ func (c Change) leaveToController(scope rolling.Scope) rolling.Scope {
 	if c.Spec.Scaling == nil {
 		return scope
 	}
-	ready := map[string]bool{}
+	// A member that keep_failed has kept occupies its slot too, as only an apply removes that member.
+	occupied := map[string]bool{}
 	for _, o := range c.Record.Snapshot.Members {
-		ready[o.Slot] = ready[o.Slot] || o.State == rolling.Ready
+		occupied[o.Slot] = occupied[o.Slot] || o.State == rolling.Ready || o.Kept()
 	}
 	maps.DeleteFunc(scope.Goals, func(slot string, goal rolling.Goal) bool {
-		leaves := goal.Aim == rolling.Vacate && !ready[slot]
+		leaves := goal.Aim == rolling.Vacate && !occupied[slot]
 		if leaves {
 			scope.Pending--
 		}
@@ -86,7 +87,7 @@ func (c Change) leaveToController(scope rolling.Scope) rolling.Scope {
 	adopting := c.adopting()
 	for slot := range scope.Goals {
 		beingAdded := c.Prior.Scaling != nil && slotIndex(slot) >= c.Spec.Scaling.Min &&
-			!ready[slot] && !slices.Contains(c.Record.Filled, slot) && adopting[slot] == ""
+			!occupied[slot] && !slices.Contains(c.Record.Filled, slot) && adopting[slot] == ""
 		if !beingAdded {
 			return scope
 		}

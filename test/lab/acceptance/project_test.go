@@ -32,10 +32,8 @@ type network struct {
 
 func (n network) address(host int) string { return fmt.Sprint(n.prefix, host) }
 
-// newProject makes the test a parallel one.
 func newProject(t *testing.T) *project {
 	t.Helper()
-	t.Parallel()
 	admin := asAdmin(t)
 	p := &project{admin: admin, name: "acceptance-" + strings.ToLower(rand.Text()[:10])}
 	p.id = admin.create(keystone+"/projects", "project", object{"name": p.name}).id()
@@ -78,6 +76,7 @@ func (p *project) workspace(cli harness.CLI) *harness.Fixture {
 // start is for the tests that need one state, and that show nothing about the CLI.
 func start(t *testing.T) (*project, *harness.Fixture) {
 	t.Helper()
+	t.Parallel()
 	p := newProject(t)
 	return p, p.workspace(harness.CLIs(t)[0])
 }
@@ -87,6 +86,10 @@ func withEachCLI(t *testing.T, test func(*testing.T, *project, *harness.Fixture)
 	t.Helper()
 	t.Parallel()
 	harness.EachCLI(t, func(t *testing.T, cli harness.CLI) {
+		// A parallel subtest queues again, behind all other tests. With -short there is one CLI, which can begin at once.
+		if !testing.Short() {
+			t.Parallel()
+		}
 		p := newProject(t)
 		test(t, p, p.workspace(cli))
 	})

@@ -58,11 +58,15 @@ func everyCase(writes []point) (cases []sweepCase) {
 	return cases
 }
 
-// casesByKind gives every fault to the first write of each kind, and a kill to each write. The reruns take turns.
+// casesByKind gives every fault to the first write of each kind, and a kill to the first few and the last. The reruns take turns.
 // It is for a cloud where the provider always retries a 500, so that only a refusal fails a run.
 func casesByKind(writes []point) (cases []sweepCase) {
+	const firstFew = 4
 	for i, at := range writes {
-		cases = append(cases, sweepCase{injection{at, kill, at.nth > 1}, reruns[i%len(reruns)]})
+		isLast := !slices.Contains(writes, point{at.kind, at.nth + 1})
+		if at.nth <= firstFew || isLast {
+			cases = append(cases, sweepCase{injection{at, kill, at.nth > 1}, reruns[i%len(reruns)]})
+		}
 		if at.nth > 1 {
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/oceansim"
@@ -26,6 +27,8 @@ func startDigitalOcean(t *testing.T, s scenario) cloud {
 		pool = "web-next"
 	}
 	sim.SetHealthCheck(pool, 1, 1)
+	// After a lost reply, the first search finds nothing, and the next a droplet with no marks.
+	sim.SetDelays(oceansim.Delays{Unseen: 300 * time.Millisecond, Tags: 1500 * time.Millisecond})
 	return digitalOcean{newPublic(sim, s, pool), sim}
 }
 

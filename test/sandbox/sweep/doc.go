@@ -9,7 +9,7 @@
 //
 // Hetzner and DigitalOcean get five scenarios, and one of the three reruns for each case:
 //
-//	kill                                     at every request, and then a rerun
+//	kill                                     at the first four and the last request of each kind, and then a rerun
 //	refuse                                   a 403 at the first request of each kind, and then a rerun
 //	fail-before, fail-after, timeout, drop   at the same requests, and the run must succeed by its own retries
 //

@@ -127,7 +127,7 @@ func (s *Sandbox) serveAPI(w http.ResponseWriter, r *http.Request) {
 	default:
 		s.mux.ServeHTTP(w, r)
 		if r.Method != http.MethodGet {
-			s.reconcile()
+			s.reconcile() //nolint:contextcheck // A guest outlives the request.
 		}
 	}
 }

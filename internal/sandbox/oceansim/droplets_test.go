@@ -153,6 +153,7 @@ func TestTagsBelongToTheAccount(t *testing.T) {
 	done(f.do.Tags.UntagResources(ctx, "PROD", &godo.UntagResourcesRequest{Resources: asResource(first)}))
 	f.expect(slices.Equal(f.droplet(first).Tags, []string{"ready"}), "the tags are %v", f.droplet(first).Tags)
 	f.expect(got(f.do.Tags.Get(ctx, "PROD")).Resources.Droplets.Count == 1, "the tag miscounts")
+	f.expect(len(f.listByTag("PROD")) == 1 && len(f.listByTag("prod")) == 0, "a listing takes another spelling")
 
 	done(f.do.Tags.Delete(ctx, "PROD"))
 	f.expect(len(f.droplet(second).Tags) == 0 && len(got(f.do.Tags.List(ctx, nil))) == 3, "the deleted tag is still there")

@@ -66,6 +66,19 @@ linters:
               desc: only the provider and cmd pick a cloud; all else goes through internal/cloud
             - pkg: terraform.local/rolling/terraform-provider-rolling/internal/cloud/digitalocean
               desc: only the provider and cmd pick a cloud; all else goes through internal/cloud
+            - pkg: terraform.local/rolling/terraform-provider-rolling/internal/cloud/hetzner
+              desc: only the provider and cmd pick a cloud; all else goes through internal/cloud
+        hetzner-client:
+          list-mode: lax
+          files:
+            - "**/internal/**"
+            - "**/cmd/**"
+            - "!$test"
+            - "!**/internal/cloud/hetzner/**"
+            - "!**/internal/sandbox/hetznersim/**"
+          deny:
+            - pkg: github.com/hetznercloud
+              desc: a cloud's API calls belong in that cloud's package
         digitalocean-client:
           list-mode: lax
           files:

@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"fmt"
+	"sync"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
@@ -36,6 +37,23 @@ func CheckReach(c Cloud, resource Location) error {
 	}
 	return fmt.Errorf("it is in %s, and the %s login is to %s; give each project and region a controller and a store of its own",
 		resource, c.Wording().Name, c.Location())
+}
+
+// sameProject holds the pairs of token digests of which this process has seen that both are for one project.
+var sameProject sync.Map
+
+// CheckToken keeps a controller from rebuilding a group in another project, where its servers would only seem gone.
+// Applied is the [Location.Token] of the group's apply, and found says whether this login sees any of its servers.
+func CheckToken(c Cloud, applied string, found bool) error {
+	pair := [2]string{applied, c.Location().Token}
+	if found {
+		sameProject.Store(pair, true)
+	}
+	if _, proven := sameProject.Load(pair); proven || applied == "" || pair[0] == pair[1] {
+		return nil
+	}
+	return fmt.Errorf("it was applied with another %s token, and this token shows none of its servers, so it may be for another project; "+
+		"give the controller the token of the apply", c.Wording().Name)
 }
 
 // Locate returns where a resource's servers are. Was is their last known location, and found says whether

@@ -56,3 +56,23 @@ func TestTheStoredFormOfALocation(t *testing.T) {
 		t.Errorf("got %v, %v", location, err)
 	}
 }
+
+func TestAControllerTrustsAnotherTokenOnceThatHasShownAServer(t *testing.T) {
+	login := loginTo{at: Location{Token: "controller"}}
+	t.Cleanup(sameProject.Clear)
+	for n, c := range []struct {
+		applied        string
+		found, refused bool
+	}{
+		{applied: "controller"},
+		{applied: ""},
+		{applied: "apply", refused: true},
+		{applied: "apply", found: true},
+		{applied: "apply"},
+		{applied: "third", refused: true},
+	} {
+		if err := CheckToken(login, c.applied, c.found); (err != nil) != c.refused {
+			t.Errorf("step %d: got %v", n, err)
+		}
+	}
+}

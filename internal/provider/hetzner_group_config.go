@@ -49,8 +49,13 @@ func readHetzner(reader cloudReader, v value) {
 	if !utf8.Valid(shape.UserData) {
 		r.root.get("user_data_base64").errorQuietly("Hetzner takes only text as user data. Do not compress it.")
 	}
-	if locations := v.get("locations"); shape.Stable && v.present() && locations.empty() {
+	switch locations := v.get("locations"); {
+	case !locations.empty():
+	case shape.Stable:
 		locations.errorf("A slot's primary IPs and volumes are made in one location, and cannot leave it. Give at least one location.")
+	case len(shape.Networks) > 1 || len(r.Settings.Pools) > 0:
+		locations.errorf("A network or a load balancer reaches only some locations, and Hetzner could choose one of the others. " +
+			"Give at least one location.")
 	}
 }
 

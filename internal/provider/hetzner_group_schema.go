@@ -7,8 +7,8 @@ func hetznerBlock() schema.Block {
 		"A change rolls the group, except where it says otherwise.", attributes{
 		"image":       textArg("The name of an image, or the id of an image or a snapshot. Required."),
 		"server_type": textArg("The name of the server type, such as `\"cx23\"`. Required."),
-		"locations": listArg("Locations, which the slots get in turn. Required with `stable_identity`. " +
-			"Without that, a member whose location has no stock is built in another. " +
+		"locations": listArg("Locations, which the slots get in turn. Required with `stable_identity`, a network or a load balancer. " +
+			"Without `stable_identity`, a member whose location has no stock is built in another. " +
 			"A change replaces only the members that are then misplaced. Default: Hetzner's choice."),
 		"ssh_keys": setArg("The names or ids of SSH keys for root. With none, Hetzner sets a root password and sends it by email. " +
 			"Default: none."),

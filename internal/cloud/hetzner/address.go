@@ -160,7 +160,9 @@ func (g *group) checkFree(ctx context.Context, members ...cloud.MemberSpec) erro
 		}
 		var floating part
 		if m.Template.Shape.FloatingIP != nil {
-			floating, err = g.floatingIP(ctx, m)
+			if floating, err = g.floatingIP(ctx, m); err == nil {
+				err = g.api.checkZone(ctx, []string{locationOf(m)}, floating.Home.NetworkZone, "floating IP "+floating.IP)
+			}
 			problems.Add(err)
 		}
 		for _, s := range all {

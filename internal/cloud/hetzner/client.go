@@ -50,7 +50,7 @@ type client struct {
 	cloud.Directory
 	sdk   *hcloud.Client
 	token string
-	// recent holds the *recentList of each listing of images and SSH keys, by its request.
+	// recent holds the *recentList of each listing of images, SSH keys and locations, by its request.
 	recent sync.Map
 }
 

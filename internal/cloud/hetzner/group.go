@@ -118,6 +118,11 @@ func (g *group) Complete(m *cloud.Member, s server) {
 		hasNoPublicIP := nic == 0 && shape.NoIPv4 && shape.NoIPv6
 		m.Damaged = m.Damaged || (address == "" && !hasNoPublicIP)
 	}
+	for _, n := range s.PrivateNet {
+		if !slices.Contains(m.PortIDs, idText(n.Network)) {
+			m.PortIDs = append(m.PortIDs, idText(n.Network))
+		}
+	}
 	if anchor.Stable && len(addresses) > 0 {
 		m.Addresses = addresses
 		m.Volumes = cloud.Convert(s.Volumes, idText)

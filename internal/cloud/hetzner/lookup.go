@@ -26,9 +26,11 @@ func (c *client) serverByID(ctx context.Context, id string) (*cloud.Server, erro
 	return new(s.Neutral()), nil
 }
 
-// Hosts gives each server's public address, or else its first private address, unless the selector asks for another.
+// Hosts gives each server's public IPv4, first private or IPv6 address, in that order, unless the selector asks for another.
 func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cloud.Host, err error) {
-	address := func(s server) string { return cmp.Or(s.address(Public), cloud.ItemAt(s.PrivateNet, 0).IP) }
+	address := func(s server) string {
+		return cmp.Or(s.PublicNet.IPv4.IP, cloud.ItemAt(s.PrivateNet, 0).IP, s.address(Public))
+	}
 	if selector.FloatingIP {
 		addresses, err := c.floatingAddresses(ctx)
 		if err != nil {

@@ -149,7 +149,9 @@ func (s server) Neutral() cloud.Server {
 	}
 	// A new server is off until its networks are attached.
 	neutral.Building = s.Status == "initializing" || (neutral.Marks.State == cloud.Starting && s.Status == "off")
-	if !neutral.Building {
+	if s.labels().mark("unbuilt") != "" {
+		neutral.Building, neutral.Claim = false, rolling.Faulty
+	} else if !neutral.Building {
 		neutral.Claim = map[string]rolling.Claim{"off": rolling.Stopped, "unknown": rolling.Faulty}[s.Status]
 	}
 	if s.Image != nil {
@@ -198,6 +200,7 @@ type part struct {
 	Name       string
 	Labels     labels
 	Location   schema.Location
+	Home       schema.Location `json:"home_location"`
 	IP, Type   string
 	AutoDelete bool  `json:"auto_delete"`
 	AssigneeID int64 `json:"assignee_id"`

@@ -166,11 +166,17 @@ func (c *client) sshKeys(ctx context.Context, names []string) (ids []int64, err 
 	return slices.Compact(slices.Sorted(slices.Values(ids))), nil
 }
 
-// CheckSettings refuses a load balancer that would select the members by their labels.
-func (c *client) CheckSettings(ctx context.Context, _ cloud.Shape, settings cloud.Settings, _ int) error {
+// CheckSettings refuses a load balancer that would select the members by their labels, or that could not reach or hold them.
+func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings cloud.Settings, members int) error {
 	all, err := list[schema.LoadBalancer](ctx, c, loadBalancers)
 	problems := cloud.Problems{err}
 	for _, b := range all {
+		if slices.ContainsFunc(settings.Pools, cloud.Pool{ID: idText(b.ID)}.SameAs) {
+			problems.Add(c.checkZone(ctx, shape.Zones, b.Location.NetworkZone, "load balancer "+b.Name))
+			problems.If(members > b.LoadBalancerType.MaxTargets, at("load_balancer"),
+				"The load balancer %s takes %d targets, and a rollout needs room for %d. Give it a larger type, or lower the size or max_surge.",
+				b.Name, b.LoadBalancerType.MaxTargets, members)
+		}
 		for _, target := range b.Targets {
 			if by := target.LabelSelector; by != nil {
 				problems.If(selects(by.Selector, settings.Metadata), at("labels"),
@@ -182,6 +188,17 @@ func (c *client) CheckSettings(ctx context.Context, _ cloud.Shape, settings clou
 		}
 	}
 	return cmp.Or(c.checkNamed(ctx, settings), problems.Err())
+}
+
+// checkZone refuses a location outside the network zone of an object that the servers need.
+func (c *client) checkZone(ctx context.Context, locations []string, zone, object string) error {
+	outside := func(l schema.Location) bool { return slices.Contains(locations, l.Name) && l.NetworkZone != zone }
+	all, err := listRecent(ctx, c, func(schema.Location) bool { return true }, "locations")
+	if i := slices.IndexFunc(all, outside); i >= 0 {
+		return at("locations").Errorf("The %s is in the network zone %s, and cannot reach %s. Choose locations in that zone.",
+			object, zone, all[i].Name)
+	}
+	return err
 }
 
 func (c *client) checkNamed(ctx context.Context, settings cloud.Settings) error {
@@ -212,15 +229,16 @@ func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *clo
 		problems.If(needs.Monitors && len(b.Services) == 0, report.At("health", "load_balancer"),
 			"The load balancer %s has no service, so it checks no member. Add one, and name that in this group's depends_on.", b.Name)
 	}
-	for nic, want := range t.Shape.Networks {
+	for nic := range t.Shape.Networks {
 		if nic > 0 && needs.Building {
-			problems.Add(c.checkSubnets(ctx, want, cloud.ItemAt(t.Identities.FixedIPs, nic), at("network", nic-1)))
+			problems.Add(c.checkSubnets(ctx, t, nic))
 		}
 	}
 	return problems.Err()
 }
 
-func (c *client) checkSubnets(ctx context.Context, want cloud.Network, fixedIPs []string, block report.Attribute) error {
+func (c *client) checkSubnets(ctx context.Context, t *cloud.Template, nic int) error {
+	want, block := t.Shape.Networks[nic], at("network", nic-1)
 	network, err := get[schema.Network](ctx, c, networks.ref(want.ID))
 	if network == nil {
 		return err
@@ -231,8 +249,8 @@ func (c *client) checkSubnets(ctx context.Context, want cloud.Network, fixedIPs 
 	if len(subnets) == 0 {
 		return block.Errorf("The network %s has no subnet for the members. Add it, and name it in subnet_id or in depends_on.", network.Name)
 	}
-	var problems cloud.Problems
-	for _, text := range fixedIPs {
+	problems := cloud.Problems{c.checkZone(ctx, t.Shape.Zones, subnets[0].NetworkZone, "network "+network.Name)}
+	for _, text := range cloud.ItemAt(t.Identities.FixedIPs, nic) {
 		address, _ := netip.ParseAddr(text)
 		problems.If(!slices.ContainsFunc(subnets, func(s schema.NetworkSubnet) bool {
 			subnet, _ := netip.ParsePrefix(s.IPRange)

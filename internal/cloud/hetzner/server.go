@@ -99,7 +99,12 @@ func (g *group) awaitCreation(ctx context.Context, m cloud.MemberSpec) (err erro
 	if err != nil {
 		return err
 	}
-	return g.actions.await(ctx, g.BootTimeout, actions, string(m.UserData))
+	err = g.actions.await(ctx, g.BootTimeout, actions, string(m.UserData))
+	if s := g.ServerOf(m.ID); s != nil && cloud.IsRefusal(err) {
+		// The mark lets the next run replace the server. If this write fails, that run reads the action again.
+		_ = amend(cloud.FailFast(ctx), g, s.ref(), func(s server) labels { return s.labels().withMarks(map[string]string{"unbuilt": "1"}) })
+	}
+	return err
 }
 
 // attachAndStart finishes a server that was created off.
@@ -136,8 +141,8 @@ func (g *group) Fault(m cloud.MemberSpec) error {
 	switch s := g.ServerOf(m.ID); {
 	case s == nil || s.Status == "deleting":
 		return cloud.ErrServerGone
-	case s.Status == "unknown":
-		return notTheRelease(errors.New("the server has the status unknown"))
+	case s.Neutral().Claim == rolling.Faulty:
+		return notTheRelease(fmt.Errorf("the server was not built, or Hetzner has lost track of it (status %s)", s.Status))
 	default:
 		return nil
 	}
@@ -158,7 +163,7 @@ func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*
 	wanted := m.Settings.GroupIDs
 	var s server
 	err := g.ChangeMarks(m.ID, change, func(listed server, _ cloud.Marks, changed map[string]string) error {
-		if m.Template.Shape.Configured() {
+		if len(m.Template.Resolved.NetworkIDs) > 0 {
 			maps.Copy(changed, shapeMarks(m.Template))
 		}
 		changed["labels"] = m.Settings.Fingerprints()
@@ -246,10 +251,8 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 	case cloud.IsNotFound(err):
 		// AwaitDeletion looks for the action, and makes sure that the server is gone (P9).
 		g.started.Delete(m.ID)
-	case hasCode(err, "locked"):
-		return rolling.Classify(errors.New(err.Error()), rolling.ErrStuck)
 	default:
-		return cloud.StuckIfRefused(err)
+		return stuckDeletion(err)
 	}
 	g.Change(func(table *cloud.Table[server]) {
 		observed.State = rolling.Deleting
@@ -267,7 +270,7 @@ func (g *group) AwaitDeletion(ctx context.Context, m cloud.MemberSpec) (err erro
 	var removed cloud.Observed
 	g.locked(func() { removed = g.removed[m.ID] })
 	if removed.ServerID == "" {
-		return g.AwaitGone(ctx, m.ID, func(server) error { return nil })
+		return stuckDeletion(g.AwaitGone(ctx, m.ID, func(server) error { return nil }))
 	}
 	stored, _ := g.started.LoadAndDelete(m.ID)
 	if actions, known := stored.([]schema.Action); known {
@@ -283,8 +286,13 @@ func (g *group) AwaitDeletion(ctx context.Context, m cloud.MemberSpec) (err erro
 			g.removed[m.ID] = removed
 		}
 	})
-	if errors.Is(err, cloud.ErrTimedOut) {
-		return rolling.Classify(errors.New(err.Error()), rolling.ErrStuck)
+	return stuckDeletion(err)
+}
+
+// stuckDeletion keeps one server that does not go from halting the work on the others (P8).
+func stuckDeletion(err error) error {
+	if errors.Is(err, cloud.ErrTimedOut) || hasCode(err, "locked") {
+		return rolling.Classify(fmt.Errorf("the server is not gone: %s", err.Error()), rolling.ErrStuck)
 	}
 	return cloud.StuckIfRefused(err)
 }

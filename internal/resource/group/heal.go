@@ -22,6 +22,8 @@ type storedGroup struct {
 	config driverConfig
 	// unsealErrors holds, by revision, why the write-only values could not be unsealed.
 	unsealErrors map[string]error
+	// token is the digest of the token with which the group was applied, if the cloud names no project.
+	token string
 }
 
 // Open returns the group that an entry describes. It makes no request.
@@ -58,7 +60,7 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 			unsealErrors[revision] = config.unseal(entry, s, revision)
 		}
 	}
-	return &storedGroup{entry: entry, config: config, unsealErrors: unsealErrors}, nil
+	return &storedGroup{entry: entry, config: config, unsealErrors: unsealErrors, token: content.Token}, nil
 }
 
 func (g *storedGroup) buildable(revision string) error {
@@ -78,6 +80,9 @@ func (g *storedGroup) Examine(ctx context.Context) (published.Finding, error) {
 
 func (g *storedGroup) examine(ctx context.Context, driver *driver) (published.Finding, error) {
 	snapshot, err := driver.Snapshot(ctx)
+	if err == nil && driver.Size > 0 {
+		err = cloud.CheckToken(driver.Cloud, g.token, len(snapshot.Members) > 0)
+	}
 	if err != nil {
 		return published.Finding{}, err
 	}

@@ -27,6 +27,8 @@ type entryContent struct {
 	StopBeforeDestroy bool                         `json:"stop_before_destroy,omitempty"`
 	NeverStop         bool                         `json:"never_stop,omitempty"`
 	Volumes           cloud.SlotVolumes            `json:"volumes,omitempty"`
+	// Token is the [cloud.Location.Token] of the apply.
+	Token string `json:"token_digest,omitempty"`
 }
 
 // Validate implements [resource.Content].
@@ -97,6 +99,7 @@ func (o *Operation) describe(phase published.Phase, earlier *published.Entry) (r
 		StopBeforeDestroy: o.Spec.StopBeforeDestroy,
 		NeverStop:         o.Spec.NeverStop,
 		Volumes:           o.driver.SlotVolumes(),
+		Token:             o.Cloud.Location().Token,
 	}
 	if !applyFinished && o.Record.Settings != nil {
 		content.Settings = *o.Record.Settings

@@ -219,6 +219,8 @@ type Wording struct {
 	Unreadable []string
 	// ConsoleReadOnce is set if reading a boot log empties it, so that only one process sees the SSH host keys there.
 	ConsoleReadOnce bool
+	// NoRemains is set if nothing records a member once its server is gone.
+	NoRemains bool
 	// UniqueNames is set if a server's name can stand for its id in adopt.
 	UniqueNames bool
 	// Containers is set if a server may be a container, whose system UUID is its host's and not the server's id.

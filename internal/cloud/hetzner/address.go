@@ -161,7 +161,7 @@ func (g *group) checkFree(ctx context.Context, members ...cloud.MemberSpec) erro
 		var floating part
 		if m.Template.Shape.FloatingIP != nil {
 			if floating, err = g.floatingIP(ctx, m); err == nil {
-				err = g.api.checkZone(ctx, []string{locationOf(m)}, floating.Home.NetworkZone, "floating IP "+floating.IP)
+				err = g.api.checkZone(ctx, []string{m.Zone()}, floating.Home.NetworkZone, "floating IP "+floating.IP)
 			}
 			problems.Add(err)
 		}

@@ -38,6 +38,7 @@ var Wording = cloud.Wording{
 	NoRoom: "Hetzner has no such server to give just now, or the placement group is full. " +
 		"Apply again later, or change server_type, locations or placement_group_id.",
 	OwnerMark:     "labels, as " + markPrefix + "owner",
+	NoRemains:     true,
 	UniqueNames:   true,
 	PublicNetwork: true,
 }

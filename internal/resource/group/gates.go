@@ -98,5 +98,23 @@ func (d *driver) openGates(ctx context.Context, config gate.Config, priorSize in
 			}
 		}
 	}
+	if d.Cloud.Wording().NoRemains {
+		d.unlockSettledSlots(ctx)
+	}
 	return d.Gates.Open(ctx, members, nil)
+}
+
+// unlockSettledSlots frees the lock of a run that was killed just after it had deleted a slot's old member, where no mark
+// of that lock outlives the server. If the lock server does not answer, a later step that needs the lock reports that.
+func (d *driver) unlockSettledSlots(ctx context.Context) {
+	settled := map[string]bool{}
+	for _, o := range d.observed() {
+		othersSettled, shared := settled[o.Slot]
+		settled[o.Slot] = (othersSettled || !shared) && o.State == rolling.Ready && !o.Held
+	}
+	for slot, free := range settled {
+		if free && d.Gates.Unlock(ctx, d.lockHolder(slot)) != nil {
+			return
+		}
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/hetznersim"
 	"terraform.local/rolling/terraform-provider-rolling/test/support/harness"
+	"terraform.local/rolling/terraform-provider-rolling/test/support/lockserver"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -168,9 +169,16 @@ func TestAdoptedServersKeepTheirPrimaryIPs(t *testing.T) {
 	if s := p.sim.Servers()[0]; s.Labels["team"] != "a" || p.State().Members["0"].ID != s.ID {
 		t.Errorf("the adopted server is %+v", s)
 	}
-	// Slot 0's server is lost before any rollout.
+	// Slot 0's server is lost before any rollout. Slot 1 holds the only lock, as after a kill that left no mark of that.
+	lock := lockserver.Start(t, lockserver.Airlock, 1)
+	lock.Hold("rolling:" + strings.TrimPrefix(p.State().ID, "hetzner:") + ":1")
 	p.sim.DeleteServer(p.sim.Servers()[0].ID)
-	p.edit(set{"hetzner.image": "app-v2", "adopt": nil})
+	p.edit(set{"adopt": nil, "fleet_lock.url": lock.URL})
+	p.MustApply()
+	if holders := lock.Holders(); len(holders) > 0 {
+		t.Errorf("the lock is held by %v", holders)
+	}
+	p.edit(set{"hetzner.image": "app-v2"})
 	p.MustApply()
 	if now := p.identities(); !slices.Equal(now, first) {
 		t.Errorf("the slots had %q, and now have %q", first, now)

@@ -4,15 +4,18 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 	"golang.org/x/time/rate"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // A pool is a load balancer, and an entry is a target. A target has no weight, so a member is drained after its removal.
@@ -30,8 +33,9 @@ type targets struct {
 	listedAt time.Time
 	// polls bounds the listings for verdicts, which every probe asks for.
 	polls *rate.Limiter
-	// writing lets one action run at a time, as a load balancer is locked during each.
+	// writing lets one action start at a time, and running counts the actions that are not known to have ended.
 	writing *sync.Mutex
+	running *atomic.Int32
 }
 
 type writtenTarget struct {
@@ -40,12 +44,13 @@ type writtenTarget struct {
 }
 
 func newTargets() targets {
-	const pause, quickPolls = 4 * time.Second, 12
+	const pause, quickPolls = 8 * time.Second, 12
 	return targets{
 		balancers: map[string]*schema.LoadBalancer{},
 		written:   map[string]writtenTarget{},
 		polls:     rate.NewLimiter(rate.Every(pause), quickPolls),
 		writing:   &sync.Mutex{},
+		running:   &atomic.Int32{},
 	}
 }
 
@@ -170,17 +175,34 @@ func (g *group) RefreshPoolEntries(ctx context.Context, since time.Time) error {
 	})
 }
 
+// actInTurn spaces the actions out, as a load balancer is locked during each. The waits overlap, so that they share their polls.
+func (g *group) actInTurn(ctx context.Context, balancerID, action string, body any) (err error) {
+	const usualLockTime = 1200 * time.Millisecond
+	var answer reply
+	g.targets.writing.Lock()
+	defer g.targets.running.Add(-1)
+	if g.targets.running.Add(1) > 1 {
+		err = rolling.Sleep(ctx, usualLockTime)
+	}
+	if err == nil {
+		answer, err = g.api.call(ctx, http.MethodPost, loadBalancers.ref(balancerID).String()+"/actions/"+action, body)
+	}
+	g.targets.writing.Unlock()
+	if err == nil {
+		err = g.actions.await(ctx, cloud.OutageLimit, answer.actions(), "")
+	}
+	return notTheRelease(err)
+}
+
 // changeTarget adds the target, or with nil removes the entry's target.
 func (g *group) changeTarget(ctx context.Context, id string, target *schema.LoadBalancerTarget) (err error) {
-	g.targets.writing.Lock()
-	defer g.targets.writing.Unlock()
 	balancerID, serverID, _ := strings.Cut(id, "/")
 	if target != nil {
-		err = ignoreCodes(g.act(ctx, loadBalancers.ref(balancerID), "add_target", schema.LoadBalancerActionAddTargetRequest{
+		err = ignoreCodes(g.actInTurn(ctx, balancerID, "add_target", schema.LoadBalancerActionAddTargetRequest{
 			Type: "server", Server: &schema.LoadBalancerActionAddTargetRequestServer{ID: idNumber(serverID)}, UsePrivateIP: &target.UsePrivateIP,
 		}), "target_already_defined")
 	} else {
-		err = ignoreCodes(g.act(ctx, loadBalancers.ref(balancerID), "remove_target", schema.LoadBalancerActionRemoveTargetRequest{
+		err = ignoreCodes(g.actInTurn(ctx, balancerID, "remove_target", schema.LoadBalancerActionRemoveTargetRequest{
 			Type: "server", Server: &schema.LoadBalancerActionRemoveTargetRequestServer{ID: idNumber(serverID)},
 		}), "load_balancer_target_not_found", "not_found")
 	}

@@ -230,7 +230,10 @@ type recentList[T any] struct {
 
 // listRecent is [list] for what several steps ask for at once. It asks again unless a recent listing found something that matches.
 func listRecent[T any](ctx context.Context, c *client, match func(T) bool, in collection, filter ...string) (_ []T, err error) {
-	const maxAge = 5 * time.Second
+	maxAge := time.Minute
+	if in == images {
+		maxAge = 5 * time.Second
+	}
 	stored, _ := c.recent.LoadOrStore(fmt.Sprint(in, filter), &recentList[T]{})
 	last := stored.(*recentList[T])
 	last.mu.Lock()

@@ -52,7 +52,7 @@ func (c *client) Open(config *cloud.Group) cloud.Servers {
 		g.floating[o.FloatingID] = o.FloatingIP
 	}
 	g.Inventory = cloud.NewInventory[server](config, g)
-	g.Listing().ShortestPause, g.Listing().LongestPause = 200*time.Millisecond, 8*time.Second
+	g.Listing().ShortestPause, g.Listing().LongestPause = 200*time.Millisecond, 10*time.Second
 	g.StableVolumes = cloud.NewStableVolumes(config, Wording, g)
 	g.DetachTime = releaseTime
 	return g

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/digitalocean/godo"
@@ -29,6 +30,16 @@ func hasMember(b *godo.LoadBalancer, d droplet) bool {
 		return d.spelling(b.Tag) != ""
 	}
 	return b != nil && slices.Contains(b.DropletIDs, d.ID)
+}
+
+// wantsTag reports whether the settings need the tag on a member that serves: as one of their tags,
+// or as the tag that one of their load balancers selects.
+func (g *group) wantsTag(settings cloud.Settings, tag string) bool {
+	selectsIt := func(pool cloud.Pool) bool {
+		b := locked(g, func(*table) *godo.LoadBalancer { return g.balancers[pool.ID] })
+		return b != nil && strings.EqualFold(b.Tag, tag)
+	}
+	return slices.Contains(settings.Tags, strings.ToLower(tag)) || slices.ContainsFunc(settings.Pools, selectsIt)
 }
 
 // poolIDs are the load balancers that the group may have put the droplets in. Any other is someone else's to manage (P5).
@@ -119,6 +130,7 @@ func (g *group) ForgetEntry(e cloud.PoolEntry, _ error) {
 func (g *group) setMembership(ctx context.Context, m cloud.MemberSpec, id string, wanted bool) error {
 	b, err := g.knownBalancer(ctx, id)
 	d := g.ServerOf(m.ID)
+	isConfigured := slices.ContainsFunc(m.Settings.Pools, func(pool cloud.Pool) bool { return pool.ID == id })
 	switch {
 	case err != nil:
 		return err
@@ -128,6 +140,9 @@ func (g *group) setMembership(ctx context.Context, m cloud.MemberSpec, id string
 		return nil
 	case b == nil:
 		return rolling.Classify(fmt.Errorf("the load balancer %s is gone", id), rolling.ErrPlatform)
+	case b.Tag != "" && !wanted && !isConfigured && g.wantsTag(m.Settings, b.Tag):
+		// Taking the tag off would also take the member out of what replaces this load balancer (P1).
+		return nil
 	case b.Tag != "":
 		return g.changeTags(ctx, d.Key(), func(d droplet) (add, remove []string) {
 			if wanted {

@@ -127,11 +127,14 @@ func classify(e *cloud.RequestError) {
 	switch {
 	case e.Status == http.StatusTooManyRequests:
 		e.Passing, e.Unanswered = true, false
+	case e.Unanswered:
+		// A text such as "Service Unavailable" says nothing of quota or stock.
+	case e.Says("pending event", "previous actions", "at a time", "at the same time", "at once"):
+		// A busy load balancer answers with 403, so this comes before the case for the token.
+		e.Code, e.Cause = busy, rolling.ErrPlatform
 	case e.Status == http.StatusUnauthorized, e.Status == http.StatusForbidden:
 		e.Cause = rolling.ErrPlatform
 		e.Message += " (check that the token is valid, and has the scopes that the guide lists)"
-	case e.Says("pending event", "at a time", "at the same time", "at once"):
-		e.Code, e.Cause = busy, rolling.ErrPlatform
 	case e.Says("limit"):
 		e.Cause = cloud.ErrQuota
 	case e.Says("not available in", "unavailable", "capacity"):

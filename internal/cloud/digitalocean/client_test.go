@@ -52,6 +52,15 @@ func TestRefusalsBlameTheRightThingAndQuoteNoSecret(t *testing.T) {
 	}
 }
 
+func TestAnOutageIsNeitherQuotaNorStock(t *testing.T) {
+	t.Parallel()
+	for _, message := range []string{"503 Service Unavailable", "504 Time limit reached"} {
+		failure := &cloud.RequestError{Message: message, Unanswered: true}
+		classify(failure)
+		expectEqual(t, "the cause of "+message, failure.Cause, nil)
+	}
+}
+
 func TestAProxysAnswerIsNoVerdict(t *testing.T) {
 	t.Parallel()
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

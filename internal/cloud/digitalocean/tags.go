@@ -178,7 +178,9 @@ func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*
 	err = g.changeTags(ctx, id, func(d droplet) (add, remove []string) {
 		has := d.Neutral()
 		tags, _ := m.Settings.Relabel(has)
-		return without(tags, has.Tags), cloud.Convert(without(has.Tags, tags), d.spelling)
+		// A tag that has left the settings stays if one of their load balancers selects it.
+		unwanted := slices.DeleteFunc(without(has.Tags, tags), func(tag string) bool { return g.wantsTag(m.Settings, tag) })
+		return without(tags, has.Tags), cloud.Convert(unwanted, d.spelling)
 	})
 	if err != nil {
 		return err

@@ -2,9 +2,14 @@ package digitalocean
 
 import (
 	"errors"
+	"net/http"
+	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -44,6 +49,52 @@ func TestABalancerTrustsAMemberByTheEndOfItsWarmUp(t *testing.T) {
 			next.destroy()
 			expectEqual(t, "the load balancer's tag stays", cloud.ContainsAll(sim.Tags(), []string{oceansim.BalancerTag}), true)
 		})
+	}
+}
+
+func TestABusyBalancerIsAskedAgain(t *testing.T) {
+	t.Parallel()
+	sim := start(t, core.Options{NoRateLimit: true})
+	pool := cloud.Pool{ID: sim.PoolID("web-next")}
+	r := open(t, sim, cloud.Group{Owner: ours, Settings: cloud.Settings{Pools: []cloud.Pool{pool}}})
+	m := r.build("a")
+	var writes atomic.Int64
+	sim.Intercept(func(r core.Request) core.Fault {
+		if r.Mutating && writes.Add(1)%2 == 1 {
+			return core.Fault{Status: http.StatusForbidden, Message: "Load Balancer can't be updated while it processes previous actions"}
+		}
+		return core.Fault{}
+	})
+	_, err := r.Join(t.Context(), m, pool, 1)
+	must(t, err)
+	expectEqual(t, "the droplets after the join", len(sim.PoolServers("web-next")), 1)
+	must(t, r.StopTraffic(t.Context(), m, pool.ID))
+	expectEqual(t, "the droplets after the drain", len(sim.PoolServers("web-next")), 0)
+}
+
+func TestAMemberKeepsATagThatItsNewSettingsNeed(t *testing.T) {
+	t.Parallel()
+	sim := start(t, core.Options{NoRateLimit: true})
+	answer, err := logIn(t, sim).(*client).write(t.Context(), http.MethodPost, "load_balancers", map[string]any{
+		"name": "twin", "region": "fra1", "tag": oceansim.BalancerTag,
+		"forwarding_rules": []godo.ForwardingRule{{EntryProtocol: "http", EntryPort: 18080, TargetProtocol: "http", TargetPort: 8080}},
+	})
+	must(t, err)
+	var twin godo.LoadBalancer
+	must(t, answer.decode("the create", "load_balancer", &twin))
+
+	before := cloud.Settings{Tags: []string{oceansim.BalancerTag}}
+	open(t, sim, cloud.Group{Owner: ours, Settings: before}).build("a")
+	for _, settings := range []cloud.Settings{{Pools: []cloud.Pool{{ID: sim.PoolID("web")}}}, {Pools: []cloud.Pool{{ID: twin.ID}}}, before} {
+		r := open(t, sim, cloud.Group{Owner: ours, Settings: settings, Before: before})
+		must(t, r.Configure(t.Context(), r.spec("a"), func(*cloud.Marks) {}))
+		for _, old := range before.Pools {
+			must(t, r.StopTraffic(t.Context(), r.spec("a"), old.ID))
+		}
+		if !slices.Contains(sim.Servers()[0].Tags, oceansim.BalancerTag) {
+			t.Fatalf("the change from %+v to %+v took the member out of its load balancer", before, settings)
+		}
+		before = settings
 	}
 }
 

@@ -56,7 +56,9 @@ func TestAdoptImportAndRoll(t *testing.T) {
 		if err := os.Remove(f.StatePath()); err != nil {
 			t.Fatal(err)
 		}
-		f.edit()
+		f.edit(set{"deletion_protection": true})
+		f.MustFail(f.Apply(), "terraform import ADDRESS "+group.ID)
+		f.edit(set{"deletion_protection": nil})
 		f.MustSucceed(f.Import("rolling_group.web", group.ID))
 		f.MustApply()
 		f.wantBuilt(0)

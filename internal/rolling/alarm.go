@@ -180,6 +180,9 @@ func (w *alarmWatch) verdict() (v verdict) {
 		case v.stop == nil:
 			// The reading's error is not wrapped: its ErrPlatform would pass for trouble with the members' cloud.
 			err := errors.New(state.Name + " could not be read for " + state.Patience.String() + ": " + state.err.Error())
+			if printed, ok := errors.AsType[*OutputError](state.err); ok {
+				err = &OutputError{Err: err, Output: printed.Output}
+			}
 			v.stop = &Stop{Err: Classify(err, ErrAlarmUnreadable)}
 			if errors.Is(state.err, ErrPlatform) {
 				v.stop.Then = Halt

@@ -73,14 +73,23 @@ func (p *pass) whyCancel(a Action) *CancelReason {
 	}
 }
 
-// canceller lets the runner end those steps of an action that have a [Step.CancelOn].
+// canceller lets the runner end those steps of an action that have a [Step.CancelOn], and the action's health waits.
 type canceller struct {
+	// givenUp is closed by giveUp. A health wait then fails before its next probe.
+	givenUp chan struct{}
+	giveUp  func()
+
 	mu sync.Mutex
 	// reason is the planner's latest reason to cancel the action, or nil.
 	reason *CancelReason
 	// cancelOn and cancelStep belong to the step that is running.
 	cancelOn   CancelOn
 	cancelStep context.CancelCauseFunc
+}
+
+func newCanceller() *canceller {
+	givenUp := make(chan struct{})
+	return &canceller{givenUp: givenUp, giveUp: sync.OnceFunc(func() { close(givenUp) })}
 }
 
 // cancel ends the running step, or a later step, if the reason applies to that step. Nil withdraws an earlier reason.

@@ -15,7 +15,7 @@ func (r *run) perform(ctx context.Context, a Action, c *canceller) Outcome {
 	begun := false
 	var passedAt time.Time
 	for _, step := range r.Driver.Steps(a) {
-		work := func(ctx context.Context) error { return r.runStep(ctx, a, step, &left) }
+		work := func(ctx context.Context) error { return r.runStep(ctx, a, step, &left, c.givenUp) }
 		err := CheckLease(ctx)
 		switch {
 		case err != nil:
@@ -42,7 +42,7 @@ func (r *run) perform(ctx context.Context, a Action, c *canceller) Outcome {
 	return Outcome{Action: a, At: time.Now(), passedAt: passedAt}
 }
 
-func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Duration) error {
+func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Duration, givenUp <-chan struct{}) error {
 	if ctx.Err() != nil || (step.Do == nil && step.Await == nil) {
 		return context.Cause(ctx)
 	}
@@ -55,7 +55,7 @@ func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Durat
 	if step.ResetTimeout {
 		*left = r.Policy.Timeout
 	}
-	return r.await(ctx, step, left)
+	return r.await(ctx, step, left, givenUp)
 }
 
 func (r *run) undoStep(ctx context.Context, a Action, step Step, cause error) error {
@@ -89,7 +89,7 @@ func (r *Runner) failure(ctx context.Context, a Action, err error) Outcome {
 	}
 	r.emit(a.event(ActionFailed, err.Error()))
 	outcome.Evidence = OutputOf(err)
-	if a.provesHealth() && outcome.blame() != BlamePlatform {
+	if a.provesHealth() && outcome.blame() != BlamePlatform && !errors.Is(err, errGivenUp) {
 		outcome.Evidence = append(outcome.Evidence, r.Driver.Evidence(ctx, a.Member)...)
 	}
 	return outcome
@@ -97,7 +97,7 @@ func (r *Runner) failure(ctx context.Context, a Action, err error) Outcome {
 
 // await probes until the step passes, and subtracts the time that it takes from left. A hold that is
 // unbroken at the deadline may finish. Time in an outage counts towards neither the deadline nor the hold.
-func (r *run) await(ctx context.Context, step Step, left *time.Duration) error {
+func (r *run) await(ctx context.Context, step Step, left *time.Duration, givenUp <-chan struct{}) error {
 	var (
 		passingSince time.Time
 		waiting      outage
@@ -149,7 +149,13 @@ func (r *run) await(ctx context.Context, step Step, left *time.Duration) error {
 			}
 			wait = min(wait, time.Until(deadline))
 		}
-		if err := Sleep(ctx, wait); err != nil {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		case <-givenUp:
+			return errGivenUp
+		}
+		if err := context.Cause(ctx); err != nil {
 			return err
 		}
 	}

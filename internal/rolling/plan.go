@@ -34,6 +34,8 @@ type Decision struct {
 	ClosedUntil time.Time
 	// Cancellations holds, by member id, the actions in flight that would not be started now.
 	Cancellations map[string]*CancelReason
+	// GivenUp holds the ids of the members in flight whose health waits are to fail now.
+	GivenUp []string
 }
 
 // Plan decides what to do next. With a size of 10, max_surge 2 and

@@ -187,6 +187,9 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	for id, c := range r.cancellers {
 		c.cancel(decision.Cancellations[id])
 	}
+	for _, id := range decision.GivenUp {
+		r.cancellers[id].giveUp()
+	}
 	for _, a := range decision.Actions {
 		r.start(ctx, a)
 	}
@@ -315,7 +318,7 @@ func (r *run) start(ctx context.Context, a Action) {
 		r.monitor.forget(a.Member.ID)
 	}
 	r.bake = bake{}
-	c := &canceller{}
+	c := newCanceller()
 	r.cancellers[a.Member.ID] = c
 	r.inFlight = append(r.inFlight, a)
 	r.emit(a.event(ActionStarted, string(a.Verb)+": "+a.Reason))

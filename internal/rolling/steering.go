@@ -115,6 +115,37 @@ func (r *run) noteHold(reason string) {
 	r.hold = reason
 }
 
+var errGivenUp = errors.New("given up, as the rollout has stopped")
+
+// giveUpHealthWaits keeps a [Stop] from waiting for a member that may never be healthy, or that does harm meanwhile.
+// The member fails as it would at its timeout, and is undone in the same way.
+func (u undo) giveUpHealthWaits() {
+	if !u.stoppedFromOutside() || u.Want.Irreversible {
+		return
+	}
+	for _, s := range u.slots {
+		for _, a := range u.InFlight {
+			if !a.Undo && a.Member.Slot == s.name && u.canDoWithout(s, a) {
+				u.GivenUp = append(u.GivenUp, a.Member.ID)
+			}
+		}
+	}
+}
+
+// canDoWithout reports whether the undo can leave the slot as it was before the action, or on the last good revision.
+func (u undo) canDoWithout(s *slot, a Action) bool {
+	isNewSlot := u.Want.New[s.name]
+	switch {
+	case a.Verb == Update:
+		return isNewSlot || (a.From.State == Ready && a.From.Revision != a.Member.Revision)
+	case (a.Verb == Create || a.Verb == Prove) && !u.Want.Fixed:
+		canRefill := u.Want.LastGood != "" && u.Want.LastGood != a.Member.Revision
+		return isNewSlot || u.servingIn(s) || canRefill
+	default:
+		return false
+	}
+}
+
 var rolloutHeld = &CancelReason{Reason: "the rollout is held", Level: OnAnyReason}
 
 // held reports whether the run may only finish the work that it has begun.

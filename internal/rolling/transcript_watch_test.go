@@ -66,6 +66,18 @@ var watchStories = map[string]story{
 			w.sorted()[1].downAt = time.Now().Add(9500 * time.Millisecond)
 		},
 	},
+	"abort_sick": {
+		about: "The new member will never be healthy. An abort does not wait for its timeout.",
+		size:  2, revision: "bad", policy: policy(1, 0), watch: &watch{abortAt: 4 * time.Second, then: rolling.Halt},
+	},
+	"abort_sick_emptied": {
+		about: "The same, in a slot whose old member has gone. The slot is filled from the last good revision.",
+		size:  2, revision: "bad", policy: policy(0, 1), watch: &watch{abortAt: 5 * time.Second, then: rolling.Halt},
+	},
+	"abort_sick_host": {
+		about: "The same, on a host. The host goes back to what it ran.",
+		kind:  hosts, size: 2, revision: "bad", policy: policy(0, 1), watch: &watch{abortAt: 4 * time.Second, then: rolling.Halt},
+	},
 	"pause_abort": {
 		about: "A pause comes while slot 0 is empty, and the slot is filled. An abort then rolls back, although the policy would halt.",
 		size:  2, revision: "v2", policy: policy(0, 1),

@@ -10,6 +10,7 @@ import (
 //
 //	Case                                    Halt                        Rollback               Decided in
 //	An update or removal is in flight       cancelled, if it can be     the same               cancelForwardActions
+//	A [Stop] finds a member in its wait     it fails, if it can go back the same               giveUpHealthWaits
 //	A new member failed                     removed                     the same               removeUnusable
 //	  and keep_failed is set                parked                      the same               reasonToPark
 //	A slot has a good member                stays                       to last good           target
@@ -49,6 +50,7 @@ func (u undo) plan() {
 
 	u.chooseCancellations()
 	u.cancelForwardActions()
+	u.giveUpHealthWaits()
 	u.putBackLeaving()
 	for _, s := range u.allSlots() {
 		u.uninstall(s)

@@ -43,8 +43,11 @@ func TestAnOperatorPausesResumesAndAbortsAnApply(t *testing.T) {
 
 	stalled = f.stallBuild(1)
 	f.MustSucceed(f.rollingctl("resume", f.State().ID), "It goes on")
-	inFlight = f.during(apply, stalled)
+	f.during(apply, stalled)
+	// The abort does not wait for that sick member. The rollback's own member keeps the apply running.
+	stalled = f.stallBuild(1)
 	f.MustSucceed(f.rollingctl("abort", "--rollback", "web"), "It rolls back")
+	inFlight = f.during(apply, stalled)
 	f.Fixture.MustFail(f.rollingctl("pause", "web"), operator+" has aborted it already")
 	f.cloud.SetSick(inFlight, false)
 

@@ -18,8 +18,9 @@ const (
 )
 
 type (
-	outageKey struct{}
-	urgentKey struct{}
+	outageKey  struct{}
+	urgentKey  struct{}
+	routineKey struct{}
 )
 
 // WaitOutOutages returns a context in which requests wait up to [OutageLimit] for an API that does not answer (P11).
@@ -37,6 +38,9 @@ func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx,
 
 // IsUrgent reports whether the context comes from [Urgent].
 func IsUrgent(ctx context.Context) bool { return ctx.Value(urgentKey{}) != nil }
+
+// Routine returns a context for reads that recur for ever. A [Transport] keeps them from using up a rate limit.
+func Routine(ctx context.Context) context.Context { return context.WithValue(ctx, routineKey{}, true) }
 
 // Outage is one wait for an API.
 type Outage struct {

@@ -31,11 +31,19 @@ type Transport struct {
 	// scarce is set while the rate limit is nearly spent. No paced request may begin before next.
 	scarce bool
 	next   time.Time
+	// halfSpent is set while half of an hour's requests are spent. No [Routine] request may then begin before nextRoutine.
+	halfSpent   bool
+	nextRoutine time.Time
 }
 
 // RoundTrip returns a response whose body has been read already.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx := r.Context()
+	if ctx.Value(routineKey{}) != nil {
+		if err := rolling.Sleep(ctx, t.takeRoutineTurn()); err != nil {
+			return nil, err
+		}
+	}
 	deadline := time.Now().Add(OutageLimit)
 	for {
 		if err := rolling.Sleep(ctx, t.takeTurn(IsUrgent(ctx))); err != nil {
@@ -78,6 +86,19 @@ func (t *Transport) takeTurn(urgent bool) time.Duration {
 	return wait
 }
 
+// takeRoutineTurn returns how long a [Routine] request must wait. Once half of the limit is spent,
+// such requests take only half of what comes back, which leaves the rest to applies and repairs.
+func (t *Transport) takeRoutineTurn() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.halfSpent {
+		return 0
+	}
+	wait := max(0, time.Until(t.nextRoutine))
+	t.nextRoutine = time.Now().Add(wait + 2*t.Refill)
+	return wait
+}
+
 func (t *Transport) noteLimit(response *http.Response) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -88,6 +109,7 @@ func (t *Transport) noteLimit(response *http.Response) {
 		}
 	} else if remaining, err := strconv.Atoi(response.Header.Get("RateLimit-Remaining")); err == nil {
 		t.scarce = remaining <= t.Reserve
+		t.halfSpent = remaining <= int(time.Hour/t.Refill)/2
 	}
 }
 

@@ -94,7 +94,7 @@ func planRepair(entry *published.Entry, found published.Finding, now time.Time, 
 	if entry.Scaling != nil {
 		p.planScaleIn(entry)
 	}
-	p.releaseGates = found.Holding && applyFinished
+	p.releaseGates = (found.Holding && applyFinished) || found.LockInDoubt
 	p.askPlanner()
 	return p
 }

@@ -122,8 +122,14 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 		requests = r.readRequests(ctx, entry, found)
 	}
 	var scaled published.Scale
+	var unreadableScale error
 	if err == nil && entry.Scaling != nil {
 		scaled, err = r.scale(ctx, entry, found.Members, readings)
+		if errors.Is(err, store.ErrUnreadable) {
+			// The record stays as it is, and repairs go on at the size that the members show (P8).
+			unreadableScale, err = err, nil
+			scaled = published.Scale{Size: entry.Scaling.Bound(scaling.Observed(found.Members, entry.Slots))}
+		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -140,7 +146,12 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 	r.scaled = scaled
 	r.requests = requests
 	r.updateStreaks(found)
-	return r.plan(entry, found), nil
+	plan := r.plan(entry, found)
+	if unreadableScale != nil {
+		plan.needsOperator = true
+		plan.notes = append(plan.notes, "it does not scale, as "+unreadableScale.Error())
+	}
+	return plan, nil
 }
 
 // find reads and probes the members, and spares the slots whose hosts are being upgraded.
@@ -149,7 +160,7 @@ func (r *resourceState) find(ctx context.Context, entry *published.Entry) (found
 		return found, err
 	}
 	defer r.examinationLimit.Release(1)
-	ctx, cancel := context.WithTimeout(ctx, examinationTime)
+	ctx, cancel := context.WithTimeout(cloud.Routine(ctx), examinationTime)
 	defer cancel()
 	fleet, err := r.open(ctx, r.id, entry)
 	if err != nil {

@@ -191,6 +191,9 @@ func (p *repairPlan) planScaleIn(entry *published.Entry) {
 			p.note("it does not scale in while most members look sick")
 		default:
 			p.goals[m.Slot] = rolling.Goal{Aim: rolling.Vacate}
+			if _, recorded := entry.Slots[m.Slot]; !recorded {
+				p.unrecorded[m.Slot] = ""
+			}
 		}
 	}
 	for slot, goal := range p.goals {

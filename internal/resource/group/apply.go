@@ -225,6 +225,10 @@ func (o *Operation) roll(ctx context.Context) error {
 		o.Warn("Nodes or locks may be left", err.Error())
 	}
 	defer o.driver.Gates.Close()
+	if o.Prior.Scaling != nil {
+		// A scale-in may have been interrupted in any slot. If the lock server does not answer, the step that needs it reports that.
+		_ = o.driver.unlockBeyondSize(ctx, o.Prior.Scaling.Max)
+	}
 	if o.driver.addresses != nil {
 		// A failed apply may have made ports with fixed_ips that have since been corrected.
 		if err := o.driver.addresses.DeleteMisaddressedPorts(ctx); err != nil {

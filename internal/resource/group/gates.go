@@ -10,6 +10,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
 
 // lockHolder is the id under which a lock is held. The id names the slot and not the member, so that
@@ -85,18 +86,12 @@ func (d *driver) openGates(ctx context.Context, config gate.Config, priorSize in
 		return err
 	}
 	var members []gate.Member
-	filled := map[string]bool{}
 	for _, m := range d.members() {
 		j := d.job(m, false)
 		members = append(members, j.gated(j.facts))
-		filled[m.Slot] = true
 	}
-	for index := d.Size; index < priorSize; index++ {
-		if slot := strconv.Itoa(index); !filled[slot] {
-			if err := d.Gates.Unlock(ctx, d.lockHolder(slot)); err != nil {
-				return err
-			}
-		}
+	if err := d.unlockBeyondSize(ctx, priorSize); err != nil {
+		return err
 	}
 	if d.Cloud.Wording().NoRemains {
 		d.unlockSettledSlots(ctx)
@@ -117,4 +112,55 @@ func (d *driver) unlockSettledSlots(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// emptiedSlots lists the slots that a scale-in has given up, and of which no member is left. The entry may be nil.
+// A run may have been killed between such a slot's deletion and its unlock, and then only the entry knows of the slot.
+func (d *driver) emptiedSlots(entry *published.Entry) (slots []string) {
+	if entry == nil {
+		return nil
+	}
+	bySlot := rolling.BySlot(d.members())
+	for slot, revision := range entry.Slots {
+		if revision == "" && len(bySlot[slot]) == 0 {
+			slots = append(slots, slot)
+		}
+	}
+	return slots
+}
+
+// unlockEmptiedSlots frees the locks of the [driver.emptiedSlots], and then takes those slots out of the entry.
+func (d *driver) unlockEmptiedSlots(ctx context.Context, session *published.Session) error {
+	if d.Gates.Lock == nil {
+		return nil
+	}
+	entry, err := session.Entry(ctx)
+	slots := d.emptiedSlots(entry)
+	if err != nil || len(slots) == 0 {
+		return err
+	}
+	for _, slot := range slots {
+		if err := d.Gates.Unlock(ctx, d.lockHolder(slot)); err != nil {
+			return err
+		}
+	}
+	return session.Publish(ctx, func(entry *published.Entry) (*published.Entry, error) {
+		for _, slot := range d.emptiedSlots(entry) {
+			delete(entry.Slots, slot)
+		}
+		return entry, nil
+	})
+}
+
+// unlockBeyondSize frees the locks of the empty slots that the group would have at a larger size.
+func (d *driver) unlockBeyondSize(ctx context.Context, largerSize int) error {
+	bySlot := rolling.BySlot(d.members())
+	for index := d.Size; index < largerSize; index++ {
+		if slot := strconv.Itoa(index); len(bySlot[slot]) == 0 {
+			if err := d.Gates.Unlock(ctx, d.lockHolder(slot)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -91,6 +91,7 @@ func (g *storedGroup) examine(ctx context.Context, driver *driver) (published.Fi
 	f.Buildable = g.buildable
 	f.Leftovers = snapshot.Loose > 0
 	f.Disowned = snapshot.Disowns(driver.Store)
+	f.LockInDoubt = g.entry.Rules.Lock != nil && len(driver.emptiedSlots(g.entry)) > 0
 	for _, o := range snapshot.Members {
 		if o.Kept() && g.entry.Rules.KeepFailed {
 			f.Spared[o.Slot] = o.Name + " is kept for keep_failed until the next apply"
@@ -117,10 +118,12 @@ func (g *storedGroup) Repair(
 	log := &report.Log{Events: events}
 	ctx = cloud.WaitOutOutages(ctx, func(message string) { log.Emit(rolling.Blocked, message) })
 	driver := g.config.open(log)
+	onlyUnlocks := false
 	decideAndResize := func(found published.Finding) *published.Repair {
 		repair := decide(found)
 		if repair != nil {
 			driver.Size = repair.Size
+			onlyUnlocks = len(repair.Goals) == 0
 		}
 		return repair
 	}
@@ -130,10 +133,18 @@ func (g *storedGroup) Repair(
 			if err := driver.openGates(ctx, gates, driver.Size); err != nil {
 				return nil, err
 			}
+			// The work may need the lock. If the lock server does not answer, the step that needs it reports that.
+			_ = driver.unlockEmptiedSlots(ctx, session)
 			return driver, recordVolumes(ctx, session, driver)
 		},
 		Conclude: func(ctx context.Context, err error) error {
 			err = cmp.Or(err, recordVolumes(ctx, session, driver))
+			if err == nil {
+				// After other work, a lock that cannot be freed is left to a repair of its own, so that no slot backs off for it.
+				if unlockErr := driver.unlockEmptiedSlots(ctx, session); onlyUnlocks {
+					err = unlockErr
+				}
+			}
 			if err != nil || g.entry.Phase != published.Settled {
 				return err
 			}

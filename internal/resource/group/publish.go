@@ -176,6 +176,14 @@ func (o *Operation) provenRevisions(earlier *published.Entry, applyFinished bool
 			slots[slot] = o.Record.LastGood
 		}
 	}
+	if earlier != nil && o.Spec.Gates.Lock != nil {
+		for slot, revision := range earlier.Slots {
+			if revision == "" && slotIndex(slot) >= o.Spec.Size {
+				// The controller has yet to make sure that the slot's lock is free.
+				slots[slot] = ""
+			}
+		}
+	}
 	return slots
 }
 

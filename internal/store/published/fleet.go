@@ -43,6 +43,8 @@ type Finding struct {
 	Spared map[string]string
 	// Holding is set when a ready member still has a lock or a cordon from an interrupted run.
 	Holding bool
+	// LockInDoubt is set when a slot that a scale-in has emptied may still have its fleet lock.
+	LockInDoubt bool
 	// Disowned is set when the members are marked with another store, or with none.
 	Disowned bool
 }

@@ -42,7 +42,7 @@ var gateStories = map[string]story{
 		about: "Slot 0 fails while the v2 of slot 1 waits for the lock. That is called off, and then goes as part of the rollback.",
 		size:  2, revision: "v3", gates: behind(30 * time.Second), boots: map[string]time.Duration{"0": time.Hour},
 		policy: tuned(policy(2, 0), func(p *rolling.Policy) { p.Canary, p.Rollback = 0, true }),
-		before: func(w *world) { w.sorted()[1].moveTo("v2") },
+		before: func(w *world) { w.sorted()[1].moveToV2() },
 	},
 	"hosts_irreversible": {
 		about: "Host 1 never serves, and has no way back. It is left as it is, and host 2 is not begun.",

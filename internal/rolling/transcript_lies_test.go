@@ -125,6 +125,6 @@ var lieStories = map[string]story{
 	},
 	"window_revert": {
 		about: "No window is open. A return to the last good revision needs none.",
-		size:  2, revision: "v1", gates: behind(0, 300, 900), policy: policy(1, 0), before: func(w *world) { w.sorted()[0].moveTo("v2") },
+		size:  2, revision: "v1", gates: behind(0, 300, 900), policy: policy(1, 0), before: func(w *world) { w.sorted()[0].moveToV2() },
 	},
 }

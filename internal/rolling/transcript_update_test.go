@@ -8,9 +8,9 @@ import (
 
 func importing(c *config) { c.imported = true }
 
-// moveTo makes a member serve another revision, as an earlier run would have.
-func (m *machine) moveTo(revision string) {
-	m.previous, m.revision, m.runs = m.revision, revision, revision
+// moveToV2 makes a member serve v2, as an earlier run would have.
+func (m *machine) moveToV2() {
+	m.previous, m.revision, m.runs = m.revision, "v2", "v2"
 }
 
 var updateStories = map[string]story{
@@ -34,7 +34,7 @@ var updateStories = map[string]story{
 	"hosts_rollback_adjusted": {
 		about: "An earlier run updated host 0, and this one adjusts it. The rollback undoes both, one after the other.",
 		kind:  hosts, size: 2, revision: "v2", policy: tuned(policy(0, 2), rollBack), refused: []string{"1 v2 stage"},
-		before: func(w *world) { w.machines["0"].moveTo("v2"); w.machines["0"].drift = rolling.Cosmetic },
+		before: func(w *world) { w.machines["0"].moveToV2(); w.machines["0"].drift = rolling.Cosmetic },
 	},
 	"units_roll": {
 		about: "Only the units change, so every server stays, and the surge goes unused.",

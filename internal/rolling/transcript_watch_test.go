@@ -61,7 +61,7 @@ var watchStories = map[string]story{
 		tune: func(c *config) { c.standing.Unbaked = true },
 		before: func(w *world) {
 			for _, m := range w.machines {
-				m.moveTo("v2")
+				m.moveToV2()
 			}
 			w.sorted()[1].downAt = time.Now().Add(9500 * time.Millisecond)
 		},

@@ -3,6 +3,7 @@ package scaling_test
 import (
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -110,7 +111,7 @@ func TestCanaryHold(t *testing.T) {
 		var members []rolling.Member
 		for i, letter := range slots {
 			if letter != '-' {
-				members = append(members, rolling.Member{Slot: string(rune('0' + i)), Revision: string(letter), State: rolling.Ready})
+				members = append(members, rolling.Member{Slot: strconv.Itoa(i), Revision: string(letter), State: rolling.Ready})
 			}
 		}
 		if got := scaling.CanaryHold(members, "o").Size; got != want {

@@ -21,7 +21,7 @@ func TestAChangeOfMarksIsNeverHalfMade(t *testing.T) {
 	legal := regexp.MustCompile(`^[a-z0-9_:-]{1,255}$`)
 	values := []string{"", "", "a", "b", "Ünï/+=:{}", strings.Repeat("Az9+", 120)}
 	for seed := range uint64(60) {
-		random := rand.New(rand.NewPCG(seed, 0))
+		random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // The test must be repeatable.
 		first := texts{"member": "m1", "slot": "0", "state": "starting", "creating": "c"}
 		d := newDroplet(godo.Droplet{Tags: append(firstTags(ours, 0, first), "theirs")})
 		for range 30 {

@@ -169,13 +169,15 @@ func create[T object](ctx context.Context, g *group, in collection, name string,
 ) {
 	find := func(ctx context.Context) (bool, error) {
 		namesakes, err := list[T](ctx, g.api, in, "name", name)
-		for _, created = range cloud.Filter(namesakes, func(o T) bool { return strings.EqualFold(o.name(), name) }) {
-			if !maps.Equal(created.labels(), created.labels().withMarks(marks)) {
-				return false, notTheRelease(fmt.Errorf("another %s is named %s; rename or delete it", in.item(), name))
-			}
-			return true, nil
+		i := slices.IndexFunc(namesakes, func(o T) bool { return strings.EqualFold(o.name(), name) })
+		if i < 0 {
+			return false, err
 		}
-		return false, err
+		created = namesakes[i]
+		if !maps.Equal(created.labels(), created.labels().withMarks(marks)) {
+			return false, notTheRelease(fmt.Errorf("another %s is named %s; rename or delete it", in.item(), name))
+		}
+		return true, nil
 	}
 	err = cloud.CreateOnce(ctx, 0, func() error {
 		answer, err := g.api.send(ctx, http.MethodPost, string(in), body)

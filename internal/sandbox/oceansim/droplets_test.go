@@ -128,12 +128,12 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		{"GET /v2/kubernetes/clusters", "", 400, "does not simulate"},
 	} {
 		method, path, _ := strings.Cut(c.request, " ")
-		status, _, reply := f.send(method, f.Endpoint()+path, c.body, Token)
+		status, reply := f.send(method, f.Endpoint()+path, c.body, Token)
 		if status != c.status || !strings.Contains(reply, c.says) {
 			t.Errorf("%s %.150s: got %d %s, want %d %q", c.request, c.body, status, reply, c.status, c.says)
 		}
 	}
-	status, _, _ := f.send(http.MethodGet, f.Endpoint()+"/v2/account", "", "another")
+	status, _ := f.send(http.MethodGet, f.Endpoint()+"/v2/account", "", "another")
 	f.expect(status == http.StatusUnauthorized, "another token got %d", status)
 	f.expect(slices.Equal(f.Objects(), before), "the refused requests left %v", f.Objects())
 }

@@ -88,7 +88,7 @@ func asResource(id int) []godo.Resource {
 }
 
 // send makes a request that the client could not, and that the specification may forbid.
-func (f *fixture) send(method, url, body, token string) (status int, header http.Header, reply string) {
+func (f *fixture) send(method, url, body, token string) (status int, reply string) {
 	f.t.Helper()
 	r, err := http.NewRequestWithContext(f.t.Context(), method, url, strings.NewReader(body))
 	must(err)
@@ -96,16 +96,16 @@ func (f *fixture) send(method, url, body, token string) (status int, header http
 	r.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "X-Wrong-On-Purpose": {"1"}}
 	response, err := http.DefaultClient.Do(r)
 	if err != nil {
-		return 0, nil, err.Error()
+		return 0, err.Error()
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	return response.StatusCode, response.Header, string(text)
+	return response.StatusCode, string(text)
 }
 
 // versionAt returns the version of the app that answers at a URL, or "" if none does.
 func (f *fixture) versionAt(url string) string {
-	status, _, reply := f.send(http.MethodGet, url, "", "")
+	status, reply := f.send(http.MethodGet, url, "", "")
 	if status != http.StatusOK {
 		return ""
 	}

@@ -65,7 +65,8 @@ func (a *Auditor) Wrap(api http.Handler) http.Handler {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		reply := httptest.NewRecorder()
 		api.ServeHTTP(reply, r)
-		err := a.check(r, body, reply)
+		// The client may have hung up.
+		err := a.check(context.WithoutCancel(r.Context()), r, body, reply)
 
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -94,9 +95,9 @@ func (a *Auditor) Finish() {
 }
 
 // check judges one request, whose body is given, and its reply.
-func (a *Auditor) check(r *http.Request, body []byte, reply *httptest.ResponseRecorder) error {
+func (a *Auditor) check(ctx context.Context, r *http.Request, body []byte, reply *httptest.ResponseRecorder) error {
 	excused := r.Header.Get(wrongOnPurpose) != "" && reply.Code >= http.StatusBadRequest
-	r = r.Clone(r.Context())
+	r = r.Clone(ctx)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	route, parameters, err := a.router.FindRoute(r)
 	if err != nil && excused {
@@ -107,8 +108,6 @@ func (a *Auditor) check(r *http.Request, body []byte, reply *httptest.ResponseRe
 	}
 	options := &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc, SkipSettingDefaults: true}
 	request := &openapi3filter.RequestValidationInput{Request: r, PathParams: parameters, Route: route, Options: options}
-	// The client may have hung up.
-	ctx := context.WithoutCancel(r.Context())
 	if excused {
 		return checkReply(ctx, request, reply)
 	}

@@ -13,7 +13,7 @@ import (
 type CancelOn int
 
 const (
-	// OnFloor steps belong to a removal that has begun. They end only when the floor needs the member back.
+	// OnFloor steps belong to a removal that has begun. They end only when the floor or a rollback needs the member back.
 	OnFloor CancelOn = iota + 1
 	// OnStop steps also end when the rollout has stopped.
 	OnStop
@@ -30,13 +30,14 @@ type CancelReason struct {
 
 func (c *CancelReason) Error() string { return c.Reason }
 
-// whyCancel gives most of these reasons. The undo gives rolloutStopped, and the runner gives listingFails.
+// whyCancel gives most of these reasons. The undo gives rolloutStopped and rollbackWantsMember, and the runner gives listingFails.
 var (
-	windowHasClosed  = &CancelReason{Reason: "the window has closed", Level: OnAnyReason}
-	listingFails     = &CancelReason{Reason: "the other members cannot be seen", Level: OnAnyReason}
-	budgetIsGone     = &CancelReason{Reason: "other members have gone down", Level: OnAnyReason}
-	rolloutStopped   = &CancelReason{Reason: "the rollout has stopped", Level: OnStop}
-	floorNeedsMember = &CancelReason{Reason: "other members have gone down", Level: OnFloor}
+	windowHasClosed     = &CancelReason{Reason: "the window has closed", Level: OnAnyReason}
+	listingFails        = &CancelReason{Reason: "the other members cannot be seen", Level: OnAnyReason}
+	budgetIsGone        = &CancelReason{Reason: "other members have gone down", Level: OnAnyReason}
+	rolloutStopped      = &CancelReason{Reason: "the rollout has stopped", Level: OnStop}
+	floorNeedsMember    = &CancelReason{Reason: "other members have gone down", Level: OnFloor}
+	rollbackWantsMember = &CancelReason{Reason: "it runs what the rollback returns to", Level: OnFloor}
 )
 
 // chooseCancellations names the actions in flight that should go no further.

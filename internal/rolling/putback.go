@@ -5,6 +5,8 @@ import "slices"
 // putBackTries is how often a member may fail to be put back.
 const putBackTries = 2
 
+const slotWantsMember = "its slot wants it after all"
+
 // undoFloor is the floor of an undo's removals, which answer only for the slots that the group had before this run.
 func (p *pass) undoFloor() int { return min(p.floor(), p.priorSize-p.Policy.MaxUnavailable) }
 
@@ -42,6 +44,8 @@ func (p *pass) putBackLeaving() {
 			worthTrying := p.direction.worthPuttingBack(m)
 			slotNeedsMember := s.wanted && p.vacant(s) && !p.comingUp(s)
 			switch {
+			case p.mustPutBack[m.ID] && lacking <= 0 && s.isKeeper(m):
+				p.emitPutBack(m, slotWantsMember)
 			case p.mustPutBack[m.ID], worthTrying && lacking > 0 && p.leavingButNeeded(m):
 				p.emitPutBack(m, "too few members serve without it")
 				lacking--

@@ -81,7 +81,7 @@ func (p *pass) bringUpKeeperThenRemoveOld(s *slot) {
 	keeper := *s.keeper
 	switch {
 	case keeper.State == Unproven && keeper.Leaving:
-		p.emitPutBack(keeper, "its slot wants it after all")
+		p.emitPutBack(keeper, slotWantsMember)
 	case keeper.State == Unproven:
 		p.emit(Action{Verb: Prove, Member: keeper, Reason: "it is not marked ready", FromEarlierRun: true})
 	case keeper.serving():

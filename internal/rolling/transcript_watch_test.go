@@ -25,6 +25,11 @@ var watchStories = map[string]story{
 		about: "The alarm fires while slot 1 boots. Slot 0 is finished and stays, and slot 1 keeps its old member.",
 		size:  3, revision: "harm", policy: policy(1, 0), watch: &watch{harmDelay: 2 * time.Second},
 	},
+	"alarm_in_removal": {
+		about: "The alarm fires while the old member's hook runs. The rollback puts that member back, and builds nothing.",
+		size:  2, revision: "harm", policy: baking(1, 0), watch: &watch{harmDelay: 4 * time.Second},
+		lies: always(lies{hookTime: 10 * time.Second}),
+	},
 	"alarm_before": {
 		about: "The alarm fires already, so the release is not begun.",
 		size:  2, revision: "v2", policy: baking(1, 0), watch: &watch{incident: seconds(0, 99)},

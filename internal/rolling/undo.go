@@ -11,6 +11,7 @@ import (
 //	Case                                    Halt                        Rollback               Decided in
 //	An update or removal is in flight       cancelled, if it can be     the same               cancelForwardActions
 //	A [Stop] finds a member in its wait     it fails, if it can go back the same               giveUpHealthWaits
+//	  and it removes a last good member     goes on                     put back               wantsBack
 //	A new member failed                     removed                     the same               removeUnusable
 //	  and keep_failed is set                parked                      the same               reasonToPark
 //	A slot has a good member                stays                       to last good           target
@@ -84,10 +85,21 @@ func (u undo) markActions() {
 // cancelForwardActions ends the updates and removals of ready members that began before the stop.
 func (u undo) cancelForwardActions() {
 	for _, a := range u.InFlight {
-		if !a.Undo && a.disruptsReadyMember() && u.Cancellations[a.Member.ID] != floorNeedsMember {
+		switch {
+		case a.Undo || !a.disruptsReadyMember() || u.Cancellations[a.Member.ID] == floorNeedsMember:
+		case a.Verb == Remove && u.wantsBack(a.Member):
+			u.Cancellations[a.Member.ID] = rollbackWantsMember
+		default:
 			u.Cancellations[a.Member.ID] = rolloutStopped
 		}
 	}
+}
+
+// wantsBack reports whether a rollback would only have to build the like of a member that is being removed.
+func (u undo) wantsBack(m Member) bool {
+	lacksIt := func(s *slot) bool { return s.name == m.Slot && s.target == m.Revision && s.keeper == nil }
+	sound := u.couldServeAgain(m) && !m.MustReplace && m.Claim == Running
+	return u.Policy.Rollback && sound && slices.ContainsFunc(u.slots, lacksIt)
 }
 
 // beginReplacements starts on the slots that need another member.

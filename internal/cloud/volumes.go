@@ -239,7 +239,7 @@ func (s *StableVolumes) DisposeOfVolumes(ctx context.Context, toDelete []bool) (
 	errs := []error{err}
 	slices.SortFunc(marked, func(a, b Volume) int { return cmp.Compare(a.ID, b.ID) })
 	for _, v := range marked {
-		if n, damaged := strconv.Atoi(v.Block); damaged == nil && ItemAt(toDelete, n) {
+		if block, err := strconv.Atoi(v.Block); err == nil && ItemAt(toDelete, block) {
 			errs = append(errs, s.backend.DeleteVolume(ctx, v.ID))
 		} else {
 			kept = append(kept, fmt.Sprintf("%s (slot %s)", v.ID, v.Slot))

@@ -44,16 +44,20 @@ func (w *actionWatch) List(ctx context.Context, _ bool) (time.Duration, error) {
 	if err := w.polls.Wait(ctx); err != nil {
 		return 0, notTheRelease(err)
 	}
-	var filter []string
+	var running []int64
 	w.mu.Lock()
 	for id, a := range w.actions {
 		if isRunning(a) {
-			filter = append(filter, "id", idText(id))
+			running = append(running, id)
 		}
 	}
 	w.mu.Unlock()
-	for part := range slices.Chunk(filter, 2*mostIDs) {
-		listed, err := list[schema.Action](ctx, w.api, "actions", part...)
+	for ids := range slices.Chunk(running, mostIDs) {
+		var filter []string
+		for _, id := range ids {
+			filter = append(filter, "id", idText(id))
+		}
+		listed, err := list[schema.Action](ctx, w.api, "actions", filter...)
 		if err != nil {
 			return 0, notTheRelease(err)
 		}
@@ -62,7 +66,7 @@ func (w *actionWatch) List(ctx context.Context, _ bool) (time.Duration, error) {
 	return 0, nil
 }
 
-// put never takes an action that has ended for one that runs.
+// put records the actions. An action that is known to have ended stays so, whatever an older reply says.
 func (w *actionWatch) put(actions []schema.Action) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -84,8 +88,7 @@ func (w *actionWatch) await(ctx context.Context, limit time.Duration, actions []
 		for _, started := range actions {
 			switch a := w.actions[started.ID]; {
 			case a.Error != nil:
-				message := w.api.withhold(a.Error.Message, userData) + " (" + a.Error.Code + ")"
-				return true, &cloud.RequestError{Request: a.Command, Message: message, Code: a.Error.Code, Cause: causeOf(a.Error.Code)}
+				return true, w.api.actionError(a, userData)
 			case isRunning(a):
 				unfinished = a.Command
 			}

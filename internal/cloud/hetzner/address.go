@@ -39,6 +39,9 @@ func (g *group) slotIP(ctx context.Context, m cloud.MemberSpec, family string) (
 	switch {
 	case p == nil:
 		return nil, cmp.Or(err, at("public_net", "fixed_ips").Errorf("The project has no primary IP %s. See `hcloud primary-ip list`.", given))
+	case p.AssigneeType == "load_balancer" && p.AssigneeID != 0:
+		return nil, at("public_net", "fixed_ips").Errorf(
+			"The load balancer %d has the primary IP %s, and keeps it for life. Give slot %s another address.", p.AssigneeID, given, m.Slot)
 	case p.AutoDelete:
 		return nil, at("public_net", "fixed_ips").Errorf(
 			"The primary IP %s would be deleted with the slot's server. Set its auto_delete to false.", given)
@@ -58,8 +61,12 @@ func (c *client) partAt(ctx context.Context, in collection, address string, filt
 
 // provideIP finds or makes the slot's primary IP.
 func (g *group) provideIP(ctx context.Context, m cloud.MemberSpec, family string) (part, error) {
-	if p, err := g.slotIP(ctx, m, family); p != nil || err != nil {
-		return *cmp.Or(p, &part{}), notTheRelease(err)
+	p, err := g.slotIP(ctx, m, family)
+	if err != nil {
+		return part{}, notTheRelease(err)
+	}
+	if p != nil {
+		return *p, nil
 	}
 	return g.createPart(ctx, m, primaryIPs, family, func(name string) any {
 		return schema.PrimaryIPCreateRequest{
@@ -71,11 +78,11 @@ func (g *group) provideIP(ctx context.Context, m cloud.MemberSpec, family string
 // publicNet gives a stable slot's primary IPs, once they are free. Hetzner makes any other server's with the server.
 func (g *group) publicNet(ctx context.Context, m cloud.MemberSpec) (*schema.ServerCreatePublicNet, error) {
 	shape := m.Template.Shape
-	ids := map[string]int64{}
+	public := &schema.ServerCreatePublicNet{EnableIPv4: !shape.NoIPv4, EnableIPv6: !shape.NoIPv6}
+	if !shape.Stable {
+		return public, nil
+	}
 	for _, family := range families(shape) {
-		if !shape.Stable {
-			break
-		}
 		p, err := g.provideIP(ctx, m, family)
 		if err != nil {
 			return nil, err
@@ -83,9 +90,13 @@ func (g *group) publicNet(ctx context.Context, m cloud.MemberSpec) (*schema.Serv
 		if free, err := g.awaitFree(ctx, p.ref()); free == nil {
 			return nil, cmp.Or(err, notTheRelease(fmt.Errorf("the primary IP %s has just been deleted", p.IP)))
 		}
-		ids[family] = p.ID
+		if family == ipv4 {
+			public.IPv4ID = p.ID
+		} else {
+			public.IPv6ID = p.ID
+		}
 	}
-	return &schema.ServerCreatePublicNet{EnableIPv4: !shape.NoIPv4, EnableIPv6: !shape.NoIPv6, IPv4ID: ids[ipv4], IPv6ID: ids[ipv6]}, nil
+	return public, nil
 }
 
 // keepIPs makes the primary IPs that would be deleted with the server the slot's own. The user's own IPs stay the user's.
@@ -121,7 +132,11 @@ func (g *group) checkOwnIP(ctx context.Context, shape cloud.Shape, s server) err
 		"List each slot's primary IP in public_net.fixed_ips.", s.Name, p.IP)
 }
 
+// SecurePorts also checks the stock, as the slot's addresses tie the successor to one location.
 func (g *group) SecurePorts(ctx context.Context, next cloud.MemberSpec, oldID string) error {
+	if err := g.api.checkStock(ctx, next); err != nil {
+		return notTheRelease(err)
+	}
 	if old := g.ServerOf(oldID); old != nil {
 		if err := g.checkOwnIP(ctx, next.Template.Shape, *old); err != nil {
 			return notTheRelease(err)

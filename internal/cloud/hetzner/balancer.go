@@ -2,6 +2,7 @@ package hetzner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -64,6 +65,7 @@ func (g *group) listBalancers(ctx context.Context, more ...cloud.Pool) error {
 	}
 	started := time.Now()
 	found := map[string]*schema.LoadBalancer{}
+	// One listing costs less than a read of each. A load balancer that the listing omits is still read by its id (P9).
 	if len(pools) > 1 {
 		listed, err := list[*schema.LoadBalancer](ctx, g.api, loadBalancers)
 		if err != nil {
@@ -144,7 +146,8 @@ func (g *group) Pool(ctx context.Context, id string) (facts cloud.PoolFacts, err
 	var b *schema.LoadBalancer
 	var known bool
 	lookUp := func() { b, known = g.targets.balancers[id] }
-	if g.locked(lookUp); !known {
+	g.locked(lookUp)
+	if !known {
 		err = g.listBalancers(ctx, cloud.Pool{ID: id})
 		g.locked(lookUp)
 	}
@@ -164,7 +167,8 @@ func (g *group) Pool(ctx context.Context, id string) (facts cloud.PoolFacts, err
 func (g *group) RefreshPoolEntries(ctx context.Context, since time.Time) error {
 	return g.Listing().Exclusively(ctx, func() error {
 		var recent bool
-		if g.locked(func() { recent = g.targets.listedAt.After(since) }); recent || !g.targets.polls.Allow() {
+		g.locked(func() { recent = g.targets.listedAt.After(since) })
+		if recent || !g.targets.polls.Allow() {
 			return nil
 		}
 		err := g.listBalancers(cloud.FailFast(ctx))
@@ -198,18 +202,27 @@ func (g *group) actInTurn(ctx context.Context, balancerID, action string, body a
 func (g *group) changeTarget(ctx context.Context, id string, target *schema.LoadBalancerTarget) (err error) {
 	balancerID, serverID, _ := strings.Cut(id, "/")
 	if target != nil {
-		err = ignoreCodes(g.actInTurn(ctx, balancerID, "add_target", schema.LoadBalancerActionAddTargetRequest{
-			Type: "server", Server: &schema.LoadBalancerActionAddTargetRequestServer{ID: idNumber(serverID)}, UsePrivateIP: &target.UsePrivateIP,
-		}), "target_already_defined")
+		request := schema.LoadBalancerActionAddTargetRequest{Type: "server", UsePrivateIP: &target.UsePrivateIP}
+		request.Server = &schema.LoadBalancerActionAddTargetRequestServer{ID: idNumber(serverID)}
+		err = ignoreCodes(g.actInTurn(ctx, balancerID, "add_target", request), "target_already_defined")
 	} else {
-		err = ignoreCodes(g.actInTurn(ctx, balancerID, "remove_target", schema.LoadBalancerActionRemoveTargetRequest{
-			Type: "server", Server: &schema.LoadBalancerActionRemoveTargetRequestServer{ID: idNumber(serverID)},
-		}), "load_balancer_target_not_found", "not_found")
+		request := schema.LoadBalancerActionRemoveTargetRequest{Type: "server"}
+		request.Server = &schema.LoadBalancerActionRemoveTargetRequestServer{ID: idNumber(serverID)}
+		err = ignoreMissingTarget(g.actInTurn(ctx, balancerID, "remove_target", request))
 	}
 	if err == nil {
 		g.locked(func() { g.targets.written[id] = writtenTarget{target: target, at: time.Now()} })
 	}
 	return err
+}
+
+// ignoreMissingTarget is for the removal of a target that is gone, or whose server or load balancer is gone.
+func ignoreMissingTarget(err error) error {
+	// A server that is gone has no code of its own: "server with ID 7 not found (invalid_input)".
+	if failure, ok := errors.AsType[*cloud.RequestError](err); ok && failure.Code == "invalid_input" && failure.Says("not found") {
+		return nil
+	}
+	return ignoreCodes(err, "load_balancer_target_not_found", "not_found")
 }
 
 func (g *group) hasEntry(m cloud.MemberSpec, id string) bool {

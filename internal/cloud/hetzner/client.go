@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -95,6 +96,7 @@ type collection string
 
 const (
 	servers       collection = "servers"
+	serverTypes   collection = "server_types"
 	primaryIPs    collection = "primary_ips"
 	volumes       collection = "volumes"
 	floatingIPs   collection = "floating_ips"
@@ -154,11 +156,15 @@ func (r reply) actions() []schema.Action {
 
 // send makes one attempt. The body is nil or one of the client's request structs.
 func (c *client) send(ctx context.Context, method, path string, body any) (answer reply, err error) {
-	request, err := c.sdk.NewRequest(ctx, method, "/"+path, nil)
+	var content io.Reader
 	if body != nil {
-		encoded, _ := json.Marshal(body) // plain data
-		request, err = c.sdk.NewRequest(ctx, method, "/"+path, bytes.NewReader(encoded))
+		encoded, err := json.Marshal(body)
+		if err != nil {
+			return nil, err
+		}
+		content = bytes.NewReader(encoded)
 	}
+	request, err := c.sdk.NewRequest(ctx, method, "/"+path, content)
 	if err != nil {
 		return nil, err
 	}
@@ -204,6 +210,7 @@ func list[T any](ctx context.Context, c *client, in collection, filter ...string
 	for i := 0; i < len(filter); i += 2 {
 		query.Add(filter[i], filter[i+1])
 	}
+	// The reply to "servers/7/actions" has the key "actions".
 	key := string(in[strings.LastIndex(string(in), "/")+1:])
 	for page := 1; ; page++ {
 		query.Set("page", strconv.Itoa(page))

@@ -8,14 +8,18 @@ import (
 	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// passingCodes end by themselves. The last three follow a deletion, whose addresses and volumes are freed a little later.
+// passingCodes are those of trouble that ends by itself.
 var passingCodes = []string{
 	"locked", "conflict", "rate_limit_exceeded", "maintenance",
+	// A load balancer learns of a server's private address a little after the server has got it.
+	"resolve_cloud_private_targets_error",
+	// A deleted server's addresses and volumes are freed a little later.
 	"ip_not_available", "primary_ip_assigned", "volume_already_attached",
 }
 
@@ -58,13 +62,24 @@ func (c *client) translate(request string, response *hcloud.Response, err error,
 	failure.Unanswered = failure.Status >= http.StatusInternalServerError
 	failure.Passing = slices.Contains(passingCodes, failure.Code) && !failure.Unanswered
 	failure.Cause = causeOf(failure.Code)
-	if failure.Status == http.StatusUnauthorized || failure.Code == "token_readonly" {
+	// A token that may only read gets "forbidden".
+	if failure.Status == http.StatusUnauthorized || failure.Code == "forbidden" {
 		failure.Message += "; set " + Wording.Login + " to a token that may read and write"
 	}
 	return failure
 }
 
-// withhold cuts the token out, of which a message about the rate limit quotes the first half.
+// actionError is for an action that has failed. Only the server's own create can fail because of a release (P11).
+func (c *client) actionError(a schema.Action, userData string) error {
+	failure := &cloud.RequestError{Request: a.Command, Code: a.Error.Code, Cause: causeOf(a.Error.Code)}
+	failure.Message = c.withhold(a.Error.Message, userData) + " (" + failure.Code + ")"
+	if failure.Cause == nil && a.Command != "create_server" {
+		failure.Cause = rolling.ErrPlatform
+	}
+	return failure
+}
+
+// withhold cuts out the user data, and any start of the token: a message about the rate limit quotes the token's first half.
 func (c *client) withhold(message, userData string) string {
 	const enoughToMatch = 8
 	for length := len(c.token); length >= enoughToMatch; length-- {

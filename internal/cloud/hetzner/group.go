@@ -64,7 +64,7 @@ func (g *group) locked(use func()) {
 }
 
 func (g *group) List(ctx context.Context, all bool) (time.Duration, error) {
-	// The time is not passed on, as it includes any wait for the rate limit.
+	// The listing's duration is not returned, as it includes any wait for the rate limit, and would slow the polls twice over.
 	if _, err := g.Inventory.List(ctx, all); err != nil {
 		return 0, err
 	}
@@ -89,7 +89,9 @@ func (g *group) ListServers(ctx context.Context) ([]server, error) {
 func (g *group) ReadServer(ctx context.Context, id, _ string) (*server, error) {
 	var deleted bool
 	g.locked(func() {
-		deleted = slices.ContainsFunc(slices.Collect(maps.Values(g.removed)), func(o cloud.Observed) bool { return o.ServerID == id })
+		for _, removed := range g.removed {
+			deleted = deleted || removed.ServerID == id
+		}
 	})
 	if deleted {
 		return nil, nil
@@ -179,15 +181,26 @@ func create[T object](ctx context.Context, g *group, in collection, name string,
 		}
 		return true, nil
 	}
+	var replyLost bool
 	err = cloud.CreateOnce(ctx, 0, func() error {
 		answer, err := g.api.send(ctx, http.MethodPost, string(in), body)
-		if taken, ok := errors.AsType[*cloud.RequestError](err); ok && taken.Code == "uniqueness_error" {
-			// An earlier request has made the object, or the slot's last server has yet to give up the name.
-			taken.Unanswered = true
-		}
-		if err == nil {
+		switch failure, failed := errors.AsType[*cloud.RequestError](err); {
+		case err == nil:
 			actions = answer.actions()
 			created, err = decode[T](answer, in.item())
+		case !failed:
+			// The request was not sent, or was called off.
+		case failure.Unanswered:
+			replyLost = true
+		case failure.Code == "uniqueness_error":
+			// An earlier request has made the object, or the slot's last server has yet to give up the name.
+			// CreateOnce looks for the object after an unanswered request.
+			failure.Unanswered = true
+		case replyLost:
+			// The lost request may have taken effect late, and with it the quota or the primary IP that this one was refused.
+			if found, _ := find(ctx); found {
+				return nil
+			}
 		}
 		return err
 	}, find)
@@ -229,7 +242,8 @@ func amend[T object](ctx context.Context, g *group, r ref, edit func(T) labels, 
 	var foreign bool
 	current, err := relabel(ctx, g.api, r, func(o T) labels {
 		owner := o.labels().mark("owner")
-		if foreign = owner != g.Owner && !slices.Contains(owners, owner); foreign {
+		foreign = owner != g.Owner && !slices.Contains(owners, owner)
+		if foreign {
 			return nil
 		}
 		return edit(o)

@@ -1,6 +1,7 @@
 package hetzner
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -19,7 +20,7 @@ const (
 	reservedLabelGroup = "hetzner.cloud/"
 )
 
-// CheckLabel gives a sentence, as the API's own refusal names neither the label nor the rule.
+// CheckLabel says what is wrong with a label, or gives "". It is needed as the API's own refusal names neither the label nor the rule.
 func CheckLabel(key, value string) (problem string) {
 	if strings.HasPrefix(key, markPrefix) || strings.HasPrefix(key, reservedLabelGroup) {
 		return fmt.Sprintf("The keys under %s and %s are taken. Give %q another key.", markPrefix, reservedLabelGroup, key)
@@ -37,18 +38,26 @@ var selectorTerm = regexp.MustCompile(`(!?)\s*([\w./-]+)\s*(?:(==|!=|=)\s*([\w.-
 // selects reports whether a label selector could match a server that has the labels, and any marks.
 func selects(selector string, has labels) bool {
 	for _, term := range selectorTerm.FindAllStringSubmatch(selector, -1) {
-		negated, key, operator := term[1] != "", term[2], term[3]+term[5]
-		value, matches := has[key]
-		if operator != "" {
-			values := strings.Split(strings.ReplaceAll(term[4]+term[6], " ", ""), ",")
-			matches = matches && slices.Contains(values, value)
+		// A term has one of the two forms of an operator at most, and the other's groups are empty.
+		key := term[2]
+		operator := cmp.Or(term[1], term[3], term[5])
+		values := strings.Split(strings.ReplaceAll(term[4]+term[6], " ", ""), ",")
+		value, present := has[key]
+		var holds bool
+		switch {
+		case strings.HasPrefix(key, markPrefix):
+			// A mark may have any value, so only a term such as "!rolling/owner" rules out every member.
+			holds = operator != "!"
+		case operator == "":
+			holds = present
+		case operator == "!":
+			holds = !present
+		case operator == "!=" || operator == "notin":
+			holds = !present || !slices.Contains(values, value)
+		default:
+			holds = present && slices.Contains(values, value)
 		}
-		negated = negated || operator == "!=" || operator == "notin"
-		// A selector by a mark is refused unless it rules out every member, as "!rolling/owner" does.
-		if strings.HasPrefix(key, markPrefix) {
-			matches = operator == "" || !negated
-		}
-		if matches == negated {
+		if !holds {
 			return false
 		}
 	}

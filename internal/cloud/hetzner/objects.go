@@ -149,10 +149,12 @@ func (s server) Neutral() cloud.Server {
 	}
 	// A new server is off until its networks are attached.
 	neutral.Building = s.Status == "initializing" || (neutral.Marks.State == cloud.Starting && s.Status == "off")
-	if s.labels().mark("unbuilt") != "" {
-		neutral.Building, neutral.Claim = false, rolling.Faulty
-	} else if !neutral.Building {
-		neutral.Claim = map[string]rolling.Claim{"off": rolling.Stopped, "unknown": rolling.Faulty}[s.Status]
+	switch {
+	case s.labels().mark("unbuilt") != "", s.Status == "unknown":
+		neutral.Building = false
+		neutral.Claim = rolling.Faulty
+	case s.Status == "off" && !neutral.Building:
+		neutral.Claim = rolling.Stopped
 	}
 	if s.Image != nil {
 		neutral.Image = idText(s.Image.ID)
@@ -202,11 +204,13 @@ type part struct {
 	Location   schema.Location
 	Home       schema.Location `json:"home_location"`
 	IP, Type   string
-	AutoDelete bool  `json:"auto_delete"`
-	AssigneeID int64 `json:"assignee_id"`
-	Server     int64
-	Size       int
-	Status     string
+	AutoDelete bool `json:"auto_delete"`
+	// A primary IP has an assignee, which is a server or a load balancer. A floating IP and a volume have a Server.
+	AssigneeID   int64  `json:"assignee_id"`
+	AssigneeType string `json:"assignee_type"`
+	Server       int64
+	Size         int
+	Status       string
 }
 
 func (p part) Key() string       { return p.ref().String() }

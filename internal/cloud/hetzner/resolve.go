@@ -54,9 +54,13 @@ func (c *client) Image(ctx context.Context, id string) (cloud.Image, error) {
 func (c *client) Review(ctx context.Context, t cloud.Template) (cloud.Resolved, error) {
 	resolved := t.Resolved
 	if name := t.Shape.ImageName; name != "" {
-		if ids, err := c.ImagesNamed(ctx, name); err != nil || slices.Contains(ids, resolved.ImageID) {
-			resolved.ImageGone = resolved.ImageGone && err != nil
+		ids, err := c.ImagesNamed(ctx, name)
+		if err != nil {
 			return resolved, err
+		}
+		if slices.Contains(ids, resolved.ImageID) {
+			resolved.ImageGone = false
+			return resolved, nil
 		}
 	}
 	image, err := c.Image(ctx, resolved.ImageID)
@@ -104,7 +108,7 @@ func (c *client) serverType(ctx context.Context, shape cloud.Shape) (found schem
 	if shape.FlavorName == "" {
 		return found, nil
 	}
-	all, err := list[schema.ServerType](ctx, c, "server_types")
+	all, err := list[schema.ServerType](ctx, c, serverTypes)
 	i := slices.IndexFunc(all, func(t schema.ServerType) bool { return t.Name == shape.FlavorName })
 	if i < 0 {
 		names := cloud.Convert(all, func(t schema.ServerType) string { return t.Name })
@@ -137,7 +141,8 @@ func (c *client) image(ctx context.Context, name string, serverType schema.Serve
 		}
 	}
 	fits := func(i schema.Image) bool { return serverType.ID == 0 || i.Architecture == serverType.Architecture }
-	switch image = cloud.ItemAt(found, slices.IndexFunc(found, fits)); {
+	image = cloud.ItemAt(found, slices.IndexFunc(found, fits))
+	switch {
 	case err != nil:
 		return image, err
 	case len(found) == 0:

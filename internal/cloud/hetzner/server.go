@@ -1,11 +1,11 @@
 package hetzner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +16,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// This file builds, changes and deletes a member's server.
+// This file builds and changes a member's server.
 
 // firstMarks are all the marks that make a server a member.
 func (g *group) firstMarks(m cloud.MemberSpec, marks cloud.Marks, firewallIDs []string) map[string]string {
@@ -25,7 +25,8 @@ func (g *group) firstMarks(m cloud.MemberSpec, marks cloud.Marks, firewallIDs []
 	maps.Copy(texts, shapeMarks(m.Template))
 	texts["format"] = marksFormat
 	texts["firewalls"] = strings.Join(firewallIDs, ",")
-	// A server lists its volumes in no fixed order.
+	// The mark keeps the order of the data_volume blocks, as a server lists its volumes in no fixed order.
+	// An adopted server has no m.VolumeIDs, and takes those that the user gives.
 	volumeIDs := slices.Clone(m.VolumeIDs)
 	for block := len(volumeIDs); block < len(m.Template.Shape.DataVolumes); block++ {
 		volumeIDs = append(volumeIDs, m.VolumeID(block))
@@ -50,8 +51,11 @@ func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Mark
 		request.Firewalls = append(request.Firewalls, schema.ServerCreateFirewalls{Firewall: idNumber(id)})
 	}
 	// A create takes neither an address nor a subnet, and a guest may overlook an interface that is attached after its start.
+	// So such a server is created off, and attachAndStart finishes it.
 	hasSubnet := slices.ContainsFunc(shape.Networks, func(n cloud.Network) bool { return n.SubnetID != "" })
-	if private := resolved.NetworkIDs[1:]; len(private) > 0 && (shape.Stable || hasSubnet || len(families(shape)) == 0) {
+	private := resolved.NetworkIDs[1:]
+	attachLater := shape.Stable || hasSubnet || len(families(shape)) == 0
+	if len(private) > 0 && attachLater {
 		request.StartAfterCreate = new(false)
 	} else {
 		request.Networks = cloud.Convert(private, idNumber)
@@ -92,12 +96,10 @@ func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
 func (g *group) awaitCreation(ctx context.Context, m cloud.MemberSpec) (err error) {
 	stored, _ := g.started.LoadAndDelete(m.ID)
 	actions, known := stored.([]schema.Action)
-	if s := g.ServerOf(m.ID); !known && s != nil && !s.Neutral().Running {
-		actions, err = list[schema.Action](ctx, g.api, collection(s.ref().String()+"/actions"))
-		actions = cloud.Filter(actions, func(a schema.Action) bool { return isRunning(a) || a.Command == "create_server" })
-	}
-	if err != nil {
-		return err
+	if !known {
+		if actions, err = g.findCreation(ctx, m); err != nil {
+			return err
+		}
 	}
 	err = g.actions.await(ctx, g.BootTimeout, actions, string(m.UserData))
 	if s := g.ServerOf(m.ID); s != nil && cloud.IsRefusal(err) {
@@ -105,6 +107,19 @@ func (g *group) awaitCreation(ctx context.Context, m cloud.MemberSpec) (err erro
 		_ = amend(cloud.FailFast(ctx), g, s.ref(), func(s server) labels { return s.labels().withMarks(map[string]string{"unbuilt": "1"}) })
 	}
 	return err
+}
+
+// findCreation reads the actions of a create whose reply was lost, or that an earlier run has made. A server that runs needs this too:
+// if its volume could not be attached, it would keep the slot's data on a disk that goes with the server (P10).
+func (g *group) findCreation(ctx context.Context, m cloud.MemberSpec) ([]schema.Action, error) {
+	s := g.ServerOf(m.ID)
+	if s == nil || s.Neutral().Marks.State != cloud.Starting {
+		return nil, nil
+	}
+	all, err := list[schema.Action](ctx, g.api, collection(s.ref().String()+"/actions"))
+	return cloud.Filter(all, func(a schema.Action) bool {
+		return isRunning(a) || a.Command == "create_server" || a.Command == "attach_volume"
+	}), err
 }
 
 // attachAndStart finishes a server that was created off.
@@ -123,11 +138,22 @@ func (g *group) attachAndStart(ctx context.Context, m cloud.MemberSpec) error {
 		} else if _, subnet, given := strings.Cut(cloud.ItemAt(s.shape().Networks, nic).SubnetID, "-"); given {
 			request.IPRange = &subnet
 		}
-		if err := ignoreCodes(g.act(ctx, s.ref(), "attach_to_network", request), "server_already_attached"); err != nil {
+		if err := g.attach(ctx, s.ref(), request); err != nil {
 			return err
 		}
 	}
 	return g.powerOn(ctx, m, s.ref())
+}
+
+// attach repeats two refusals for a short while, as Hetzner's own provider does. Either may pass, or may mean that the subnet is full.
+func (g *group) attach(ctx context.Context, r ref, request schema.ServerActionAttachToNetworkRequest) error {
+	const patience = 15 * time.Second
+	var last error
+	err := cloud.Poll(ctx, patience, func(ctx context.Context) (bool, error) {
+		last = ignoreCodes(g.act(ctx, r, "attach_to_network", request), "server_already_attached")
+		return !hasCode(last, "service_error", "no_subnet_available"), nil
+	})
+	return cmp.Or(last, err)
 }
 
 func (g *group) powerOn(ctx context.Context, m cloud.MemberSpec, r ref) error {
@@ -169,7 +195,9 @@ func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*
 		changed["labels"] = m.Settings.Fingerprints()
 		return amend(ctx, g, listed.ref(), func(current server) labels {
 			s = current
-			changed["firewalls"] = strings.Join(slices.Compact(slices.Sorted(slices.Values(append(s.ownFirewalls(), wanted...)))), ",")
+			oldAndNew := slices.Concat(s.ownFirewalls(), wanted)
+			slices.Sort(oldAndNew)
+			changed["firewalls"] = strings.Join(slices.Compact(oldAndNew), ",")
 			marks, _ := s.labels().split()
 			_, others := m.Settings.Relabel(s.Neutral())
 			maps.Copy(marks, others)
@@ -222,105 +250,4 @@ func (g *group) Start(ctx context.Context, m cloud.MemberSpec) (wasOff bool, err
 		return false, err
 	}
 	return true, g.powerOn(ctx, m, s.ref())
-}
-
-// Stop waits for the status, as the action succeeds once the guest has been told.
-func (g *group) Stop(ctx context.Context, m cloud.MemberSpec) error {
-	s := g.ServerOf(m.ID)
-	if s == nil || s.Status == "off" {
-		return nil
-	}
-	return g.StopWithin(m, func(limit time.Duration) error {
-		if err := ignoreCodes(g.act(ctx, s.ref(), "shutdown", nil), "not_found"); err != nil {
-			return err
-		}
-		return g.AwaitServer(ctx, m.ID, limit, func(s server) (bool, error) { return s.Status == "off", nil })
-	})
-}
-
-func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
-	s := g.ServerOf(m.ID)
-	if s == nil || s.Status == "deleting" {
-		return nil
-	}
-	observed := g.Member(m.ID).Observed
-	answer, err := g.api.call(ctx, http.MethodDelete, s.ref().String(), nil)
-	switch {
-	case err == nil:
-		g.started.Store(m.ID, answer.actions())
-	case cloud.IsNotFound(err):
-		// AwaitDeletion looks for the action, and makes sure that the server is gone (P9).
-		g.started.Delete(m.ID)
-	default:
-		return stuckDeletion(err)
-	}
-	g.Change(func(table *cloud.Table[server]) {
-		observed.State = rolling.Deleting
-		g.removed[m.ID] = observed
-		table.Amend(s.Key(), func(s server) server {
-			s.Status = "deleting"
-			return s
-		})
-	})
-	return nil
-}
-
-// AwaitDeletion goes by the action, before whose end the server's addresses, volumes and quota are not free.
-func (g *group) AwaitDeletion(ctx context.Context, m cloud.MemberSpec) (err error) {
-	var removed cloud.Observed
-	g.locked(func() { removed = g.removed[m.ID] })
-	if removed.ServerID == "" {
-		return stuckDeletion(g.AwaitGone(ctx, m.ID, func(server) error { return nil }))
-	}
-	stored, _ := g.started.LoadAndDelete(m.ID)
-	if actions, known := stored.([]schema.Action); known {
-		err = g.actions.await(ctx, g.BootTimeout, actions, "")
-	} else {
-		err = g.awaitUnknownDeletion(ctx, removed.ServerID)
-	}
-	g.Change(func(table *cloud.Table[server]) {
-		delete(g.removed, m.ID)
-		if err == nil {
-			table.Drop(removed.ServerID)
-			removed.State = rolling.Remains
-			g.removed[m.ID] = removed
-		}
-	})
-	return stuckDeletion(err)
-}
-
-// stuckDeletion keeps one server that does not go from halting the work on the others (P8).
-func stuckDeletion(err error) error {
-	if errors.Is(err, cloud.ErrTimedOut) || hasCode(err, "locked") {
-		return rolling.Classify(fmt.Errorf("the server is not gone: %s", err.Error()), rolling.ErrStuck)
-	}
-	return cloud.StuckIfRefused(err)
-}
-
-// awaitUnknownDeletion is for a deletion whose reply was lost, or was a 404.
-func (g *group) awaitUnknownDeletion(ctx context.Context, serverID string) error {
-	s, err := get[server](ctx, g.api, servers.ref(serverID))
-	if err != nil {
-		return err
-	}
-	var actions []schema.Action
-	if s != nil && s.Status != "deleting" {
-		var answer reply
-		answer, err = g.api.call(ctx, http.MethodDelete, s.ref().String(), nil)
-		actions = answer.actions()
-	} else {
-		actions, err = list[schema.Action](ctx, g.api, "servers/actions", "status", "running")
-		resource := schema.ActionResourceReference{ID: idNumber(serverID), Type: "server"}
-		actions = cloud.Filter(actions, func(a schema.Action) bool { return slices.Contains(a.Resources, resource) })
-	}
-	if err != nil {
-		return err
-	}
-	return g.actions.await(ctx, g.BootTimeout, actions, "")
-}
-
-// Release makes no request. A server's own primary IPs go with the server, and a stable slot's stay.
-func (g *group) Release(_ context.Context, m cloud.MemberSpec, _ string) error {
-	g.locked(func() { delete(g.removed, m.ID) })
-	return nil
 }

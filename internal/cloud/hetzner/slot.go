@@ -82,8 +82,11 @@ func (g *group) createPart(ctx context.Context, m cloud.MemberSpec, in collectio
 // awaitFree waits while the part is being made, or has a server that no longer exists. The result is nil if the part is gone.
 func (g *group) awaitFree(ctx context.Context, r ref) (p *part, err error) {
 	err = cloud.Poll(ctx, releaseTime, func(ctx context.Context) (bool, error) {
-		if p, err = get[part](ctx, g.api, r); p == nil || p.holder() == "" {
-			return p == nil || p.Status != "creating", err
+		if p, err = get[part](ctx, g.api, r); p == nil {
+			return true, err
+		}
+		if p.holder() == "" {
+			return p.Status != "creating", nil
 		}
 		exists, err := g.api.Exists(ctx, p.holder())
 		if exists {
@@ -172,6 +175,20 @@ func (g *group) CheckVolumes(ctx context.Context, t cloud.Template, slots []stri
 		}
 	}
 	return errors.Join(problems.Err(), g.StableVolumes.CheckVolumes(ctx, t, slots))
+}
+
+// checkStock refuses a server type that is sold out in the slot's location. Hetzner reserves nothing, so a create can fail all the same.
+func (c *client) checkStock(ctx context.Context, m cloud.MemberSpec) error {
+	serverType, err := get[schema.ServerType](ctx, c, serverTypes.ref(m.Template.Resolved.FlavorID))
+	if serverType == nil {
+		return err
+	}
+	soldOut := func(l schema.ServerTypeLocation) bool { return l.Name == m.Zone() && !l.Available }
+	if !slices.ContainsFunc(serverType.Locations, soldOut) {
+		return nil
+	}
+	return at("server_type").Errorf("Hetzner has no %s left in %s, so slot %s keeps its old server. Apply again later, or change server_type.",
+		serverType.Name, m.Zone(), m.Slot)
 }
 
 func checkLocation(m cloud.MemberSpec, p part) error {

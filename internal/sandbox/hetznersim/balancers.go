@@ -105,7 +105,9 @@ func (s *Sandbox) readTarget(lb *balancer, in schema.LoadBalancerActionAddTarget
 	t = &target{private: valueOr(in.UsePrivateIP, false)}
 	switch {
 	case in.Type == targetServer && in.Server != nil:
-		t.server, refusal = s.servers.get(in.Server.ID)
+		if t.server = s.servers.items[in.Server.ID]; t.server == nil {
+			refusal = unprocessable("invalid_input", "server with ID %d not found", in.Server.ID)
+		}
 	case in.Type == targetSelector && in.LabelSelector != nil:
 		t.selector = in.LabelSelector.Selector
 		_, refusal = parseSelector(t.selector)

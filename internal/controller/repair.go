@@ -25,7 +25,9 @@ type repair struct {
 	// slots are those that the repair is for.
 	slots []string
 	// begun is set once there is work to do.
-	begun    bool
+	begun bool
+	// resizes is as in [repairPlan].
+	resizes  bool
 	activity activity
 }
 
@@ -113,6 +115,7 @@ func (r *repair) decide(ctx context.Context, entry *published.Entry, found publi
 	}
 	r.begun = true
 	r.slots = plan.slots()
+	r.resizes = plan.resizes
 	r.emit(rolling.Event{Time: time.Now(), Type: rolling.RunStarted, Message: plan.summary()})
 	run := func(ctx context.Context, driver rolling.Driver) error { return r.runEngine(ctx, entry, plan, driver) }
 	return &published.Repair{Goals: plan.goals, Size: len(plan.Want.Slots), Run: run}, nil
@@ -190,7 +193,11 @@ func (r *repair) conclude(ctx context.Context, err error) error {
 		for _, slot := range r.slots {
 			delete(r.backOffs, slot)
 		}
-		r.reportEnd("succeeded", rolling.RunFinished, "repaired")
+		message := "repaired"
+		if r.resizes {
+			message = "scaled"
+		}
+		r.reportEnd("succeeded", rolling.RunFinished, message)
 	case windowClosed:
 		r.reportEnd("deferred", rolling.RunFinished, "the rest waits, as "+closed.Error())
 	case ctx.Err() != nil || errors.Is(err, errLeaseWanted):

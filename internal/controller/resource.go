@@ -79,7 +79,7 @@ func (r *resourceState) reconcile(
 	if err != nil || (!plan.hasWork && len(plan.unrecorded) == 0) {
 		return
 	}
-	if r.supervise(ctx, entry.Serial, plan) == nil {
+	if r.supervise(ctx, entry, plan) == nil {
 		r.reexamine(ctx, entry.Serial, false)
 	}
 }
@@ -234,9 +234,9 @@ func (r *resourceState) report(ctx context.Context, entry *published.Entry, plan
 			status.Members = stored.Members
 		}
 	case plan.repairing:
-		plan.notes = append(plan.notes, "a repair is running")
+		plan.notes = append(plan.notes, workName(plan.resizes)+" is running")
 	case plan.hasWork:
-		plan.notes = append(plan.notes, cmp.Or(plan.obstacle, "a repair is due"))
+		plan.notes = append(plan.notes, cmp.Or(plan.obstacle, workName(plan.resizes)+" is due"))
 	}
 	if plan.majorityUnhealthy || plan.needsOperator {
 		level = slog.LevelWarn
@@ -257,6 +257,14 @@ func (r *resourceState) report(ctx context.Context, entry *published.Entry, plan
 		r.metrics.storeErrors.Inc()
 		r.log.Error("cannot store its status", "error", err)
 	}
+}
+
+// workName is what a status calls the controller's work.
+func workName(resizes bool) string {
+	if resizes {
+		return "a change of size"
+	}
+	return "a repair"
 }
 
 func firstLine(err error) string {

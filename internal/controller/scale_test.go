@@ -35,6 +35,7 @@ func TestAGroupFollowsItsLoadWithEmptyPlans(t *testing.T) {
 		time.Sleep(afterDelay)
 		w.wantServers("v1 v1 v1 v1 v1 v1")
 		w.wantHistory("load cannot be read: no data; it does not scale in")
+		w.wantHistory("scaled")
 
 		w.setLoad(250)
 		time.Sleep(tierDelay)
@@ -175,6 +176,32 @@ func TestLoadThatRisesDuringAScaleInGetsItsMembersBack(t *testing.T) {
 		leaving := w.servers()[2].ID
 		w.growTo(3)
 		time.Sleep(drainTime)
+		w.wantServers("v1 v1 v1")
+		if got := w.servers()[2].ID; got != leaving {
+			w.t.Errorf("%s was built in place of %s, which could have been put back", got, leaving)
+		}
+		w.wantEmptyPlan()
+	})
+}
+
+func TestASizeThatIsSetDuringAScaleInGetsItsMembersBack(t *testing.T) {
+	withTier(t, tierSpec(v1, 2, 6), func(w *tier) {
+		w.growTo(4)
+		setSize := func(size int) {
+			scale := published.Scale{Size: size, Manual: size, Since: time.Now().UTC()}
+			w.must(published.Scales.Swap(w.t.Context(), w.store, w.scale(), &scale))
+		}
+		w.stopLeader()
+		w.setLoad(0)
+		setSize(2)
+		// As with the default settings, the drain ends before the next pass.
+		w.interval = 2 * drainTime
+		w.changeLeader()
+		time.Sleep(drainTime / 2)
+		w.wantServers("v1 v1 (v1) (v1)")
+		leaving := w.servers()[2].ID
+		setSize(3)
+		time.Sleep(bootTime + 2*w.interval)
 		w.wantServers("v1 v1 v1")
 		if got := w.servers()[2].ID; got != leaving {
 			w.t.Errorf("%s was built in place of %s, which could have been put back", got, leaving)

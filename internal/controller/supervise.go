@@ -8,22 +8,27 @@ import (
 	"sync"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
 
 var errRestart = errors.New("a slot needs a member that this repair would not build, so the repair starts again")
 
+// sizeInterval is how often a scale-in reads the stored size. A drain can be shorter than the time between two passes.
+const sizeInterval = time.Second
+
 // supervise runs a repair, and goes on examining the resource meanwhile. A run's scope is fixed,
 // and a run that waits for a stuck server can take long. So when a slot needs a member
 // that the run will not build, the run is interrupted, and the next run takes on all the work.
-func (r *resourceState) supervise(ctx context.Context, serial string, plan repairPlan) error {
+func (r *resourceState) supervise(ctx context.Context, entry *published.Entry, plan repairPlan) error {
 	// restartedFor holds the slots that have interrupted a run. A slot interrupts again only
 	// after it has been filled, or no run might ever end.
 	restartedFor := map[string]bool{}
 	for {
-		attempt := &repair{resourceState: r, serial: serial, slots: plan.slots()}
-		restart, err := attempt.watch(ctx, restartedFor)
+		attempt := &repair{resourceState: r, serial: entry.Serial, slots: plan.slots()}
+		restart, err := attempt.watch(ctx, entry, restartedFor)
 		if !restart || ctx.Err() != nil {
 			return err
 		}
@@ -31,7 +36,7 @@ func (r *resourceState) supervise(ctx context.Context, serial string, plan repai
 }
 
 // watch starts the repair, and returns once it has ended. Restart says whether watch interrupted the repair.
-func (r *repair) watch(ctx context.Context, restartedFor map[string]bool) (restart bool, err error) {
+func (r *repair) watch(ctx context.Context, entry *published.Entry, restartedFor map[string]bool) (restart bool, err error) {
 	running, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	// acquired passes on the function that frees the repair's place within maxRepairs.
@@ -47,14 +52,24 @@ func (r *repair) watch(ctx context.Context, restartedFor map[string]bool) (resta
 		}
 		ended <- err
 	}()
+	sizeTicker := time.NewTicker(sizeInterval)
+	defer sizeTicker.Stop()
+	nextPass := time.After(r.Interval)
 	for {
 		select {
 		case err := <-ended:
 			return restart, err
-		case <-time.After(r.Interval):
+		case <-sizeTicker.C:
+			if !restart && r.takeRaisedSize(ctx, entry) {
+				restart = true
+				interrupt(errRestart)
+			}
+			continue
+		case <-nextPass:
 		}
 		examinedAt := time.Now()
 		plan := r.reexamine(ctx, r.serial, true)
+		nextPass = time.After(r.Interval)
 		if plan.goals != nil {
 			maps.DeleteFunc(restartedFor, func(slot string, _ bool) bool { return !plan.fills(slot) })
 		}
@@ -86,6 +101,27 @@ func (r *repair) watch(ctx context.Context, restartedFor map[string]bool) (resta
 			}
 		}
 	}
+}
+
+// takeRaisedSize reports whether `rollingctl scale` wants a slot that the run empties. If so, the next run goes by that size.
+func (r *repair) takeRaisedSize(ctx context.Context, entry *published.Entry) bool {
+	if entry.Scaling == nil || !r.activity.removesAny(group.Slots(entry.Scaling.Max)) {
+		return false
+	}
+	stored, err := published.Scales.Get(ctx, r.Store, r.id)
+	if err != nil || stored.Value == nil {
+		// The next pass reports that.
+		return false
+	}
+	scale := *stored.Value
+	scale.Size = entry.Scaling.Bound(scale.Size)
+	if !r.activity.removesAny(group.Slots(scale.Size)) {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.scaled = scale
+	return true
 }
 
 // activity follows the events of a run. It is safe for concurrent use.

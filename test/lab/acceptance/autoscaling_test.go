@@ -69,7 +69,7 @@ func TestLabAGroupFollowsItsLoad(t *testing.T) {
 		t.Errorf("the first new server was begun after %d passes", passes)
 	}
 	tf.MustPlanNothing()
-	controller.Await(t, 1, `"msg":"repaired"`)
+	controller.Await(t, 1, `"msg":"scaled"`)
 
 	tf.Write(scaledGroup("v2", prometheus.URL, served))
 	tf.MustApply()
@@ -78,7 +78,7 @@ func TestLabAGroupFollowsItsLoad(t *testing.T) {
 	load.Store(90)
 	controller.Await(t, 1, "size 3 to 1: sum(load) gives 90")
 	tf.MustPlanNothing()
-	controller.Await(t, 2, `"msg":"repaired"`)
+	controller.Await(t, 2, `"msg":"scaled"`)
 	for kind, visits := range stop() {
 		mustLoseNothing(t, kind, visits, arrivals, 0)
 	}

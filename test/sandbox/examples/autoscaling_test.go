@@ -56,7 +56,7 @@ func TestAutoscaling(t *testing.T) {
 	tf.WriteFile("override.tf", shortWaits)
 	tf.Setenv("TF_VAR_pool_id="+sandbox.WebPoolID, "TF_VAR_prometheus="+prometheus.URL, "ROLLING_STORE_URL=file://"+t.TempDir())
 	tf.MustApply()
-	ctl.Controller(t, tf.Environ(), "--interval", "200ms").Await(t, 1, `"msg":"repaired"`)
+	ctl.Controller(t, tf.Environ(), "--interval", "200ms").Await(t, 1, `"msg":"scaled"`)
 
 	cloud.ResetExtremes()
 	tf.MustFail(tf.Apply("-var", "image=app-v2"), "alarm[0]", "3 of 3 members ready")

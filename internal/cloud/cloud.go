@@ -111,6 +111,12 @@ type SettingsChecker interface {
 	CheckSettings(ctx context.Context, shape Shape, settings Settings, mostServers int) error
 }
 
+// ReachChecker is a [Cloud] whose load balancers reach only some of its zones. [SettingsChecker.CheckSettings] includes this check.
+type ReachChecker interface {
+	// CheckReach skips empty values, which a plan does not know yet.
+	CheckReach(ctx context.Context, zones []string, pools []Pool) error
+}
+
 // Console is a [Cloud] that keeps boot logs.
 type Console interface {
 	// Console reads the last lines of a server's boot log, or with 0 all of it. Lines end in "\n".

@@ -95,4 +95,5 @@ func checkKnownNames(ctx context.Context, p *groupPlan, change group.Change) {
 	}
 	_, err := login.Resolve(ctx, shape, "")
 	addError(p.diags, cannotResolve, err)
+	addError(p.diags, cannotResolve, change.CheckReach(ctx, login))
 }

@@ -195,6 +195,18 @@ func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings 
 	return cmp.Or(c.checkNamed(ctx, settings), problems.Err())
 }
 
+// CheckReach refuses a location outside a load balancer's network zone.
+func (c *client) CheckReach(ctx context.Context, locations []string, pools []cloud.Pool) error {
+	var problems cloud.Problems
+	for _, pool := range pools {
+		b, err := get[schema.LoadBalancer](ctx, c, loadBalancers.ref(pool.ID))
+		if problems.Add(err); b != nil {
+			problems.Add(c.checkZone(ctx, locations, b.Location.NetworkZone, "load balancer "+b.Name))
+		}
+	}
+	return problems.Err()
+}
+
 // checkZone refuses a location outside the network zone of an object that the servers need.
 func (c *client) checkZone(ctx context.Context, locations []string, zone, object string) error {
 	outside := func(l schema.Location) bool { return slices.Contains(locations, l.Name) && l.NetworkZone != zone }

@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 )
@@ -13,8 +14,10 @@ func (c Change) Resolve(ctx context.Context, login cloud.Cloud, p Preview) (Temp
 	template := c.Spec.template()
 	stored, isStored := c.storedTemplate(p.Revision)
 	template.Resolved = stored.Resolved
-	if isStored && !p.mayBuild(p.Revision) {
-		return template, nil
+	if !p.mayBuild(p.Revision) {
+		if err := c.CheckReach(ctx, login); err != nil || isStored {
+			return template, err
+		}
 	}
 	running := c.Record.hasMembers(p.Revision) || c.Record.hasMembers(stored.Revision())
 	pinned := c.pinnedImage(p.Revision)
@@ -50,6 +53,17 @@ func (c Change) Resolve(ctx context.Context, login cloud.Cloud, p Preview) (Temp
 		err = checker.CheckSettings(ctx, c.Spec.Shape, c.Spec.Settings, c.Spec.Size+c.Spec.Policy.MaxSurge)
 	}
 	return template, errors.Join(err, c.checkNetworks(resolved))
+}
+
+// CheckReach refuses a zone that a load balancer cannot reach. It asks the cloud only if a pool is new or the zones change.
+func (c Change) CheckReach(ctx context.Context, login cloud.Cloud) error {
+	zones, pools := c.Spec.Shape.Zones, c.Spec.Settings.Pools
+	isNew := func(pool cloud.Pool) bool { return !hasPoolID(c.Prior.Settings.Pools, pool.ID) }
+	changed := slices.ContainsFunc(pools, isNew) || !slices.Equal(zones, c.Prior.Shape.Zones)
+	if checker, offered := login.(cloud.ReachChecker); offered && changed {
+		return checker.CheckReach(ctx, zones, pools)
+	}
+	return nil
 }
 
 // storedTemplate is the revision's own template, or else the last good template if both revisions build the same servers.

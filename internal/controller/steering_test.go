@@ -9,6 +9,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
@@ -78,6 +79,26 @@ func TestAPauseFinishesTheMemberInFlightAndStopsEveryClock(t *testing.T) {
 		if cause := context.Cause(ctx); !errors.Is(cause, report.ErrTimeout) {
 			w.t.Errorf("after the pause, the limit has not come: %v", cause)
 		}
+	})
+}
+
+func TestATimeoutNamesTheWindowThatTheApplyAwaited(t *testing.T) {
+	withTier(t, fixedSpec(v1, 1), func(w *tier) {
+		// The fake clock starts on a Saturday.
+		spec := fixedSpec(v2, 1)
+		spec.Policy.Windows = rolling.Windows{{Days: []time.Weekday{time.Monday}, Length: time.Hour, Zone: time.UTC}}
+		spec.Policy.WhenClosed = rolling.Wait
+		ctx, cancel := report.WithTimeLimit(w.t.Context(), slotTime)
+		defer cancel()
+		op := &group.Operation{Change: w.plan(spec), Clients: group.Clients{Cloud: w.cloud}, Access: published.Access{Store: w.store}, ID: w.id}
+		op.Events = func(rolling.Event) {}
+		err := op.Update(ctx)
+		for _, want := range []string{"waiting for a maintenance window", "Monday 2000-01-03 at 00:00 UTC", "raise the limit"} {
+			if err == nil || !strings.Contains(err.Error(), want) {
+				w.t.Errorf("the apply gave %v, want %q in it", err, want)
+			}
+		}
+		w.wantServers("v1")
 	})
 }
 

@@ -70,6 +70,31 @@ func readWindow(v value) rolling.Window {
 	return w
 }
 
+// windowSentences tells a plan's reader what a closed window does, and whether the windows are closed now.
+func windowSentences(root value, now time.Time) string {
+	if root.get("window").empty() {
+		return ""
+	}
+	var policy rolling.Policy
+	readWindows(root, &policy)
+	var text string
+	switch {
+	case !root.get("rollout").get("when_closed").known():
+		text = "when_closed decides what becomes of work that needs a window while none is open."
+	case policy.WhenClosed == rolling.Defer:
+		text = "work that needs a window is deferred if none is open."
+	case policy.WhenClosed == rolling.Wait:
+		text = "work that needs a window waits for one, within the limit in timeouts."
+	default:
+		text = "work that needs a window fails the apply if none is open."
+	}
+	if root.allKnown("window") && !policy.Windows.Open(now) {
+		closed := rolling.Closed{Until: policy.Windows.Next(now)}
+		text += " None is open until " + closed.Opening() + "."
+	}
+	return text
+}
+
 // mayDefer reports whether an apply may succeed and leave planned work undone.
 func mayDefer(root value) bool {
 	whenClosed := root.get("rollout").get("when_closed")

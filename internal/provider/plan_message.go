@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -22,8 +23,8 @@ type disruption struct {
 	uncounted bool
 
 	why, floor, onFailure, wayBack string
-	// deferrable is set if a closed window leaves the work pending.
-	deferrable bool
+	// window says what a closed window does to the work.
+	window string
 }
 
 // announce gives the plan's message, with the remarks folded in. A plan that harms no member gets only the remarks.
@@ -40,7 +41,9 @@ func (p *planRequest[_, _]) announce(d disruption) {
 	if !p.plan.IsNull() && p.repeatsPlan() {
 		return
 	}
-	d.deferrable = !p.plan.IsNull() && mayDefer(p.config)
+	if !p.plan.IsNull() {
+		d.window = windowSentences(p.config, time.Now())
+	}
 	if d.worstCase && (d.uncounted || !p.config.allKnown("rollout")) {
 		d.effects.Pace = ""
 	}
@@ -110,10 +113,8 @@ func (d disruption) detail() string {
 	if e.HeldBack > 0 {
 		pace = append(pace, fmt.Sprintf("update_limit holds back %s.", counted(e.HeldBack, "more "+d.noun)))
 	}
-	if d.deferrable {
-		pace = append(pace, "Outside a window, the work is deferred.")
-	}
 	add("Pace", strings.Join(pace, " "))
+	add("Window", d.window)
 	add("On failure", d.onFailure)
 	add("Way back", d.wayBack)
 	return strings.Join(lines, "\n")

@@ -87,6 +87,8 @@ func NextStep(err error) string {
 	case WindowClosed(err):
 		return "Apply again then. To have an apply wait for the window, or succeed and leave the work pending, " +
 			`set when_closed = "wait" or "defer" in the rollout block.`
+	case errors.Is(err, report.ErrTimeout) && errors.Is(err, rolling.ErrAwaitingWindow):
+		return "Apply again then, or raise the limit in the timeouts block, so that the apply can wait that long."
 	case Interrupted(err) || errors.Is(err, ErrAborted):
 		return "Apply again to finish, or revert the configuration and apply to go back."
 	case errors.Is(err, rolling.ErrAlarmUnreadable):

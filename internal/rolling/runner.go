@@ -225,7 +225,7 @@ func (r *run) awaitWindow(ctx context.Context, opens time.Time) error {
 	}
 	for time.Now().Before(opens) && !r.stopIsWaiting() {
 		if err := Sleep(ctx, min(time.Until(opens), nap)); err != nil {
-			return err
+			return fmt.Errorf("%w; %w, and the next opens on %s", err, ErrAwaitingWindow, closed.Opening())
 		}
 	}
 	r.alarms.renewPatience()

@@ -1,6 +1,7 @@
 package rolling
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -42,8 +43,14 @@ const (
 type Closed struct{ Until time.Time }
 
 func (c *Closed) Error() string {
-	return "no maintenance window is open, and the next opens on " + c.Until.Format("Monday 2006-01-02 at 15:04 MST")
+	return "no maintenance window is open, and the next opens on " + c.Opening()
 }
+
+// Opening is such as "Saturday 2026-06-06 at 23:00 CEST".
+func (c *Closed) Opening() string { return c.Until.Format("Monday 2006-01-02 at 15:04 MST") }
+
+// ErrAwaitingWindow marks the end of a run that was interrupted while it waited for a window.
+var ErrAwaitingWindow = errors.New("it was waiting for a maintenance window")
 
 // Open reports whether members may be disrupted at t.
 func (ws Windows) Open(t time.Time) bool {

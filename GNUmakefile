@@ -12,11 +12,14 @@ GO_BUILD    = go build -tags grpcnotrace -ldflags '-s -w -X main.version=$(VERSI
 # go test's cache can't see the sources of the provider binary that tests run.
 # make lint vets everything; go test would analyse each dependency once more.
 GO_TEST = go test -count=1 -vet=off $(TESTARGS)
+# Several packages mostly wait, so one more of them runs than there are cores.
+PACKAGES_AT_ONCE = -p $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 # The race detector needs cgo, and so a C compiler.
 RACE = $(shell CGO_ENABLED=1 go build -race runtime/cgo >/dev/null 2>&1 && echo yes)
-# The packages that get it. For kube and provider it would compile client-go and Terraform's plugin libraries a second time.
+# The packages that get it. For those in UNRACED it would compile client-go, Terraform's plugin libraries and two clouds' clients a second time.
 # The engine's simulation takes fewer seeds under it, and so also runs without.
-RACED = $(filter-out %/internal/gate/kube %/internal/provider,$(shell go list ./internal/...))
+UNRACED = %/gate/kube %/internal/provider %/hetzner %/hetznersim %/digitalocean %/oceansim %/sandbox/clouds
+RACED = $(filter-out $(UNRACED),$(shell go list ./internal/...))
 
 # Prefixes a command that uses test/support/harness. ROLLING_TEST_CLIS overrides the search.
 HARNESS = ROLLING_TEST_PROVIDER="$(PROVIDER)" ROLLING_TEST_ADDRESS=$(ADDRESS)
@@ -52,8 +55,8 @@ demo: provider ## Roll a simulated fleet under traffic, with the real CLI
 	@$(WITH_CLIS) go run ./test/demo
 
 test: provider ## Run every test that needs no lab; TESTARGS passes flags
-	$(WITH_CLIS) $(if $(RACE),CGO_ENABLED=1 $(GO_TEST) -race,$(GO_TEST)) $(RACED)
-	$(WITH_CLIS) $(GO_TEST) $(filter-out $(RACED),$(shell go list ./...)) $(if $(RACE),./internal/rolling)
+	$(WITH_CLIS) $(if $(RACE),CGO_ENABLED=1 $(GO_TEST) -race,$(GO_TEST)) $(PACKAGES_AT_ONCE) $(RACED)
+	$(WITH_CLIS) $(GO_TEST) $(PACKAGES_AT_ONCE) $(filter-out $(RACED),$(shell go list ./...)) $(if $(RACE),./internal/rolling)
 
 testacc: provider ## Start the labs and test against them, with both CLIs; needs root
 	$(HARNESS) scripts/testacc $(TESTARGS)

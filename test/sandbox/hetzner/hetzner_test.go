@@ -89,7 +89,9 @@ func TestTheExampleRolls(t *testing.T) {
 	p.MustApply()
 	p.sim.ResetExtremes()
 	p.MustApply("-var=image=app-v2")
-	isNew := func(s core.Server) bool { return s.Image == "app-v2" && slices.Contains(p.sim.PoolServers("web"), s.ID) }
+	isNew := func(s core.Server) bool {
+		return s.Image == "app-v2" && slices.Contains(p.sim.PoolServers("web"), s.ID)
+	}
 	if fewest, _ := p.sim.Extremes(); fewest < 3 || len(slices.DeleteFunc(p.sim.Servers(), isNew)) > 0 || len(p.sim.Servers()) != 3 {
 		t.Errorf("as few as %d served, and the servers are %+v", fewest, p.sim.Servers())
 	}

@@ -65,7 +65,8 @@ func TestAClosedWindowFailsOrDefers(t *testing.T) {
 	before := f.ids()
 	f.cloud.DeleteServer(before[1])
 	f.edit(set{image: "app-v2", "size": 2})
-	f.MustFail(f.Apply(), "needs a maintenance window", "the next opens on", "when_closed", "fails the apply", "None is open until")
+	f.MustSucceed(f.Run("plan"), "fails the apply", "None is open until")
+	f.MustFail(f.Apply(), "needs a maintenance window", "the next opens on", "when_closed")
 	equal(t, "servers deleted", f.requests(deletesServer), nil)
 	f.wantBuilt(1)
 

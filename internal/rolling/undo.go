@@ -10,8 +10,8 @@ import (
 //
 //	Case                                    Halt                        Rollback               Decided in
 //	An update or removal is in flight       cancelled, if it can be     the same               cancelForwardActions
-//	A [Stop] finds a member in its wait     it fails, if it can go back the same               giveUpHealthWaits
 //	  and it removes a last good member     goes on                     put back               wantsBack
+//	A [Stop] finds a member in its wait     it fails, if it can go back the same               giveUpHealthWaits
 //	A new member failed                     removed                     the same               removeUnusable
 //	  and keep_failed is set                parked                      the same               reasonToPark
 //	A slot has a good member                stays                       to last good           target
@@ -95,7 +95,7 @@ func (u undo) cancelForwardActions() {
 	}
 }
 
-// wantsBack reports whether a rollback would only have to build the like of a member that is being removed.
+// wantsBack reports whether a member that is being removed runs the revision that a rollback needs in its slot.
 func (u undo) wantsBack(m Member) bool {
 	lacksIt := func(s *slot) bool { return s.name == m.Slot && s.target == m.Revision && s.keeper == nil }
 	sound := u.couldServeAgain(m) && !m.MustReplace && m.Claim == Running

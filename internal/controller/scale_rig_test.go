@@ -110,7 +110,8 @@ func withTier(t *testing.T, spec group.Spec, test func(*tier)) {
 		w.setLoad(0)
 		w.must(w.operate(t.Context(), group.Change{Spec: spec}.Sized(), (*group.Operation).Create))
 		w.changeLeader()
-		time.Sleep(tierInterval / 2)
+		// The controller acts on whole seconds. A test that woke at the same instant would race with it.
+		time.Sleep(tierInterval/2 + time.Millisecond)
 		test(w)
 	})
 }

@@ -125,13 +125,18 @@ func (s *StableVolumes) locate(ctx context.Context, m MemberSpec, n int, marked 
 	block := m.Template.Shape.DataVolumes[n]
 	// What the slot's server has mounted comes first: the volume may have been renamed, or have lost its marks.
 	var required string
+	recorded := ItemAt(s.SlotVolumes()[m.Slot], n)
 	for _, member := range s.inSlot(m.Slot) {
 		required = cmp.Or(required, s.mounted(member, block))
+		// A 404 does not prove that a volume is gone while a server has it (P9).
+		if slices.Contains(member.Volumes, recorded) {
+			required = cmp.Or(required, recorded)
+		}
 	}
 	if block.Supplied {
 		required = m.VolumeID(n)
 	}
-	if id := cmp.Or(required, ItemAt(s.SlotVolumes()[m.Slot], n)); id != "" {
+	if id := cmp.Or(required, recorded); id != "" {
 		if v, err := s.backend.ReadVolume(ctx, id); v != nil || err != nil {
 			return v, err
 		}

@@ -56,3 +56,22 @@ func TestSlotGetsANewVolumeOnlyIfItHasNone(t *testing.T) {
 		}
 	}
 }
+
+// withMember is a backend whose group has one member.
+type withMember struct {
+	volumes
+	member *cloud.Member
+}
+
+func (b withMember) Members() []*cloud.Member { return []*cloud.Member{b.member} }
+
+func TestAnAttachedVolumeThatSeemsGoneIsNotReplaced(t *testing.T) {
+	t.Parallel()
+	old := &cloud.Member{Observed: cloud.Observed{Slot: "0", Volumes: []string{"a"}}, Server: &cloud.Server{}}
+	group := &cloud.Group{Volumes: cloud.SlotVolumes{"0": {"a"}}}
+	next := cloud.MemberSpec{Slot: "0", Template: cloud.Template{Shape: cloud.Shape{DataVolumes: []cloud.DataVolume{{Size: 10}}}}}
+	err := cloud.NewStableVolumes(group, cloud.Wording{}, withMember{member: old}).SecureVolumes(t.Context(), next, old.ID)
+	if err == nil || !strings.Contains(err.Error(), "Slot 0 needs the volume a") {
+		t.Errorf("got %v, want a refusal that names the volume", err)
+	}
+}

@@ -90,6 +90,10 @@ func (f *memoryFleet) Observe(ctx context.Context) ([]rolling.Member, error) {
 
 func (f *memoryFleet) Name(m rolling.Member) string { return m.ID }
 
+func (f *memoryFleet) GoesLast(context.Context, rolling.Member, rolling.LastCommand) (bool, error) {
+	return false, nil
+}
+
 func (f *memoryFleet) Evidence(context.Context, rolling.Member) []rolling.LogExcerpt { return nil }
 
 func (f *memoryFleet) Probe(_ context.Context, m rolling.Member) rolling.Reading {

@@ -22,6 +22,7 @@ type Member interface {
 	// The State is "" for a host that has nothing of the resource.
 	Observe() rolling.Member
 	Probe(ctx context.Context) rolling.Reading
+	GoesLast(ctx context.Context, last rolling.LastCommand) (bool, error)
 	Evidence(ctx context.Context) []rolling.LogExcerpt
 	Steps(action rolling.Action) []rolling.Step
 }
@@ -50,6 +51,10 @@ func (d driver) Name(m rolling.Member) string { return d.members[m.ID].Observe()
 
 func (d driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
 	return d.members[m.ID].Probe(ctx)
+}
+
+func (d driver) GoesLast(ctx context.Context, m rolling.Member, last rolling.LastCommand) (bool, error) {
+	return d.members[m.ID].GoesLast(ctx, last)
 }
 
 func (d driver) Evidence(ctx context.Context, m rolling.Member) []rolling.LogExcerpt {

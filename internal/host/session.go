@@ -179,7 +179,7 @@ func (s *Session) Shell(ctx context.Context, text string, env []string, timeout 
 	case result.Status == StatusTimedOut:
 		err = fmt.Errorf("the command did not finish within %s", timeout)
 	default:
-		err = fmt.Errorf("the command failed: exit status %d", result.Status)
+		err = fmt.Errorf("the command failed: %w", &command.ExitError{Status: result.Status})
 	}
 	return &rolling.OutputError{Err: err, Output: Tail(result.Stdout)}
 }

@@ -94,6 +94,10 @@ func (f *fleet) Observe(context.Context) ([]rolling.Member, error) {
 
 func (f *fleet) Name(m rolling.Member) string { return "web-" + m.Slot + "-" + m.Revision[:1] }
 
+func (f *fleet) GoesLast(context.Context, rolling.Member, rolling.LastCommand) (bool, error) {
+	return false, nil
+}
+
 func (f *fleet) Evidence(context.Context, rolling.Member) []rolling.LogExcerpt { return nil }
 
 func (f *fleet) Probe(_ context.Context, m rolling.Member) rolling.Reading {

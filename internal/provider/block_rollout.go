@@ -44,6 +44,10 @@ func rolloutArguments() attributes {
 			"Raise it to promote. Default: `\"100%\"`."),
 		"when_closed": textArg("What to do once the remaining work needs a `window` and none is open: `\"fail\"`, `\"wait\"` for the next, " +
 			"or `\"defer\"`, which warns, succeeds and leaves the work pending. Default: `\"fail\"`."),
+		"last": textArg("A command for `/bin/sh` (`cmd` on Windows) that exits with 0 for a member that must go last, such as a leader, " +
+			"and with 1 for any other. It runs just before each healthy member's turn, with the member's facts as `ROLLING_*` variables. " +
+			"A member for which it gives no answer within 30 seconds is not begun. Default: none."),
+		"last_on":      textArg("Where `last` runs: `\"local\"` or `\"member\"`, as for a hook's `on`. Default: `\"local\"`."),
 		"max_failures": numberArg("How many failed attempts are retried before the rollout stops. Default: `0`."),
 		"on_failure": textArg("`\"halt\"` undoes the failed member and keeps the good new ones. " +
 			"`\"rollback\"` returns every member to the last good revision. Default: `\"halt\"`."),
@@ -60,7 +64,16 @@ func readSharedRollout(v value, size int) rolling.Policy {
 		MaxFailures: v.get("max_failures").integer(0, 0, 10_000),
 		Rollback:    v.get("on_failure").choice("halt", "rollback") == "rollback",
 		KeepFailed:  v.get("keep_failed").flag(false),
+		Last:        readLast(v),
 	}
+}
+
+func readLast(rollout value) rolling.LastCommand {
+	on := rollout.get("last_on")
+	if on.present() && rollout.get("last").absent() {
+		on.errorf("It says where the command of last runs, and there is no such command. Set last, or remove this.")
+	}
+	return rolling.LastCommand{Run: rollout.get("last").nonEmpty(), OnMember: on.choice("local", "member") == "member"}
 }
 
 func readCanary(rollout value) rolling.Amount {

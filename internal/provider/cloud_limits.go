@@ -29,7 +29,8 @@ func (c *connection) checkConsoleKeys(wording cloud.Wording, root value) {
 // logsInToMembers reports whether anything runs on a group's members over SSH.
 func logsInToMembers(spec group.Spec) bool {
 	checksOnMember := spec.Check.Command != nil && spec.Check.Command.OnMember
-	return len(spec.Units) > 0 || checksOnMember || slices.ContainsFunc(spec.Hooks, func(h hook.Hook) bool { return h.OnMember })
+	hooksOnMember := slices.ContainsFunc(spec.Hooks, func(h hook.Hook) bool { return h.OnMember })
+	return len(spec.Units) > 0 || checksOnMember || hooksOnMember || spec.Policy.Last.OnMember
 }
 
 // userDataLimit gives the [cloudSupport.fitsUserData] of a cloud that takes so many bytes of text.

@@ -124,6 +124,7 @@ func (l *Lifecycle) Roll(
 func (l *Lifecycle) RollBack(
 	ctx context.Context, driver rolling.Driver, want rolling.Desired, scope rolling.Scope, policy rolling.Policy,
 ) error {
+	policy.UndoesEarlierRuns = true
 	return l.roll(ctx, driver, want, scope, policy, false)
 }
 

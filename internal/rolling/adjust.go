@@ -35,7 +35,7 @@ func (f forward) correctDrift() {
 	capacity := f.adjustmentsAllowed()
 	for _, m := range risky {
 		a := Action{Verb: Adjust, Member: m, Reason: "its settings differ"}
-		if capacity > 0 && (!m.MayCutOff || f.budgetAllowsCutOff(m)) {
+		if capacity > 0 && f.zoneAllows(m) && (!m.MayCutOff || f.budgetAllowsCutOff(m)) {
 			f.emit(a)
 			f.stopCountingAtRisk(a)
 			capacity--

@@ -12,6 +12,7 @@ func (p *pass) findBlockers() {
 	if len(p.stuck) > 0 && !p.awaitsProbes() {
 		return
 	}
+	p.blockOnUnanswered()
 	for _, s := range all {
 		if s.wanted && s.roomTaken() == 0 {
 			p.Blockers = append(p.Blockers, "slot "+s.name+" (empty)")

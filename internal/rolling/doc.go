@@ -36,5 +36,6 @@
 // A run goes forward (forward.go) until its failures are more than the policy tolerates.
 // The rollout has then stopped, and the rest of the run is an undo (undo.go).
 // An alarm (alarm.go) or an operator (steering.go) can also stop a rollout, or hold it. A release ends with its bake (bake.go).
+// Members go in the order of order.go, which asks the user's command through last.go.
 // The planner's other files serve both directions, and do not ask which is in force.
 package rolling

@@ -14,6 +14,8 @@ type Driver interface {
 	Steps(a Action) []Step
 	// Probe judges a ready or leaving member, once, by the check of its own revision.
 	Probe(ctx context.Context, m Member) Reading
+	// GoesLast runs the command once for a ready member. An error means that the command gave no answer.
+	GoesLast(ctx context.Context, m Member, command LastCommand) (bool, error)
 	// Evidence returns what may explain a member's failure, such as its log.
 	Evidence(ctx context.Context, m Member) []LogExcerpt
 }

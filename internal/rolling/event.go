@@ -18,6 +18,7 @@ const (
 	Rebooting       EventType = "rebooting"
 	MemberDown      EventType = "member_down"
 	MemberUp        EventType = "member_up"
+	GoesLast        EventType = "goes_last"
 	Paused          EventType = "paused"
 	Blocked         EventType = "blocked"
 	Held            EventType = "held"

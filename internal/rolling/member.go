@@ -74,6 +74,8 @@ type Member struct {
 	ReadyAt  time.Time
 	Claim    Claim
 	Health   Health
+	// Zone is "" if it is not known.
+	Zone string
 	// CreatedAt is when the member was built, if that is known. An update in place changes ReadyAt, and not CreatedAt.
 	CreatedAt time.Time
 	// StatusOnly is set when Health only repeats the claim, as the member has no check.

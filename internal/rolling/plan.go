@@ -19,6 +19,8 @@ type Input struct {
 	// Hold is why no further member may begin, or "". AwaitsAlarms holds the rollout too, for the moment that a reading takes.
 	Hold         string
 	AwaitsAlarms bool
+	// Answers holds what [Policy.Last] has said, by slot.
+	Answers map[string]Answer
 }
 
 // Decision is what to do next. The run is over when the decision is empty and no action is in flight.
@@ -36,6 +38,8 @@ type Decision struct {
 	Cancellations map[string]*CancelReason
 	// GivenUp holds the ids of the members in flight whose health waits are to fail now.
 	GivenUp []string
+	// Questions are the members for which to run [Policy.Last].
+	Questions []Member
 }
 
 // Plan decides what to do next. With a size of 10, max_surge 2 and
@@ -43,14 +47,25 @@ type Decision struct {
 // slots get a new member beside the old, and a third is emptied first.
 func Plan(in Input) Decision { return decide(in).Decision }
 
+// decide plans a second time if the first pass would begin a member that has no fresh answer.
 func decide(in Input) *pass {
 	p := newPass(in)
+	p.planInItsDirection()
+	if questions := p.questions(); len(questions) > 0 {
+		p = newPass(in)
+		p.Questions = questions
+		p.awaitsAnswers = true
+		p.planInItsDirection()
+	}
+	return p
+}
+
+func (p *pass) planInItsDirection() {
 	if p.stopped() {
 		undo{p}.plan()
 	} else {
 		forward{p}.plan()
 	}
-	return p
 }
 
 // direction holds the rules that differ between [forward] and [undo].
@@ -92,6 +107,12 @@ type pass struct {
 	trialActive bool
 	// unadjusted holds the members that wait for settings which could cut them off.
 	unadjusted []Member
+	// degradedWaitsForZone is set once a degraded member has to wait for work in another zone. No healthy member begins then (P8).
+	degradedWaitsForZone bool
+	// awaitsAnswers is set when some members could begin but for their answers to [Policy.Last].
+	awaitsAnswers bool
+	// saidLast and unanswered hold the due slots with those answers, and begunHealthy the healthy slots that this pass begins.
+	saidLast, unanswered, begunHealthy []*slot
 
 	size          int // the wanted slots, less the new slots that an undo gives up
 	priorSize     int // the wanted slots that this run does not add
@@ -197,9 +218,9 @@ func (p *pass) ceiling() int { return len(p.slots) + p.Policy.MaxSurge }
 // Counting vacant slots, and not removals, makes the limit hold across runs.
 func (p *pass) probeAllowance() int { return max(1, p.Policy.MaxUnavailable) }
 
-// idle reports whether no action is in flight or chosen, and no pause is running.
+// idle reports whether no action is in flight or chosen, no pause is running, and no answer is awaited.
 func (p *pass) idle() bool {
-	return len(p.InFlight)+len(p.Actions) == 0 && p.PauseUntil.IsZero()
+	return len(p.InFlight)+len(p.Actions) == 0 && p.PauseUntil.IsZero() && !p.awaitsAnswers
 }
 
 func (p *pass) enoughServeWithout(m Member, floor int) bool {

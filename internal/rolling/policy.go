@@ -25,6 +25,12 @@ type Policy struct {
 	KeepFailed  bool
 	// CallerRollsBack is set when a rollback spans several runs. This run then only halts, and sets [Failure.RollbackDue].
 	CallerRollsBack bool
+	// UndoesEarlierRuns is set for a run of such a rollback.
+	UndoesEarlierRuns bool
+	// Last picks the healthy members that wait until all others have finished.
+	Last LastCommand
+	// OneZoneAtATime lets a ready member be disrupted only while all work is in that member's zone.
+	OneZoneAtATime bool
 	// StableSlots is set when slots hand an identity from one member to the next, so they
 	// must be wholly empty before they are filled again.
 	StableSlots bool

@@ -33,6 +33,7 @@ func (p *pass) queueSlots() slotQueue {
 	// The empty slots go before withInactive, so that room returns to the slot that gave it up. An emptied slot
 	// holds its fleet lock until it is filled, and another slot's old member may wait for that lock.
 	queue.vacant = slices.Concat(updatable, empty, withInactive)
+	queue.healthy = p.inOrder(queue.healthy)
 	return queue
 }
 
@@ -103,10 +104,22 @@ func (p *pass) surgeUse() surge {
 	return use
 }
 
-// tryReplace updates the slot's member in place if it can. Otherwise it adds a new member beside
-// the old where there is room, or else removes the old member first where the budget allows.
+// tryReplace begins on a slot with an active member, if the order and the budget allow that.
 func (p *pass) tryReplace(s *slot, use *surge) {
 	m := p.leastUseful(s)
+	if !p.orderAllows(s, m) {
+		return
+	}
+	chosen := len(p.Actions)
+	p.replaceWithinBudget(s, m, use)
+	if len(p.Actions) > chosen && !m.degraded() {
+		p.begunHealthy = append(p.begunHealthy, s)
+	}
+}
+
+// replaceWithinBudget updates the slot's member in place if it can. Otherwise it adds a new member beside
+// the old where there is room, or else removes the old member first where the budget allows.
+func (p *pass) replaceWithinBudget(s *slot, m Member, use *surge) {
 	reason := p.whyReplace(s, m)
 	if method := p.Want.Method(m, s.target); method != Replace && len(p.activeIn(s)) == 1 {
 		budget := p.Policy.MaxUnavailable

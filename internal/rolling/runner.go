@@ -30,6 +30,7 @@ type run struct {
 	*Runner
 	monitor  *monitor
 	alarms   *alarmWatch
+	asker    *asker
 	finished chan Outcome
 	started  time.Time
 
@@ -49,7 +50,8 @@ type run struct {
 	stopping          bool
 	planTime          time.Duration // how long the last turn took to decide
 	tally             tally
-	// hold and awaitsAlarms are as in [Input].
+	// answers, hold and awaitsAlarms are as in [Input].
+	answers      map[string]Answer
 	hold         string
 	awaitsAlarms bool
 	bake         bake
@@ -68,6 +70,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		started:    time.Now(),
 	}
 	run.alarms = r.watchAlarms(ctx, run.monitor.changed)
+	run.asker = &asker{runner: r, changed: run.monitor.changed, answers: map[string]Answer{}}
 	interrupted := run.loop(ctx)
 	cancel()
 	for range run.inFlight {
@@ -75,6 +78,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 	run.monitor.probers.Wait()
 	run.alarms.wait()
+	run.asker.running.Wait()
 	if r.LastSeen != nil {
 		r.LastSeen(run.members)
 	}
@@ -167,7 +171,9 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	r.announceStop()
 	_, stop := r.Steering.read()
 	r.stopFromOutside(Aborted, stop)
-	if known, err := r.observe(ctx); !known || !r.heedAlarms(ctx) {
+	known, err := r.observe(ctx)
+	r.answers = r.asker.collect()
+	if !known || !r.heedAlarms(ctx) {
 		r.bake.counted = time.Time{}
 		return wait, false, err
 	}
@@ -193,6 +199,7 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	for _, a := range decision.Actions {
 		r.start(ctx, a)
 	}
+	r.asker.ask(ctx, decision.Questions)
 	if until := decision.PauseUntil; !until.IsZero() {
 		wait = min(wait, time.Until(until))
 		if !until.Equal(r.pausedUntil) {
@@ -236,7 +243,7 @@ func (r *run) plan() *pass {
 	return decide(Input{
 		Want: r.Want, Scope: r.Scope, Policy: r.Policy,
 		Members: r.members, InFlight: r.inFlight, Outcomes: r.outcomes, Now: time.Now(),
-		Hold: r.hold, AwaitsAlarms: r.awaitsAlarms,
+		Hold: r.hold, AwaitsAlarms: r.awaitsAlarms, Answers: r.answers,
 	})
 }
 

@@ -102,6 +102,7 @@ func (w *world) apply(c config, conditions trial, tamper func(rolling.Policy) ro
 		w.gates.hear(e)
 		w.undoing = w.undoing || e.Type == rolling.Stopping
 		w.noteActionEnd(e)
+		w.order.hear(e)
 		if e.Type != rolling.StepStarted {
 			w.log = append(w.log, fmt.Sprintf("%5.1fs %-8s %s", e.Time.Sub(started).Seconds(), e.Member, e.Message))
 		}

@@ -116,6 +116,8 @@ func (w *world) checkBlame(err error) {
 		w.breach("P11", "a good release is blamed: %v", err)
 	case errors.Is(err, rolling.ErrBlocked) && w.metStuck:
 		w.breach("P8", "the run waited for a server that is stuck: %v", err)
+	case w.order != nil && w.order.silent != "":
+		// A member that gives no answer blocks the run.
 	case !w.metStuck && w.outage.length < patience:
 		w.breach("P11", "the run did not outlast an outage of %s: %v", w.outage.length, err)
 	}

@@ -123,6 +123,8 @@ type trial struct {
 	// wentSeamless is set once a seamless update has unmarked its member.
 	wentSeamless bool
 
+	// order is nil unless the run has zones or a leader.
+	order *order
 	// gates may be nil.
 	gates *gates
 	// watch may be nil.
@@ -173,6 +175,7 @@ func (w *world) members() []rolling.Member {
 		member := rolling.Member{
 			ID: m.id, Slot: m.slot, Revision: m.revision, ReadyAt: m.readyAt, Drift: m.drift, MustReplace: m.expired, State: rolling.Unproven,
 		}
+		member.Zone = zoneOf(m.slot)
 		member.Name, member.MayCutOff = w.Name(member), m.mayCutOff && m.drift == rolling.Risky
 		if m.isTrial {
 			member.ReadyAt = time.Time{}
@@ -243,6 +246,7 @@ func (w *world) Steps(a rolling.Action) []rolling.Step {
 	w.undoing = w.undoing || a.Undo
 	w.checkAction(a)
 	w.checkMayBegin(a)
+	w.checkOrder(a)
 	return w.gated(a, w.steps(a))
 }
 

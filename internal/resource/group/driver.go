@@ -37,6 +37,8 @@ type driverConfig struct {
 	// IdentitiesBefore are the identities that an undo restores.
 	IdentitiesBefore cloud.Identities
 	Hooks            []hook.Hook
+	// LastOnMember is set if the command of rollout.last runs on the members.
+	LastOnMember bool
 	// StopBeforeDestroy shuts every server down before its deletion, and NeverStop shuts none down.
 	// For the default, see [job.shutsDown].
 	StopBeforeDestroy, NeverStop bool
@@ -66,6 +68,7 @@ func newDriverConfig(clients Clients, id string, spec Spec, record Record) drive
 		Templates:         record.Templates,
 		WriteOnlyUserData: spec.WriteOnlyUserData,
 		Hooks:             spec.Hooks,
+		LastOnMember:      spec.Policy.Last.OnMember,
 		StopBeforeDestroy: spec.StopBeforeDestroy,
 		NeverStop:         spec.NeverStop,
 		Interval:          spec.Policy.Interval,

@@ -39,7 +39,7 @@ func (j *job) usesSSH() bool {
 	check := j.template.Check.Command
 	checksOnMember := check != nil && check.OnMember
 	hooksOnMember := slices.ContainsFunc(j.Hooks, func(h hook.Hook) bool { return h.OnMember })
-	return len(j.template.Units) > 0 || checksOnMember || hooksOnMember
+	return len(j.template.Units) > 0 || checksOnMember || hooksOnMember || j.LastOnMember
 }
 
 // tryLogin makes one attempt, and reads the scopes of the given units.

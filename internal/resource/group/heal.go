@@ -43,7 +43,7 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 		Settings:          content.Settings,
 		Identities:        content.Identities,
 		Hooks:             entry.Rules.Hooks,
-		Policy:            rolling.Policy{Timeout: entry.Rules.Timeout, Interval: entry.Rules.Interval},
+		Policy:            rolling.Policy{Timeout: entry.Rules.Timeout, Interval: entry.Rules.Interval, Last: entry.Rules.Last},
 		StopBeforeDestroy: content.StopBeforeDestroy,
 		NeverStop:         content.NeverStop,
 	}

@@ -27,6 +27,9 @@ type Rules struct {
 	Timeout            time.Duration `json:"timeout"`
 	MaxAge             time.Duration `json:"max_member_age,omitempty"`
 
+	Last           rolling.LastCommand `json:"last,omitzero"`
+	OneZoneAtATime bool                `json:"one_zone_at_a_time,omitempty"`
+
 	Windows    []rolling.StoredWindow `json:"windows,omitempty"`
 	Hooks      []hook.Hook            `json:"hooks,omitempty"`
 	Lock       *storedLock            `json:"fleet_lock,omitempty"`
@@ -69,6 +72,7 @@ func (e *Entry) SetRules(
 		StableSlots: policy.StableSlots, KeepFailed: policy.KeepFailed,
 		Interval: policy.Interval, WatchInterval: policy.WatchInterval, MinHealthy: policy.MinHealthy, Timeout: policy.Timeout,
 		MaxAge: policy.MaxAge, Hooks: hooks, Kubernetes: gates.Kubernetes,
+		Last: policy.Last, OneZoneAtATime: policy.OneZoneAtATime,
 	}
 	for _, w := range policy.Windows {
 		e.Rules.Windows = append(e.Rules.Windows, w.Stored())
@@ -102,6 +106,7 @@ func (r Rules) Policy(size int) rolling.Policy {
 	policy := rolling.Policy{
 		MaxSurge: r.MaxSurge, MaxUnavailable: r.MaxUnavailable, UpdateLimit: size, StableSlots: r.StableSlots,
 		Interval: r.Interval, WatchInterval: r.WatchInterval, MinHealthy: r.MinHealthy, Timeout: r.Timeout,
+		Last: r.Last, OneZoneAtATime: r.OneZoneAtATime,
 	}
 	if r.UnavailablePercent > 0 {
 		policy.MaxUnavailable = max(1, rolling.Amount{Value: r.UnavailablePercent, Percent: true}.RoundedDown(size))

@@ -117,6 +117,18 @@ type ReachChecker interface {
 	CheckReach(ctx context.Context, zones []string, pools []Pool) error
 }
 
+// StockChecker is a [Cloud] that tells where a flavor is sold out.
+type StockChecker interface {
+	// CheckStock refuses a flavor that is sold out in each of the zones. With no zones, any zone of the cloud will do.
+	CheckStock(ctx context.Context, flavorID string, zones []string) error
+}
+
+// FixedIPChecker is a [Cloud] that can tell at plan time that an address does not fit its network.
+type FixedIPChecker interface {
+	// CheckFixedIPs takes the addresses by network. It skips empty values, which a plan does not know yet.
+	CheckFixedIPs(ctx context.Context, networks []Network, addresses [][]string) error
+}
+
 // Console is a [Cloud] that keeps boot logs.
 type Console interface {
 	// Console reads the last lines of a server's boot log, or with 0 all of it. Lines end in "\n".
@@ -227,6 +239,8 @@ type Wording struct {
 	ConsoleReadOnce bool
 	// NoRemains is set if nothing records a member once its server is gone.
 	NoRemains bool
+	// LabelsSteerTraffic is set if firewalls and load balancers can select a server by its tags or metadata.
+	LabelsSteerTraffic bool
 	// UniqueNames is set if a server's name can stand for its id in adopt.
 	UniqueNames bool
 	// Containers is set if a server may be a container, whose system UUID is its host's and not the server's id.

@@ -11,7 +11,8 @@ func digitaloceanBlock() schema.Block {
 		"region":   textArg("The slug of a region, such as `\"fra1\"`. Required."),
 		"vpc_uuid": textArg("The VPC. Default: the region's default VPC."),
 		"ssh_keys": setArg("The ids or fingerprints of the team's SSH keys. Default: none, and DigitalOcean mails a root password."),
-		"tags": setArg("Tags, which firewalls and `cloud_hosts` can select. Letter case is ignored. A change is made in place. " +
+		"tags": setArg("Tags, which firewalls and `cloud_hosts` can select. Letter case is ignored. " +
+			"A change is made in place, and proven on one member first. " +
 			"Tags that others set are left alone, and no tag of yours is deleted from the team. Default: none."),
 		"firewall_ids": setArg("Firewalls that must guard each member from its boot. Each must select one of `tags`. " +
 			"A member is probed once they have applied their rules. A change is rolled in place, and each member is proven again. " +

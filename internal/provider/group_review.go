@@ -96,4 +96,5 @@ func checkKnownNames(ctx context.Context, p *groupPlan, change group.Change) {
 	_, err := login.Resolve(ctx, shape, "")
 	addError(p.diags, cannotResolve, err)
 	addError(p.diags, cannotResolve, change.CheckReach(ctx, login))
+	addError(p.diags, cannotResolve, change.CheckFixedIPs(ctx, login))
 }

@@ -12,8 +12,8 @@ func hetznerBlock() schema.Block {
 			"A change replaces only the members that are then misplaced. Default: Hetzner's choice."),
 		"ssh_keys": setArg("The names or ids of SSH keys for root. With none, Hetzner sets a root password and sends it by email. " +
 			"Default: none."),
-		"labels": mapArg("Labels, which `cloud_hosts` can select as `metadata`. A change is made in place. " +
-			"Labels that others set are left alone. Default: none."),
+		"labels": mapArg("Labels, which `cloud_hosts` can select as `metadata`. Firewalls can select them too, " +
+			"so a change is made in place and proven on one member first. Labels that others set are left alone. Default: none."),
 		"firewall_ids": setArg("The ids of at most 5 firewalls. A change is made in place, and proven on one member first. " +
 			"Firewalls that others apply are left alone. Default: none."),
 		"placement_group_id": textArg("The id of a placement group. It holds 10 servers, `max_surge` included. Default: none."),

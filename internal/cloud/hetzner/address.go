@@ -132,11 +132,7 @@ func (g *group) checkOwnIP(ctx context.Context, shape cloud.Shape, s server) err
 		"List each slot's primary IP in public_net.fixed_ips.", s.Name, p.IP)
 }
 
-// SecurePorts also checks the stock, as the slot's addresses tie the successor to one location.
 func (g *group) SecurePorts(ctx context.Context, next cloud.MemberSpec, oldID string) error {
-	if err := g.api.checkStock(ctx, next); err != nil {
-		return notTheRelease(err)
-	}
 	if old := g.ServerOf(oldID); old != nil {
 		if err := g.checkOwnIP(ctx, next.Template.Shape, *old); err != nil {
 			return notTheRelease(err)

@@ -38,10 +38,11 @@ var Wording = cloud.Wording{
 	ZonesArgument: "locations",
 	NoRoom: "Hetzner has no such server to give just now, or the placement group is full. " +
 		"Apply again later, or change server_type, locations or placement_group_id.",
-	OwnerMark:     "labels, as " + markPrefix + "owner",
-	NoRemains:     true,
-	UniqueNames:   true,
-	PublicNetwork: true,
+	OwnerMark:          "labels, as " + markPrefix + "owner",
+	NoRemains:          true,
+	UniqueNames:        true,
+	PublicNetwork:      true,
+	LabelsSteerTraffic: true,
 }
 
 // Config is a login. An empty field falls back to its HCLOUD_* variable.

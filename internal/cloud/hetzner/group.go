@@ -39,6 +39,12 @@ type group struct {
 }
 
 var _ interface {
+	cloud.SettingsChecker
+	cloud.ReachChecker
+	cloud.StockChecker
+} = (*client)(nil)
+
+var _ interface {
 	cloud.Addresses
 	cloud.Volumes
 	cloud.Balancers

@@ -15,19 +15,6 @@ import (
 
 func stable(shape *cloud.Shape) { shape.Stable = true }
 
-func TestASoldOutServerTypeKeepsTheOldServer(t *testing.T) {
-	r := start(t, core.Options{}, stable)
-	must(t, r.build(r.spec("a")))
-	r.sim.SetStock("cx23", "nbg1", false)
-	must(t, r.SecurePorts(t.Context(), r.spec("b"), "a"))
-	r.sim.SetStock("cx23", "fsn1", false)
-	err := r.SecurePorts(t.Context(), r.spec("b"), "a")
-	wantError(t, err, "no cx23 left in fsn1")
-	if !errors.Is(err, rolling.ErrPlatform) {
-		t.Errorf("the release is blamed for %v", err)
-	}
-}
-
 func TestAServerThatLacksItsVolumeIsNeverBroughtUp(t *testing.T) {
 	for name, fault := range map[string]core.Fault{"answered": {}, "a lost reply": {Drop: true, AfterEffect: true}} {
 		t.Run(name, func(t *testing.T) {

@@ -129,6 +129,29 @@ func (c *client) serverType(ctx context.Context, shape cloud.Shape) (found schem
 	return all[i], problems.Err()
 }
 
+// CheckStock is no promise: Hetzner reserves nothing, so a create can fail all the same.
+func (c *client) CheckStock(ctx context.Context, flavorID string, zones []string) error {
+	serverType, err := get[schema.ServerType](ctx, c, serverTypes.ref(flavorID))
+	if serverType == nil {
+		return err
+	}
+	var soldOut []string
+	for _, location := range serverType.Locations {
+		if len(zones) > 0 && !slices.Contains(zones, location.Name) {
+			continue
+		}
+		if location.Available {
+			return nil
+		}
+		soldOut = append(soldOut, location.Name)
+	}
+	if len(soldOut) == 0 {
+		return nil
+	}
+	return at("server_type").Errorf("Hetzner has no %s left in %s, so the slot keeps its old server. Apply again later, or change server_type.",
+		serverType.Name, strings.Join(soldOut, " or "))
+}
+
 // image finds the image of a name or an id that fits the server type. An empty server type takes any image.
 func (c *client) image(ctx context.Context, name string, serverType schema.ServerType) (image schema.Image, err error) {
 	var found []schema.Image
@@ -268,10 +291,9 @@ func (c *client) checkSubnets(ctx context.Context, t *cloud.Template, nic int) e
 	}
 	problems := cloud.Problems{c.checkZone(ctx, t.Shape.Zones, subnets[0].NetworkZone, "network "+network.Name)}
 	for _, text := range cloud.ItemAt(t.Identities.FixedIPs, nic) {
-		address, _ := netip.ParseAddr(text)
 		problems.If(!slices.ContainsFunc(subnets, func(s schema.NetworkSubnet) bool {
 			subnet, _ := netip.ParsePrefix(s.IPRange)
-			return subnet.Contains(address) && text != s.Gateway
+			return cloud.IsGuestAddress(text, subnet, s.Gateway)
 		}), block, "%s is no address for a server in the members' subnets of %s. Correct fixed_ips.", text, network.Name)
 	}
 	return problems.Err()

@@ -177,20 +177,6 @@ func (g *group) CheckVolumes(ctx context.Context, t cloud.Template, slots []stri
 	return errors.Join(problems.Err(), g.StableVolumes.CheckVolumes(ctx, t, slots))
 }
 
-// checkStock refuses a server type that is sold out in the slot's location. Hetzner reserves nothing, so a create can fail all the same.
-func (c *client) checkStock(ctx context.Context, m cloud.MemberSpec) error {
-	serverType, err := get[schema.ServerType](ctx, c, serverTypes.ref(m.Template.Resolved.FlavorID))
-	if serverType == nil {
-		return err
-	}
-	soldOut := func(l schema.ServerTypeLocation) bool { return l.Name == m.Zone() && !l.Available }
-	if !slices.ContainsFunc(serverType.Locations, soldOut) {
-		return nil
-	}
-	return at("server_type").Errorf("Hetzner has no %s left in %s, so slot %s keeps its old server. Apply again later, or change server_type.",
-		serverType.Name, m.Zone(), m.Slot)
-}
-
 func checkLocation(m cloud.MemberSpec, p part) error {
 	if p.Location.Name == m.Zone() {
 		return nil

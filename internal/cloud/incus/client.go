@@ -79,8 +79,12 @@ type reply struct {
 }
 
 // refusal says what an error of Incus means. Incus gives most causes only in words, and most with status 500.
-func (r request) refusal(status int, message string) error {
+func (c *client) refusal(r request, status int, message string) error {
 	e := &cloud.RequestError{Request: r.String(), Status: status, Message: cloud.Withhold(message, r.secret)}
+	if e.Says("project not found") {
+		// This 404 is about the login, and does not show that the object in the path is gone (P9).
+		return c.unknownProject()
+	}
 	e.Passing = status == http.StatusServiceUnavailable || status == http.StatusPreconditionFailed ||
 		e.Says("is busy running", "shutting down", "database is locked", "failed to begin transaction", "no available cowsql leader")
 	// Only the create of an instance holds anything of the release, and Incus refuses a wrong config with 500 too.
@@ -123,7 +127,7 @@ func (c *client) send(ctx context.Context, r request) (answer reply, err error) 
 		message := fmt.Sprintf("the reply, with status %d, is not from Incus; check the address", response.StatusCode)
 		err = &cloud.RequestError{Request: r.String(), Message: message, Unanswered: true}
 	case answer.Type == "error":
-		err = r.refusal(response.StatusCode, answer.Error)
+		err = c.refusal(r, response.StatusCode, answer.Error)
 	}
 	return answer, err
 }
@@ -201,7 +205,7 @@ func (c *client) perform(ctx context.Context, r request) error {
 	}
 	failure, err := c.await(ctx, started.ID)
 	if failure != "" {
-		return r.refusal(0, failure)
+		return c.refusal(r, 0, failure)
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/incus"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -59,6 +60,34 @@ func TestUnknownProjectIsTheErrorsTitle(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	expectError(t, err, `no project named "default"`)
+}
+
+func TestUnknownProjectStopsAListing(t *testing.T) {
+	fail := func(w http.ResponseWriter, _ *http.Request) {
+		refuse(w, http.StatusNotFound, "Failed loading project: Project not found")
+	}
+	login := connect(t, map[string]any{"GET /1.0/profiles": fail, "GET /1.0/profiles/anchor": fail})
+	expectError(t, login.Open(&cloud.Group{}).Listing().Reload(t.Context()), `no project named "default". Check incus.address`)
+	_, err := login.Anchor(t.Context(), "anchor")
+	expectError(t, err, `no project named "default"`)
+}
+
+func TestAPlanRefusesFixedIPsOutsideTheNetwork(t *testing.T) {
+	login := connect(t, map[string]any{
+		"GET /1.0/projects/default": struct{}{},
+		"GET /1.0/profiles/default": struct{}{},
+		"GET /1.0/networks/lab0":    map[string]any{"name": "lab0", "managed": true, "config": map[string]string{"ipv4.address": "10.0.0.1/24"}},
+	})
+	plan := func(addresses ...string) error {
+		spec := group.Spec{Size: len(addresses), Shape: cloud.Shape{Stable: true, Networks: []cloud.Network{{Name: "lab0"}}}}
+		spec.Identities.FixedIPs = [][]string{addresses}
+		change := group.Change{Spec: spec}
+		_, err := change.Resolve(t.Context(), login, change.Preview())
+		return err
+	}
+	must(t, plan("10.0.0.7", ""))
+	expectError(t, plan("10.0.1.7"), "10.0.1.7 is no address for a guest of lab0")
+	expectError(t, plan("10.0.0.1"), "10.0.0.1 is no address for a guest of lab0")
 }
 
 func TestProxys404IsNoVerdict(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/record"
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
@@ -80,6 +81,13 @@ func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud,
 	}
 	c.server = fmt.Sprintf("the server with the certificate %.12s", server.Environment.Fingerprint)
 	return c, nil
+}
+
+func (c *client) unknownProject() error {
+	return &report.Error{
+		Summary: "Unknown Incus project",
+		Detail:  fmt.Sprintf("The Incus server has no project named %q. Check %s.", c.project, Wording.Login),
+	}
 }
 
 func (config Config) withDefaults() (Config, error) {

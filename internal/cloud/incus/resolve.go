@@ -115,10 +115,7 @@ func (c *client) Resolve(ctx context.Context, shape cloud.Shape, pinnedImage str
 	resolved := cloud.Resolved{FlavorID: shape.FlavorName, FlavorName: shape.FlavorName}
 	// Incus lists nothing for an unknown project, so every name would seem wrong.
 	if project, err := get[struct{}](ctx, c, pathOf("projects", c.project)); project == nil {
-		return resolved, cmp.Or[error](err, &report.Error{
-			Summary: "Unknown Incus project",
-			Detail:  fmt.Sprintf("The Incus server has no project named %q. Check %s.", c.project, Wording.Login),
-		})
+		return resolved, cmp.Or(err, c.unknownProject())
 	}
 	var problems cloud.Problems
 	kind := shape.FlavorName
@@ -224,16 +221,32 @@ func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *clo
 			err = at("network", n, "name").Errorf("Incus gives out no IPv4 addresses on %s, so a slot could not keep its address. "+
 				"Use a managed bridge or an OVN network, or remove stable_identity.", name)
 		}
-		errs = append(errs, err)
-		subnet, unknown := netip.ParsePrefix(found.Config["ipv4.address"])
-		for _, text := range cloud.ItemAt(t.Identities.FixedIPs, n) {
-			if address, _ := netip.ParseAddr(text); unknown == nil && (!subnet.Contains(address) || address == subnet.Addr()) {
-				errs = append(errs, at("network", n, "fixed_ips").Errorf(
-					"%s is no address for a guest of %s, which has %s.", text, name, subnet))
-			}
-		}
+		errs = append(errs, err, found.checkAddresses(n, cloud.ItemAt(t.Identities.FixedIPs, n)))
 	}
 	return errors.Join(errs...)
+}
+
+// CheckFixedIPs leaves an unknown network to Resolve.
+func (c *client) CheckFixedIPs(ctx context.Context, networks []cloud.Network, addresses [][]string) error {
+	var problems cloud.Problems
+	for n, want := range networks {
+		if given := cloud.ItemAt(addresses, n); want.Name != "" && len(given) > 0 {
+			found, _ := c.network(ctx, n, want.Name)
+			problems.Add(found.checkAddresses(n, given))
+		}
+	}
+	return problems.Err()
+}
+
+// checkAddresses refuses the fixed_ips of a block that are outside the network's subnet, or are the gateway's.
+func (n network) checkAddresses(block int, addresses []string) error {
+	subnet, unknown := netip.ParsePrefix(n.Config["ipv4.address"])
+	var problems cloud.Problems
+	for _, text := range addresses {
+		problems.If(unknown == nil && text != "" && !cloud.IsGuestAddress(text, subnet, subnet.Addr().String()),
+			at("network", block, "fixed_ips"), "%s is no address for a guest of %s, which has %s.", text, n.Name, subnet)
+	}
+	return problems.Err()
 }
 
 // checkConfig has Incus judge the keys and their values, before a stable slot loses its instance to a typo.

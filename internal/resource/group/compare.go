@@ -11,7 +11,7 @@ import (
 // compareSettings compares members with the wanted settings and identities.
 func compareSettings(observed []cloud.Observed, settings cloud.Settings, identities cloud.Identities) []rolling.Member {
 	wantedSettings := trafficDigest(settings)
-	labels := cloud.LabelsDigest(settings.Fingerprints(), settings.Tags, settings.Metadata)
+	labels := labelsDigest(settings)
 	members := make([]rolling.Member, len(observed))
 	for i, o := range observed {
 		members[i] = rolling.Member{
@@ -37,6 +37,11 @@ func compareSettings(observed []cloud.Observed, settings cloud.Settings, identit
 		}
 	}
 	return members
+}
+
+// labelsDigest is the [cloud.Observed.Labels] of a member that has the settings.
+func labelsDigest(s cloud.Settings) string {
+	return cloud.LabelsDigest(s.Fingerprints(), s.Tags, s.Metadata)
 }
 
 // mustReplace reports a member that must be replaced whatever its revision.
@@ -86,6 +91,8 @@ type configuration struct {
 	Before *cloud.Settings
 	// Expired holds the ids of the members that are due for their age.
 	Expired map[string]bool
+	// LabelsSteerTraffic is as in [cloud.Wording].
+	LabelsSteerTraffic bool
 }
 
 // compare adds to [compareSettings] how each member differs from the member that would be built (P7).
@@ -93,6 +100,8 @@ func (c configuration) compare(observed []cloud.Observed) []rolling.Member {
 	members := compareSettings(observed, c.Settings, c.Template.Identities)
 	wanted := c.Template.Revision()
 	wantedSettings := trafficDigest(c.Settings)
+	wantedLabels := labelsDigest(c.Settings)
+	newLabels := c.Before == nil || labelsDigest(*c.Before) != wantedLabels
 	alike := map[string]bool{}
 	for revision, old := range c.Stored {
 		alike[revision] = revision != wanted && c.Template.buildsLike(old)
@@ -120,6 +129,13 @@ func (c configuration) compare(observed []cloud.Observed) []rolling.Member {
 			m.Drift = max(m.Drift, rolling.Cosmetic)
 		}
 		m.MayCutOff = m.Drift == rolling.Risky && o.ProvenSettings != wantedSettings && c.takesSecurityGroupFrom(o)
+		if c.LabelsSteerTraffic && m.Drift != rolling.InSync && o.Labels != wantedLabels {
+			m.Drift = rolling.Risky
+			// Even a label that is added can cut a member off, as a server with no firewall is open to everyone.
+			// The plan of an adoption knows nothing of the server's labels, so it has planned no trial member for them.
+			beingAdopted := o.Adopted && c.Before == nil
+			m.MayCutOff = m.MayCutOff || (newLabels && !beingAdopted)
+		}
 	}
 	return members
 }

@@ -162,3 +162,24 @@ func TestTheCreateOfAReplacementBeatsBeforeItsFirstStep(t *testing.T) {
 		t.Errorf("at the end the anchors are %+v (%v), want one with no beat", anchors, err)
 	}
 }
+
+func TestLabelsThatSteerTrafficAreProvenOnATrialMemberFirst(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const v1 = cloudtest.ImageV1
+	spec := memorySpec(v1, 2)
+	spec.Cloud.LabelsSteerTraffic = true
+	spec.Settings.Metadata = map[string]string{"role": "web"}
+	a := &applied{t: t, cloud: cloudtest.NewMemory(), id: rolling.NewOwner()}
+	built := a.expect(a.run(spec, create), v1, v1)
+
+	a.steps = nil
+	spec.Settings.Metadata = map[string]string{"role": "app"}
+	if ids := a.expect(a.run(spec, (*group.Operation).Update), v1, v1); !slices.Equal(ids, built) {
+		t.Errorf("a new label has replaced %q with %q", built, ids)
+	}
+	trial := []string{"create the server", "wait for the server", "wait until healthy", "mark ready"}
+	member := []string{"mark the settings unproven", "update settings", "wait until healthy", "mark the settings proven"}
+	if want := slices.Concat(trial, member, member); !slices.Equal(a.steps[:min(len(a.steps), len(want))], want) {
+		t.Errorf("a new label took the steps %q, which should begin with %q", a.steps, want)
+	}
+}

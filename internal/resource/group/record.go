@@ -166,7 +166,14 @@ func (r Record) withTemplate(template Template) Record {
 }
 
 func (r Record) configuration(spec Spec) *configuration {
-	return &configuration{Template: spec.template(), Stored: r.Templates, Settings: spec.Settings, Before: r.Settings, Expired: r.expired(spec)}
+	return &configuration{
+		Template:           spec.template(),
+		Stored:             r.Templates,
+		Settings:           spec.Settings,
+		Before:             r.Settings,
+		Expired:            r.expired(spec),
+		LabelsSteerTraffic: spec.Cloud.LabelsSteerTraffic,
+	}
 }
 
 // checkDiffers reports whether the spec's health check is not the check that is stored with the spec's revision.

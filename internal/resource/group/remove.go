@@ -105,6 +105,16 @@ func (j *job) secureSuccessor(ctx context.Context, revision string, undo bool) e
 			return cmp.Or(err, fmt.Errorf("the image %s of revision %s is gone, so no successor could be built", id, revision))
 		}
 	}
+	if checker, offered := j.Cloud.(cloud.StockChecker); offered {
+		zones := next.zonesToTry()
+		if zones[0] == "" {
+			// The cloud chooses the zone.
+			zones = nil
+		}
+		if err := checker.CheckStock(ctx, next.template.Resolved.FlavorID, zones); err != nil {
+			return rolling.Classify(err, rolling.ErrPlatform)
+		}
+	}
 	if next.template.Shape.Stable && j.addresses != nil {
 		if err := j.addresses.SecurePorts(ctx, next.spec(), j.member.ID); err != nil {
 			return err

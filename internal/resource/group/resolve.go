@@ -52,7 +52,17 @@ func (c Change) Resolve(ctx context.Context, login cloud.Cloud, p Preview) (Temp
 	if checker, offered := login.(cloud.SettingsChecker); offered && p.mayBuild(p.Revision) {
 		err = checker.CheckSettings(ctx, c.Spec.Shape, c.Spec.Settings, c.Spec.Size+c.Spec.Policy.MaxSurge)
 	}
-	return template, errors.Join(err, c.checkNetworks(resolved))
+	return template, errors.Join(err, c.checkNetworks(resolved), c.CheckFixedIPs(ctx, login))
+}
+
+// CheckFixedIPs refuses an address that does not fit its network. It asks the cloud only if the addresses change.
+func (c Change) CheckFixedIPs(ctx context.Context, login cloud.Cloud) error {
+	addresses := c.Spec.Identities.FixedIPs
+	changed := !slices.EqualFunc(addresses, c.Prior.Identities.FixedIPs, slices.Equal)
+	if checker, offered := login.(cloud.FixedIPChecker); offered && changed {
+		return checker.CheckFixedIPs(ctx, c.Spec.Shape.Networks, addresses)
+	}
+	return nil
 }
 
 // CheckReach refuses a zone that a load balancer cannot reach. It asks the cloud only if a pool is new or the zones change.

@@ -202,7 +202,10 @@ func (j *job) adjust(a rolling.Action) []rolling.Step {
 			proof[i].Tries = cutOffProbes
 		}
 	}
+	// The mark of the proven settings does not cover labels, so the next run would take new labels for proven ones.
+	relabels := j.Configuration != nil && j.Configuration.LabelsSteerTraffic && j.current().Labels != labelsDigest(j.settings)
 	return slices.Concat(
+		when(relabels, j.markStep("mark the settings unproven", func(m *cloud.Marks) { m.ProvenSettings = settingsChanging })),
 		update,
 		proof,
 		when(a.Undo, j.step("leave the new pools", j.leaveOtherPools)),

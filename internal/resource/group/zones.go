@@ -30,11 +30,15 @@ func otherZones(shape cloud.Shape, slot int) []string {
 	return slices.Concat(others[first:], others[:first])
 }
 
+// zonesToTry begins with the slot's own zone, which is "" if the shape has no zones.
+func (j *job) zonesToTry() []string {
+	slot := slotIndex(j.member.Slot)
+	return append([]string{j.template.Shape.Zone(slot)}, otherZones(j.template.Shape, slot)...)
+}
+
 // build gives the steps that create the member's server, and wait until the server runs.
 func (j *job) build() []rolling.Step {
-	slot := slotIndex(j.member.Slot)
-	zones := append([]string{j.template.Shape.Zone(slot)}, otherZones(j.template.Shape, slot)...)
-	b := &builder{job: j, zones: zones}
+	b := &builder{job: j, zones: j.zonesToTry()}
 	return slices.Concat(j.step("create the server", b.create), j.step("wait for the server", b.awaitServer))
 }
 

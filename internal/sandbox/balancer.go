@@ -133,7 +133,7 @@ func (s *Sandbox) join(m *member) {
 
 func (m *member) leave() {
 	delete(m.pool.members, m.id)
-	m.pool.rotation = without(m.pool.rotation, m)
+	m.pool.rotation = core.Without(m.pool.rotation, m)
 	m.Cut()
 }
 

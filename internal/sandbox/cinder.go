@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -223,7 +225,7 @@ func deleteVolumeMetadatum(c *call, v *volume) *reply {
 }
 
 func listVolumeTypes(*call) *reply {
-	return respond(http.StatusOK, doc{"volume_types": each(volumeTypes, func(name string) doc {
+	return respond(http.StatusOK, doc{"volume_types": core.Each(volumeTypes, func(name string) doc {
 		return doc{"id": stableID("volume-type/" + name), "name": name, "is_public": true}
 	})})
 }

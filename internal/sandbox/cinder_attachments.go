@@ -1,6 +1,10 @@
 package sandbox
 
-import "slices"
+import (
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
+)
 
 // holder returns the first server that has attached or reserved the volume, or nil.
 func (v *volume) holder() *server {
@@ -11,13 +15,13 @@ func (v *volume) holder() *server {
 }
 
 func (v *volume) reserve(srv *server) {
-	v.reservedFor = append(without(v.reservedFor, srv), srv)
+	v.reservedFor = append(core.Without(v.reservedFor, srv), srv)
 	v.settleStatus()
 }
 
 func (v *volume) attach(srv *server) {
-	v.reservedFor = without(v.reservedFor, srv)
-	v.attachedTo = append(without(v.attachedTo, srv), srv)
+	v.reservedFor = core.Without(v.reservedFor, srv)
+	v.attachedTo = append(core.Without(v.attachedTo, srv), srv)
 	v.settleStatus()
 }
 
@@ -30,8 +34,8 @@ func (v *volume) release(srv *server) {
 	if attached {
 		v.detachments = append(v.detachments, Detachment{ServerID: srv.id, Clean: !srv.guest.Mounted})
 	}
-	v.attachedTo = without(v.attachedTo, srv)
-	v.reservedFor = without(v.reservedFor, srv)
+	v.attachedTo = core.Without(v.attachedTo, srv)
+	v.reservedFor = core.Without(v.reservedFor, srv)
 	v.settleStatus()
 }
 

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"slices"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // The methods here and in control_servers.go change the cloud behind its API's back, as an operator or
@@ -127,8 +129,8 @@ func (s *Sandbox) AddToPort(id string, securityGroups, addressPairs []string) {
 	s.Mu.Lock()
 	defer s.unlockAfterChange()
 	p := mustFind(s, s.ports, "port", id)
-	groups := each(securityGroups, func(name string) *securityGroup { return mustFind(s, s.securityGroups, "security group", name) })
-	pairs := each(addressPairs, func(address string) addressPair { return addressPair{IPAddress: address} })
+	groups := core.Each(securityGroups, func(name string) *securityGroup { return mustFind(s, s.securityGroups, "security group", name) })
+	pairs := core.Each(addressPairs, func(address string) addressPair { return addressPair{IPAddress: address} })
 	p.securityGroups = slices.Concat(p.securityGroups, groups)
 	p.addressPairs = slices.Concat(p.addressPairs, pairs)
 	p.revise()

@@ -91,7 +91,7 @@ type PoolMember struct {
 func (s *Sandbox) Servers() []Server {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(sorted(s.servers, oldestFirst), func(srv *server) Server {
+	return core.Each(sorted(s.servers, oldestFirst), func(srv *server) Server {
 		snapshot := Server{
 			ID: srv.id, Name: srv.name, Project: srv.project.name, Status: srv.shownStatus(),
 			Task: srv.task, Hostname: srv.hostname, Locked: srv.locked, ImageID: srv.bootImage.id,
@@ -117,7 +117,7 @@ func (s *Sandbox) Servers() []Server {
 }
 
 func (p *port) addresses() []string {
-	return each(p.fixedIPs, func(ip fixedIP) string { return ip.address.String() })
+	return core.Each(p.fixedIPs, func(ip fixedIP) string { return ip.address.String() })
 }
 
 // Ports returns every project's ports, oldest first. Routers and load
@@ -125,13 +125,13 @@ func (p *port) addresses() []string {
 func (s *Sandbox) Ports() []Port {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(sorted(s.ports, oldestFirst), func(p *port) Port {
+	return core.Each(sorted(s.ports, oldestFirst), func(p *port) Port {
 		return Port{
 			ID: p.id, Name: p.name, Description: p.description, Network: p.network.name, DeviceID: p.deviceID,
 			VNICType: p.vnicType, PortSecurity: !p.securityOff,
 			Addresses:           p.addresses(),
-			SecurityGroups:      each(p.securityGroups, func(g *securityGroup) string { return g.name }),
-			AllowedAddressPairs: each(p.addressPairs, func(pair addressPair) string { return pair.IPAddress }),
+			SecurityGroups:      core.Each(p.securityGroups, func(g *securityGroup) string { return g.name }),
+			AllowedAddressPairs: core.Each(p.addressPairs, func(pair addressPair) string { return pair.IPAddress }),
 		}
 	})
 }
@@ -140,7 +140,7 @@ func (s *Sandbox) Ports() []Port {
 func (s *Sandbox) FloatingIPs() []FloatingIP {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(sorted(s.floatingIPs, oldestFirst), func(f *floatingIP) FloatingIP {
+	return core.Each(sorted(s.floatingIPs, oldestFirst), func(f *floatingIP) FloatingIP {
 		return FloatingIP{ID: f.id, Address: f.address.String(), Description: f.description, PortID: f.portID()}
 	})
 }
@@ -149,7 +149,7 @@ func (s *Sandbox) FloatingIPs() []FloatingIP {
 func (s *Sandbox) Volumes() []Volume {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(sorted(s.volumes, oldestFirst), func(v *volume) Volume {
+	return core.Each(sorted(s.volumes, oldestFirst), func(v *volume) Volume {
 		snapshot := Volume{
 			ID: v.id, Name: v.name, Status: v.status, Zone: v.zone, Type: v.volumeType,
 			Size: v.size, Bootable: v.image != nil, Metadata: maps.Clone(v.metadata), Detachments: slices.Clone(v.detachments),
@@ -165,7 +165,7 @@ func (s *Sandbox) Volumes() []Volume {
 func (s *Sandbox) PoolMembers(name string) []PoolMember {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(sorted(mustFind(s, s.pools, "pool", name).members, oldestFirst), func(m *member) PoolMember {
+	return core.Each(sorted(mustFind(s, s.pools, "pool", name).members, oldestFirst), func(m *member) PoolMember {
 		return PoolMember{
 			ID: m.id, Name: m.name, Address: m.Address.Addr().String(), SubnetID: m.subnetID,
 			Port: int(m.Address.Port()), MonitorPort: m.wanted.monitorPort, Weight: m.wanted.weight,

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // project is a project together with its one user, of the same name.
@@ -188,7 +190,7 @@ func (s *Sandbox) tokenReply(status int, id string, t *token) *reply {
 // that clients pay for the same discovery requests.
 func (s *Sandbox) catalog(p *project) []doc {
 	entry := func(service, name, path string) doc {
-		endpoints := each([]string{"public", "internal"}, func(side string) doc {
+		endpoints := core.Each([]string{"public", "internal"}, func(side string) doc {
 			return doc{"id": stableHex(name + side), "interface": side, "region": Region, "region_id": Region, "url": s.URL() + path}
 		})
 		return doc{"id": stableHex(name), "type": service, "name": name, "endpoints": endpoints}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // filter reports whether item matches one value of a query parameter.
@@ -127,7 +129,7 @@ func (l listing[T]) page(c *call, pageSize int) (views []doc, next string, refus
 		query.Set("marker", items[limit-1].base().id)
 		next = query.Encode()
 	}
-	return each(items, l.view), next, nil
+	return core.Each(items, l.view), next, nil
 }
 
 func pageLimit(c *call, most int) (int, *reply) {

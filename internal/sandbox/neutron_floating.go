@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 type floatingIP struct {
@@ -149,7 +151,7 @@ func (s *Sandbox) associate(f *floatingIP, target *port, fixed netip.Addr) {
 	}
 	// The old server must let go of the socket before the new one can bind it.
 	if old != nil {
-		old.floatingIPs = without(old.floatingIPs, f)
+		old.floatingIPs = core.Without(old.floatingIPs, f)
 		old.server.syncSockets()
 	}
 	if target != nil {

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // portSettings are the fields that both create and update take.
@@ -155,7 +157,7 @@ func (s *Sandbox) replaceFixedIPs(p *port, wanted []fixedIPInput) *reply {
 			continue
 		}
 		kept = append(kept, dropped[i])
-		dropped = without(dropped, dropped[i])
+		dropped = core.Without(dropped, dropped[i])
 	}
 	var added []fixedIP
 	for _, in := range missing {

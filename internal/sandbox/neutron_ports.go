@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 type port struct {
@@ -103,7 +105,7 @@ func (s *Sandbox) createPorts(c *call) *reply {
 	if in.Port != nil {
 		return respond(http.StatusCreated, doc{"port": made[0].view()})
 	}
-	return respond(http.StatusCreated, doc{"ports": each(made, (*port).view)})
+	return respond(http.StatusCreated, doc{"ports": core.Each(made, (*port).view)})
 }
 
 func (s *Sandbox) createPort(owner *project, in portInput) (*port, *reply) {
@@ -238,12 +240,12 @@ func (p *port) view() doc {
 	return p.neutronView(doc{
 		"name": p.name, "description": p.description, "network_id": p.network.id, "mac_address": p.mac(),
 		"status": p.status(), "admin_state_up": !p.adminDown, "device_id": p.deviceID, "device_owner": p.deviceOwner,
-		"security_groups": each(p.securityGroups, idOf), "port_security_enabled": !p.securityOff, "revision_number": p.revision,
+		"security_groups": core.Each(p.securityGroups, idOf), "port_security_enabled": !p.securityOff, "revision_number": p.revision,
 		"binding:vnic_type": p.vnicType, "ip_allocation": p.ipAllocation(), "qos_network_policy_id": p.network.qosPolicyID(),
-		"fixed_ips": each(p.fixedIPs, func(ip fixedIP) fixedIPInput {
+		"fixed_ips": core.Each(p.fixedIPs, func(ip fixedIP) fixedIPInput {
 			return fixedIPInput{SubnetID: ip.subnet.id, IPAddress: ip.address.String()}
 		}),
-		"allowed_address_pairs": each(p.addressPairs, func(pair addressPair) addressPair {
+		"allowed_address_pairs": core.Each(p.addressPairs, func(pair addressPair) addressPair {
 			return addressPair{IPAddress: pair.IPAddress, MACAddress: cmp.Or(pair.MACAddress, p.mac())}
 		}),
 	})

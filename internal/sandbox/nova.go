@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // The minor parts of the microversions at which simulated behaviour changes.
@@ -200,7 +202,7 @@ func keyPairView(p *project, name string) doc {
 
 // listZones serves Cinder too, whose reply has the same form.
 func listZones(*call) *reply {
-	return respond(http.StatusOK, doc{"availabilityZoneInfo": each(zones, func(zone string) doc {
+	return respond(http.StatusOK, doc{"availabilityZoneInfo": core.Each(zones, func(zone string) doc {
 		return doc{"zoneName": zone, "zoneState": doc{"available": true}, "hosts": nil}
 	})})
 }

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"net/http"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 func (s *Sandbox) deleteServer(_ *call, srv *server) *reply {
@@ -71,7 +73,7 @@ func (s *Sandbox) removeServer(srv *server, linger time.Duration) {
 	s.After(s.unbindTime, func() { s.releasePorts(srv) })
 	s.releaseDisks(srv)
 	if srv.group != nil {
-		srv.group.members = without(srv.group.members, srv)
+		srv.group.members = core.Without(srv.group.members, srv)
 	}
 	srv.tags = nil
 	srv.userData = ""

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"net/http"
 	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -91,7 +93,7 @@ func (s *Sandbox) deleteServerGroup(_ *call, g *serverGroup) *reply {
 }
 
 func (g *serverGroup) view(c *call) doc {
-	view := doc{"id": g.id, "name": g.name, "members": each(g.members, idOf), "project_id": g.project.id, "user_id": g.project.userID}
+	view := doc{"id": g.id, "name": g.name, "members": core.Each(g.members, idOf), "project_id": g.project.id, "user_id": g.project.userID}
 	if c.microversion < sinceSinglePolicy {
 		view["policies"] = []string{g.policy}
 		view["metadata"] = doc{}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -184,6 +186,6 @@ func deleteTag(c *call, srv *server) *reply {
 	if !slices.Contains(srv.tags, tag) {
 		return notFound("Instance %s has no tag '%s'", srv.id, tag)
 	}
-	srv.tags = without(srv.tags, tag)
+	srv.tags = core.Without(srv.tags, tag)
 	return respond(http.StatusNoContent, nil)
 }

@@ -1,6 +1,10 @@
 package sandbox
 
-import "slices"
+import (
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
+)
 
 // plugNICs binds the server's ports, and makes those that are missing.
 func (s *Sandbox) plugNICs(srv *server) bool {
@@ -43,7 +47,7 @@ func (s *Sandbox) makePort(srv *server, n nic) *port {
 		in.FixedIPs = []fixedIPInput{{IPAddress: n.fixedIP}}
 	}
 	if !slices.Equal(srv.securityGroups, s.defaultSecurityGroups(srv.project)) {
-		ids := each(srv.securityGroups, idOf)
+		ids := core.Each(srv.securityGroups, idOf)
 		in.SecurityGroups = &ids
 	}
 	p, _ := s.createPort(srv.project, in)
@@ -59,7 +63,7 @@ func (s *Sandbox) unplug(p *port) {
 	p.deviceID = ""
 	p.deviceOwner = ""
 	p.revise()
-	srv.ports = without(srv.ports, p)
+	srv.ports = core.Without(srv.ports, p)
 	srv.syncSockets()
 }
 

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 type serverHandler func(*call, *server) *reply
@@ -140,7 +142,7 @@ func serverView(c *call, srv *server) doc {
 }
 
 func groupNames(groups []*securityGroup) []doc {
-	return each(groups, func(g *securityGroup) doc { return doc{"name": g.name} })
+	return core.Each(groups, func(g *securityGroup) doc { return doc{"name": g.name} })
 }
 
 func (srv *server) addressesView() map[string][]doc {
@@ -191,6 +193,6 @@ func (srv *server) consoleOutput(arguments json.RawMessage) *reply {
 	if in.Length != nil && *in.Length >= 0 {
 		lines = lines[max(0, len(lines)-*in.Length):]
 	}
-	output := strings.Join(each(lines, func(line string) string { return line + "\n" }), "")
+	output := strings.Join(core.Each(lines, func(line string) string { return line + "\n" }), "")
 	return respond(http.StatusOK, doc{"output": output})
 }

@@ -104,15 +104,6 @@ func sorted[T resource](all map[string]T, by order) []T {
 	return items
 }
 
-// each maps items to a slice that is never nil, as JSON clients expect [].
-func each[T, U any](items []T, convert func(T) U) []U {
-	out := make([]U, len(items))
-	for i, item := range items {
-		out[i] = convert(item)
-	}
-	return out
-}
-
 func idOf[T resource](item T) string { return item.base().id }
 
 func orEmpty[T any](items []T) []T { return append([]T{}, items...) }
@@ -130,10 +121,6 @@ func assign[T any](target, value *T) {
 	if value != nil {
 		*target = *value
 	}
-}
-
-func without[T comparable](items []T, item T) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(other T) bool { return other == item })
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05Z") }

@@ -209,7 +209,7 @@ func (s *Sandbox) deleteBalancer(c *call, lb *balancer) *reply {
 func (s *Sandbox) balancerView(lb *balancer) doc {
 	listeners, pools := s.childrenOf(lb)
 	return lb.octaviaView(lb.provisioningStatus(), doc{
-		"provider": lb.provider, "listeners": each(listeners, link), "pools": each(pools, link),
+		"provider": lb.provider, "listeners": core.Each(listeners, link), "pools": core.Each(pools, link),
 		"vip_address": lb.vip.address.String(), "vip_subnet_id": lb.vip.subnet.id, "vip_network_id": lb.vip.subnet.network.id,
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const roundRobin = "ROUND_ROBIN"
@@ -89,7 +91,7 @@ func (s *Sandbox) reconfigurePool(p *pool, apply func()) {
 func (p *pool) view() doc {
 	view := doc{
 		"protocol": p.protocol, "lb_algorithm": roundRobin, "loadbalancers": []doc{link(p.balancer)},
-		"members": each(sorted(p.members, oldestFirst), link), "listeners": []doc{}, "healthmonitor_id": nil,
+		"members": core.Each(sorted(p.members, oldestFirst), link), "listeners": []doc{}, "healthmonitor_id": nil,
 	}
 	if p.listener != nil {
 		view["listeners"] = []doc{link(p.listener)}

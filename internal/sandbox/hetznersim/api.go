@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -153,23 +152,10 @@ func (l *rateLimit) spend(header http.Header, now time.Time) bool {
 	return allowed
 }
 
-// each maps items to a slice that is never nil, as JSON clients expect [].
-func each[T, U any](items []T, convert func(T) U) []U {
-	out := make([]U, len(items))
-	for i, item := range items {
-		out[i] = convert(item)
-	}
-	return out
-}
-
 // valueOr returns an optional field of a request, or its default.
 func valueOr[T any](field *T, fallback T) T {
 	if field == nil {
 		return fallback
 	}
 	return *field
-}
-
-func without[T comparable](items []T, item T) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(other T) bool { return other == item })
 }

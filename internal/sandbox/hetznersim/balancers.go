@@ -178,7 +178,7 @@ func (s *Sandbox) removeTarget(c *call, lb *balancer) *reply {
 		return unprocessable("load_balancer_target_not_found", "target not found")
 	}
 	return s.act("remove_target", s.Opts.LoadBalancerBusy, func() {
-		lb.targets = without(lb.targets, existing)
+		lb.targets = core.Without(lb.targets, existing)
 		s.syncTargets(lb)
 	}, &lb.object)
 }
@@ -190,7 +190,7 @@ func (s *Sandbox) balancerView(lb *balancer) any {
 		PublicNet:  schema.LoadBalancerPublicNet{Enabled: true, IPv4: schema.LoadBalancerPublicNetIPv4{IP: lb.address.String()}},
 		PrivateNet: []schema.LoadBalancerPrivateNet{},
 		Services:   []schema.LoadBalancerService{},
-		Targets:    each(lb.targets, func(t *target) schema.LoadBalancerTarget { return s.targetView(lb, t) }),
+		Targets:    core.Each(lb.targets, func(t *target) schema.LoadBalancerTarget { return s.targetView(lb, t) }),
 	}
 	if lb.network != nil {
 		view.PrivateNet = append(view.PrivateNet, schema.LoadBalancerPrivateNet{Network: lb.network.id, IP: lb.private.String()})
@@ -212,7 +212,7 @@ func (s *Sandbox) targetView(lb *balancer, t *target) schema.LoadBalancerTarget 
 	if t.server == nil {
 		view.Type = targetSelector
 		view.LabelSelector = &schema.LoadBalancerTargetLabelSelector{Selector: t.selector}
-		view.Targets = each(s.serversOf(t), func(srv *server) schema.LoadBalancerTarget {
+		view.Targets = core.Each(s.serversOf(t), func(srv *server) schema.LoadBalancerTarget {
 			return s.targetView(lb, &target{server: srv, private: t.private})
 		})
 		return view

@@ -35,7 +35,7 @@ func (s *Sandbox) serverTypeView(t *serverType) schema.ServerType {
 		ID: t.id, Name: t.name, Description: strings.ToUpper(t.name), Category: "cost_optimized", Architecture: t.architecture,
 		Cores: t.cores, Memory: float32(2 * t.cores), Disk: t.disk, StorageType: "local", CPUType: "shared",
 		Prices: []schema.PricingServerTypePrice{},
-		Locations: each(t.locations, func(l *location) schema.ServerTypeLocation {
+		Locations: core.Each(t.locations, func(l *location) schema.ServerTypeLocation {
 			return schema.ServerTypeLocation{ID: l.id, Name: l.name, Available: !s.soldOut[stock{t.name, l.name}]}
 		}),
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // object is what every resource has in common.
@@ -72,7 +74,7 @@ func (all *collection[T]) add(s *Sandbox, item T) T {
 
 // sorted returns the items, oldest first.
 func (all *collection[T]) sorted() []T {
-	return each(slices.Sorted(maps.Keys(all.items)), func(id int64) T { return all.items[id] })
+	return core.Each(slices.Sorted(maps.Keys(all.items)), func(id int64) T { return all.items[id] })
 }
 
 func (all *collection[T]) where(wanted func(T) bool) []T {

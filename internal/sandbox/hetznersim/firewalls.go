@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -34,7 +36,8 @@ func (s *Sandbox) routeFirewalls() {
 		if refusal := c.decode(&in); refusal != nil {
 			return refusal
 		}
-		return s.changeFirewall(f, "remove_firewall", in.RemoveFrom, f.checkRemove, func(srv *server) { srv.firewalls = without(srv.firewalls, f) })
+		remove := func(srv *server) { srv.firewalls = core.Without(srv.firewalls, f) }
+		return s.changeFirewall(f, "remove_firewall", in.RemoveFrom, f.checkRemove, remove)
 	})
 }
 
@@ -42,7 +45,7 @@ func (s *Sandbox) firewallView(f *firewall) any {
 	guarded := s.servers.where(func(srv *server) bool { return slices.Contains(srv.firewalls, f) })
 	view := schema.Firewall{
 		ID: f.id, Name: f.name, Labels: f.labels, Created: f.created, Rules: []schema.FirewallRule{},
-		AppliedTo: each(guarded, func(srv *server) schema.FirewallResource {
+		AppliedTo: core.Each(guarded, func(srv *server) schema.FirewallResource {
 			return schema.FirewallResource{Type: "server", Server: &schema.FirewallResourceServer{ID: srv.id}}
 		}),
 	}
@@ -100,7 +103,7 @@ func (s *Sandbox) changeFirewall(
 		}
 		servers = append(servers, srv)
 	}
-	return created(schema.ActionListResponse{Actions: each(servers, func(srv *server) schema.Action {
+	return created(schema.ActionListResponse{Actions: core.Each(servers, func(srv *server) schema.Action {
 		return s.run(command, s.actionTime(), func() {
 			change(srv)
 			srv.guest.Sync()

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 type floatingIP struct {
@@ -27,7 +29,7 @@ func (ip *floatingIP) view() schema.FloatingIP {
 func (ip *floatingIP) moveTo(next *server) {
 	last := ip.server
 	ip.server = next
-	for _, srv := range without([]*server{last, next}, nil) {
+	for _, srv := range core.Without([]*server{last, next}, nil) {
 		srv.guest.Sync()
 	}
 }

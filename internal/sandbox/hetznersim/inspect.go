@@ -11,17 +11,17 @@ import (
 func (s *Sandbox) Servers() []core.Server {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(s.servers.sorted(), func(srv *server) core.Server {
+	return core.Each(s.servers.sorted(), func(srv *server) core.Server {
 		var public []string
 		if srv.ipv4 != nil {
 			public = append(public, srv.ipv4.text())
 		}
-		private := each(srv.nics, func(n *nic) string { return n.address.String() })
+		private := core.Each(srv.nics, func(n *nic) string { return n.address.String() })
 		return core.Server{
 			ID: srv.key(), Name: srv.name, Image: srv.image.description, Status: srv.status, Location: srv.location.name,
 			UserData: srv.userData, Labels: maps.Clone(srv.labels), Serving: srv.guest.Serving(),
-			Addresses: slices.Concat(public, private, each(s.floatingIPsOf(srv), (*floatingIP).text)),
-			Volumes:   each(s.volumesOf(srv), (*volume).key),
+			Addresses: slices.Concat(public, private, core.Each(s.floatingIPsOf(srv), (*floatingIP).text)),
+			Volumes:   core.Each(s.volumesOf(srv), (*volume).key),
 		}
 	})
 }
@@ -43,7 +43,7 @@ func (s *Sandbox) Objects() []string {
 }
 
 func (all *collection[T]) lines() []string {
-	return each(all.sorted(), func(item T) string { return all.kind + " " + item.base().key() + " " + item.base().name })
+	return core.Each(all.sorted(), func(item T) string { return all.kind + " " + item.base().key() + " " + item.base().name })
 }
 
 // mustFind panics on an unknown name. Names are literals in tests, where a typo
@@ -75,5 +75,5 @@ func (s *Sandbox) PoolServers(name string) []string {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	lb := s.balancers.mustFind(name)
-	return each(s.servers.where(func(srv *server) bool { return lb.routed[srv].IsValid() }), (*server).key)
+	return core.Each(s.servers.where(func(srv *server) bool { return lb.routed[srv].IsValid() }), (*server).key)
 }

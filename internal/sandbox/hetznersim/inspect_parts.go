@@ -26,8 +26,8 @@ func (s *Sandbox) Parts() []Part {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	return slices.Concat(
-		each(s.volumes.sorted(), func(v *volume) Part { return v.asPartOf(v.server) }),
-		each(s.primaryIPs.sorted(), func(ip *primaryIP) Part { return ip.asPartOf(ip.server) }),
+		core.Each(s.volumes.sorted(), func(v *volume) Part { return v.asPartOf(v.server) }),
+		core.Each(s.primaryIPs.sorted(), func(ip *primaryIP) Part { return ip.asPartOf(ip.server) }),
 	)
 }
 
@@ -36,5 +36,5 @@ func (s *Sandbox) HealthyServers(name string) []string {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	lb := s.balancers.mustFind(name)
-	return each(s.servers.where(func(srv *server) bool { return lb.pool.Health(srv.key()) == core.Healthy }), (*server).key)
+	return core.Each(s.servers.where(func(srv *server) bool { return lb.pool.Health(srv.key()) == core.Healthy }), (*server).key)
 }

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -46,7 +48,7 @@ func parseSelector(text string) (selector, *reply) {
 		text = text[len(parts[0]):]
 		key := cmp.Or(parts[2], parts[3])
 		operator := cmp.Or(parts[1], parts[4], parts[6])
-		values := each(strings.Split(parts[5]+parts[7], ","), strings.TrimSpace)
+		values := core.Each(strings.Split(parts[5]+parts[7], ","), strings.TrimSpace)
 		anyValue := parts[2] != ""
 		negated := operator == "!" || operator == "!=" || operator == "notin"
 		terms = append(terms, func(labels map[string]string) bool {

@@ -52,7 +52,7 @@ func (all *collection[T]) list(query url.Values, items []T, pageSize int) *reply
 	}
 	perPage = min(perPage, maxPerPage, cmp.Or(pageSize, maxPerPage))
 	part, lastPage := core.Page(items, page, perPage)
-	return ok(doc{all.kind + "s": each(part, all.view), "meta": pagination(page, perPage, lastPage, len(items))})
+	return ok(doc{all.kind + "s": core.Each(part, all.view), "meta": pagination(page, perPage, lastPage, len(items))})
 }
 
 // sort orders the items by keys such as "id" or "created:desc". The first key counts most.

@@ -55,8 +55,8 @@ func (s *Sandbox) networkView(n *network) any {
 	return schema.Network{
 		ID: n.id, Name: n.name, Created: n.created, Labels: n.labels, IPRange: prefix.String(), Routes: []schema.NetworkRoute{},
 		Subnets:       []schema.NetworkSubnet{{Type: "cloud", IPRange: prefix.String(), NetworkZone: n.zone, Gateway: prefix.Addr().Next().String()}},
-		Servers:       each(s.serversOn(n), idOf),
-		LoadBalancers: each(s.balancers.where(func(lb *balancer) bool { return lb.network == n }), idOf),
+		Servers:       core.Each(s.serversOn(n), idOf),
+		LoadBalancers: core.Each(s.balancers.where(func(lb *balancer) bool { return lb.network == n }), idOf),
 	}
 }
 
@@ -135,7 +135,7 @@ func (s *Sandbox) detachFromNetwork(c *call, srv *server) *reply {
 		return unprocessable("server_not_attached_to_network", "the server is not attached to the network")
 	}
 	return s.act("detach_from_network", s.actionTime(), func() {
-		srv.nics = without(srv.nics, plugged)
+		srv.nics = core.Without(srv.nics, plugged)
 		delete(plugged.network.addresses.Used, plugged.address)
 		srv.guest.Sync()
 		s.syncSelectors()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -18,7 +20,8 @@ func (s *Sandbox) serversIn(g *placementGroup) []*server {
 }
 
 func (s *Sandbox) placementGroupView(g *placementGroup) schema.PlacementGroup {
-	return schema.PlacementGroup{ID: g.id, Name: g.name, Labels: g.labels, Created: g.created, Type: spread, Servers: each(s.serversIn(g), idOf)}
+	servers := core.Each(s.serversIn(g), idOf)
+	return schema.PlacementGroup{ID: g.id, Name: g.name, Labels: g.labels, Created: g.created, Type: spread, Servers: servers}
 }
 
 func (s *Sandbox) routePlacementGroups() {

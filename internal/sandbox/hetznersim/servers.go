@@ -181,7 +181,7 @@ func (s *Sandbox) release(srv *server) {
 // reachableAt returns the addresses at which traffic gets to the server. Firewalls guard only the public one.
 // A guest must configure a floating IP itself. The sandbox runs no user data, and takes an address that the user data names for configured.
 func (s *Sandbox) reachableAt(srv *server) []netip.Addr {
-	addresses := each(srv.nics, func(n *nic) netip.Addr { return n.address })
+	addresses := core.Each(srv.nics, func(n *nic) netip.Addr { return n.address })
 	admitted := len(srv.firewalls) == 0 || slices.ContainsFunc(srv.firewalls, (*firewall).admitsApps)
 	if srv.ipv4 != nil && admitted {
 		addresses = append(addresses, srv.ipv4.address)
@@ -199,12 +199,12 @@ func (s *Sandbox) serverView(srv *server) schema.Server {
 		ID: srv.id, Name: srv.name, Status: srv.status, Created: srv.created, Labels: srv.labels, Locked: srv.running > 0,
 		ServerType: s.serverTypeView(srv.serverType), PrimaryDiskSize: srv.serverType.disk, Location: srv.location.view(),
 		Protection:    schema.ServerProtection{Delete: srv.protected, Rebuild: srv.protected},
-		Volumes:       each(s.volumesOf(srv), idOf),
-		LoadBalancers: each(s.balancersOf(srv), idOf),
-		PrivateNet:    each(srv.nics, (*nic).view),
+		Volumes:       core.Each(s.volumesOf(srv), idOf),
+		LoadBalancers: core.Each(s.balancersOf(srv), idOf),
+		PrivateNet:    core.Each(srv.nics, (*nic).view),
 		PublicNet: schema.ServerPublicNet{
-			FloatingIPs: each(s.floatingIPsOf(srv), idOf),
-			Firewalls: each(srv.firewalls, func(f *firewall) schema.ServerFirewall {
+			FloatingIPs: core.Each(s.floatingIPsOf(srv), idOf),
+			Firewalls: core.Each(srv.firewalls, func(f *firewall) schema.ServerFirewall {
 				if srv.status == statusInitializing {
 					return schema.ServerFirewall{ID: f.id, Status: "pending"}
 				}

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const maxUserData = 32 << 10
@@ -114,7 +116,7 @@ func (s *Sandbox) resolveInterfaces(o *order) (refusal *reply) {
 	if o.starts && !public && len(o.networks) == 0 {
 		return invalid("public_net", "a server that starts needs a public or a private network")
 	}
-	ids := each(o.Firewalls, func(f schema.ServerCreateFirewalls) int64 { return f.Firewall })
+	ids := core.Each(o.Firewalls, func(f schema.ServerCreateFirewalls) int64 { return f.Firewall })
 	if srv.firewalls, refusal = s.firewalls.getAll(ids); refusal != nil {
 		return refusal
 	}
@@ -191,9 +193,9 @@ func (s *Sandbox) build(o *order) schema.ServerCreateResponse {
 	for _, v := range o.volumes {
 		attachments = append(attachments, s.begin("attach_volume", &srv.object, &v.object))
 	}
-	next := without(append([]*action{start}, attachments...), nil)
+	next := core.Without(append([]*action{start}, attachments...), nil)
 	answer := schema.ServerCreateResponse{
-		Server: s.serverView(srv), Action: create.state, NextActions: each(next, func(a *action) schema.Action { return a.state }),
+		Server: s.serverView(srv), Action: create.state, NextActions: core.Each(next, func(a *action) schema.Action { return a.state }),
 	}
 	if len(o.SSHKeys) == 0 {
 		answer.RootPassword = new(RootPassword)

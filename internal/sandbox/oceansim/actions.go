@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -85,7 +87,7 @@ func (s *Sandbox) routeActions() {
 func routeActionsOf[T any](s *Sandbox, collection string, lookUp func(string) *T, act func(*call, *T) *reply) {
 	path := "/v2/" + collection + "/{id}/actions"
 	actionsOf := func(subject *T) []*action {
-		return filter(s.actions, func(a *action) bool { return a.subject == any(subject) })
+		return core.Filter(s.actions, func(a *action) bool { return a.subject == any(subject) })
 	}
 	s.route("POST "+path, on(lookUp, act))
 	s.routeListing(path, on(lookUp, func(c *call, subject *T) *reply { return s.listActions(c, actionsOf(subject)) }))
@@ -113,7 +115,7 @@ func (s *Sandbox) actOnDroplet(c *call, d *droplet) *reply {
 		"reboot":          d.restart,
 		"rename":          func() { d.name = in.Name },
 		"enable_backups":  func() { d.features = with(d.features, "backups") },
-		"disable_backups": func() { d.features = without(d.features, "backups") },
+		"disable_backups": func() { d.features = core.Without(d.features, "backups") },
 	}[in.Type]
 	switch {
 	case effect == nil:

@@ -195,7 +195,7 @@ func page[T any](s *Sandbox, c *call, key string, items []T, view func(T) doc) *
 	if len(pages) > 0 {
 		links["pages"] = pages
 	}
-	return respond(http.StatusOK, doc{key: each(part, view), "links": links, "meta": doc{"total": len(items)}})
+	return respond(http.StatusOK, doc{key: core.Each(part, view), "links": links, "meta": doc{"total": len(items)}})
 }
 
 // timestamp has whole seconds, as the API's have.

@@ -65,15 +65,15 @@ func (s *Sandbox) membersOf(lb *balancer) []*droplet {
 	if lb.tag == "" {
 		return lb.droplets
 	}
-	return filter(s.tagged(lb.tag), func(d *droplet) bool { return d.vpc == lb.vpc })
+	return core.Filter(s.tagged(lb.tag), func(d *droplet) bool { return d.vpc == lb.vpc })
 }
 
 // syncTargets lets a change of members reach the traffic after Options.LoadBalancerBusy, of which the API shows nothing.
 // A droplet that leaves may finish its open requests. DigitalOcean's specification does not say whether it may.
 func (s *Sandbox) syncTargets(lb *balancer) {
 	members := s.membersOf(lb)
-	changes := filter(members, func(d *droplet) bool { return !lb.targets[d] })
-	changes = append(changes, filter(slices.Collect(maps.Keys(lb.targets)), func(d *droplet) bool { return !slices.Contains(members, d) })...)
+	changes := core.Filter(members, func(d *droplet) bool { return !lb.targets[d] })
+	changes = append(changes, core.Filter(slices.Collect(maps.Keys(lb.targets)), func(d *droplet) bool { return !slices.Contains(members, d) })...)
 	lb.targets = map[*droplet]bool{}
 	for _, d := range members {
 		lb.targets[d] = true
@@ -125,7 +125,7 @@ func (s *Sandbox) routeBalancers() {
 	s.route("POST /v2/load_balancers", s.createBalancer)
 	s.route("GET /v2/load_balancers/{id}", show("load_balancer", s.findBalancer, s.balancerView))
 	s.route("DELETE /v2/load_balancers/{id}", on(s.findBalancer, func(_ *call, lb *balancer) *reply {
-		s.balancers = without(s.balancers, lb)
+		s.balancers = core.Without(s.balancers, lb)
 		lb.targets = nil
 		lb.pool.Close()
 		return noContent()

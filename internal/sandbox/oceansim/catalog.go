@@ -17,18 +17,18 @@ type region struct {
 
 var regions = []*region{{Region, "Frankfurt 1", true}, {"ams3", "Amsterdam 3", true}, {"nyc2", "New York 2", false}, {"nyc3", "New York 3", true}}
 
-var allRegions = each(regions, func(r *region) string { return r.slug })
+var allRegions = core.Each(regions, func(r *region) string { return r.slug })
 
 func findRegion(slug string) *region {
 	return find(regions, func(r *region) bool { return r.slug == slug })
 }
 
 func (r *region) view() doc {
-	offered := filter(sizes, func(z *size) bool { return slices.Contains(z.regions, r.slug) })
+	offered := core.Filter(sizes, func(z *size) bool { return slices.Contains(z.regions, r.slug) })
 	return doc{
 		"slug": r.slug, "name": r.name, "available": r.available,
 		"features": []string{"backups", "ipv6", "metadata", "install_agent", "storage", "image_transfer"},
-		"sizes":    each(offered, func(z *size) string { return z.slug }),
+		"sizes":    core.Each(offered, func(z *size) string { return z.slug }),
 	}
 }
 
@@ -140,7 +140,7 @@ func (s *Sandbox) showAccount(*call) *reply {
 
 // listImages knows no applications, and no image has a tag.
 func (s *Sandbox) listImages(c *call) *reply {
-	shown := filter(s.images, func(i *image) bool {
+	shown := core.Filter(s.images, func(i *image) bool {
 		switch {
 		case c.query.Has("tag_name"), c.query.Get("type") == "application":
 			return false

@@ -55,7 +55,8 @@ func (in dropletInput) features() []string {
 		"backups": in.Backups, "ipv6": in.IPv6, "monitoring": in.Monitoring, "private_networking": true,
 		"droplet_agent": in.WithDropletAgent == nil || *in.WithDropletAgent,
 	}
-	return filter([]string{"backups", "droplet_agent", "ipv6", "monitoring", "private_networking"}, func(name string) bool { return enabled[name] })
+	names := []string{"backups", "droplet_agent", "ipv6", "monitoring", "private_networking"}
+	return core.Filter(names, func(name string) bool { return enabled[name] })
 }
 
 // volumeReference is an id. The specification has it as a string, and DigitalOcean's own client as an object.
@@ -128,7 +129,7 @@ func (s *Sandbox) checkSettings(in dropletInput) *reply {
 
 // place gives the droplet its image, size and VPC. A region may be a prefix, or be left out: the API then picks any.
 func (s *Sandbox) place(d *droplet, in dropletInput) *reply {
-	candidates := filter(regions, func(r *region) bool { return r.available && strings.HasPrefix(r.slug, in.Region) })
+	candidates := core.Filter(regions, func(r *region) bool { return r.available && strings.HasPrefix(r.slug, in.Region) })
 	if len(candidates) == 0 {
 		return unprocessable("You specified an invalid or unavailable region for Droplet creation.")
 	}
@@ -170,7 +171,7 @@ func (s *Sandbox) checkVolumes(d *droplet, wanted []volumeReference) *reply {
 }
 
 func (s *Sandbox) checkRoom() *reply {
-	building := filter(s.droplets, func(d *droplet) bool { return !d.built })
+	building := core.Filter(s.droplets, func(d *droplet) bool { return !d.built })
 	switch {
 	case len(s.droplets) >= s.dropletLimit():
 		return unprocessable("creating this/these droplet(s) will exceed your droplet limit")

@@ -57,7 +57,7 @@ func (s *Sandbox) findDroplet(id string) *droplet {
 }
 
 func (s *Sandbox) findDroplets(ids []int) ([]*droplet, *reply) {
-	found := each(ids, func(id int) *droplet { return s.findDroplet(strconv.Itoa(id)) })
+	found := core.Each(ids, func(id int) *droplet { return s.findDroplet(strconv.Itoa(id)) })
 	if i := slices.Index(found, nil); i >= 0 {
 		return nil, unprocessable("invalid droplet id: %d", ids[i])
 	}
@@ -79,7 +79,7 @@ func (s *Sandbox) decodeDroplets(c *call) ([]*droplet, *reply) {
 }
 
 func dropletIDs(droplets []*droplet) []int {
-	return each(droplets, func(d *droplet) int { return d.id })
+	return core.Each(droplets, func(d *droplet) int { return d.id })
 }
 
 // addresses are the droplet's public, private and reserved addresses, in that order.
@@ -88,7 +88,7 @@ func (s *Sandbox) addresses(d *droplet) []netip.Addr {
 	if ip := s.reservedIPOf(d); ip != nil {
 		all = append(all, ip.address)
 	}
-	return filter(all, netip.Addr.IsValid)
+	return core.Filter(all, netip.Addr.IsValid)
 }
 
 func (s *Sandbox) dropletView(d *droplet) doc {
@@ -135,7 +135,7 @@ func (s *Sandbox) listDroplets(c *call) *reply {
 	if !slices.Contains([]string{"", "droplets", "gpus"}, q.Get("type")) {
 		return refuse(http.StatusBadRequest, "type must be droplets or gpus.")
 	}
-	shown := filter(s.droplets, func(d *droplet) bool {
+	shown := core.Filter(s.droplets, func(d *droplet) bool {
 		hasTag := !q.Has("tag_name") || slices.Contains(d.tags, q.Get("tag_name"))
 		hasName := !q.Has("name") || strings.EqualFold(d.name, q.Get("name"))
 		return !d.unseen && hasTag && hasName && d.size.gpu == (q.Get("type") == "gpus")
@@ -167,7 +167,7 @@ func (s *Sandbox) removeDroplet(d *droplet) {
 		return
 	}
 	d.guest.PowerOff()
-	s.droplets = without(s.droplets, d)
+	s.droplets = core.Without(s.droplets, d)
 	s.SetServerCount(len(s.droplets))
 	delete(s.public.Used, d.public)
 	delete(d.vpc.addresses.Used, d.private)
@@ -178,9 +178,9 @@ func (s *Sandbox) removeDroplet(d *droplet) {
 		ip.droplet = nil
 	}
 	for _, f := range s.firewalls {
-		f.droplets = without(f.droplets, d)
+		f.droplets = core.Without(f.droplets, d)
 	}
 	for _, lb := range s.balancers {
-		lb.droplets = without(lb.droplets, d)
+		lb.droplets = core.Without(lb.droplets, d)
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 var firewallName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9.-]+$`)
@@ -65,7 +67,7 @@ func (f *firewall) guards(d *droplet) bool {
 
 // reachableAt returns the addresses at which traffic reaches the droplet's app. A droplet with no firewall is open.
 func (s *Sandbox) reachableAt(d *droplet) []netip.Addr {
-	guards := filter(s.firewalls, func(f *firewall) bool { return f.guards(d) })
+	guards := core.Filter(s.firewalls, func(f *firewall) bool { return f.guards(d) })
 	admitted := len(guards) == 0
 	for _, f := range guards {
 		admitted = admitted || slices.ContainsFunc(f.inbound, func(r firewallRule) bool { return r.admits(s.Opts.AppPort) })
@@ -88,7 +90,7 @@ func (f *firewall) view() doc {
 	return doc{
 		"id": f.id, "name": f.name, "status": status, "created_at": timestamp(f.created),
 		"inbound_rules": f.inbound, "outbound_rules": f.outbound, "droplet_ids": dropletIDs(f.droplets), "tags": f.tags,
-		"pending_changes": each(f.pending, func(c *firewallChange) doc {
+		"pending_changes": core.Each(f.pending, func(c *firewallChange) doc {
 			return doc{"droplet_id": c.droplet.id, "removing": c.removing, "status": "waiting"}
 		}),
 	}
@@ -97,13 +99,13 @@ func (f *firewall) view() doc {
 func (s *Sandbox) routeFirewalls() {
 	s.routeListing("/v2/firewalls", func(c *call) *reply { return page(s, c, "firewalls", s.firewalls, (*firewall).view) })
 	s.routeListing("/v2/droplets/{id}/firewalls", on(s.findDroplet, func(c *call, d *droplet) *reply {
-		assigned := filter(s.firewalls, func(f *firewall) bool { return slices.Contains(f.droplets, d) || f.selects(d) })
+		assigned := core.Filter(s.firewalls, func(f *firewall) bool { return slices.Contains(f.droplets, d) || f.selects(d) })
 		return page(s, c, "firewalls", assigned, (*firewall).view)
 	}))
 	s.route("POST /v2/firewalls", s.createFirewall)
 	s.route("GET /v2/firewalls/{id}", show("firewall", s.findFirewall, (*firewall).view))
 	s.route("DELETE /v2/firewalls/{id}", on(s.findFirewall, func(_ *call, f *firewall) *reply {
-		s.firewalls = without(s.firewalls, f)
+		s.firewalls = core.Without(s.firewalls, f)
 		return noContent()
 	}))
 	for method, removing := range map[string]bool{http.MethodPost: false, http.MethodDelete: true} {
@@ -160,7 +162,7 @@ func (s *Sandbox) assignFirewall(f *firewall, droplets []*droplet, removing bool
 		f.droplets = changed(f.droplets, d, removing)
 		change := &firewallChange{d, removing}
 		f.pending = append(f.pending, change)
-		s.After(s.delays.Action, func() { f.pending = without(f.pending, change) })
+		s.After(s.delays.Action, func() { f.pending = core.Without(f.pending, change) })
 	}
 }
 
@@ -182,7 +184,7 @@ func (s *Sandbox) retagFirewall(c *call, f *firewall, removing bool) *reply {
 
 func changed[T comparable](items []T, item T, removing bool) []T {
 	if removing {
-		return without(items, item)
+		return core.Without(items, item)
 	}
 	return with(items, item)
 }

@@ -25,10 +25,10 @@ func (d *droplet) key() string { return strconv.Itoa(d.id) }
 func (s *Sandbox) Servers() []core.Server {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(s.droplets, func(d *droplet) core.Server {
+	return core.Each(s.droplets, func(d *droplet) core.Server {
 		return core.Server{
 			ID: d.key(), Name: d.name, Image: d.image.name, Status: d.status, Location: d.vpc.region.slug, UserData: d.userData,
-			Tags: slices.Clone(d.tags), Addresses: each(s.addresses(d), netip.Addr.String), Volumes: s.volumeIDs(d), Serving: d.guest.Serving(),
+			Tags: slices.Clone(d.tags), Addresses: core.Each(s.addresses(d), netip.Addr.String), Volumes: s.volumeIDs(d), Serving: d.guest.Serving(),
 		}
 	})
 }
@@ -37,7 +37,7 @@ func (s *Sandbox) Servers() []core.Server {
 func (s *Sandbox) Volumes() []Volume {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(s.volumes, func(v *volume) Volume {
+	return core.Each(s.volumes, func(v *volume) Volume {
 		snapshot := Volume{ID: v.id, Name: v.Name, Tags: slices.Clone(v.tags), UncleanDetachments: v.unclean}
 		if v.droplet != nil {
 			snapshot.DropletID = v.droplet.key()
@@ -58,13 +58,13 @@ func (s *Sandbox) Objects() []string {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	all := slices.Concat(
-		each(s.droplets, func(d *droplet) string { return fmt.Sprintf("server %d %s", d.id, d.name) }),
-		each(s.volumes, func(v *volume) string { return fmt.Sprintf("volume %s %s", v.id, v.Name) }),
-		each(s.reservedIPs, func(ip *reservedIP) string { return fmt.Sprintf("reserved-ip %[1]s %[1]s", ip.address) }),
-		each(s.tags, func(tag string) string { return fmt.Sprintf("tag %[1]s %[1]s", tag) }),
+		core.Each(s.droplets, func(d *droplet) string { return fmt.Sprintf("server %d %s", d.id, d.name) }),
+		core.Each(s.volumes, func(v *volume) string { return fmt.Sprintf("volume %s %s", v.id, v.Name) }),
+		core.Each(s.reservedIPs, func(ip *reservedIP) string { return fmt.Sprintf("reserved-ip %[1]s %[1]s", ip.address) }),
+		core.Each(s.tags, func(tag string) string { return fmt.Sprintf("tag %[1]s %[1]s", tag) }),
 	)
 	for _, lb := range s.balancers {
-		all = append(all, each(s.membersOf(lb), func(d *droplet) string { return fmt.Sprintf("target %d %s", d.id, lb.name) })...)
+		all = append(all, core.Each(s.membersOf(lb), func(d *droplet) string { return fmt.Sprintf("target %d %s", d.id, lb.name) })...)
 	}
 	return all
 }
@@ -97,7 +97,7 @@ func (s *Sandbox) PoolURL(name string) string {
 func (s *Sandbox) PoolServers(name string) []string {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
-	return each(s.membersOf(s.mustFindBalancer(name)), (*droplet).key)
+	return core.Each(s.membersOf(s.mustFindBalancer(name)), (*droplet).key)
 }
 
 // HealthyServers returns those of the PoolServers that get traffic.
@@ -105,7 +105,7 @@ func (s *Sandbox) HealthyServers(name string) []string {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	lb := s.mustFindBalancer(name)
-	return filter(each(s.membersOf(lb), (*droplet).key), func(key string) bool { return lb.pool.Health(key) == core.Healthy })
+	return core.Filter(core.Each(s.membersOf(lb), (*droplet).key), func(key string) bool { return lb.pool.Health(key) == core.Healthy })
 }
 
 // FirewallDroplets returns the ids of the droplets that a firewall guards now, by id or by tag.
@@ -116,5 +116,5 @@ func (s *Sandbox) FirewallDroplets(id string) []string {
 	if f == nil {
 		panic("oceansim: there is no firewall " + id)
 	}
-	return each(filter(s.droplets, f.guards), (*droplet).key)
+	return core.Each(core.Filter(s.droplets, f.guards), (*droplet).key)
 }

@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"golang.org/x/crypto/ssh"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 type sshKey struct {
@@ -25,7 +27,7 @@ func (s *Sandbox) routeKeys() {
 	s.route("POST /v2/account/keys", s.createKey)
 	s.route("GET /v2/account/keys/{id}", show("ssh_key", s.findKey, (*sshKey).view))
 	s.route("DELETE /v2/account/keys/{id}", on(s.findKey, func(_ *call, k *sshKey) *reply {
-		s.keys = without(s.keys, k)
+		s.keys = core.Without(s.keys, k)
 		return noContent()
 	}))
 }

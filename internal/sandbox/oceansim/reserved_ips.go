@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 // reservedIP has no name, tag or description, so nothing shows who made it.
@@ -77,7 +79,7 @@ func (s *Sandbox) deleteReservedIP(_ *call, ip *reservedIP) *reply {
 	if ip.locked() {
 		return lockedIP()
 	}
-	s.reservedIPs = without(s.reservedIPs, ip)
+	s.reservedIPs = core.Without(s.reservedIPs, ip)
 	delete(s.public.Used, ip.address)
 	return noContent()
 }

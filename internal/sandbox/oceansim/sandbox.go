@@ -139,23 +139,6 @@ func find[T any](items []*T, matches func(*T) bool) *T {
 	return nil
 }
 
-// filter and each never return nil, which JSON would show as null.
-func filter[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(append([]T{}, items...), func(item T) bool { return !keep(item) })
-}
-
-func each[T, U any](items []T, convert func(T) U) []U {
-	converted := make([]U, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
-}
-
-func without[T comparable](items []T, unwanted T) []T {
-	return filter(items, func(item T) bool { return item != unwanted })
-}
-
 // with adds an item unless it is there already.
 func with[T comparable](items []T, item T) []T {
 	if slices.Contains(items, item) {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 var tagName = regexp.MustCompile(`^[A-Za-z0-9_:-]{1,255}$`)
@@ -49,7 +51,7 @@ func (s *Sandbox) findTag(name string) *string {
 
 func (s *Sandbox) tagView(tag string) doc {
 	droplets := len(s.tagged(tag))
-	volumes := len(filter(s.volumes, func(v *volume) bool { return slices.Contains(v.tags, tag) }))
+	volumes := len(core.Filter(s.volumes, func(v *volume) bool { return slices.Contains(v.tags, tag) }))
 	none := doc{"count": 0}
 	return doc{"name": tag, "resources": doc{
 		"count": droplets + volumes, "droplets": doc{"count": droplets}, "volumes": doc{"count": volumes},
@@ -58,7 +60,7 @@ func (s *Sandbox) tagView(tag string) doc {
 }
 
 func (s *Sandbox) tagged(tag string) []*droplet {
-	return filter(s.droplets, func(d *droplet) bool { return slices.Contains(d.tags, tag) })
+	return core.Filter(s.droplets, func(d *droplet) bool { return slices.Contains(d.tags, tag) })
 }
 
 func (s *Sandbox) routeTags() {
@@ -67,7 +69,7 @@ func (s *Sandbox) routeTags() {
 	s.route("GET /v2/tags/{id}", show("tag", s.findTag, func(tag *string) doc { return s.tagView(*tag) }))
 	s.route("DELETE /v2/tags/{id}", on(s.findTag, s.deleteTag))
 	s.route("POST /v2/tags/{id}/resources", on(s.findTag, func(c *call, tag *string) *reply { return s.retag(c, *tag, with) }))
-	s.route("DELETE /v2/tags/{id}/resources", on(s.findTag, func(c *call, tag *string) *reply { return s.retag(c, *tag, without) }))
+	s.route("DELETE /v2/tags/{id}/resources", on(s.findTag, func(c *call, tag *string) *reply { return s.retag(c, *tag, core.Without) }))
 }
 
 func (s *Sandbox) createTag(c *call) *reply {
@@ -87,15 +89,15 @@ func (s *Sandbox) createTag(c *call) *reply {
 
 // deleteTag takes the tag from everything that bears it.
 func (s *Sandbox) deleteTag(_ *call, tag *string) *reply {
-	s.tags = without(s.tags, *tag)
+	s.tags = core.Without(s.tags, *tag)
 	for _, d := range s.droplets {
-		d.tags = without(d.tags, *tag)
+		d.tags = core.Without(d.tags, *tag)
 	}
 	for _, v := range s.volumes {
-		v.tags = without(v.tags, *tag)
+		v.tags = core.Without(v.tags, *tag)
 	}
 	for _, f := range s.firewalls {
-		f.tags = without(f.tags, *tag)
+		f.tags = core.Without(f.tags, *tag)
 	}
 	return noContent()
 }

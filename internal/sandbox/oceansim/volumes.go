@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
 
 const (
@@ -71,18 +73,18 @@ func (s *Sandbox) findVolume(id string) *volume {
 }
 
 func (s *Sandbox) volumesOf(d *droplet) []*volume {
-	return filter(s.volumes, func(v *volume) bool { return v.droplet == d })
+	return core.Filter(s.volumes, func(v *volume) bool { return v.droplet == d })
 }
 
 func (s *Sandbox) volumeIDs(d *droplet) []string {
-	return each(s.volumesOf(d), func(v *volume) string { return v.id })
+	return core.Each(s.volumesOf(d), func(v *volume) string { return v.id })
 }
 
 func (v *volume) view() doc {
 	return doc{
 		"id": v.id, "name": v.Name, "description": v.Description, "size_gigabytes": v.Size, "region": v.region.view(),
 		"filesystem_type": v.Filesystem, "filesystem_label": v.Label, "tags": v.tags, "created_at": timestamp(v.created),
-		"droplet_ids": dropletIDs(without([]*droplet{v.droplet}, nil)),
+		"droplet_ids": dropletIDs(core.Without([]*droplet{v.droplet}, nil)),
 	}
 }
 
@@ -95,7 +97,7 @@ func (s *Sandbox) routeVolumes() {
 
 // volumesWith takes "" for any name or region. The API has no filter by tag.
 func (s *Sandbox) volumesWith(name, region string) []*volume {
-	return filter(s.volumes, func(v *volume) bool {
+	return core.Filter(s.volumes, func(v *volume) bool {
 		return (name == "" || v.Name == name) && (region == "" || v.Region == region)
 	})
 }
@@ -138,7 +140,7 @@ func (s *Sandbox) deleteVolume(_ *call, v *volume) *reply {
 	if v.droplet != nil || v.busy() {
 		return refuse(http.StatusConflict, "A volume that's attached to a Droplet cannot be deleted. Please detach it first before deleting.")
 	}
-	s.volumes = without(s.volumes, v)
+	s.volumes = core.Without(s.volumes, v)
 	return noContent()
 }
 

@@ -34,6 +34,8 @@ func fileBlock() schema.Block {
 		"owner": textArg("A user's name or id. Default: that of the file that it replaces, or else root, " +
 			"or the login user with `scope = \"user\"`."),
 		"group": textArg("A group's name or id. Default: that of the file that it replaces, or else that of root or of the login user."),
+		"on_change": textArg("How the running unit takes up a change of this file: `\"restart\"`, `\"reload\"` or `\"none\"`. " +
+			"Where several things change, the unit does the most that any of them asks for. Default: the unit's `on_change`."),
 		"validate": textArg("A command that must accept the staged copy before anything stops, such as `\"haproxy -c -f %s\"`. " +
 			"`%s` is the copy's path, and `%%` a percent sign. Default: none."),
 	}, nil)
@@ -87,6 +89,12 @@ func readFileHandling(v value, filePath string, handling *systemd.Handling) {
 			handling.Modes = map[string]systemd.ModeRule{}
 		}
 		handling.Modes[filePath] = modeRule(v)
+	}
+	if onChange := v.get("on_change"); onChange.present() {
+		if handling.FileOnChange == nil {
+			handling.FileOnChange = map[string]systemd.OnChange{}
+		}
+		handling.FileOnChange[filePath] = systemd.OnChange(onChange.choice("restart", "reload", "none"))
 	}
 	if validator := v.get("validate"); validator.present() {
 		command := validator.nonEmpty()

@@ -13,7 +13,10 @@ func unitArguments() attributes {
 	return attributes{
 		"name": requiredText("The unit's name, such as `web.service`, `backup.timer` or `web@blue.service`, " +
 			"or that of a Quadlet file, such as `web.container`."),
-		"content": requiredText("The unit file, up to 1 MiB."),
+		"content": textArg("The unit file, up to 1 MiB. Default: the host's own unit of that name, as from a package, " +
+			"which gets the drop-ins and the files and is left in place."),
+		"validate": textArg("A command that must succeed on each host with all new files in place, such as `\"nginx -t\"`. " +
+			"It runs before the hooks and the restart or reload. If it fails, the earlier files are put back and nothing stops. Default: none."),
 		"drop_ins": mapArg("Drop-in files by name, such as `\"10-limits.conf\"`. Drop-ins that others put there are left alone. " +
 			"Default: none."),
 		"companions": mapArg("Further units by name, such as the service's socket, timer or Quadlet network. They are installed, verified, " +
@@ -38,6 +41,7 @@ func readUnit(v value, during phase) (systemd.Unit, unitfile.Match) {
 	u := systemd.Unit{
 		Name:       v.get("name").text(),
 		Content:    v.get("content").text(),
+		Packaged:   v.get("content").absent(),
 		DropIns:    v.get("drop_ins").textMap(),
 		Triggers:   v.get("triggers").textMap(),
 		Companions: readCompanions(v.get("companions")),
@@ -45,6 +49,7 @@ func readUnit(v value, during phase) (systemd.Unit, unitfile.Match) {
 		User:       v.get("scope").choice("system", "user") == "user",
 		Handling: systemd.Handling{
 			OnChange: systemd.OnChange(v.get("on_change").choice("restart", "reload", "none", "overlap")),
+			Validate: v.get("validate").nonEmpty(),
 			Disabled: !v.get("enabled").flag(true),
 		},
 	}
@@ -68,7 +73,8 @@ func readUnit(v value, during phase) (systemd.Unit, unitfile.Match) {
 		u.Slices = max(1, u.Slices)
 	}
 	checkUnitKind(v, u, name, file)
-	if !parsed {
+	checkFileModes(v, u, name)
+	if !parsed && !u.Packaged {
 		return u, nil
 	}
 	if v.allKnown("slices", "on_change") {
@@ -146,6 +152,10 @@ func checkUnitKind(v value, u systemd.Unit, name unitfile.Name, file unitfile.Fi
 		cause = v.get("on_change")
 	}
 	switch {
+	case u.Packaged && name.Quadlet():
+		v.get("name").errorf("A Quadlet needs content. To configure the host's own, name its service, %s.", name.Unit(file))
+	case u.Packaged && u.Slices > 0:
+		v.get("content").errorf("Slices and overlap need the unit's content. Set it, or name one unit or instance that the hosts have.")
 	case u.Slices > 0 && name.Instance != "":
 		cause.errorf("Slices are instances, and %s is one already. Name the unit %s, or remove this.", u.Name, name.WithInstance(""))
 	case u.Slices > 0 && !service && (!name.Bare() || u.Handling.OnChange == systemd.Overlap):
@@ -156,9 +166,27 @@ func checkUnitKind(v value, u systemd.Unit, name unitfile.Name, file unitfile.Fi
 		v.get("enabled").errorf("A Quadlet starts at boot whenever it has an [Install] section. Remove that section, or this.")
 	}
 	// Paths lists the unit file, the drop-ins and the companions before the file blocks' paths.
-	for _, own := range u.Paths("~")[:1+len(u.DropIns)+len(u.Companions)] {
+	whole := u
+	whole.Packaged = false
+	for _, own := range whole.Paths("~")[:1+len(u.DropIns)+len(u.Companions)] {
 		if slices.ContainsFunc(u.Files, func(f systemd.File) bool { return f.Path == own }) {
 			v.get("file").errorQuietly("%s is the unit's own file, one of its drop-ins or a companion. Remove that block.", own)
+		}
+	}
+}
+
+// checkFileModes refuses an on_change in a file block that the unit could not follow.
+func checkFileModes(v value, u systemd.Unit, name unitfile.Name) {
+	for _, file := range v.get("file").items() {
+		onChange := file.get("on_change")
+		switch mode := systemd.OnChange(onChange.text()); {
+		case mode == "":
+		case u.Handling.OnChange == systemd.Overlap:
+			onChange.errorf(`The unit has on_change = "overlap", so every change starts new slices. Remove this.`)
+		case u.Dormant() && mode != systemd.None:
+			onChange.errorf(`With enabled = false and on_change = "none", the unit is only installed, and never started. Remove this.`)
+		case mode == systemd.Reload && !slices.Contains([]string{"service", "container", "mount"}, name.Suffix):
+			onChange.errorf(`systemd cannot reload a .%s. Use "restart" or "none".`, name.Suffix)
 		}
 	}
 }

@@ -177,13 +177,17 @@ func (c *protocolClient) plan(config tftypes.Value) (resp *tfprotov6.PlanResourc
 			computed[attribute.Name] = c.stored().get(attribute.Name).raw
 		}
 	}
+	proposed := config
+	if !config.IsNull() {
+		proposed = with(config, computed)
+	}
 	resp, err := c.server.PlanResourceChange(c.t.Context(), &tfprotov6.PlanResourceChangeRequest{
 		TypeName:         c.typeName,
 		PriorState:       c.encode(c.state),
 		PriorPrivate:     c.private,
 		PriorIdentity:    c.identity,
 		Config:           c.encode(config),
-		ProposedNewState: c.encode(with(config, computed)),
+		ProposedNewState: c.encode(proposed),
 	})
 	noError(c.t, err)
 	return resp, describeDiagnostics(resp.Diagnostics)

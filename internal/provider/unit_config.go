@@ -62,6 +62,8 @@ func skipsUnreachable(root value) bool {
 
 func readUnitState(v value, record unit.Record) unit.Spec {
 	spec := readUnitSpec(v, fromState)
+	// After an import that could not read the unit back, the state has neither content nor a revision.
+	spec.Unit.Packaged = spec.Unit.Packaged && v.get("revision").present()
 	spec.Unit = withStoredFiles(spec.Unit, record.Templates[v.get("revision").text()].Unit)
 	return spec
 }

@@ -141,7 +141,7 @@ func importUnit(ctx context.Context, r *unitRequest, id string) {
 		note.Gaps = []string{unsettledMembers(preview.Summary)}
 	}
 	r.saveImport(ctx, observedUnit(state, unit.Spec{}, found.Record), found.Record, note,
-		"its other hosts, match, member_triggers, unreachable, each file's validate")
+		"its other hosts, match, member_triggers, unreachable, validate, each file's validate and on_change")
 	r.warnLostCheck(found.Record.LostCheck)
 }
 

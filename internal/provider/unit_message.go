@@ -22,6 +22,7 @@ var unitCauses = argumentCauses{
 	"file":            {rolling.OtherRevision},
 	"file.mode":       {rolling.OtherRevision, rolling.Mismatch},
 	"file.validate":   nil,
+	"file.on_change":  nil,
 	"file.content_wo": nil,
 	"on_change":       {rolling.OtherRevision, rolling.OtherSettings},
 	"enabled":         {rolling.OtherSettings},

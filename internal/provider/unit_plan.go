@@ -114,7 +114,7 @@ func unitIsKnown(v value) bool {
 		}
 	}
 	return v.get("file").raw.IsKnown() && !slices.ContainsFunc(v.get("file").items(), func(file value) bool {
-		return !file.allKnown("path", "content", "source", "content_wo_version", "mode", "owner", "group")
+		return !file.allKnown("path", "content", "source", "content_wo_version", "mode", "owner", "group", "on_change")
 	})
 }
 

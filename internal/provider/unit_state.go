@@ -72,7 +72,7 @@ func hostsValue(members map[string]unit.Member, forecast func(key string) hostFo
 // observedUnit is the configuration in base, with the hosts as the record has them.
 func observedUnit(base tftypes.Value, spec unit.Spec, record unit.Record) tftypes.Value {
 	pending := 0
-	if spec.Unit.Content != "" {
+	if spec.Unit.Known() {
 		pending = unit.Change{Prior: spec, Spec: spec, Record: record}.Preview().Pending
 	}
 	return with(base, fields{"members": hostsValue(record.Members(spec), noHostChanges), "pending": numberValue(pending)})

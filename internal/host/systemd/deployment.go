@@ -50,8 +50,13 @@ type Deployment struct {
 	socketRestarted bool
 	// services are what the host check expects. They outlive the record of a unit that is removed.
 	services Services
-	// released and editedStart are [Status.Released] and [Status.EditedStart] of the last inspection.
+	// forced is [Installation.Forced] of the last install.
+	forced bool
+	// hostAlso are the units that the host's own file of a packaged unit names in Also=.
+	hostAlso []string
+	// released, drifted and editedStart are the same fields of the last inspection's [Status].
 	released    Images
+	drifted     string
 	editedStart bool
 	// inspected is zero unless the last inspection found the unit intact, and no file has been changed since.
 	inspected inspection

@@ -25,6 +25,10 @@ func (d *Deployment) checkLoaded(ctx context.Context) error {
 func setEnabled(s *scripts.Script, i install) {
 	// Podman enables a Quadlet by its [Install] section, and an unmanaged unit gets back the links that it had.
 	units := unitsOf(slices.DeleteFunc(i.components(), func(c component) bool { return c.Quadlet || i.Revision == Unmanaged }))
+	if i.Packaged {
+		units = without(units, i.Units)
+		s.Call("set_host_unit_enabled", i.Units[0], !i.Disabled)
+	}
 	if i.Disabled {
 		s.Call("disable_units", units)
 	} else {

@@ -93,17 +93,17 @@ func ParseReleased(text string) Images {
 	return settings
 }
 
-// releaseDropIn is the path of the install's release drop-in, or "" for an unmanaged unit.
+// releaseDropIn is the path of the install's release drop-in, or "" for a unit whose file is the host's own.
 func (i install) releaseDropIn() string {
-	if len(i.Paths) == 0 {
+	if i.unitFile() == "" {
 		return ""
 	}
-	return releaseDropInOf(i.Paths[0])
+	return releaseDropInOf(i.unitFile())
 }
 
 // writeImagesIfMissing writes the install's release drop-in, unless that file exists.
 func writeImagesIfMissing(s *scripts.Script, i install, settings Images) {
-	if len(settings) > 0 && len(i.Paths) > 0 {
+	if len(settings) > 0 && i.unitFile() != "" {
 		s.Call("write_if_missing", i.releaseDropIn(), dropInText(settings))
 	}
 }
@@ -138,7 +138,11 @@ func (u Unit) Setting(name string) string {
 }
 
 // KeepsDropIns reports whether the drop-ins of another revision still apply to the unit.
-func (u Unit) KeepsDropIns(from Unit) bool { return u.unitPath("~") == from.unitPath("~") }
+// A release's drop-in goes when the unit's file is given back.
+func (u Unit) KeepsDropIns(from Unit) bool {
+	givesFileBack := u.Packaged && !from.Packaged
+	return u.unitPath("~") == from.unitPath("~") && !givesFileBack
+}
 
 // CheckDropInName refuses the name that releases use.
 func CheckDropInName(name string) error {

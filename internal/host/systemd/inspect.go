@@ -168,6 +168,7 @@ func (d *Deployment) Inspect(ctx context.Context, wanted Unit) (Status, error) {
 	status.noteEdits(paths, edited, wanted)
 	d.mu.Lock()
 	d.released = ParseReleased(status.Released)
+	d.drifted = status.Drifted
 	d.editedStart = status.EditedStart
 	d.mu.Unlock()
 	states, err := d.host.readStates(ctx, unitsOf(components), shown)
@@ -219,10 +220,10 @@ func (d *Deployment) findUnmanaged(ctx context.Context, wanted Unit) error {
 			found.Disabled = found.Disabled && state.UnitFileState != "enabled"
 		}
 	}
-	if err == nil && len(found.Units) > 0 && wanted.Handling.OnChange == Reload {
-		running := Unit{Name: found.Units[0]}
-		running.Content, err = d.host.Call(ctx, "print_unit_files", running.Name)
-		found.StartDigest = running.StartDigest()
+	if err == nil && len(found.Units) > 0 && wanted.Handling.Strongest() == Reload {
+		var shown string
+		shown, err = d.host.Call(ctx, "print_unit_files", found.Units[0])
+		found.StartDigest = wanted.startDigestBefore(found.Units[0], shown, d.host.Home())
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

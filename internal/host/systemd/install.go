@@ -18,6 +18,8 @@ type Installation struct {
 	Check health.Check
 	// Undo is set where the unit goes back to an earlier revision after a failure.
 	Undo bool
+	// Forced is [Update.Forced].
+	Forced bool
 	// Superseded names the images that a release has set, and that the unit's own settings now replace.
 	Superseded []string
 }
@@ -26,10 +28,10 @@ type Installation struct {
 // overlap, it picks new slices and leaves the old slices to [Deployment.Retire].
 func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) error {
 	running := d.runningInstalls()
-	next := newInstall(u, d.host.Home())
+	next := d.describeInstall(u)
 	next.Check = how.Check.Public()
 	next.CheckKinds = how.Check.Kinds()
-	mode := effectiveMode(u.Handling.onChange(), next, running)
+	mode := effectiveMode(d.onChangeTo(next.Revision, u, how.Forced), next, running)
 	if err := d.pickSlices(ctx, u, mode, &next); err != nil {
 		return err
 	}
@@ -45,6 +47,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) erro
 	next.Copy, next.OtherModes = staged.name, staged.otherModes
 	d.attempt = next
 	d.wentBack = how.Undo
+	d.forced = how.Forced
 	delete(d.staged, next.Revision)
 	d.mu.Unlock()
 	if d.record() == nil || next.Copy == "" {
@@ -71,7 +74,7 @@ func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) erro
 		} else {
 			d.enableAndLoad(s, next, keepRunning)
 		}
-		if u.Handling.OnChange == Reload && mode == Reload {
+		if mode == Reload {
 			for _, unit := range next.Units {
 				s.Call("check_reloadable", unit)
 			}
@@ -97,8 +100,8 @@ func (d *Deployment) imagesToRun() Images {
 }
 
 // Restore goes back to the files that last served. Where the update had changed
-// nothing yet, it restarts nothing.
-func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
+// nothing yet, it restarts nothing. The configured unit says how the running processes take up the files.
+func (d *Deployment) Restore(ctx context.Context, configured Unit) error {
 	if err := d.refreshRecord(ctx); err != nil {
 		return err
 	}
@@ -113,11 +116,12 @@ func (d *Deployment) Restore(ctx context.Context, mode OnChange) error {
 	}
 	previous := *r.Previous
 	running := d.runningInstalls()
-	mode = effectiveMode(mode, d.withDigests(previous), running)
 	d.mu.Lock()
 	reloadNeverCame := d.pendingStart.mode == Reload
+	forced := d.forced
 	d.wentBack = true
 	d.mu.Unlock()
+	mode := effectiveMode(d.onChangeTo(previous.Revision, configured, forced), d.withDigests(previous), running)
 	sharesSlices := len(without(previous.Units, r.Current.Units)) < len(previous.Units)
 	switch {
 	case r.Phase == phaseRemoving && mode == Overlap:
@@ -192,6 +196,7 @@ func (d *Deployment) changeFiles(ctx context.Context, next install, build func(*
 // switchTo appends the calls that replace the current install with next, and updates r. put appends the call that writes one file.
 // With keepOld, the files that next does not have stay until [Deployment.Retire].
 func (d *Deployment) switchTo(s *scripts.Script, r *record, next install, plan startPlan, keepOld bool, put func(path string)) {
+	givesFileBack := next.Packaged && r.Current.unitFile() != ""
 	keepOriginals(s, without(next.Paths, r.Paths))
 	r.Paths = union(r.Paths, next.Paths)
 	r.Units = union(r.Units, unitsOf(next.components()))
@@ -217,6 +222,11 @@ func (d *Deployment) switchTo(s *scripts.Script, r *record, next install, plan s
 	}
 	if !stopsLater {
 		giveBackLinks(s, r.toGiveBack(next))
+	}
+	if givesFileBack {
+		// The unit's links lead to the file that has gone.
+		isOther := func(o original) bool { return !slices.Contains(next.Units, o.Unit) }
+		giveBackLinks(s, slices.DeleteFunc(slices.Clone(r.Originals), isOther))
 	}
 }
 

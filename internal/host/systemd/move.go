@@ -122,18 +122,22 @@ func (m *Move) Changes() bool {
 // Disrupts reports whether the move takes the member out of service.
 func (m *Move) Disrupts() bool {
 	return slices.ContainsFunc(m.moves, func(p unitMove) bool {
-		mode := effectiveMode(p.unit.Handling.onChange(), newInstall(p.unit, p.host.Home()), p.runningInstalls())
+		next := newInstall(p.unit, p.host.Home())
+		mode := effectiveMode(p.onChangeTo(next.Revision, p.unit, false), next, p.runningInstalls())
 		getsFiles := p.action == replace || p.action == restore
 		return p.action == remove || (getsFiles && mode == Restart)
 	})
 }
 
-// Begin marks the units that will change as not ready.
+// Begin marks the units that will change as not ready, and runs their validate commands.
 func (m *Move) Begin(ctx context.Context) error {
 	if err := m.each(func(p unitMove) error { return p.Unmark(ctx) }, restore); err != nil {
 		return err
 	}
-	return m.each(func(p unitMove) error { return p.Begin(ctx, p.unit) }, replace, remove)
+	if err := m.each(func(p unitMove) error { return p.Begin(ctx, p.unit) }, replace, remove); err != nil || m.Undo {
+		return err
+	}
+	return validateInPlace(ctx, slices.DeleteFunc(slices.Clone(m.moves), func(p unitMove) bool { return p.action != replace }))
 }
 
 // Activate puts all files in place before it starts any unit, as units need each other.
@@ -143,7 +147,7 @@ func (m *Move) Activate(ctx context.Context) error {
 		case remove:
 			return p.Uninstall(ctx, Leave, Restart)
 		case restore:
-			return p.Restore(ctx, p.unit.Handling.onChange())
+			return p.Restore(ctx, p.unit)
 		default:
 			return p.Install(ctx, p.unit, Installation{Undo: m.Undo})
 		}
@@ -197,7 +201,7 @@ func byStartOrder(a, b unitMove) int {
 func (m *Move) start(ctx context.Context, p unitMove) error {
 	now := p.CachedStatus()
 	toggled := now.Disabled != p.unit.Handling.Disabled || now.Dormant != p.unit.Dormant()
-	if p.unit.Content != "" && toggled {
+	if p.unit.Known() && toggled {
 		if err := p.SetEnabled(ctx, p.unit); err != nil {
 			return err
 		}

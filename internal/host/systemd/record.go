@@ -75,6 +75,7 @@ type install struct {
 	Disabled bool         `json:"disabled,omitempty"`
 	Dormant  bool         `json:"dormant,omitempty"`
 	Quadlet  bool         `json:"quadlet,omitempty"`
+	Packaged bool         `json:"packaged,omitempty"`
 	Secret   bool         `json:"secret,omitempty"`
 	Check    health.Check `json:"check,omitzero"`
 	// CheckKinds are the kinds of the configured check, of which Check is the public part.
@@ -112,6 +113,7 @@ func newInstall(u Unit, home string) install {
 		Disabled:         u.Handling.Disabled,
 		Dormant:          u.Dormant(),
 		Quadlet:          u.fileName().Quadlet(),
+		Packaged:         u.Packaged,
 		Secret:           u.WriteOnly(),
 		DependencyDigest: u.dependencyDigest(),
 		Main:             u.describe(u),
@@ -141,9 +143,9 @@ func (i install) controlledUnits() []string {
 	return union(controlled, i.Units)
 }
 
-// unitFile is the path of the unit's own file, or "" for an unmanaged unit.
+// unitFile is the path of the unit's own file, or "" for an unmanaged or a packaged unit.
 func (i install) unitFile() string {
-	if len(i.Paths) == 0 {
+	if len(i.Paths) == 0 || i.Packaged {
 		return ""
 	}
 	return i.Paths[0]
@@ -161,7 +163,7 @@ func (r *record) dropLeftovers() {
 
 // sliced reports an install whose file is a template for slices, as web@.service is for the name web.service.
 func (i install) sliced() bool {
-	return len(i.Paths) > 0 && path.Base(i.Paths[0]) != Unit{Name: i.Name}.fileName().String()
+	return i.unitFile() != "" && path.Base(i.unitFile()) != Unit{Name: i.Name}.fileName().String()
 }
 
 func decodeRecord(owner, text string) (*record, error) {

@@ -32,7 +32,7 @@ type Recovered struct {
 // has a write-only file, it reads no further file, as the record does not say which file that is (P10).
 func (d *Deployment) Recover(ctx context.Context) (Recovered, error) {
 	r := d.record()
-	if r == nil || len(r.Current.Paths) == 0 {
+	if r == nil || r.Current.Copy == "" {
 		return Recovered{}, errors.New("the host has no copy of the unit")
 	}
 	installed := r.Current
@@ -51,13 +51,25 @@ func (d *Deployment) Recover(ctx context.Context) (Recovered, error) {
 	return recovered, err
 }
 
-func (i install) inDropInDir(filePath string) bool { return path.Dir(filePath) == i.Paths[0]+".d" }
+func (i install) inDropInDir(filePath string) bool {
+	if i.Packaged {
+		return path.Base(path.Dir(filePath)) == i.Name+".d" && isUnitDir(path.Dir(path.Dir(filePath)))
+	}
+	return path.Dir(filePath) == i.unitFile()+".d"
+}
+
+func isUnitDir(dir string) bool {
+	return dir == "/etc/systemd/system" || strings.HasSuffix(dir, "/.config/systemd/user")
+}
 
 // splitPaths separates the unit file, the drop-ins and the companions from the further files, which follow them.
 // A file block can have a path among the drop-ins, as for a secret. Where that may be so, all drop-ins count as files.
 func (i install) splitPaths() (unitPaths, filePaths []string) {
 	mayHaveSystemdFile := i.DependencyDigest == ""
 	count := 1
+	if i.Packaged {
+		count = 0
+	}
 	if !mayHaveSystemdFile || len(i.Companions) > 0 {
 		for count < len(i.Paths) && i.inDropInDir(i.Paths[count]) {
 			count++
@@ -71,6 +83,7 @@ func (d *Deployment) recoverUnitFiles(ctx context.Context, installed install, pa
 	u := Unit{
 		Name:       installed.Name,
 		User:       d.host.User,
+		Packaged:   installed.Packaged,
 		DropIns:    map[string]string{},
 		Companions: map[string]string{},
 		Handling:   Handling{OnChange: installed.OnChange, Disabled: installed.Disabled},
@@ -83,7 +96,7 @@ func (d *Deployment) recoverUnitFiles(ctx context.Context, installed install, pa
 		switch {
 		case err != nil:
 			return u, err
-		case i == 0:
+		case i == 0 && !installed.Packaged:
 			u.Content = string(content)
 		case installed.inDropInDir(filePath):
 			u.DropIns[path.Base(filePath)] = string(content)

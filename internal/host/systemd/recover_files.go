@@ -37,8 +37,8 @@ type recoveredFile struct {
 
 // recoverFiles adds the public text files to the unit, written so that the unit has the installed revision if that is possible.
 func (d *Deployment) recoverFiles(ctx context.Context, installed install, u Unit, paths []string) (Unit, []string, error) {
-	// The unit file has the owner and the group that a file gets by default.
-	usual, err := d.readDetails(ctx, installed, installed.Paths[0])
+	// The copy of the unit file has the owner and the group that a file gets by default. A packaged unit has such a copy too.
+	usual, err := d.readDetails(ctx, installed, u.unitPath(d.host.Home()))
 	if err != nil {
 		return u, nil, err
 	}

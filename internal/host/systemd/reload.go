@@ -79,7 +79,7 @@ func programOf(commandLine string) string {
 // StartDigest covers all that a reload cannot deliver: a change between two revisions with different digests needs a restart.
 // The digest is "" for a unit whose content is not known.
 func (u Unit) StartDigest() string {
-	if u.Content == "" {
+	if !u.Known() {
 		return ""
 	}
 	return revision.Digest("launch/1", u.startInputs(), 12)
@@ -95,7 +95,9 @@ func (u Unit) WhyRestart(from Unit) string {
 		return "Under another name it is another process"
 	case u.Handling.OnChange == Overlap:
 		return "The slices cannot overlap while a companion changes"
-	case from.Content == "" || len(names) == 0:
+	case u.Handling.OnChangeFor(Update{From: from, To: u}) == Restart:
+		return `A file that changes has on_change = "restart"`
+	case !from.Known() || len(names) == 0:
 		return "A reload cannot give the running process the unit's settings"
 	default:
 		return "A reload cannot deliver the change of " + strings.Join(names, ", ")
@@ -103,7 +105,9 @@ func (u Unit) WhyRestart(from Unit) string {
 }
 
 // Seamless reports whether a host goes on serving while it moves to the unit from another.
-func (u Unit) Seamless(from Unit) bool { return u.SeamlessFrom(from, from.StartDigest()) }
+func (u Unit) Seamless(from Unit) bool {
+	return u.ForUpdate(Update{From: from}).SeamlessFrom(from, from.StartDigest())
+}
 
 // SeamlessFrom is [Unit.Seamless] where the other unit's [Unit.StartDigest] may come from the host.
 func (u Unit) SeamlessFrom(from Unit, startDigest string) bool {
@@ -112,7 +116,7 @@ func (u Unit) SeamlessFrom(from Unit, startDigest string) bool {
 	switch u.Handling.OnChange {
 	case Overlap:
 		// Both sets of slices would need a companion that is being restarted.
-		return from.Content == "" || maps.Equal(u.Companions, from.Companions)
+		return !from.Known() || maps.Equal(u.Companions, from.Companions)
 	case Reload:
 		return sameProcess && startDigest == u.StartDigest()
 	case None:
@@ -124,6 +128,10 @@ func (u Unit) SeamlessFrom(from Unit, startDigest string) bool {
 
 // effectiveMode returns the mode, or [Restart] if that mode cannot bring the running units to next.
 func effectiveMode(mode OnChange, next install, running []install) OnChange {
+	if mode == Reload && next.Packaged && len(running) == 0 {
+		// The package may have started the unit since the host was inspected.
+		return Restart
+	}
 	for _, old := range running {
 		switch {
 		case mode == Reload && (old.StartDigest == "" || old.StartDigest != next.StartDigest):

@@ -60,11 +60,11 @@ func (d *Deployment) Uninstall(ctx context.Context, why Removal, mode OnChange) 
 }
 
 // Reinstall takes back a removal that has harmed the host. The unit stays marked as not ready.
-func (d *Deployment) Reinstall(ctx context.Context, mode OnChange) error {
+func (d *Deployment) Reinstall(ctx context.Context, configured Unit) error {
 	if r := d.record(); r == nil || r.Previous == nil || r.Previous.Revision == Unmanaged {
 		return errNeverServed
 	}
-	if err := d.Restore(ctx, mode); err != nil {
+	if err := d.Restore(ctx, configured); err != nil {
 		return err
 	}
 	return d.Start(ctx)

@@ -75,7 +75,7 @@ func (us Units) Method(from Units) rolling.Method {
 	for _, u := range us.changed(from) {
 		old, found := from.find(u)
 		switch {
-		case !found && u.Handling.onChange() != Restart, u.Seamless(old):
+		case !found && u.Handling.Strongest() != Restart, u.Seamless(old):
 			// Nothing stops.
 		case found && u.RefusesStop():
 			return rolling.Replace

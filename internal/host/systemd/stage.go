@@ -33,6 +33,9 @@ func (d *Deployment) Stage(ctx context.Context, u Unit, warn func(summary, detai
 	if _, _, err := d.FindExisting(ctx, u); err != nil {
 		return err
 	}
+	if err := d.checkHostUnit(ctx, u); err != nil {
+		return err
+	}
 	if err := d.checkNetworks(ctx, newInstall(u, d.host.Home()), u.Handling.onChange()); err != nil {
 		return err
 	}

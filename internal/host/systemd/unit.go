@@ -36,6 +36,8 @@ type Unit struct {
 	Name    string            `json:"name"`
 	Content string            `json:"content"`
 	DropIns map[string]string `json:"drop_ins,omitempty"`
+	// Packaged is set for a unit with no content, whose file is the host's own.
+	Packaged bool `json:"packaged,omitempty"`
 	// Companions holds the content of further units by name. They change together with the unit.
 	Companions map[string]string `json:"companions,omitempty"`
 	// Files are sorted by path.
@@ -70,6 +72,10 @@ type File struct {
 type Handling struct {
 	OnChange OnChange `json:"on_change,omitempty"`
 	Disabled bool     `json:"disabled,omitempty"`
+	// FileOnChange holds the mode of each file that has its own, by path.
+	FileOnChange map[string]OnChange `json:"file_on_change,omitempty"`
+	// Validate is a command that must accept the new files in their places.
+	Validate string `json:"validate,omitempty"`
 	// Validators holds a command for some of the files, by path.
 	Validators map[string]string `json:"validators,omitempty"`
 	// Modes holds a rule for each file that was given no mode, by path.
@@ -141,6 +147,9 @@ func (u Unit) dependencyDigest() string {
 		return ""
 	}
 	parts := []any{u.fileName().String(), slices.Sorted(maps.Keys(u.DropIns))}
+	if u.Packaged {
+		parts = append(parts, "packaged")
+	}
 	for _, file := range u.parsed() {
 		parts = append(parts, file.Settings("Unit"), file.Settings("Install"))
 	}
@@ -150,8 +159,11 @@ func (u Unit) dependencyDigest() string {
 var wantedByPattern = regexp.MustCompile(`^WantedBy=[\w.\- ]+$`)
 
 // links lists the symbolic links that enabling the instance makes.
-// It is nil if [Install] has any other line than a plain WantedBy=, such as Alias=.
+// It is nil if [Install] is not known, or has any other line than a plain WantedBy=, such as Alias=.
 func (u Unit) links(home, instance string) []string {
+	if u.Packaged {
+		return nil
+	}
 	var links []string
 	for _, file := range u.parsed() {
 		for _, setting := range file.Settings("Install") {
@@ -219,7 +231,9 @@ func (u Unit) unitFiles(home string) []File {
 	}
 	for _, part := range u.withCompanions() {
 		main := part.unitPath(home)
-		add(main, part.Content)
+		if !part.Packaged {
+			add(main, part.Content)
+		}
 		for _, name := range slices.Sorted(maps.Keys(part.DropIns)) {
 			add(path.Join(main+".d", name), part.DropIns[name])
 		}

@@ -130,6 +130,7 @@ func (d *Deployment) Commit(ctx context.Context, trigger *string) error {
 	}
 	d.needsSweep.Store(len(d.staged) > 0)
 	d.services = nil
+	d.drifted = ""
 	d.editedStart = false
 	d.host.KeepShell(false)
 	return nil

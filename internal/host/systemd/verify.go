@@ -30,6 +30,9 @@ func (v verification) run(s *scripts.Script, leaving []string, sameDependencies 
 			s.Call("stage_text", old, "")
 		}
 	}
+	if file := v.unit.unitPath(v.home); v.unit.Packaged {
+		s.Call("stage_host_unit", file, slices.Contains(leaving, file))
+	}
 	parts := v.unit.withCompanions()
 	if i := slices.IndexFunc(parts, func(part Unit) bool { return part.fileName().Quadlet() }); i >= 0 {
 		v.generate(s, path.Dir(parts[i].unitPath(v.home)))

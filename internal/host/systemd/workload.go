@@ -184,7 +184,7 @@ func (w *Workload) parseSurvey(output string) (survey Survey, source string) {
 func (w *Workload) findDropIn(current install, source string) error {
 	u := Unit{Name: w.name.String(), User: w.host.User}
 	switch {
-	case len(current.Paths) > 0:
+	case current.unitFile() != "":
 		w.dropIn = current.releaseDropIn()
 		return nil
 	case w.quadlet != "" && strings.HasSuffix(source, "@.container"):

@@ -1,7 +1,6 @@
 package unit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -115,9 +114,7 @@ func (j job) beforeStop(from rolling.Member) []rolling.Step {
 	return j.HookSteps(hook.BeforeStop, mayBeDown)
 }
 
-func (j job) onChange() systemd.OnChange {
-	return cmp.Or(j.spec.Unit.Handling.OnChange, systemd.Restart)
-}
+func (j job) onChange() systemd.OnChange { return j.spec.Unit.Handling.Strongest() }
 
 // remove takes the unit off the host. If that harms the host, the unit is put back (P12).
 func (j job) remove() []rolling.Step {
@@ -141,7 +138,7 @@ func (j job) remove() []rolling.Step {
 	status := j.unit.CachedStatus()
 	if status.State == rolling.Ready || (status.Previous != "" && status.Previous != systemd.Unmanaged) {
 		reinstall := func(ctx context.Context) error {
-			return j.track(func() error { return j.unit.Reinstall(ctx, j.onChange()) })
+			return j.track(func() error { return j.unit.Reinstall(ctx, j.spec.Unit) })
 		}
 		for i := range takeOff {
 			takeOff[i].Undo = reinstall
@@ -161,7 +158,7 @@ func (j job) remove() []rolling.Step {
 
 func (j job) setEnabled(ctx context.Context) error {
 	wanted := j.spec.Unit
-	if j.Action.Undo && j.change.Prior.Unit.Content != "" {
+	if j.Action.Undo && j.change.Prior.Unit.Known() {
 		wanted = j.change.Prior.Unit
 	}
 	if err := j.unit.SetEnabled(ctx, wanted); err != nil {
@@ -207,6 +204,7 @@ func (j job) install(revision string) []rolling.Step {
 		return err
 	})
 	how := systemd.Installation{Check: j.templates[revision].Check, Undo: j.Action.Undo}
+	how.Forced = from.Health == rolling.Down || j.snapshot().triggered(j.spec, from.Slot)
 	if revision == j.spec.Unit.Revision() && !how.Undo {
 		how.Superseded = j.change.superseded(status.Released)
 	}
@@ -221,14 +219,23 @@ func (j job) install(revision string) []rolling.Step {
 		[]rolling.Step{stage},
 		j.passGates(from),
 		[]rolling.Step{begin},
+		j.validate(u),
 		j.activate(install, j.beforeStop(from), canOverlap && mayServe),
 		j.commit(trigger),
 	)
 }
 
+// validate lists no step for an undo, which returns to files that have served.
+func (j job) validate(u systemd.Unit) []rolling.Step {
+	if u.Handling.Validate == "" || j.Action.Undo {
+		return nil
+	}
+	return []rolling.Step{j.Step("validate", func(ctx context.Context) error { return j.unit.Validate(ctx, u) })}
+}
+
 // restore goes back to the host's own copy. A host that is serving passes the gates and runs its hooks first.
 func (j job) restore(serving bool) []rolling.Step {
-	restore := j.Step("restore the previous files", func(ctx context.Context) error { return j.unit.Restore(ctx, j.onChange()) })
+	restore := j.Step("restore the previous files", func(ctx context.Context) error { return j.unit.Restore(ctx, j.spec.Unit) })
 	if !serving {
 		// The failed slices are stopped at once, as they may be answering on a shared port.
 		return slices.Concat(j.activate(restore, nil, false), j.commit(nil))

@@ -11,8 +11,8 @@ func (c Change) Effects(p Preview) rolling.Effects {
 	seen := c.Record.byLocation()
 	whyDue := func(m rolling.Member) rolling.Cause {
 		h := seen[p.hosts[m.Slot].Location()]
-		switch trigger, given := c.Spec.MemberTriggers[m.Slot]; {
-		case given && h.Status.Trigger != triggerMark(trigger):
+		switch {
+		case h.triggered(c.Spec, m.Slot):
 			return rolling.Triggered
 		case h.Status.ReplacementPending || h.Missed:
 			return rolling.Unfinished

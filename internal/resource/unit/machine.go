@@ -192,7 +192,7 @@ func (f *fleet) console(endpoint host.Endpoint) host.Console {
 func (f *fleet) inspect(ctx context.Context) {
 	visit(f.machines, func(m *machine) error {
 		var wanted systemd.Unit
-		if m.wanted && f.spec.Unit.Content != "" {
+		if m.wanted && f.spec.Unit.Known() {
 			wanted = f.spec.Unit
 		}
 		status, err := m.unit.Inspect(ctx, wanted)

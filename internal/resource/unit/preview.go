@@ -43,6 +43,8 @@ type Preview struct {
 	members []rolling.Member
 	// statuses are by host key.
 	statuses map[string]systemd.Status
+	// triggered holds the hosts whose member trigger is new.
+	triggered map[string]bool
 }
 
 // Preview makes no connection.
@@ -53,6 +55,7 @@ func (c Change) Preview() Preview {
 	}
 	p.policy = c.Spec.Policy(len(p.hosts))
 	p.statuses = map[string]systemd.Status{}
+	p.triggered = map[string]bool{}
 	methods := map[string]rolling.Method{}
 	p.want = rolling.Desired{
 		Slots: slices.Sorted(maps.Keys(p.hosts)), Revision: p.Revision, LastGood: c.Record.LastGood,
@@ -61,20 +64,26 @@ func (c Change) Preview() Preview {
 	}
 	seen := c.Record.byLocation()
 	// Comparing two units takes long, and the hosts of a large fleet run few different units.
-	methodCache := map[systemd.Status]rolling.Method{}
+	type comparison struct {
+		runs      systemd.Status
+		triggered bool
+	}
+	methodCache := map[comparison]rolling.Method{}
 	for _, key := range p.want.Slots {
 		h := seen[p.hosts[key].Location()]
 		h.Endpoint = p.hosts[key]
 		status := h.Status
 		p.Members[key] = h.member()
 		p.statuses[key] = status
-		runs := systemd.Status{
-			Name: status.Name, Revision: status.Revision, StartDigest: status.StartDigest, EditedStart: status.EditedStart,
+		p.triggered[key] = h.triggered(c.Spec, key)
+		compared := comparison{triggered: p.triggered[key], runs: systemd.Status{
+			Name: status.Name, Revision: status.Revision, StartDigest: status.StartDigest,
+			Drifted: status.Drifted, EditedStart: status.EditedStart,
+		}}
+		if _, cached := methodCache[compared]; !cached {
+			methodCache[compared] = c.method(status, p.triggered[key])
 		}
-		if _, cached := methodCache[runs]; !cached {
-			methodCache[runs] = c.method(status)
-		}
-		methods[key] = methodCache[runs]
+		methods[key] = methodCache[compared]
 		if status.State != rolling.Absent {
 			p.members = append(p.members, h.judge(c.Spec, key))
 		}
@@ -140,14 +149,23 @@ func (c Change) runs(status systemd.Status) (from systemd.Unit, startDigest stri
 		return status.Outline(c.Spec.Unit.User), status.StartDigest
 	default:
 		from = c.Spec.Unit
-		from.Content = ""
+		from.Content, from.Packaged = "", false
 		return from, status.StartDigest
 	}
 }
 
+// onChange is the wanted unit with the mode that a host's update has, as the files may have modes of their own.
+func (c Change) onChange(status systemd.Status, triggered bool) systemd.Unit {
+	update := systemd.Update{Drifted: status.Drifted, Forced: triggered}
+	if !status.EditedStart {
+		update.From, _ = c.runs(status)
+	}
+	return c.Spec.Unit.ForUpdate(update)
+}
+
 // method says whether the update of a host interrupts its service. Hosts are never replaced.
-func (c Change) method(status systemd.Status) rolling.Method {
-	if c.Spec.Unit.SeamlessFrom(c.runs(status)) && c.Spec.Gates.Kubernetes == nil {
+func (c Change) method(status systemd.Status, triggered bool) rolling.Method {
+	if c.onChange(status, triggered).SeamlessFrom(c.runs(status)) && c.Spec.Gates.Kubernetes == nil {
 		return rolling.Seamless
 	}
 	return rolling.Disrupt
@@ -155,13 +173,19 @@ func (c Change) method(status systemd.Status) rolling.Method {
 
 // whyRestart says why a serving host must restart the unit although on_change asks for no restart, or "".
 func (c Change) whyRestart(p Preview) string {
-	if c.Spec.Unit.Handling.OnChange == systemd.Restart {
+	handling := c.Spec.Unit.Handling
+	if handling.OnChange == systemd.Restart && len(handling.FileOnChange) == 0 {
 		return ""
 	}
 	for _, m := range p.members {
+		if m.State != rolling.Ready || p.scope.Goals[m.Slot].Aim != rolling.Fill {
+			continue
+		}
+		u := c.onChange(p.statuses[m.Slot], p.triggered[m.Slot])
 		from, startDigest := c.runs(p.statuses[m.Slot])
-		if m.State == rolling.Ready && p.scope.Goals[m.Slot].Aim == rolling.Fill && !c.Spec.Unit.SeamlessFrom(from, startDigest) {
-			return c.Spec.Unit.WhyRestart(from)
+		expected := handling.OnChange == systemd.Restart && u.Handling.OnChange == systemd.Restart
+		if !expected && !u.SeamlessFrom(from, startDigest) {
+			return u.WhyRestart(from)
 		}
 	}
 	return ""

@@ -183,6 +183,12 @@ func (r Record) withTemplates(more ...Template) Record {
 
 func triggerMark(value string) string { return revision.Digest("trigger/1", value, 12) }
 
+// triggered reports a host, under its wanted key, whose member trigger is new.
+func (s Seen) triggered(spec Spec, key string) bool {
+	value, given := spec.MemberTriggers[key]
+	return given && s.Status.Trigger != triggerMark(value)
+}
+
 // judge compares a host, under its wanted key, with the spec.
 func (s Seen) judge(spec Spec, key string) rolling.Member {
 	status, handling := s.Status, spec.Unit.Handling
@@ -190,10 +196,8 @@ func (s Seen) judge(spec Spec, key string) rolling.Member {
 		ID: key, Slot: key, Name: s.Endpoint.Label(key), Revision: status.Revision,
 		State: status.State, Detail: status.Detail, ReadyAt: status.ReadyAt,
 	}
-	value, hasTrigger := spec.MemberTriggers[key]
-	triggered := hasTrigger && status.Trigger != triggerMark(value)
 	lacksModes := status.LacksModesOf(spec.Unit) && status.Revision == spec.Unit.Revision()
-	m.MustReplace = status.Edited || status.ReplacementPending || s.Missed || triggered || lacksModes
+	m.MustReplace = status.Edited || status.ReplacementPending || s.Missed || s.triggered(spec, key) || lacksModes
 	// A release reads on_change from the host's record, so the record must say whether that is "overlap".
 	overlapDiffers := status.OnChange != "" && (status.OnChange == systemd.Overlap) != (handling.OnChange == systemd.Overlap)
 	enablementDiffers := status.Toggled || status.Disabled != handling.Disabled || status.Dormant != spec.Unit.Dormant()

@@ -66,7 +66,7 @@ func (c Change) reviewReleased() error {
 	overridden, lost := map[string]bool{}, map[string]bool{}
 	for _, seen := range c.Record.Hosts {
 		from := c.Prior.Unit
-		if from.Content == "" || from.Name != seen.Status.Name {
+		if !from.Known() || from.Name != seen.Status.Name {
 			from = seen.Status.Outline(to.User)
 		}
 		for name, image := range systemd.ParseReleased(seen.Status.Released) {
@@ -76,7 +76,7 @@ func (c Change) reviewReleased() error {
 				// The unit agrees with the release, lacks the setting, or supersedes the release.
 			case !to.KeepsDropIns(from):
 				lost[name+"="+image] = true
-			case applied.Content != "" && wanted != applied.Setting(name) && wanted != c.Prior.Unit.Setting(name):
+			case applied.Known() && wanted != applied.Setting(name) && wanted != c.Prior.Unit.Setting(name):
 				overridden[name+"="+image] = true
 			}
 		}

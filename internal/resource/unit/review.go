@@ -16,7 +16,7 @@ import (
 // Review refuses a change that cannot keep the promises, and warns of a change that may not be meant.
 func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 	var errs []error
-	if c.Prior.Unit.Content != "" && c.Prior.Unit.User != c.Spec.Unit.User {
+	if c.Prior.Unit.Known() && c.Prior.Unit.User != c.Spec.Unit.User {
 		errs = append(errs, report.At("scope").Errorf("A unit cannot move between the system and a user. "+
 			"Add a second rolling_unit with the new scope, then remove this one."))
 	}
@@ -144,7 +144,7 @@ func (c Change) ReviewTakeover(ctx context.Context, clients Clients) ([]report.N
 		if alias, ok := errors.AsType[*systemd.Alias](err); ok {
 			return report.At("name").Errorf("On %s: %v.", m.seen.label(), alias)
 		}
-		if slices.Contains(units, u.Name) && u.RefusesStop() && u.Handling.OnChange == systemd.Restart {
+		if slices.Contains(units, u.Name) && u.RefusesStop() && u.Handling.Strongest() == systemd.Restart {
 			return report.At("on_change").Errorf(`%s is on %s already, and RefuseManualStop= forbids a restart. `+
 				`Use on_change = "reload" or "none".`, u.Name, m.seen.label())
 		}

@@ -178,12 +178,9 @@ func withLoop(t *testing.T, test func(*loop)) {
 		c := New(Config{Store: s, Interval: testInterval, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
 		c.open = func(context.Context, string, *published.Entry) (published.Fleet, error) { return fleet, nil }
 
-		ctx, stop := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { c.Run(ctx) })
+		stop := new(actors).startController(t.Context(), c)
 		defer func() {
 			stop()
-			running.Wait()
 			if err := s.Close(); err != nil {
 				t.Error(err)
 			}

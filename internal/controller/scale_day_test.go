@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"io"
@@ -100,7 +99,6 @@ func simulateDay(w *tier, seed uint64, length time.Duration) {
 	d := &day{tier: w, start: time.Now(), length: length, loads: noisyLoad(random(0), int(length/dayStep))}
 	d.stopLeader()
 	d.log, d.interval, d.cloud.wait = io.Discard, dayInterval, dayDrainTime
-	d.changeLeader()
 	outages := random(1)
 	d.setMetric(func() (float64, error) {
 		if outages.IntN(200) == 0 {
@@ -110,8 +108,8 @@ func simulateDay(w *tier, seed uint64, length time.Duration) {
 		d.readings = append(d.readings, reading{time.Now(), membersFor(d.loadNow())})
 		return d.loadNow(), nil
 	})
-	released := make(chan error)
-	go func() { released <- d.release(random(2)) }()
+	d.changeLeader()
+	awaitReleases := d.inBackground(func() error { return d.release(random(2)) })
 	leaders := random(3)
 	for range d.loads {
 		if leaders.IntN(len(d.loads)/12) == 0 {
@@ -121,7 +119,7 @@ func simulateDay(w *tier, seed uint64, length time.Duration) {
 		time.Sleep(dayStep)
 		d.look()
 	}
-	d.must(<-released)
+	d.must(awaitReleases())
 	d.wantEmptyPlan()
 
 	ratio := float64(d.memberTime) / float64(d.idealTime)
@@ -140,7 +138,7 @@ func (d *day) release(random *rand.Rand) error {
 		if release%2 == 1 {
 			d.applies++
 			d.kills++
-			ctx, kill := context.WithTimeout(d.t.Context(), minutes(4))
+			ctx, kill := killedAfter(d.t.Context(), minutes(4))
 			_ = d.operate(ctx, d.plan(daySpec(release)), (*group.Operation).Update)
 			kill()
 		}

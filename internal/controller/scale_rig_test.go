@@ -59,6 +59,7 @@ func (s drainingServers) Delete(ctx context.Context, spec cloud.MemberSpec) erro
 
 // tier is a group with scaling on the cloud in memory. The controller, the applies and the store are the real ones.
 type tier struct {
+	actors
 	t     *testing.T
 	cloud drainingCloud
 	store *store.Store
@@ -110,8 +111,7 @@ func withTier(t *testing.T, spec group.Spec, test func(*tier)) {
 		w.setLoad(0)
 		w.must(w.operate(t.Context(), group.Change{Spec: spec}.Sized(), (*group.Operation).Create))
 		w.changeLeader()
-		// The controller acts on whole seconds. A test that woke at the same instant would race with it.
-		time.Sleep(tierInterval/2 + time.Millisecond)
+		time.Sleep(tierInterval / 2)
 		test(w)
 	})
 }
@@ -143,13 +143,7 @@ func (w *tier) changeLeader() {
 		defer w.mu.Unlock()
 		return w.load()
 	}
-	ctx, cancel := context.WithCancel(w.t.Context())
-	var running sync.WaitGroup
-	running.Go(func() { c.Run(ctx) })
-	w.stopLeader = func() {
-		cancel()
-		running.Wait()
-	}
+	w.stopLeader = w.startController(w.t.Context(), c)
 }
 
 // plan refreshes, and gives the change that a saved plan holds.
@@ -184,9 +178,16 @@ func (w *tier) apply(plan group.Change) error {
 // applyInBackground returns a function that waits for the apply.
 func (w *tier) applyInBackground(spec group.Spec) (wait func() error) {
 	plan := w.plan(spec)
-	ended := make(chan error, 1)
-	go func() { ended <- w.apply(plan) }()
-	return func() error { return <-ended }
+	return w.inBackground(func() error { return w.apply(plan) })
+}
+
+func (w *tier) inBackground(work func() error) (wait func() error) {
+	var err error
+	awaitEnd := w.start(func() { err = work() })
+	return func() error {
+		awaitEnd()
+		return err
+	}
 }
 
 func (w *tier) wantEmptyPlan() {

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"time"
@@ -65,7 +64,7 @@ func TestASavedPlanRollsTheMembersThatExist(t *testing.T) {
 
 		// The members of a killed apply are no controller's work.
 		saved = w.plan(tierSpec(v2, 2, 6))
-		ctx, kill := context.WithTimeout(w.t.Context(), bootTime/2)
+		ctx, kill := killedAfter(w.t.Context(), bootTime/2)
 		defer kill()
 		_ = w.operate(ctx, saved, (*group.Operation).Update)
 		if err := w.apply(saved); err == nil || !strings.Contains(err.Error(), "The plan is stale") {

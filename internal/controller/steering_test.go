@@ -57,8 +57,7 @@ func TestAPauseFinishesTheMemberInFlightAndStopsEveryClock(t *testing.T) {
 		ctx, cancel := report.WithTimeLimit(w.t.Context(), limit)
 		defer cancel()
 		plan := w.plan(spec)
-		ended := make(chan error, 1)
-		go func() { ended <- w.operate(ctx, plan, (*group.Operation).Update) }()
+		wait := w.inBackground(func() error { return w.operate(ctx, plan, (*group.Operation).Update) })
 
 		time.Sleep(bootTime / 2)
 		w.steer(published.Resume, "not paused")
@@ -71,7 +70,7 @@ func TestAPauseFinishesTheMemberInFlightAndStopsEveryClock(t *testing.T) {
 		w.wantHistory("1 of 3 replaced")
 
 		w.steer(published.Resume, "goes on")
-		w.must(<-ended)
+		w.must(wait())
 		w.wantServers("v2 v2 v2")
 		w.wantNoRollout()
 

@@ -66,20 +66,26 @@ func (g *group) servers() []server {
 
 func (g *group) Members() (members []*cloud.Member) {
 	for _, s := range g.servers() {
-		m := cloud.NewMember(s.Marks.Member)
-		m.Address = address
-		m.PortIDs = []string{s.ID}
-		m.ReplacementPending = s.createMarks.ReplacementPending
-		m.SetServer(s.Server)
-		members = append(members, m)
+		members = append(members, s.member())
 	}
 	return members
 }
 
+func (s server) member() *cloud.Member {
+	m := cloud.NewMember(s.Marks.Member)
+	m.Address = address
+	m.PortIDs = []string{s.ID}
+	m.ReplacementPending = s.createMarks.ReplacementPending
+	m.SetServer(s.Server)
+	return m
+}
+
 func (g *group) Member(id string) *cloud.Member {
-	for _, m := range g.Members() {
-		if m.ID == id {
-			return m
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, s := range g.table.Items {
+		if s.Marks.Member == id {
+			return s.member()
 		}
 	}
 	return cloud.NewMember(id)

@@ -1,9 +1,11 @@
 package metric_test
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -94,6 +96,25 @@ func TestTheRequest(t *testing.T) {
 	want := "metrics.test /prometheus/api/v1/query map[dedup:[true] query:[a{b=\"é&c#\"}\n+ 1]] " + secret
 	if got := <-requests; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAPrivateAuthority(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"status":"success","data":{"resultType":"scalar","result":[1,"7"]}}`)
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	authority := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	for caCert, want := range map[string]outcome{
+		authority: {value: 7},
+		"\ufeff" + strings.ReplaceAll(authority, "\n", "\r\n"): {value: 7},
+		"":       {kind: metric.ErrUnavailable, says: "unknown authority"},
+		"ca.pem": {kind: metric.ErrUnavailable, says: "ca_cert"},
+	} {
+		want.check(t, metric.Source{URL: server.URL, Query: "up", CACert: caCert})
 	}
 }
 

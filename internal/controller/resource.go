@@ -114,9 +114,7 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 	if entry.Phase == published.Destroying {
 		return repairPlan{notes: []string{"a destroy has begun, so nothing is repaired"}}, nil
 	}
-	awaitReadings := r.startReadings(ctx, entry)
-	found, err := r.find(ctx, entry)
-	readings := awaitReadings()
+	found, readings, err := r.findAndRead(ctx, entry)
 	var requests []published.Replacement
 	if err == nil {
 		requests = r.readRequests(ctx, entry, found)

@@ -21,6 +21,9 @@ import (
 // Writing each reading would fill etcd's history.
 const numbersAge = time.Minute
 
+// usualFindTime is how long a decision waits for the members, before the load is followed without them.
+const usualFindTime = time.Second
+
 // scaler is what the leader remembers of a group with scaling. Only the group's worker uses it.
 type scaler struct {
 	// memory holds for the policy, and for the size that was set at since.
@@ -31,11 +34,41 @@ type scaler struct {
 	serial string
 }
 
-// startReadings reads an entry's metrics beside the examination of its members. The result waits for the readings.
-func (r *resourceState) startReadings(ctx context.Context, entry *published.Entry) func() []scaling.Reading {
-	if entry.Scaling == nil {
-		return func() []scaling.Reading { return nil }
+// findAndRead is [resourceState.find] with the readings of the entry's metrics.
+// A cloud's rate limit can make find take many intervals. The metrics are then read in each of those, and the load is followed.
+func (r *resourceState) findAndRead(
+	ctx context.Context, entry *published.Entry,
+) (found published.Finding, readings []scaling.Reading, err error) {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		found, err = r.find(ctx, entry)
+	}()
+	endsWithin := func(limit time.Duration) bool {
+		select {
+		case <-ended:
+			return true
+		case <-time.After(limit):
+			return false
+		}
 	}
+	for entry.Scaling != nil && ctx.Err() == nil {
+		next := time.Now().Add(r.Interval)
+		readings = r.readMetrics(ctx, entry)
+		if endsWithin(min(usualFindTime, r.Interval/2)) {
+			break
+		}
+		r.followLoad(ctx, entry, readings)
+		if endsWithin(time.Until(next)) {
+			break
+		}
+	}
+	<-ended
+	return found, readings, cmp.Or(err, context.Cause(ctx))
+}
+
+// readMetrics reads all the metrics of a group with scaling at the same time.
+func (r *resourceState) readMetrics(ctx context.Context, entry *published.Entry) []scaling.Reading {
 	readings := make([]scaling.Reading, len(entry.Scaling.Metrics))
 	policy, sealErr := entry.ScalingPolicy(r.Store, r.id)
 	var readers sync.WaitGroup
@@ -55,10 +88,37 @@ func (r *resourceState) startReadings(ctx context.Context, entry *published.Entr
 			readings[i].Value, readings[i].Err = r.readMetric(source.Source, ctx, "ROLLING_GROUP="+entry.Name)
 		})
 	}
-	return func() []scaling.Reading {
-		readers.Wait()
-		return readings
+	readers.Wait()
+	return readings
+}
+
+// followLoad decides while the members are unknown. That keeps the delay of a scale-in running, and can raise the size.
+// It never lowers the size, as only the members show a held canary. The next call of [resourceState.scale] reports any error.
+func (r *resourceState) followLoad(ctx context.Context, entry *published.Entry, readings []scaling.Reading) {
+	stored, err := published.Scales.Get(ctx, r.Store, r.id)
+	if err != nil || stored.Value == nil || !r.scaler.follows(stored.Value, entry) {
+		return
 	}
+	before := *stored.Value
+	after := before
+	decision := r.scaler.decide(entry, before, nil, scaling.Input{Interval: r.Interval, Readings: readings}, false)
+	if decision.Size > before.Size {
+		after = withDecision(before, decision)
+		if !r.isCurrent(ctx, entry) || published.Scales.Swap(ctx, r.lease, stored, &after) != nil {
+			return
+		}
+		r.announceScale(ctx, before, after)
+		r.mu.Lock()
+		r.scaled = after
+		r.mu.Unlock()
+	}
+	r.scaler.remember(entry, after, decision)
+}
+
+// isCurrent reports whether the store confirms that no apply has replaced the entry.
+func (r *resourceState) isCurrent(ctx context.Context, entry *published.Entry) bool {
+	now, err := published.Entries.Get(ctx, r.Store, r.id)
+	return err == nil && now.Value != nil && now.Value.Serial == entry.Serial
 }
 
 // scale decides the group's size, and stores the decision. A size counts only once it is stored,
@@ -80,25 +140,37 @@ func (r *resourceState) scale(
 		before = *cmp.Or(stored, &standing)
 		decision = r.scaler.decide(entry, standing, members, scaling.Input{Interval: r.Interval, Readings: readings}, applying)
 		after = withDecision(standing, decision)
+		if after.Size < standing.Size && !r.isCurrent(ctx, entry) {
+			// An apply has come since the examination began, and may have left a canary or other bounds.
+			after = standing
+		}
 		return &after, nil
 	})
 	if err != nil {
 		r.scaler = scaler{}
 		return after, fmt.Errorf("its size cannot be stored: %w", err)
 	}
-	r.scaler = scaler{memory: decision.Memory, policy: entry.Scaling.Policy, since: after.Since, serial: entry.Serial}
+	r.scaler.remember(entry, after, decision)
 	r.announceScale(ctx, before, after)
 	return after, nil
 }
 
+func (s *scaler) remember(entry *published.Entry, stored published.Scale, decision scaling.Decision) {
+	*s = scaler{memory: decision.Memory, policy: entry.Scaling.Policy, since: stored.Since, serial: entry.Serial}
+}
+
+// follows reports whether this leader has compared the stored scale, or an earlier scale, with the members of this entry.
+func (s *scaler) follows(stored *published.Scale, entry *published.Entry) bool {
+	return s.serial == entry.Serial && !s.since.IsZero() && !stored.Since.Before(s.since)
+}
+
 // standing is the scale from which a decision starts. The members stand in for a stored scale that is lost.
 // They also correct one that may be out of date: at a change of leader, after an apply, and in a store that was restored.
-func (s scaler) standing(stored *published.Scale, entry *published.Entry, members []rolling.Member) published.Scale {
+func (s *scaler) standing(stored *published.Scale, entry *published.Entry, members []rolling.Member) published.Scale {
 	if stored == nil {
 		return sizedByController(published.Scale{}, scaling.Observed(members, entry.Slots))
 	}
-	followed := s.serial == entry.Serial && !s.since.IsZero() && !stored.Since.Before(s.since)
-	if proven := min(scaling.ProvenSince(members, stored.Since), entry.Scaling.Max); !followed && proven > stored.Size {
+	if proven := min(scaling.ProvenSince(members, stored.Since), entry.Scaling.Max); !s.follows(stored, entry) && proven > stored.Size {
 		return sizedByController(*stored, proven)
 	}
 	return *stored
@@ -114,7 +186,7 @@ func sizedByController(scale published.Scale, size int) published.Scale {
 }
 
 // decide completes the input, and calls [scaling.Decide].
-func (s scaler) decide(
+func (s *scaler) decide(
 	entry *published.Entry, standing published.Scale, members []rolling.Member, in scaling.Input, applying bool,
 ) scaling.Decision {
 	in.Now = time.Now()

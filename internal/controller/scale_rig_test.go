@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -57,6 +58,17 @@ func (s drainingServers) Delete(ctx context.Context, spec cloud.MemberSpec) erro
 	return s.Servers.Delete(ctx, spec)
 }
 
+// throttledFleet is examined as slowly as under a cloud's rate limit. It gives the members as they were at the start.
+type throttledFleet struct {
+	published.Fleet
+	wait time.Duration
+}
+
+func (f throttledFleet) Examine(ctx context.Context) (published.Finding, error) {
+	found, err := f.Fleet.Examine(ctx)
+	return found, cmp.Or(err, rolling.Sleep(ctx, f.wait))
+}
+
 // tier is a group with scaling on the cloud in memory. The controller, the applies and the store are the real ones.
 type tier struct {
 	actors
@@ -67,9 +79,10 @@ type tier struct {
 	// spec and record are what Terraform's state holds.
 	spec   group.Spec
 	record group.Record
-	// log and interval are the next controller's.
-	log      io.Writer
-	interval time.Duration
+	// log, interval and examinationTime are the next controller's.
+	log             io.Writer
+	interval        time.Duration
+	examinationTime time.Duration
 	// stopLeader ends the running controller, and waits for that.
 	stopLeader func()
 
@@ -138,7 +151,16 @@ func (w *tier) changeLeader() {
 		Store: w.store, Interval: w.interval, Log: slog.New(slog.NewTextHandler(w.log, nil)),
 		Cloud: func(context.Context, cloud.Kind) (cloud.Cloud, error) { return w.cloud, nil },
 	})
-	c.readMetric = func(metric.Source, context.Context, ...string) (float64, error) {
+	if wait := w.examinationTime; wait > 0 {
+		c.open = func(ctx context.Context, id string, entry *published.Entry) (published.Fleet, error) {
+			fleet, err := c.openByKind(ctx, id, entry)
+			return throttledFleet{fleet, wait}, err
+		}
+	}
+	c.readMetric = func(source metric.Source, ctx context.Context, env ...string) (float64, error) {
+		if source.Run != "" {
+			return source.Read(ctx, env...)
+		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		return w.load()

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/metric"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
 
@@ -45,6 +48,26 @@ func TestAGroupFollowsItsLoadWithEmptyPlans(t *testing.T) {
 		time.Sleep(drainTime)
 		w.wantServers("v1 v1 v1")
 		w.wantEmptyPlan()
+	})
+}
+
+func TestAGroupFollowsACommandAndASchedule(t *testing.T) {
+	// The command finds its file by the group's name.
+	dir := t.TempDir()
+	spec := tierSpec(v1, 1, 6)
+	spec.Scaling.Metrics[0].Source = metric.Source{Run: `read load <'` + dir + `'/"$ROLLING_GROUP" && echo "$load"`}
+	// The fake clock starts at midnight on a Saturday.
+	opening := rolling.Window{Days: []time.Weekday{time.Saturday}, Start: time.Minute, Length: time.Minute, Zone: time.UTC}
+	spec.Scaling.Schedules = []scaling.Schedule{{StoredWindow: opening.Stored(), Min: 3}}
+	withTier(t, spec, func(w *tier) {
+		w.wantHistory("the command cannot be read: the command failed")
+		w.must(os.WriteFile(filepath.Join(dir, "web"), []byte("150\n"), 0o600))
+		time.Sleep(bootTime + tierInterval)
+		w.wantServers("v1 v1")
+		w.wantHistory("size 1 to 2: the command gives 150")
+		time.Sleep(2*bootTime + tierInterval)
+		w.wantServers("v1 v1 v1")
+		w.wantHistory("a schedule needs 3")
 	})
 }
 

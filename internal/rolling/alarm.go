@@ -217,5 +217,5 @@ func (r *run) releaseBegun() bool {
 	if r.Scope.Unbaked || len(r.inFlight)+len(r.outcomes) > 0 {
 		return true
 	}
-	return r.Scope.Watch == WatchRelease && len(readyOn(r.members, r.Want.Revision)) > 0
+	return r.Scope.Watch == WatchRelease && len(readyOnRelease(r.members, r.Want)) > 0
 }

@@ -39,7 +39,7 @@ func (s Scope) Watched(want Desired, members []Member, policy Policy, standing S
 	}
 	moves := slices.ContainsFunc(members, func(m Member) bool {
 		goal := s.Goals[m.Slot]
-		return m.State == Ready && m.Revision != want.Revision && goal.Aim == Fill && goal.Revision == want.Revision
+		return m.State == Ready && m.Revision != goal.Revision && goal.Aim == Fill && goal.Revision == want.RevisionOf(m.Slot)
 	})
 	mayCutOff := slices.ContainsFunc(members, func(m Member) bool { return m.State == Ready && m.Drift == Risky && m.MayCutOff })
 	switch {
@@ -59,8 +59,8 @@ func (s Scope) Watched(want Desired, members []Member, policy Policy, standing S
 // HasWork reports whether a run over the scope has anything to do.
 func (s Scope) HasWork() bool { return len(s.Goals) > 0 || s.Unbaked }
 
-func readyOn(members []Member, revision string) []Member {
-	return filter(members, func(m Member) bool { return m.State == Ready && m.Revision == revision })
+func readyOnRelease(members []Member, want Desired) []Member {
+	return filter(members, func(m Member) bool { return m.State == Ready && want.isRelease(m.Slot, m.Revision) })
 }
 
 // findBlockersOfBake names the members that an earlier run gave the release, and that are down.

@@ -33,7 +33,7 @@ func (p *pass) findBlockers() {
 
 // implicatesRelease reports a member that is down, and has the new revision or the new settings.
 func (p *pass) implicatesRelease(m Member) bool {
-	isNew := (m.Revision == p.Want.Revision && m.Revision != p.Want.LastGood) || p.provenByRun(m.ID)
+	isNew := (p.Want.isRelease(m.Slot, m.Revision) && m.Revision != p.Want.LastGoodOf(m.Slot)) || p.provenByRun(m.ID)
 	return isNew && m.State == Ready && m.Health == Down && m.Claim == Running && !p.stuck[m.ID]
 }
 

@@ -52,7 +52,7 @@ func (f forward) beginReplacements() {
 	queue := f.queueSlots()
 	canaries := f.canaryLimit()
 	for _, s := range queue.vacant {
-		if canaries.admits(s) {
+		if !f.awaitsEarlierSlot(s) && canaries.admits(s) {
 			f.tryFill(s)
 		}
 	}
@@ -72,6 +72,15 @@ func (f forward) beginReplacements() {
 			f.tryReplace(s, &surge)
 		}
 	}
+}
+
+// awaitsEarlierSlot reports a new slot that [Desired.AddInOrder] keeps waiting.
+func (f forward) awaitsEarlierSlot(s *slot) bool {
+	if !f.Want.AddInOrder || !f.Want.New[s.name] {
+		return false
+	}
+	earlier := f.slots[:slices.Index(f.slots, s)]
+	return slices.ContainsFunc(earlier, func(other *slot) bool { return f.Want.New[other.name] && f.vacant(other) })
 }
 
 func (f forward) target(s *slot) string             { return s.goal.Revision }

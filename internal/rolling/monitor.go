@@ -113,7 +113,7 @@ func (mon *monitor) watch(ctx context.Context, m Member, age proofAge) {
 // countCanary reports whether the member is among the first to get the new revision or the new settings.
 // A canary's probes are never paced, as no other member would show its failure. The caller holds the lock.
 func (mon *monitor) countCanary(m Member, proven bool) bool {
-	if m.Revision != mon.runner.Want.Revision {
+	if !mon.runner.Want.isRelease(m.Slot, m.Revision) {
 		return false
 	}
 	mon.updated++

@@ -41,7 +41,7 @@ func (f forward) pausesUntil(until time.Time) bool {
 
 // provenAt lists, oldest first, when each slot that serves the wanted revision was proven.
 func (f forward) provenAt() []time.Time {
-	servesWanted := func(m Member) bool { return m.Revision == f.Want.Revision && f.active(m) && m.serving() }
+	servesWanted := func(m Member) bool { return f.Want.isRelease(m.Slot, m.Revision) && f.active(m) && m.serving() }
 	var times []time.Time
 	for _, s := range f.slots {
 		if i := slices.IndexFunc(s.members, servesWanted); i >= 0 {
@@ -64,7 +64,7 @@ type canaryLimit struct {
 func (f forward) canaryLimit() *canaryLimit {
 	limit := &canaryLimit{forward: f, remaining: math.MaxInt}
 	// With no member of another revision, as in a first create, there is nothing to protect.
-	isOld := func(m Member) bool { return m.State == Ready && m.Revision != f.Want.Revision }
+	isOld := func(m Member) bool { return m.State == Ready && m.Revision != f.Want.RevisionOf(m.Slot) }
 	if f.Policy.Canary == 0 || !slices.ContainsFunc(f.Members, isOld) {
 		return limit
 	}
@@ -73,7 +73,7 @@ func (f forward) canaryLimit() *canaryLimit {
 		limit.provenAt = proven[f.Policy.Canary-1]
 		return limit
 	}
-	begun := count(f.slots, func(s *slot) bool { return s.target == f.Want.Revision && f.comingUp(s) })
+	begun := count(f.slots, func(s *slot) bool { return f.Want.isRelease(s.name, s.target) && f.comingUp(s) })
 	limit.remaining = f.Policy.Canary - len(proven) - begun
 	return limit
 }
@@ -81,7 +81,7 @@ func (f forward) canaryLimit() *canaryLimit {
 // admits counts the slot as a canary even if the slot then cannot start,
 // so that a canary that waits for room is not overtaken by a second canary.
 func (l *canaryLimit) admits(s *slot) bool {
-	if s.target != l.forward.Want.Revision {
+	if !l.forward.Want.isRelease(s.name, s.target) {
 		return true
 	}
 	if !l.provenAt.IsZero() && l.forward.pausesAfter(l.provenAt) {

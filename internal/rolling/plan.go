@@ -264,7 +264,7 @@ func (p *pass) replacementWaits(s *slot, m Member) bool {
 
 // makesWayForLastGood reports a replacement that needs no window.
 func (p *pass) makesWayForLastGood(s *slot, m Member) bool {
-	return s.target != "" && s.target == p.Want.LastGood && m.Revision != s.target && m.Revision != Unmanaged
+	return s.target != "" && s.target == p.Want.LastGoodOf(s.name) && m.Revision != s.target && m.Revision != Unmanaged
 }
 
 func (p *pass) emit(a Action) {

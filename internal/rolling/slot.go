@@ -119,7 +119,8 @@ func (p *pass) memberToUpdate(s *slot) (Member, bool) {
 			continue
 		}
 		// The target's files come from the configuration, from the last good template, or from the member's own copy.
-		hasFiles := p.Want.Fixed || s.target == s.goal.Revision || s.target == p.Want.LastGood || s.target == p.servedBefore[m.ID]
+		hasFiles := p.Want.Fixed || s.target == s.goal.Revision || s.target == p.Want.LastGoodOf(s.name) ||
+			s.target == p.servedBefore[m.ID]
 		if hasFiles && p.Want.Method(m, s.target) != Replace {
 			return m, true
 		}
@@ -146,7 +147,7 @@ func (p *pass) leastUseful(s *slot) Member {
 	active := p.activeIn(s)
 	i := slices.IndexFunc(active, func(m Member) bool { return m.Health == Down })
 	if i < 0 {
-		i = slices.IndexFunc(active, func(m Member) bool { return m.Revision != p.Want.LastGood })
+		i = slices.IndexFunc(active, func(m Member) bool { return m.Revision != p.Want.LastGoodOf(s.name) })
 	}
 	return active[max(0, i)]
 }

@@ -139,7 +139,7 @@ func (u undo) canDoWithout(s *slot, a Action) bool {
 	case a.Verb == Update:
 		return isNewSlot || (a.From.State == Ready && a.From.Revision != a.Member.Revision)
 	case (a.Verb == Create || a.Verb == Prove) && !u.Want.Fixed:
-		canRefill := u.Want.LastGood != "" && u.Want.LastGood != a.Member.Revision
+		canRefill := u.Want.LastGood != "" && u.Want.LastGoodOf(s.name) != a.Member.Revision
 		return isNewSlot || u.servingIn(s) || canRefill
 	default:
 		return false

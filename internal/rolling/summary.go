@@ -88,10 +88,10 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 	for _, m := range members {
 		switch {
 		case m.State != Ready:
-		case m.Revision == want.Revision:
+		case want.isRelease(m.Slot, m.Revision):
 			work.proven++
-		case !slices.Contains(work.from, m.Revision):
-			work.from = append(work.from, m.Revision)
+		case !slices.Contains(work.from, want.wholeOf(m)):
+			work.from = append(work.from, want.wholeOf(m))
 		}
 	}
 	slices.Sort(work.from)
@@ -102,7 +102,7 @@ func countWork(want Desired, scope Scope, members []Member) workCount {
 		switch {
 		case goal.Aim == Vacate:
 			work.remove++
-		case goal.Revertible && want.Method(ready[0], want.LastGood) != Replace:
+		case goal.Revertible && want.Method(ready[0], want.LastGoodOf(slot)) != Replace:
 			work.revertibleInPlace++
 		case goal.Revertible:
 			work.revertible++

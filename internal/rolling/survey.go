@@ -12,8 +12,12 @@ type Desired struct {
 	Revision string
 	// LastGood is the revision to fall back on, or "" if none can be built.
 	LastGood string
+	// Wanted and Earlier are Revision and the last good revision, slot by slot. They may be zero if all slots are alike.
+	Wanted, Earlier Revisions
 	// New holds the slots that this run adds. A failure leaves them empty.
 	New map[string]bool
+	// AddInOrder fills each new slot only once the new slots before it have ready members.
+	AddInOrder bool
 	// InPlace says whether a member can move to a revision in place. If it is nil, no member can.
 	InPlace func(m Member, revision string) Method
 	// Fixed is set when the slots are machines that we neither make nor destroy.
@@ -97,8 +101,8 @@ func Survey(want Desired, members []Member, policy Policy) Scope {
 	scope := Scope{Goals: map[string]Goal{}}
 	advancing := false
 	for _, slot := range want.Slots {
-		goal := surveySlot(want, bySlot[slot], held[slot])
-		stays := held[slot] && goal.Revision != want.Revision
+		goal := surveySlot(want, slot, bySlot[slot], held[slot])
+		stays := held[slot] && goal.Revision != want.RevisionOf(slot)
 		if goal.Aim != NoWork {
 			scope.Goals[slot] = goal
 		}
@@ -108,7 +112,7 @@ func Survey(want Desired, members []Member, policy Policy) Scope {
 		if stays || goal.Aim != NoWork {
 			scope.Pending++
 		}
-		advancing = advancing || (goal.Aim == Fill && goal.Revision != want.LastGood)
+		advancing = advancing || (goal.Aim == Fill && goal.Revision != want.LastGoodOf(slot))
 	}
 	if advancing && policy.Rollback && want.LastGood != "" {
 		scope.admitRollback(want, bySlot)
@@ -125,11 +129,11 @@ func Survey(want Desired, members []Member, policy Policy) Scope {
 }
 
 // surveySlot returns the aim [NoWork] where there is nothing to do.
-func surveySlot(want Desired, members []Member, held bool) Goal {
+func surveySlot(want Desired, slot string, members []Member, held bool) Goal {
 	if ready := readyIn(members); len(ready) == 1 {
 		m := ready[0].effective()
 		sound := m.Claim == Suspended || (m.Claim == Running && m.Health != Down)
-		if !m.MustReplace && sound && (held || m.Revision == want.Revision) {
+		if !m.MustReplace && sound && (held || m.Revision == want.RevisionOf(slot)) {
 			if len(members) == 1 && m.Drift == InSync {
 				return Goal{Revision: m.Revision}
 			}
@@ -137,9 +141,9 @@ func surveySlot(want Desired, members []Member, held bool) Goal {
 		}
 	}
 	if held && want.LastGood != "" {
-		return Goal{Aim: Fill, Revision: want.LastGood}
+		return Goal{Aim: Fill, Revision: want.LastGoodOf(slot)}
 	}
-	return Goal{Aim: Fill, Revision: want.Revision}
+	return Goal{Aim: Fill, Revision: want.RevisionOf(slot)}
 }
 
 // admitRollback adds the members that earlier runs moved off the last good
@@ -150,7 +154,7 @@ func (s Scope) admitRollback(want Desired, bySlot map[string][]Member) {
 			continue
 		}
 		for _, m := range bySlot[slot] {
-			if m.State == Ready && m.Revision != want.LastGood {
+			if m.State == Ready && m.Revision != want.LastGoodOf(slot) {
 				s.Goals[slot] = Goal{Aim: Keep, Revision: m.Revision, Revertible: true}
 			}
 		}
@@ -174,20 +178,20 @@ func heldBackSlots(want Desired, bySlot map[string][]Member, limit int) map[stri
 	for _, slot := range want.Slots {
 		rank[slot] = down
 		for _, m := range bySlot[slot] {
-			if m.Revision == want.Revision && (m.State == Ready || m.State == Unproven) {
+			if m.Revision == want.RevisionOf(slot) && (m.State == Ready || m.State == Unproven) {
 				rank[slot] = updated
 				break
 			}
 			// A member that someone has stopped or suspended is no better a canary for being down.
 			if m.State == Ready && m.Claim != Faulty && (m.Health != Down || m.Claim != Running) {
 				rank[slot] = onOther
-				if m.Revision == want.LastGood {
+				if m.Revision == want.LastGoodOf(slot) {
 					rank[slot] = onLastGood
 				}
 			}
 		}
 	}
-	order := slices.Clone(want.Slots)
+	order := slices.DeleteFunc(slices.Clone(want.Slots), want.Skips)
 	slices.SortStableFunc(order, func(a, b string) int { return cmp.Compare(rank[a], rank[b]) })
 	held := map[string]bool{}
 	for _, slot := range order[min(limit, len(order)):] {

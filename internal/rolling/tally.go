@@ -214,7 +214,7 @@ func (p *pass) yetToGoBack(s *slot) bool {
 		if p.Want.LastGood == "" {
 			return m.Revision == s.goal.Revision
 		}
-		return m.Revision != p.Want.LastGood
+		return m.Revision != p.Want.LastGoodOf(s.name)
 	})
 }
 

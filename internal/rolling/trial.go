@@ -90,9 +90,9 @@ func (f forward) beginSettingsTrial() {
 	}
 	m := f.unadjusted[0]
 	trial := Member{Slot: m.Slot, Revision: m.Revision, State: Unproven}
-	if m.Revision != f.Want.Revision {
+	if m.Revision != f.Want.RevisionOf(m.Slot) {
 		// No other revision can be built.
-		trial.Revision = cmp.Or(f.Want.LastGood, f.Want.Revision)
+		trial.Revision = cmp.Or(f.Want.LastGoodOf(m.Slot), f.Want.RevisionOf(m.Slot))
 	}
 	f.emit(Action{Verb: Create, Member: trial, Trial: true, Reason: "proves the new settings before " + m.Name + " gets them"})
 }

@@ -142,7 +142,7 @@ func (u undo) target(s *slot) string {
 	case slices.ContainsFunc(s.members, u.parksInItsSlot):
 		return ""
 	}
-	lastGood := u.Want.LastGood
+	lastGood := u.Want.LastGoodOf(s.name)
 	beforeUpdate := u.revisionBeforeUpdate(s)
 	good := filter(u.activeIn(s), func(m Member) bool { return !u.rejected[m.ID] })
 	canBuild := lastGood != "" && !u.unbuildable[slotRevision{s.name, lastGood}] && !u.neverFilled(s)
@@ -179,7 +179,7 @@ func (u undo) fixedTarget(s *slot) string {
 		return ""
 	}
 	m := s.members[0]
-	lastGood := u.Want.LastGood
+	lastGood := u.Want.LastGoodOf(s.name)
 	failed := u.rejected[m.ID] || m.State == Unproven
 	switch {
 	case u.keptAsFailed[m.ID]:
@@ -246,7 +246,7 @@ func (u undo) reasonToPark(s *slot, m Member) string {
 	if u.Want.Fixed || !u.rejected[m.ID] || u.trials[m.ID] || m.State == Deleting || m.State == Remains {
 		return ""
 	}
-	isRefill := m.Revision == u.Want.LastGood && !u.Want.New[s.name] && !u.last[m.ID].FromEarlierRun
+	isRefill := m.Revision == u.Want.LastGoodOf(s.name) && !u.Want.New[s.name] && !u.last[m.ID].FromEarlierRun
 	switch {
 	case u.keptAsFailed[m.ID]:
 		return "keep_failed is set"
@@ -319,6 +319,6 @@ func (u undo) unfinished(s *slot) bool {
 	if !u.Policy.Rollback || u.undoFailed || !s.goal.MayReplace() || s.target == "" {
 		return false
 	}
-	targetIsEarlier := s.target == u.Want.LastGood || s.target == Previous || s.target == u.revisionBeforeUpdate(s)
+	targetIsEarlier := s.target == u.Want.LastGoodOf(s.name) || s.target == Previous || s.target == u.revisionBeforeUpdate(s)
 	return targetIsEarlier && slices.ContainsFunc(u.activeIn(s), func(m Member) bool { return m.Revision != s.target })
 }

@@ -27,7 +27,9 @@ func (s Selector) PicksAll() bool { return s.Group == "" && len(s.Tags) == 0 && 
 // Host is a server that a selector picked. Address is "" if the server has no address of the selected kind.
 type Host struct {
 	ID, Name, Address string
-	Metadata          map[string]string
+	// Zone is "" on a cloud that has no zones.
+	Zone     string
+	Metadata map[string]string
 	// Faulty is set if the cloud reports an error. The server may be running all the same (P9).
 	Faulty bool
 }
@@ -66,6 +68,7 @@ func groupHosts(ctx context.Context, c Cloud, selector Selector) ([]Host, error)
 			continue
 		}
 		host := Host{ID: m.ServerID, Name: m.Name, Address: m.Address, Metadata: m.Server.Metadata, Faulty: m.Claim == rolling.Faulty}
+		host.Zone = m.Zone
 		if selector.FloatingIP {
 			host.Address = m.FloatingIP
 		}

@@ -22,6 +22,7 @@ type Endpoint struct {
 	// Cloud is the stored kind of the cloud that has the server. It is "" for OpenStack.
 	Cloud    string            `json:"cloud,omitempty"`
 	Name     string            `json:"name,omitempty"`
+	Zone     string            `json:"zone,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
 }
 
@@ -56,5 +57,5 @@ func (e Endpoint) Gated(gates *gate.Keeper, what string, m rolling.Member, machi
 
 // Facts is what hooks and health checks are told of the host. The caller adds the unit or the version.
 func (e Endpoint) Facts(key, machineID, revision string) command.Facts {
-	return command.Facts{Slot: key, ID: machineID, Name: e.Label(key), Address: e.Address, Revision: revision}
+	return command.Facts{Slot: key, ID: machineID, Name: e.Label(key), Address: e.Address, Zone: e.Zone, Revision: revision}
 }

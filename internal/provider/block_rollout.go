@@ -47,7 +47,10 @@ func rolloutArguments() attributes {
 		"last": textArg("A command for `/bin/sh` (`cmd` on Windows) that exits with 0 for a member that must go last, such as a leader, " +
 			"and with 1 for any other. It runs just before each healthy member's turn, with the member's facts as `ROLLING_*` variables. " +
 			"A member for which it gives no answer within 30 seconds is not begun. Default: none."),
-		"last_on":      textArg("Where `last` runs: `\"local\"` or `\"member\"`, as for a hook's `on`. Default: `\"local\"`."),
+		"last_on": textArg("Where `last` runs: `\"local\"` or `\"member\"`, as for a hook's `on`. Default: `\"local\"`."),
+		"one_zone_at_a_time": flagArg("Finish the members of one zone before those of the next begin, within the budget. " +
+			"A group must list its zones or locations, and each host needs a `zone`, which `cloud_hosts` takes from the server. " +
+			"Default: `false`."),
 		"max_failures": numberArg("How many failed attempts are retried before the rollout stops. Default: `0`."),
 		"on_failure": textArg("`\"halt\"` undoes the failed member and keeps the good new ones. " +
 			"`\"rollback\"` returns every member to the last good revision. Default: `\"halt\"`."),
@@ -65,6 +68,8 @@ func readSharedRollout(v value, size int) rolling.Policy {
 		Rollback:    v.get("on_failure").choice("halt", "rollback") == "rollback",
 		KeepFailed:  v.get("keep_failed").flag(false),
 		Last:        readLast(v),
+
+		OneZoneAtATime: v.get("one_zone_at_a_time").flag(false),
 	}
 }
 

@@ -31,6 +31,7 @@ func readGroup(v value, during phase) group.Spec {
 		checkBudget(rollout, spec.Size, spec.Policy)
 	}
 	checkPause(rollout)
+	checkGroupZones(v, spec)
 	readWindows(v, &spec.Policy)
 	readWatch(v, &spec.Policy)
 	spec.Policy.MaxAge = v.get("max_member_age").duration(0, time.Second)

@@ -32,7 +32,9 @@ type hostListing struct {
 	// Addresses are by host key. An address is "" if the server has never shown one.
 	Addresses map[string]string `json:"addresses"`
 	// IDs holds the servers' ids, by host key.
-	IDs      map[string]string `json:"ids"`
+	IDs map[string]string `json:"ids"`
+	// Zones holds the servers' zones, by host key, where the cloud has zones.
+	Zones    map[string]string `json:"zones,omitempty"`
 	Location cloud.Location    `json:"location,omitzero"`
 }
 
@@ -61,7 +63,7 @@ func (c *connection) listHosts(ctx context.Context, selector cloud.Selector, las
 	for _, server := range servers {
 		namesakes[server.Name]++
 	}
-	listing := hostListing{Addresses: map[string]string{}, IDs: map[string]string{}}
+	listing := hostListing{Addresses: map[string]string{}, IDs: map[string]string{}, Zones: map[string]string{}}
 	found := len(last.IDs) == 0
 	for _, server := range servers {
 		key := server.Name
@@ -70,6 +72,9 @@ func (c *connection) listHosts(ctx context.Context, selector cloud.Selector, las
 		}
 		listing.IDs[key] = server.ID
 		listing.Addresses[key] = server.Address
+		if server.Zone != "" {
+			listing.Zones[key] = server.Zone
+		}
 		if last.IDs[key] == server.ID {
 			listing.Addresses[key] = cmp.Or(server.Address, last.Addresses[key])
 			// Finding a server that was found before shows that this login sees the same project.
@@ -96,9 +101,9 @@ func (r *request[_, _]) forgetReplaced(earlier listedHosts, now hostListing) {
 	}
 }
 
-// withHosts replaces each cloud_hosts block in the configuration by the addresses that find returns for its selector.
-// If find returns nil, or the block is not known, hosts becomes unknown.
-func withHosts(config value, find func(block value, selector cloud.Selector) map[string]string) value {
+// withHosts replaces each cloud_hosts block in the configuration by the listing that find returns for its selector.
+// If that listing is zero, or the block is not known, hosts becomes unknown.
+func withHosts(config value, find func(block value, selector cloud.Selector) hostListing) value {
 	replace := func(owner value) tftypes.Value {
 		block, hostsType := owner.get("cloud_hosts"), owner.get("hosts").raw.Type()
 		if !owner.present() || block.absent() || !owner.get("hosts").absent() {
@@ -107,8 +112,8 @@ func withHosts(config value, find func(block value, selector cloud.Selector) map
 		hosts := unknown(hostsType)
 		earlierErrors := block.diags.ErrorsCount()
 		if selector := readCloudHosts(block); block.known() && block.diags.ErrorsCount() == earlierErrors {
-			if addresses := find(block, *selector); addresses != nil {
-				hosts = hostsArgumentValue(hostsType.(tftypes.Map), addresses)
+			if listing := find(block, *selector); listing.Addresses != nil {
+				hosts = hostsArgumentValue(hostsType.(tftypes.Map), listing)
 			}
 		}
 		return with(owner.raw, fields{"hosts": hosts, "cloud_hosts": tftypes.NewValue(block.raw.Type(), nil)})
@@ -128,11 +133,11 @@ func withHosts(config value, find func(block value, selector cloud.Selector) map
 }
 
 // hostsArgumentValue leaves out the servers that have no address.
-func hostsArgumentValue(of tftypes.Map, addresses map[string]string) tftypes.Value {
+func hostsArgumentValue(of tftypes.Map, listing hostListing) tftypes.Value {
 	hosts := fields{}
-	for key, address := range addresses {
+	for key, address := range listing.Addresses {
 		if address != "" {
-			hosts[key] = buildValue(of.ElementType, arguments{"address": address})
+			hosts[key] = buildValue(of.ElementType, arguments{"address": address, "zone": listing.Zones[key]})
 		}
 	}
 	return tftypes.NewValue(of, hosts)
@@ -157,8 +162,8 @@ func (r *request[_, _]) saveListedHosts(ctx context.Context) {
 
 // withLastListedHosts is the state with the hosts of the last listings.
 func (r *request[_, _]) withLastListedHosts(state value) value {
-	return withHosts(state, func(_ value, selector cloud.Selector) map[string]string {
-		return r.listed[selectorKey(selector)].Addresses
+	return withHosts(state, func(_ value, selector cloud.Selector) hostListing {
+		return r.listed[selectorKey(selector)]
 	})
 }
 
@@ -166,7 +171,7 @@ func (r *request[_, _]) withLastListedHosts(state value) value {
 func (r *request[_, _]) relistHosts(ctx context.Context) {
 	last := r.listed
 	r.listed = listedHosts{}
-	state := withHosts(r.state, func(_ value, selector cloud.Selector) map[string]string {
+	state := withHosts(r.state, func(_ value, selector cloud.Selector) hostListing {
 		key := selectorKey(selector)
 		if _, done := r.listed[key]; !done {
 			listing, err := r.connection.listHosts(ctx, selector, last[key])
@@ -174,7 +179,7 @@ func (r *request[_, _]) relistHosts(ctx context.Context) {
 			r.forgetReplaced(last, listing)
 			r.listed[key] = listing
 		}
-		return r.listed[key].Addresses
+		return r.listed[key]
 	})
 	r.prior = r.kind.readState(state, r.record)
 	r.spec = r.prior
@@ -188,13 +193,13 @@ func (r *request[_, _]) currentListing(selector cloud.Selector) (hostListing, bo
 
 // withPlannedHosts is the configuration with the hosts that the plan can be sure of.
 func (p *planRequest[_, _]) withPlannedHosts(ctx context.Context) value {
-	return withHosts(p.written, func(block value, selector cloud.Selector) map[string]string {
+	return withHosts(p.written, func(block value, selector cloud.Selector) hostListing {
 		if support := supportFor(selector.Cloud); support != nil {
 			p.connection.checkConsoleKeys(support.wording, block)
 		}
 		if listing, holds := p.currentListing(selector); holds {
 			p.checkAddresses(block, listing)
-			return listing.Addresses
+			return listing
 		}
 		if p.connection.known && !p.connection.groups.changesServers(selector.Group) {
 			// This listing only informs, as the same apply may create servers that the selector picks.
@@ -205,30 +210,30 @@ func (p *planRequest[_, _]) withPlannedHosts(ctx context.Context) value {
 				Detail:  "It picks " + cmp.Or(firstFew(slices.Sorted(maps.Keys(listing.Addresses)), 20), "no server") + " now.",
 			})
 		}
-		return nil
+		return hostListing{}
 	})
 }
 
 // withAppliedHosts is the configuration with the planned hosts. It lists the hosts that the plan did not know.
 func (r *request[_, _]) withAppliedHosts(ctx context.Context) value {
-	return withHosts(r.written, func(block value, selector cloud.Selector) map[string]string {
+	return withHosts(r.written, func(block value, selector cloud.Selector) hostListing {
 		listing, holds := r.currentListing(selector)
 		if !holds {
 			isNew := listing.Addresses == nil
 			var err error
 			if listing, err = r.connection.listHosts(ctx, selector, listing); err != nil {
 				r.fail(err)
-				return nil
+				return hostListing{}
 			}
 			if isNew && len(listing.Addresses) == 0 {
 				block.errorf("It picks no server, so the %s would succeed with nothing done. Check the block.", r.kind.noun)
-				return nil
+				return hostListing{}
 			}
 			r.forgetReplaced(r.listed, listing)
 			r.listed[selectorKey(selector)] = listing
 		}
 		r.checkAddresses(block, listing)
-		return listing.Addresses
+		return listing
 	})
 }
 

@@ -69,6 +69,7 @@ func readWorkload(v, rollout value) (w release.Workload, service string) {
 		User: v.get("scope").choice("system", "user") == "user",
 	}
 	w.Policy = readHostRollout(rollout, len(w.Hosts))
+	checkHostZones(rollout, w.Policy, w.Hosts)
 	w.Check = readHealth(v.get("health"), &w.Policy)
 	if v.get("hosts").present() && len(w.Hosts) == 0 {
 		v.get("hosts").errorf("It has no hosts, so the release would succeed with nothing released. " +

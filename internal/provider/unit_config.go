@@ -87,6 +87,7 @@ func readHosts(v value, withMetadata bool) map[string]host.Endpoint {
 			Port:    entry.get("port").port(),
 			User:    entry.get("user").nonEmpty(),
 			HostKey: strings.TrimSpace(entry.get("host_key").text()),
+			Zone:    readZone(entry.get("zone")),
 		}
 		if withMetadata {
 			endpoint.Metadata = entry.get("metadata").textMap()

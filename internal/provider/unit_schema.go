@@ -76,6 +76,7 @@ func loginArguments() attributes {
 		"address":  textArg("A name or an IP address. Required."),
 		"port":     numberArg("The port of sshd. Default: that of the provider's `ssh` block."),
 		"user":     textArg("The user to log in as. Default: that of the provider's `ssh` block."),
+		"zone":     textArg("The rack, data center or other failure domain of the host, for `rollout.one_zone_at_a_time`. Default: none."),
 		"host_key": textArg("The host's public key, as `ssh-ed25519 AAAA...`. Default: as the provider's `host_keys` says."),
 	}
 }

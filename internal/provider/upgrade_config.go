@@ -29,6 +29,7 @@ func readUpgrade(v value) upgrade.Spec {
 	spec.Check = check
 	spec.Policy = policy(len(spec.Hosts))
 	checkUpgradeRollout(v.get("rollout"), spec.Policy)
+	checkHostZones(v.get("rollout"), spec.Policy, spec.Hosts)
 	checkTimeouts(v.get("timeouts"))
 
 	v.exactlyOneOf("script", "rpm_ostree")

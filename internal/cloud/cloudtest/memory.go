@@ -208,7 +208,7 @@ func (*Memory) ImagesNamed(_ context.Context, name string) ([]string, error) {
 func (m *Memory) Hosts(_ context.Context, selector cloud.Selector) (hosts []cloud.Host, err error) {
 	for _, s := range m.list(func(s server) bool { return cloud.ContainsAll(s.Tags, selector.Tags) }) {
 		faulty := s.Claim == rolling.Faulty
-		hosts = append(hosts, cloud.Host{ID: s.ID, Name: s.Name, Address: address, Metadata: s.Metadata, Faulty: faulty})
+		hosts = append(hosts, cloud.Host{ID: s.ID, Name: s.Name, Address: address, Zone: s.Zone, Metadata: s.Metadata, Faulty: faulty})
 	}
 	return hosts, nil
 }

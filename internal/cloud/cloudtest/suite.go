@@ -151,7 +151,7 @@ func testLabels(t *testing.T, rig Rig) {
 		t.Errorf("the marks do not record the change: %+v", got.Marks())
 	}
 	hosts, err := cloud.SelectHosts(t.Context(), rig.Cloud, cloud.Selector{Tags: m.Settings.Tags, Metadata: m.Settings.Metadata})
-	if len(hosts) != 1 || hosts[0].ID != got.ServerID || hosts[0].Address != got.Address {
+	if len(hosts) != 1 || hosts[0].ID != got.ServerID || hosts[0].Address != got.Address || hosts[0].Zone != got.Zone {
 		t.Errorf("the new label selects %+v (%v)", hosts, err)
 	}
 }

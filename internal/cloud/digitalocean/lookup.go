@@ -60,6 +60,7 @@ func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cl
 			continue
 		}
 		host := cloud.Host{ID: d.Key(), Name: d.Name, Address: d.address(selector.Network), Faulty: d.Neutral().Claim == rolling.Faulty}
+		host.Zone = d.Neutral().Zone
 		if selector.FloatingIP {
 			host.Address = reserved[d.Key()]
 		}

@@ -49,6 +49,7 @@ func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cl
 	for _, s := range listed {
 		if neutral := s.Neutral(); !neutral.Building && !neutral.Deleting {
 			host := cloud.Host{ID: s.Key(), Name: s.Name, Address: address(s), Metadata: neutral.Metadata, Faulty: s.Status == "unknown"}
+			host.Zone = neutral.Zone
 			hosts = append(hosts, host)
 		}
 	}

@@ -50,6 +50,7 @@ func (c *client) Hosts(ctx context.Context, selector cloud.Selector) ([]cloud.Ho
 				ID:       s.ID,
 				Name:     s.Name,
 				Address:  s.address(selector),
+				Zone:     s.Zone,
 				Metadata: s.Metadata,
 				Faulty:   s.Status == statusError,
 			})

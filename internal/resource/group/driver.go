@@ -184,9 +184,9 @@ func (d *driver) Observe(ctx context.Context) ([]rolling.Member, error) {
 		return nil, err
 	}
 	if d.Configuration != nil {
-		return d.Configuration.compare(d.observed()), nil
+		return d.withZones(d.Configuration.compare(d.observed())), nil
 	}
-	return d.members(), nil
+	return d.withZones(d.members()), nil
 }
 
 // Name implements [rolling.Driver].

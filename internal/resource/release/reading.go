@@ -151,7 +151,7 @@ func (r reading) member(w Workload, key, owner string) rolling.Member {
 	wanted := w.targets()
 	m := rolling.Member{
 		ID: key, Slot: key, Name: w.Name + " on " + key, Revision: digest(r.running(wanted)),
-		State: rolling.Ready, ReadyAt: r.Record.ReadyAt, Detail: r.Down,
+		State: rolling.Ready, ReadyAt: r.Record.ReadyAt, Detail: r.Down, Zone: w.Hosts[key].Zone,
 	}
 	// The first copy may have the targets while another copy, or the unit's configuration, lacks them.
 	m.MustReplace = m.Revision == digest(wanted) && !r.runs(r.wanted(wanted, owner))

@@ -194,7 +194,7 @@ func (s Seen) judge(spec Spec, key string) rolling.Member {
 	status, handling := s.Status, spec.Unit.Handling
 	m := rolling.Member{
 		ID: key, Slot: key, Name: s.Endpoint.Label(key), Revision: status.Revision,
-		State: status.State, Detail: status.Detail, ReadyAt: status.ReadyAt,
+		State: status.State, Detail: status.Detail, ReadyAt: status.ReadyAt, Zone: s.Endpoint.Zone,
 	}
 	lacksModes := status.LacksModesOf(spec.Unit) && status.Revision == spec.Unit.Revision()
 	m.MustReplace = status.Edited || status.ReplacementPending || s.Missed || s.triggered(spec, key) || lacksModes

@@ -49,6 +49,7 @@ func selectServers(ctx context.Context, login cloud.Cloud, selector cloud.Select
 		}
 		servers[server.ID] = host.Endpoint{
 			Address: server.Address, ServerID: server.ID, Cloud: string(selector.Cloud), Name: server.Name, Metadata: server.Metadata,
+			Zone: server.Zone,
 		}
 	}
 	return servers, err

@@ -36,7 +36,7 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 		})
 	}
 	notices = append(notices, c.noticeDrift(p)...)
-	errs = append(errs, c.reviewReleased())
+	errs = append(errs, c.reviewReleased(), host.CheckZones(p.policy, p.hosts))
 	if len(p.hosts) > MaxHosts {
 		errs = append(errs, report.At(c.Spec.SelectorBlock).Errorf(
 			"It picks %d servers, and a unit can have %d hosts. Add tags.", len(p.hosts), MaxHosts))

@@ -27,7 +27,11 @@ type upgradeMember struct {
 	*machine
 }
 
-func (m upgradeMember) Observe() rolling.Member { return m.snapshot().judge(m.op.Spec, m.key) }
+func (m upgradeMember) Observe() rolling.Member {
+	member := m.snapshot().judge(m.op.Spec, m.key)
+	member.Zone = m.endpoint.Zone
+	return member
+}
 
 func (m upgradeMember) Probe(ctx context.Context) rolling.Reading {
 	if m.skipped {

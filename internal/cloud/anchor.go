@@ -24,6 +24,18 @@ type Anchor struct {
 	Native any
 }
 
+// ParseAnchor reads an anchor from its marks, which include "stable". The caller sets NetworkID, ServerID and NewerFormat.
+func ParseAnchor(id string, text func(name string) string) Anchor {
+	return Anchor{
+		ID:          id,
+		Owner:       text("owner"),
+		Member:      text("member"),
+		Revision:    text("revision"),
+		Stable:      text("stable") != "",
+		CreateMarks: ParseCreateMarks(text),
+	}
+}
+
 // AsAnchor describes a server that is its own anchor.
 func (s Server) AsAnchor(networkID string, marks CreateMarks) Anchor {
 	return Anchor{
@@ -113,4 +125,13 @@ type Candidate struct {
 	Volumes map[string]bool
 	// Adopt makes the server the member. The server's floating IP and volumes stay the user's.
 	Adopt func(ctx context.Context, m MemberSpec, marks Marks) error
+}
+
+// NewCandidate is for a cloud on which every attached volume outlives its server.
+func NewCandidate(s Server, volumeIDs []string) *Candidate {
+	candidate := &Candidate{Server: s, Volumes: map[string]bool{}}
+	for _, id := range volumeIDs {
+		candidate.Volumes[id] = true
+	}
+	return candidate
 }

@@ -13,6 +13,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
 // Cloud is one login to one project.
@@ -245,6 +247,11 @@ type Wording struct {
 	UniqueNames bool
 	// Containers is set if a server may be a container, whose system UUID is its host's and not the server's id.
 	Containers bool
+}
+
+// At is the path of an argument in the cloud's block.
+func (w Wording) At(path ...any) report.Attribute {
+	return report.At(append([]any{w.Block}, path...)...)
 }
 
 // NetworkBlock is the position of the block that gives one of a shape's networks. It is -1 for the public network.

@@ -13,6 +13,21 @@ type Directory struct {
 	ByID func(ctx context.Context, id string) (*Server, error)
 }
 
+// NewDirectory takes All and ByID in the cloud's own form of a server.
+func NewDirectory[S ServerObject[S]](all func(context.Context) ([]S, error), byID func(context.Context, string) (*S, error)) (d Directory) {
+	d.All = func(ctx context.Context) ([]Server, error) {
+		servers, err := all(ctx)
+		return Convert(servers, S.Neutral), err
+	}
+	if byID != nil {
+		d.ByID = func(ctx context.Context, id string) (*Server, error) {
+			s, err := byID(ctx, id)
+			return ConvertFound(s, S.Neutral), err
+		}
+	}
+	return d
+}
+
 func (d Directory) matching(ctx context.Context, match func(Server) bool) ([]Server, error) {
 	servers, err := d.All(ctx)
 	return Filter(servers, match), err

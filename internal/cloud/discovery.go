@@ -33,6 +33,11 @@ type Description struct {
 // SecurityGroup is a security group's id and its name.
 type SecurityGroup struct{ ID, Name string }
 
+// UnnamedSecurityGroups is for a cloud whose block gives security groups only by their ids.
+func UnnamedSecurityGroups(ids []string) []SecurityGroup {
+	return Convert(ids, func(id string) SecurityGroup { return SecurityGroup{ID: id, Name: id} })
+}
+
 // EncodeShape gives the JSON of a shape, for a mark that [Discovery.Describe] reads back.
 // It leaves out what the caller of Describe fills in, and what may be secret: the user data, the triggers and the values of Config.
 func EncodeShape(shape Shape) string {

@@ -60,6 +60,12 @@ func IsNotFound(err error) bool {
 	return ok && failure.Status == http.StatusNotFound && !failure.Unanswered
 }
 
+// HasCode reports a [RequestError] with one of the codes.
+func HasCode(err error, codes ...string) bool {
+	failure, ok := errors.AsType[*RequestError](err)
+	return ok && slices.Contains(codes, failure.Code)
+}
+
 // IgnoreGone turns [ErrServerGone] into nil.
 func IgnoreGone(err error) error {
 	if errors.Is(err, ErrServerGone) {

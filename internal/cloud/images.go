@@ -28,3 +28,11 @@ func (find ImageFinder) Review(ctx context.Context, t Template) (Resolved, error
 	}
 	return resolved, err
 }
+
+// SetImage is for a cloud's block in which one argument takes either the id or the name of an image.
+func (s *Shape) SetImage(image string, isID bool) {
+	s.ImageID, s.ImageName = "", image
+	if isID {
+		s.ImageID, s.ImageName = image, ""
+	}
+}

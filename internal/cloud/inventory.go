@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // ServerObject is a cloud's own form of a server.
@@ -205,8 +207,13 @@ func (v *Inventory[S]) AwaitServer(ctx context.Context, memberID string, limit t
 }
 
 // AwaitGone is [Servers.AwaitDeletion]. It calls still after each listing that has the server, which may ask for the deletion again.
+// A server that does not go must not halt the work on the others (P8), so a timeout matches [rolling.ErrStuck].
 func (v *Inventory[S]) AwaitGone(ctx context.Context, memberID string, still func(S) error) error {
-	return IgnoreGone(v.AwaitServer(ctx, memberID, v.BootTimeout, func(s S) (bool, error) { return false, still(s) }))
+	err := v.AwaitServer(ctx, memberID, v.BootTimeout, func(s S) (bool, error) { return false, still(s) })
+	if errors.Is(err, ErrTimedOut) {
+		return rolling.Classify(fmt.Errorf("the server is still there after %s", v.BootTimeout), rolling.ErrStuck)
+	}
+	return IgnoreGone(err)
 }
 
 // ChangeMarks is [Servers.SetMarks]. It calls change once, as change may read the clock.

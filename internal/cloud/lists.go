@@ -35,3 +35,24 @@ func Convert[T, U any](items []T, to func(T) U) (converted []U) {
 	}
 	return converted
 }
+
+// ConvertFound is [Convert] for an object that may not exist.
+func ConvertFound[T, U any](found *T, to func(T) U) *U {
+	if found == nil {
+		return nil
+	}
+	return new(to(*found))
+}
+
+// FindEach gives the object of each id, or nil if there is none. It reads each object that the listing omits (P9).
+func FindEach[T any](ids []string, listed []T, idOf func(T) string, read func(id string) (*T, error)) (found map[string]*T, err error) {
+	found = map[string]*T{}
+	for _, id := range ids {
+		if i := slices.IndexFunc(listed, func(item T) bool { return idOf(item) == id }); i >= 0 {
+			found[id] = &listed[i]
+		} else if found[id], err = read(id); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}

@@ -33,6 +33,13 @@ func MergePools(pools, others []Pool) []Pool {
 	return merged
 }
 
+// PoolIDs are the pools that the group may have put its servers in: those of its settings, and those that the servers' marks name.
+// An entry in any other pool is someone else's to manage (P5).
+func (g *Group) PoolIDs(marked []Pool) []string {
+	pools := MergePools(MergePools(g.Settings.Pools, g.Before.Pools), marked)
+	return Convert(pools, func(p Pool) string { return p.ID })
+}
+
 // PoolFacts are what a cloud says of a pool and its load balancer.
 type PoolFacts struct {
 	Gone bool

@@ -1,7 +1,9 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -51,6 +53,15 @@ func Withhold(message string, secrets ...string) string {
 	return strings.Join(strings.Fields(message), " ")
 }
 
+// WithholdToken cuts any start of the token out of a message. Hetzner's message about its rate limit quotes the token's first half.
+func WithholdToken(message, token string) string {
+	const enoughToMatch = 8
+	for length := len(token); length >= min(len(token), enoughToMatch) && length > 0; length-- {
+		message = strings.ReplaceAll(message, token[:length], "(token withheld)")
+	}
+	return message
+}
+
 // Persist repeats the attempt while its error may pass: a few times, or for as long as the context waits out outages (P11).
 func Persist(ctx context.Context, mayPass func(error) bool, attempt func() error) error {
 	const fewAttempts = 4
@@ -64,4 +75,16 @@ func Persist(ctx context.Context, mayPass func(error) bool, attempt func() error
 		}
 		return err
 	})
+}
+
+// RepeatOn repeats a request while it is refused with one of the codes. After the limit, the last refusal is the result.
+func RepeatOn(ctx context.Context, limit time.Duration, request func() error, codes ...string) (err error) {
+	waitErr := Poll(ctx, limit, func(context.Context) (bool, error) {
+		err = request()
+		return !HasCode(err, codes...), nil
+	})
+	if errors.Is(waitErr, ErrTimedOut) {
+		return err
+	}
+	return cmp.Or(waitErr, err)
 }

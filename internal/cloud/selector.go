@@ -34,6 +34,17 @@ type Host struct {
 	Faulty bool
 }
 
+// HostsAmong is the result of [Cloud.Hosts] for the servers that have the selector's tags.
+func HostsAmong[S ServerObject[S]](servers []S, address func(S) string) (hosts []Host) {
+	for _, own := range servers {
+		if s := own.Neutral(); !s.Building && !s.Deleting {
+			host := Host{ID: s.ID, Name: s.Name, Zone: s.Zone, Address: address(own), Metadata: s.Metadata, Faulty: s.Claim == rolling.Faulty}
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
 // SelectHosts lists the servers that the selector picks.
 func SelectHosts(ctx context.Context, c Cloud, selector Selector) (hosts []Host, err error) {
 	if selector.Group == "" {

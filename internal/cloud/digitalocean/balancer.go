@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -22,7 +24,7 @@ import (
 const mostByID = 10
 
 func (c *client) balancer(ctx context.Context, id string) (*godo.LoadBalancer, error) {
-	return get[godo.LoadBalancer](ctx, c, pathOf("load_balancers", id), "load_balancer")
+	return rest.Get[godo.LoadBalancer](ctx, c, pathOf("load_balancers", id), "load_balancer")
 }
 
 func hasMember(b *godo.LoadBalancer, d droplet) bool {
@@ -42,34 +44,25 @@ func (g *group) wantsTag(settings cloud.Settings, tag string) bool {
 	return slices.Contains(settings.Tags, strings.ToLower(tag)) || slices.ContainsFunc(settings.Pools, selectsIt)
 }
 
-// poolIDs are the load balancers that the group may have put the droplets in. Any other is someone else's to manage (P5).
-func (g *group) poolIDs(droplets ...droplet) []string {
-	pools := cloud.MergePools(g.Settings.Pools, g.Before.Pools)
-	for _, d := range droplets {
-		pools = cloud.MergePools(pools, cloud.DecodePools(d.texts["pools"]))
-	}
-	return cloud.Convert(pools, func(p cloud.Pool) string { return p.ID })
-}
-
 // listBalancers takes its turn with the writes, so that an older reading replaces no write.
 func (g *group) listBalancers(ctx context.Context) error {
-	ids := g.poolIDs(g.droplets()...)
+	var marked []cloud.Pool
+	for _, d := range g.droplets() {
+		marked = append(marked, d.Neutral().Marks.Pools...)
+	}
+	ids := g.PoolIDs(marked)
 	if len(ids) == 0 {
 		return nil
 	}
 	return g.inTagTurn(ctx, func() error {
-		listed, err := list[godo.LoadBalancer](ctx, g.api, "load_balancers")
+		listed, err := rest.List[godo.LoadBalancer](ctx, g.api, "load_balancers")
 		if err != nil {
 			return err
 		}
-		return inOrder(ids, func(id string) error {
-			i := slices.IndexFunc(listed, func(b godo.LoadBalancer) bool { return b.ID == id })
-			if i < 0 {
-				return g.readBalancer(ctx, id)
-			}
-			g.Change(func(*table) { g.balancers[id] = &listed[i] })
-			return nil
-		})
+		read := func(id string) (*godo.LoadBalancer, error) { return g.api.balancer(ctx, id) }
+		found, err := cloud.FindEach(ids, listed, func(b godo.LoadBalancer) string { return b.ID }, read)
+		g.Change(func(*table) { maps.Copy(g.balancers, found) })
+		return err
 	})
 }
 
@@ -151,9 +144,8 @@ func (g *group) setMembership(ctx context.Context, m cloud.MemberSpec, id string
 			return nil, []string{cmp.Or(d.spelling(b.Tag), b.Tag)}
 		})
 	}
-	return whileBusy(ctx, actionLimit, func() error {
-		return g.inTagTurn(ctx, func() error { return g.nameInBalancer(ctx, id, *d, wanted) })
-	})
+	change := func() error { return g.nameInBalancer(ctx, id, *d, wanted) }
+	return cloud.RepeatOn(ctx, actionLimit, func() error { return g.inTagTurn(ctx, change) }, busy)
 }
 
 func (g *group) nameInBalancer(ctx context.Context, id string, d droplet, wanted bool) error {
@@ -161,7 +153,7 @@ func (g *group) nameInBalancer(ctx context.Context, id string, d droplet, wanted
 	if wanted {
 		method = http.MethodPost
 	}
-	_, err := g.api.write(ctx, method, pathOf("load_balancers", id, "droplets"), map[string][]int{"droplet_ids": {d.ID}})
+	_, err := rest.Call(ctx, g.api, method, pathOf("load_balancers", id, "droplets"), map[string][]int{"droplet_ids": {d.ID}})
 	if err == nil {
 		g.Change(func(*table) {
 			b := *cmp.Or(g.balancers[id], &godo.LoadBalancer{})
@@ -172,7 +164,7 @@ func (g *group) nameInBalancer(ctx context.Context, id string, d droplet, wanted
 		})
 		return nil
 	}
-	if !cloud.IsRefusal(err) || isBusy(err) || g.readBalancer(ctx, id) != nil {
+	if !cloud.IsRefusal(err) || cloud.HasCode(err, busy) || g.readBalancer(ctx, id) != nil {
 		return err
 	}
 	// The refusal may be that of a repeated request, or of a droplet or a load balancer that has just been deleted.

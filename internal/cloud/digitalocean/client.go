@@ -7,13 +7,11 @@ package digitalocean
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +20,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -42,7 +41,7 @@ const defaultEndpoint = "https://api.digitalocean.com"
 // Config is the provider's digitalocean block. An empty field comes from the official provider's variable.
 type Config struct{ Token, Endpoint string }
 
-// client implements [cloud.Cloud].
+// client implements [cloud.Cloud] and [rest.API].
 type client struct {
 	cloud.Directory
 	godo        *godo.Client
@@ -71,8 +70,8 @@ func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud,
 		Transport:     &cloud.Transport{Refill: time.Hour / requestsPerHour, Reserve: reserve},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}}
-	c.Directory = cloud.Directory{All: c.servers, ByID: c.server}
-	account, err := get[godo.Account](ctx, c, "account", "account")
+	c.Directory = cloud.NewDirectory(func(ctx context.Context) ([]droplet, error) { return c.droplets(ctx) }, c.droplet)
+	account, err := rest.Get[godo.Account](ctx, c, "account", "account")
 	if account == nil {
 		return nil, cmp.Or(err, errors.New("the endpoint has no /v2/account; check api_endpoint and DIGITALOCEAN_API_URL"))
 	}
@@ -85,19 +84,15 @@ func (*client) Wording() cloud.Wording { return Wording }
 // Location has no region, as a token sees the droplets of all regions.
 func (c *client) Location() cloud.Location { return cloud.Location{Project: c.team} }
 
-// reply is the JSON object of a response, by key.
-type reply map[string]json.RawMessage
+func (*client) PageSize() int { return 200 }
 
-// decode takes a reply that lacks the key for a proxy's, and never for an empty list (P9).
-func (r reply) decode(request, key string, into any) error {
-	if err := json.Unmarshal(r[key], into); err != nil {
-		return &cloud.RequestError{Request: request, Message: "the reply has no readable " + key, Unanswered: true}
-	}
-	return nil
+func (*client) IsLastPage(answer rest.Reply, _ int) bool {
+	links, _ := rest.Decode[godo.Links](answer, "links") // The only page may have no links.
+	return links.IsLastPage()
 }
 
-// send makes one request. Its error quotes neither the token nor the secrets.
-func (c *client) send(ctx context.Context, method, path string, body any, secrets ...string) (answer reply, err error) {
+// Send gives an error that quotes neither the token nor the user data.
+func (c *client) Send(ctx context.Context, method, path string, body any) (answer rest.Reply, err error) {
 	request, err := c.godo.NewRequest(ctx, method, path, body)
 	if err != nil {
 		return nil, err
@@ -111,9 +106,9 @@ func (c *client) send(ctx context.Context, method, path string, body any, secret
 		return nil, wrapped.Err
 	}
 	if refusal, ok := errors.AsType[*godo.ErrorResponse](err); ok {
-		message := strings.ReplaceAll(refusal.Message, c.token, "(the token)")
+		create, _ := body.(godo.DropletCreateRequest)
 		failure.Status = refusal.Response.StatusCode
-		failure.Message = fmt.Sprintf("%d %s", failure.Status, cloud.Withhold(message, append(secrets, c.token)...))
+		failure.Message = fmt.Sprintf("%d %s", failure.Status, cloud.Withhold(cloud.WithholdToken(refusal.Message, c.token), create.UserData))
 		failure.Unanswered = failure.Status >= 500 || !strings.Contains(refusal.Response.Header.Get("Content-Type"), "json")
 		classify(failure)
 	}
@@ -143,83 +138,5 @@ func classify(e *cloud.RequestError) {
 	}
 }
 
-func isBusy(err error) bool {
-	failure, ok := errors.AsType[*cloud.RequestError](err)
-	return ok && failure.Code == busy
-}
-
-// write is for a request that is safe to repeat.
-func (c *client) write(ctx context.Context, method, path string, body any) (answer reply, err error) {
-	err = cloud.Persist(ctx, cloud.IsPassing, func() (err error) {
-		answer, err = c.send(ctx, method, path, body)
-		return err
-	})
-	return answer, err
-}
-
-// remove succeeds for an object that is gone.
-func (c *client) remove(ctx context.Context, path string, body any) error {
-	if _, err := c.write(ctx, http.MethodDelete, path, body); !cloud.IsNotFound(err) {
-		return err
-	}
-	return nil
-}
-
-// whileBusy repeats a request until the action that holds it up has ended, or the limit has passed.
-func whileBusy(ctx context.Context, limit time.Duration, request func() error) (err error) {
-	waitErr := cloud.Poll(ctx, limit, func(context.Context) (bool, error) {
-		err = request()
-		return !isBusy(err), nil
-	})
-	if errors.Is(waitErr, cloud.ErrTimedOut) {
-		return err
-	}
-	return cmp.Or(waitErr, err)
-}
-
 // pathOf keeps each part one segment of the path.
 func pathOf(parts ...string) string { return strings.Join(cloud.Convert(parts, url.PathEscape), "/") }
-
-func (c *client) read(ctx context.Context, path, key string, into any) (answer reply, err error) {
-	err = cloud.Persist(ctx, cloud.IsPassing, func() (err error) {
-		if answer, err = c.send(ctx, http.MethodGet, path, nil); err != nil {
-			return err
-		}
-		return answer.decode("GET /v2/"+path, key, into)
-	})
-	return answer, err
-}
-
-// get gives nil if there is no such object.
-func get[T any](ctx context.Context, c *client, path, key string) (*T, error) {
-	var object T
-	switch _, err := c.read(ctx, path, key, &object); {
-	case cloud.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	}
-	return &object, nil
-}
-
-// list reads every page of a collection. The filter has names and values in turn.
-func list[T any](ctx context.Context, c *client, collection string, filter ...string) (all []T, err error) {
-	query := url.Values{"per_page": {"200"}}
-	for i := 0; i < len(filter); i += 2 {
-		query.Set(filter[i], filter[i+1])
-	}
-	for page := 1; ; page++ {
-		query.Set("page", strconv.Itoa(page))
-		var items []T
-		answer, err := c.read(ctx, collection+"?"+query.Encode(), collection, &items)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, items...)
-		var links godo.Links
-		_ = json.Unmarshal(answer["links"], &links) // The only page may have no links.
-		if links.IsLastPage() || len(items) == 0 {
-			return all, nil
-		}
-	}
-}

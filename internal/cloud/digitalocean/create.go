@@ -3,7 +3,6 @@ package digitalocean
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -141,19 +141,20 @@ func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Mark
 	var made godo.Droplet
 	var links godo.Links
 	create := func() error {
-		answer, err := g.api.send(ctx, http.MethodPost, "droplets", createRequest(m, tags), string(m.UserData))
+		answer, err := g.api.Send(ctx, http.MethodPost, "droplets", createRequest(m, tags))
 		if err != nil {
 			return err
 		}
-		_ = json.Unmarshal(answer["links"], &links) // With no action, a failed build shows as a droplet that is gone.
-		return answer.decode("POST /v2/droplets", "droplet", &made)
+		links, _ = rest.Decode[godo.Links](answer, "links") // With no action, a failed build shows as a droplet that is gone.
+		made, err = rest.Decode[godo.Droplet](answer, "droplet")
+		return err
 	}
 	find := func(ctx context.Context) (bool, error) {
 		found, err := g.api.findCreated(ctx, g.Owner, m.ID, m.Name)
 		made = cmp.Or(found, &droplet{}).Droplet
 		return found != nil, err
 	}
-	err = whileBusy(ctx, cloud.OutageLimit, func() error { return cloud.CreateOnce(ctx, cloud.ListingLag, create, find) })
+	err = cloud.RepeatOn(ctx, cloud.OutageLimit, func() error { return cloud.CreateOnce(ctx, cloud.ListingLag, create, find) }, busy)
 	g.Change(func(t *table) {
 		if err != nil {
 			b.askedAt = time.Time{}
@@ -217,7 +218,7 @@ func (g *group) ReadServer(ctx context.Context, id, _ string) (*droplet, error) 
 		return new(g.withLateTags(*d)), nil
 	}
 	if state.action != 0 && !state.shown {
-		action, err := get[godo.Action](ctx, g.api, pathOf("actions", strconv.Itoa(state.action)), "action")
+		action, err := rest.Get[godo.Action](ctx, g.api, pathOf("actions", strconv.Itoa(state.action)), "action")
 		running := action == nil || action.Status == godo.ActionInProgress
 		if err != nil || running || (action.Status == godo.ActionCompleted && time.Since(state.askedAt) < tagLag) {
 			return lastRead, err

@@ -154,7 +154,7 @@ func (g *group) Complete(m *cloud.Member, d droplet) {
 		m.FloatingIP, m.Supplied = g.reserved[d.Key()], true
 		m.Damaged = m.FloatingIP == "" && m.Marks().State == cloud.Ready
 	}
-	for _, id := range g.poolIDs(d) {
+	for _, id := range g.PoolIDs(m.Marks().Pools) {
 		if hasMember(g.balancers[id], d) {
 			m.AddEntry(cloud.PoolEntry{ID: id, Pool: cloud.Pool{ID: id}})
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -19,7 +20,7 @@ import (
 
 // droplets has each droplet once, although a create between two pages can show a droplet on both.
 func (c *client) droplets(ctx context.Context, filter ...string) ([]droplet, error) {
-	raw, err := list[godo.Droplet](ctx, c, "droplets", filter...)
+	raw, err := rest.List[godo.Droplet](ctx, c, "droplets", filter...)
 	slices.SortFunc(raw, func(a, b godo.Droplet) int { return cmp.Compare(a.ID, b.ID) })
 	return cloud.Convert(slices.CompactFunc(raw, func(a, b godo.Droplet) bool { return a.ID == b.ID }), newDroplet), err
 }
@@ -29,44 +30,20 @@ func (c *client) droplet(ctx context.Context, id string) (*droplet, error) {
 	if !isNumber(id) {
 		return nil, nil
 	}
-	raw, err := get[godo.Droplet](ctx, c, pathOf("droplets", id), "droplet")
-	if raw == nil {
-		return nil, err
-	}
-	return new(newDroplet(*raw)), nil
+	raw, err := rest.Get[godo.Droplet](ctx, c, pathOf("droplets", id), "droplet")
+	return cloud.ConvertFound(raw, newDroplet), err
 }
 
-func (c *client) servers(ctx context.Context) ([]cloud.Server, error) {
+func (c *client) Hosts(ctx context.Context, selector cloud.Selector) ([]cloud.Host, error) {
 	droplets, err := c.droplets(ctx)
-	return cloud.Convert(droplets, droplet.Neutral), err
-}
-
-func (c *client) server(ctx context.Context, id string) (*cloud.Server, error) {
-	d, err := c.droplet(ctx, id)
-	if d == nil {
-		return nil, err
+	droplets = slices.DeleteFunc(droplets, func(d droplet) bool {
+		return slices.ContainsFunc(selector.Tags, func(tag string) bool { return d.spelling(tag) == "" })
+	})
+	if !selector.FloatingIP || err != nil {
+		return cloud.HostsAmong(droplets, func(d droplet) string { return d.address(selector.Network) }), err
 	}
-	return new(d.Neutral()), nil
-}
-
-func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cloud.Host, err error) {
-	droplets, err := c.droplets(ctx)
-	var reserved map[string]string
-	if selector.FloatingIP && err == nil {
-		reserved, err = c.reservedIPs(ctx)
-	}
-	for _, d := range droplets {
-		if d.Status == statusNew || slices.ContainsFunc(selector.Tags, func(tag string) bool { return d.spelling(tag) == "" }) {
-			continue
-		}
-		host := cloud.Host{ID: d.Key(), Name: d.Name, Address: d.address(selector.Network), Faulty: d.Neutral().Claim == rolling.Faulty}
-		host.Zone = d.Neutral().Zone
-		if selector.FloatingIP {
-			host.Address = reserved[d.Key()]
-		}
-		hosts = append(hosts, host)
-	}
-	return hosts, err
+	reserved, err := c.reservedIPs(ctx)
+	return cloud.HostsAmong(droplets, func(d droplet) string { return reserved[d.Key()] }), err
 }
 
 func (c *client) Describe(ctx context.Context, id string) (described cloud.Description, err error) {
@@ -78,9 +55,7 @@ func (c *client) Describe(ctx context.Context, id string) (described cloud.Descr
 		return described, fmt.Errorf("droplet %s has lost a tag that holds its marks", id)
 	}
 	described.VolumeIDs = cloud.SplitList(d.texts["volumes"])
-	for _, id := range cloud.SplitList(d.texts["firewalls"]) {
-		described.SecurityGroups = append(described.SecurityGroups, cloud.SecurityGroup{ID: id, Name: id})
-	}
+	described.SecurityGroups = cloud.UnnamedSecurityGroups(cloud.SplitList(d.texts["firewalls"]))
 	// The configuration may have given the same image or VPC in another way since the droplet was built.
 	built := OptionsOf(d.shape)
 	for _, image := range []string{built.Image, d.Neutral().Image, cmp.Or(d.Image, &godo.Image{}).Slug} {
@@ -96,7 +71,7 @@ func (c *client) Describe(ctx context.Context, id string) (described cloud.Descr
 
 // markTags lists the team's tags that hold marks: all of them, and those that are on nothing.
 func (c *client) markTags(ctx context.Context) (all, unused []string, err error) {
-	tags, err := list[godo.Tag](ctx, c, "tags")
+	tags, err := rest.List[godo.Tag](ctx, c, "tags")
 	for _, tag := range cloud.Filter(tags, func(tag godo.Tag) bool { return isMark(tag.Name) }) {
 		all = append(all, tag.Name)
 		if tag.Resources != nil && tag.Resources.Count == 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -30,10 +31,10 @@ func (c *client) act(ctx context.Context, limit time.Duration, path string, acti
 			}
 			return ok, err
 		}
-		_, err := c.write(ctx, http.MethodPost, path+"/actions", action)
+		_, err := rest.Call(ctx, c, http.MethodPost, path+"/actions", action)
 		accepted = err == nil
 		if cloud.IsRefusal(err) {
-			if !isBusy(err) {
+			if !cloud.HasCode(err, busy) {
 				refusal = err
 			}
 			return false, nil
@@ -85,8 +86,8 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 	if d == nil {
 		return nil
 	}
-	err := whileBusy(ctx, min(g.BootTimeout, actionLimit), func() error { return g.api.remove(ctx, pathOf("droplets", d.Key()), nil) })
-	if err != nil {
+	remove := func() error { return rest.Delete(ctx, g.api, pathOf("droplets", d.Key()), nil) }
+	if err := cloud.RepeatOn(ctx, min(g.BootTimeout, actionLimit), remove, busy); err != nil {
 		return cloud.StuckIfRefused(err)
 	}
 	g.Change(func(t *table) {
@@ -102,7 +103,7 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 // AwaitDeletion asks again now and then, as the cloud can lose the deletion of a droplet that is still being built.
 func (g *group) AwaitDeletion(ctx context.Context, m cloud.MemberSpec) error {
 	const askAgainAfter = 30 * time.Second
-	err := g.AwaitGone(ctx, m.ID, func(d droplet) error {
+	return g.AwaitGone(ctx, m.ID, func(d droplet) error {
 		asked := locked(g, func(*table) deletion { return g.deletions[m.ID] })
 		builtSince := asked.droplet.Status == statusNew && d.Status != statusNew && !d.Locked
 		if builtSince || time.Since(asked.at) > askAgainAfter {
@@ -110,8 +111,4 @@ func (g *group) AwaitDeletion(ctx context.Context, m cloud.MemberSpec) error {
 		}
 		return nil
 	})
-	if errors.Is(err, cloud.ErrTimedOut) {
-		return rolling.Classify(fmt.Errorf("the droplet is still there after %s", g.BootTimeout), rolling.ErrStuck)
-	}
-	return err
 }

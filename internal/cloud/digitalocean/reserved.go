@@ -10,6 +10,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -18,7 +19,7 @@ import (
 
 // reservedIPs gives the assigned addresses by droplet id.
 func (c *client) reservedIPs(ctx context.Context) (map[string]string, error) {
-	listed, err := list[godo.ReservedIP](ctx, c, "reserved_ips")
+	listed, err := rest.List[godo.ReservedIP](ctx, c, "reserved_ips")
 	byDroplet := map[string]string{}
 	for _, ip := range listed {
 		if ip.Droplet != nil {
@@ -48,7 +49,7 @@ func (g *group) slotAddress(ctx context.Context, m cloud.MemberSpec) (*godo.Rese
 	if address == "" {
 		return nil, argument.Errorf("Slot %s has no address. Give one for each slot.", m.Slot)
 	}
-	ip, err := get[godo.ReservedIP](ctx, g.api, pathOf("reserved_ips", address), "reserved_ip")
+	ip, err := rest.Get[godo.ReservedIP](ctx, g.api, pathOf("reserved_ips", address), "reserved_ip")
 	region := OptionsOf(m.Template.Shape).Region
 	holdsItInSlot := func(d droplet) bool { return d.ID == ip.Droplet.ID && d.texts["slot"] == m.Slot }
 	switch {

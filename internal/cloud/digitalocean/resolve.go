@@ -11,6 +11,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 )
 
 // This file checks a configuration against the cloud.
@@ -22,7 +23,7 @@ type imageReading struct {
 
 // image reads an image by its id or slug. The result is nil if no droplet can be built from such an image.
 func (c *client) image(ctx context.Context, name string) (*godo.Image, error) {
-	image, err := get[godo.Image](ctx, c, pathOf("images", name), "image")
+	image, err := rest.Get[godo.Image](ctx, c, pathOf("images", name), "image")
 	if image == nil || (image.Status != "available" && image.Status != "") {
 		return nil, err
 	}
@@ -96,7 +97,7 @@ func (c *client) Resolve(ctx context.Context, shape cloud.Shape, pinnedImage str
 		}
 	}
 	for _, key := range o.SSHKeys {
-		found, err := get[godo.Key](ctx, c, pathOf("account", "keys", key), "ssh_key")
+		found, err := rest.Get[godo.Key](ctx, c, pathOf("account", "keys", key), "ssh_key")
 		problems.Add(err)
 		problems.If(found == nil && err == nil, at("ssh_keys"), "The team has no SSH key %s. See `doctl compute ssh-key list`.", key)
 	}
@@ -107,7 +108,7 @@ func (c *client) checkRegion(ctx context.Context, slug string) error {
 	if slug == "" {
 		return nil
 	}
-	regions, err := list[godo.Region](ctx, c, "regions")
+	regions, err := rest.List[godo.Region](ctx, c, "regions")
 	open := cloud.Convert(cloud.Filter(regions, func(r godo.Region) bool { return r.Available }), func(r godo.Region) string { return r.Slug })
 	if err != nil || slices.Contains(open, slug) {
 		return err
@@ -119,7 +120,7 @@ func (c *client) resolveSize(ctx context.Context, o Options) (godo.Size, error) 
 	if o.Size == "" {
 		return godo.Size{}, nil
 	}
-	sizes, err := list[godo.Size](ctx, c, "sizes")
+	sizes, err := rest.List[godo.Size](ctx, c, "sizes")
 	sizes = cloud.Filter(sizes, func(s godo.Size) bool { return s.Available && (o.Region == "" || slices.Contains(s.Regions, o.Region)) })
 	slugs := cloud.Convert(sizes, func(s godo.Size) string { return s.Slug })
 	if i := slices.Index(slugs, o.Size); i >= 0 || err != nil {
@@ -130,7 +131,7 @@ func (c *client) resolveSize(ctx context.Context, o Options) (godo.Size, error) 
 
 // resolveVPC gives "" for a region with no default VPC. The cloud makes that VPC with the region's first droplet.
 func (c *client) resolveVPC(ctx context.Context, o Options) (string, error) {
-	vpcs, err := list[godo.VPC](ctx, c, "vpcs")
+	vpcs, err := rest.List[godo.VPC](ctx, c, "vpcs")
 	vpc := cloud.ItemAt(vpcs, slices.IndexFunc(vpcs, func(v godo.VPC) bool {
 		return v.ID == o.VPC || (o.VPC == "" && v.Default && v.RegionSlug == o.Region)
 	}))
@@ -157,7 +158,7 @@ func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings 
 	isOwnTag := func(tag string) bool { return slices.Contains(settings.Tags, strings.ToLower(tag)) }
 	var problems cloud.Problems
 	for _, id := range without(settings.SecurityGroups, []string{""}) {
-		firewall, err := get[godo.Firewall](ctx, c, pathOf("firewalls", id), "firewall")
+		firewall, err := rest.Get[godo.Firewall](ctx, c, pathOf("firewalls", id), "firewall")
 		problems.Add(err)
 		problems.If(firewall == nil && err == nil, at("firewall_ids"), "There is no firewall with the id %q.", id)
 		if firewall != nil && !slices.Contains(settings.Tags, "") {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
-	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 )
 
 // Options are the arguments of the digitalocean block that decide what a droplet is. Each zero value is the default.
@@ -31,10 +30,7 @@ func (o *Options) flags() map[string]*bool {
 
 // Apply puts the options into the shape. The shape's one network is the VPC, and is named for the region.
 func (o Options) Apply(shape *cloud.Shape) {
-	shape.ImageID, shape.ImageName = "", o.Image
-	if isNumber(o.Image) {
-		shape.ImageID, shape.ImageName = o.Image, ""
-	}
+	shape.SetImage(o.Image, isNumber(o.Image))
 	shape.FlavorName = o.Size
 	shape.Networks = []cloud.Network{{ID: o.VPC, Name: o.Region}}
 	config := texts{"ssh_keys": strings.Join(slices.Sorted(slices.Values(o.SSHKeys)), ",")}
@@ -74,7 +70,7 @@ var (
 	isTag    = regexp.MustCompile(`^[A-Za-z0-9_:-]{0,255}$`).MatchString
 )
 
-func at(path ...any) report.Attribute { return report.At(append([]any{Wording.Block}, path...)...) }
+var at = Wording.At
 
 // CheckTag refuses a tag that the API would refuse, or that could be taken for a mark.
 func CheckTag(tag string) error {

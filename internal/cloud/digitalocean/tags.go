@@ -10,6 +10,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -19,9 +20,9 @@ import (
 // createTag succeeds for a tag that exists, and returns the team's spelling.
 func (c *client) createTag(ctx context.Context, name string) (string, error) {
 	var tag godo.Tag
-	answer, err := c.write(ctx, http.MethodPost, "tags", godo.TagCreateRequest{Name: name})
+	answer, err := rest.Call(ctx, c, http.MethodPost, "tags", godo.TagCreateRequest{Name: name})
 	if err == nil {
-		err = answer.decode("POST /v2/tags", "tag", &tag)
+		tag, err = rest.Decode[godo.Tag](answer, "tag")
 	}
 	return tag.Name, rolling.Classify(err, rolling.ErrPlatform)
 }
@@ -37,7 +38,7 @@ func (c *client) attach(ctx context.Context, tag string, to godo.TagResourcesReq
 			return err
 		}
 	}
-	_, err = c.write(ctx, http.MethodPost, pathOf("tags", tag, "resources"), to)
+	_, err = rest.Call(ctx, c, http.MethodPost, pathOf("tags", tag, "resources"), to)
 	if cloud.IsNotFound(err) && likelyExists {
 		return c.attach(ctx, tag, to, false)
 	}
@@ -55,7 +56,7 @@ func (c *client) tagDroplet(ctx context.Context, d droplet, tag string, likelyEx
 }
 
 func (c *client) untagDroplet(ctx context.Context, d droplet, tag string) error {
-	err := c.remove(ctx, pathOf("tags", tag, "resources"), resources(godo.DropletResourceType, d.Key()))
+	err := rest.Delete(ctx, c, pathOf("tags", tag, "resources"), resources(godo.DropletResourceType, d.Key()))
 	return rolling.Classify(err, rolling.ErrPlatform)
 }
 
@@ -131,7 +132,7 @@ func (g *group) changeTags(ctx context.Context, dropletID string, plan func(drop
 }
 
 func (g *group) deleteTag(ctx context.Context, tag string) error {
-	err := g.api.remove(ctx, pathOf("tags", tag), nil)
+	err := rest.Delete(ctx, g.api, pathOf("tags", tag), nil)
 	if err == nil {
 		g.Change(func(*table) { g.unusedTags = without(g.unusedTags, []string{tag}) })
 	}
@@ -195,7 +196,7 @@ func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*
 func (g *group) awaitFirewalls(ctx context.Context, m cloud.MemberSpec) error {
 	return inOrder(m.Settings.SecurityGroups, func(id string) error {
 		err := cloud.Poll(ctx, actionLimit, func(ctx context.Context) (bool, error) {
-			firewall, err := get[godo.Firewall](ctx, g.api, pathOf("firewalls", id), "firewall")
+			firewall, err := rest.Get[godo.Firewall](ctx, g.api, pathOf("firewalls", id), "firewall")
 			d := cmp.Or(g.ServerOf(m.ID), &droplet{})
 			isPending := func(change godo.PendingChange) bool { return change.DropletID == d.ID }
 			return firewall == nil || !slices.ContainsFunc(firewall.PendingChanges, isPending), err

@@ -7,6 +7,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 )
 
 // This file gives a group droplets and volumes that exist already.
@@ -19,12 +20,9 @@ func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) 
 	if err := CheckSize(d.SizeSlug); err != nil {
 		return nil, err
 	}
-	candidate := &cloud.Candidate{Server: d.Neutral(), Volumes: map[string]bool{}}
+	candidate := cloud.NewCandidate(d.Neutral(), d.VolumeIDs)
 	if d.VPCUUID == cloud.ItemAt(t.Resolved.NetworkIDs, 0) {
 		candidate.Addresses = [][]string{{d.accessAddress(t.Shape)}}
-	}
-	for _, id := range d.VolumeIDs {
-		candidate.Volumes[id] = true
 	}
 	if t.Shape.FloatingIP != nil {
 		reserved, err := g.api.reservedIPs(ctx)
@@ -108,6 +106,6 @@ func (g *group) moveVolumes(ctx context.Context, owner string) error {
 		if err := g.api.attach(ctx, volumeTag(g.Owner, v.Slot, v.Block), volume, false); err != nil {
 			return err
 		}
-		return g.api.remove(ctx, pathOf("tags", volumeTag(owner, v.Slot, v.Block), "resources"), volume)
+		return rest.Delete(ctx, g.api, pathOf("tags", volumeTag(owner, v.Slot, v.Block), "resources"), volume)
 	})
 }

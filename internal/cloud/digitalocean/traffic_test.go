@@ -12,6 +12,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/oceansim"
@@ -75,13 +76,13 @@ func TestABusyBalancerIsAskedAgain(t *testing.T) {
 func TestAMemberKeepsATagThatItsNewSettingsNeed(t *testing.T) {
 	t.Parallel()
 	sim := start(t, core.Options{NoRateLimit: true})
-	answer, err := logIn(t, sim).(*client).write(t.Context(), http.MethodPost, "load_balancers", map[string]any{
+	answer, err := rest.Call(t.Context(), logIn(t, sim).(*client), http.MethodPost, "load_balancers", map[string]any{
 		"name": "twin", "region": "fra1", "tag": oceansim.BalancerTag,
 		"forwarding_rules": []godo.ForwardingRule{{EntryProtocol: "http", EntryPort: 18080, TargetProtocol: "http", TargetPort: 8080}},
 	})
 	must(t, err)
-	var twin godo.LoadBalancer
-	must(t, answer.decode("the create", "load_balancer", &twin))
+	twin, err := rest.Decode[godo.LoadBalancer](answer, "load_balancer")
+	must(t, err)
 
 	before := cloud.Settings{Tags: []string{oceansim.BalancerTag}}
 	open(t, sim, cloud.Group{Owner: ours, Settings: before}).build("a")

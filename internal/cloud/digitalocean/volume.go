@@ -10,6 +10,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 )
 
 // A volume that the group made has one tag: rolling:OWNER:1:volume:SLOT:BLOCK.
@@ -30,7 +31,7 @@ func neutralVolume(v godo.Volume, owner string) cloud.Volume {
 }
 
 func (c *client) volumes(ctx context.Context, owner string) ([]cloud.Volume, error) {
-	listed, err := list[godo.Volume](ctx, c, "volumes")
+	listed, err := rest.List[godo.Volume](ctx, c, "volumes")
 	volumes := cloud.Convert(listed, func(v godo.Volume) cloud.Volume { return neutralVolume(v, owner) })
 	return cloud.Filter(volumes, func(v cloud.Volume) bool { return v.Slot != "" }), err
 }
@@ -40,11 +41,8 @@ func (g *group) MarkedVolumes(ctx context.Context) ([]cloud.Volume, error) {
 }
 
 func (g *group) ReadVolume(ctx context.Context, id string) (*cloud.Volume, error) {
-	v, err := get[godo.Volume](ctx, g.api, pathOf("volumes", id), "volume")
-	if v == nil {
-		return nil, err
-	}
-	return new(neutralVolume(*v, g.Owner)), nil
+	v, err := rest.Get[godo.Volume](ctx, g.api, pathOf("volumes", id), "volume")
+	return cloud.ConvertFound(v, func(v godo.Volume) cloud.Volume { return neutralVolume(v, g.Owner) }), err
 }
 
 // CreateVolume relies on the name, which holds the owner's id and is unique in its region: a repeated create is refused.
@@ -59,14 +57,14 @@ func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, block int)
 		FilesystemType: wanted.Type,
 		Tags:           []string{tag},
 	}
-	var made godo.Volume
-	answer, err := g.api.write(ctx, http.MethodPost, "volumes", request)
+	answer, err := rest.Call(ctx, g.api, http.MethodPost, "volumes", request)
 	if err == nil {
-		err = answer.decode("POST /v2/volumes", "volume", &made)
+		made, err := rest.Decode[godo.Volume](answer, "volume")
 		return made.ID, err
 	}
-	found, _ := list[godo.Volume](ctx, g.api, "volumes", "name", request.Name, "region", request.Region)
-	if made = cloud.ItemAt(found, 0); made.Name != request.Name {
+	found, _ := rest.List[godo.Volume](ctx, g.api, "volumes", "name", request.Name, "region", request.Region)
+	made := cloud.ItemAt(found, 0)
+	if made.Name != request.Name {
 		return "", err
 	}
 	return made.ID, g.api.attach(ctx, tag, resources(godo.VolumeResourceType, made.ID), true)
@@ -85,7 +83,7 @@ func (g *group) DeleteVolume(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return g.api.remove(ctx, pathOf("volumes", id), nil)
+	return rest.Delete(ctx, g.api, pathOf("volumes", id), nil)
 }
 
 func (g *group) DisposeOfVolumes(ctx context.Context, toDelete []bool) (kept []string, err error) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 )
 
 // actionWatch is the [cloud.Source] of a group's actions. One request asks for all the actions that are waited for.
@@ -107,9 +108,9 @@ func (w *actionWatch) await(ctx context.Context, limit time.Duration, actions []
 
 // act starts an action on an object, and waits for it. After a lost reply the action is asked for again.
 func (g *group) act(ctx context.Context, on ref, action string, body any) error {
-	answer, err := g.api.call(ctx, http.MethodPost, on.String()+"/actions/"+action, body)
+	answer, err := rest.Call(ctx, g.api, http.MethodPost, on.String()+"/actions/"+action, body)
 	if err != nil {
 		return notTheRelease(err)
 	}
-	return notTheRelease(g.actions.await(ctx, cloud.OutageLimit, answer.actions(), ""))
+	return notTheRelease(g.actions.await(ctx, cloud.OutageLimit, actionsIn(answer), ""))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 )
 
 // This file gives a stable slot its primary IPs, and the user's floating IP.
@@ -110,7 +111,7 @@ func (g *group) keepIPs(ctx context.Context, m cloud.MemberSpec, s server) error
 			continue
 		}
 		request := schema.PrimaryIPUpdateRequest{AutoDelete: new(false), Labels: p.Labels.withMarks(g.partMarks(m)).field()}
-		if _, err := g.api.call(ctx, http.MethodPut, p.ref().String(), request); err != nil {
+		if _, err := rest.Call(ctx, g.api, http.MethodPut, p.ref().String(), request); err != nil {
 			return err
 		}
 		p.AutoDelete, p.Labels = false, *request.Labels

@@ -26,10 +26,7 @@ func (c *client) Anchors(ctx context.Context) (anchors []cloud.Anchor, err error
 
 func (c *client) Anchor(ctx context.Context, id string) (*cloud.Anchor, error) {
 	p, err := get[part](ctx, c, parseRef(id))
-	if p == nil {
-		return nil, err
-	}
-	return new(p.Labels.anchor(parseRef(id))), nil
+	return cloud.ConvertFound(p, func(p part) cloud.Anchor { return p.Labels.anchor(parseRef(id)) }), err
 }
 
 func (c *client) WriteAnchor(ctx context.Context, a cloud.Anchor) error {
@@ -86,7 +83,7 @@ func (g *group) TakeOver(ctx context.Context, t cloud.Takeover) error {
 
 // Inspect takes a server's name as well as its id.
 func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) (*cloud.Candidate, error) {
-	s, err := get[server](ctx, g.api, servers.ref(serverID))
+	s, err := g.api.server(ctx, serverID)
 	if idNumber(serverID) == 0 {
 		var named []server
 		named, err = list[server](ctx, g.api, servers, "name", serverID)
@@ -100,15 +97,12 @@ func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) 
 	if err := g.checkOwnIP(ctx, t.Shape, *s); err != nil {
 		return nil, err
 	}
-	candidate := &cloud.Candidate{Server: s.Neutral(), Volumes: map[string]bool{}}
+	candidate := cloud.NewCandidate(s.Neutral(), cloud.Convert(s.Volumes, idText))
 	for _, id := range t.Resolved.NetworkIDs {
 		if s.address(id) == "" && (id != Public || len(families(t.Shape)) > 0) {
 			break
 		}
 		candidate.Addresses = append(candidate.Addresses, []string{s.address(id)})
-	}
-	for _, id := range s.Volumes {
-		candidate.Volumes[idText(id)] = true
 	}
 	if t.Shape.FloatingIP != nil {
 		addresses, err := g.api.floatingAddresses(ctx)

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -57,32 +58,26 @@ func newTargets() targets {
 
 func entryID(balancerID, serverID string) string { return balancerID + "/" + serverID }
 
-// listBalancers reads the load balancers that the settings or the marks name. Targets that others have added elsewhere stay (P5).
-func (g *group) listBalancers(ctx context.Context, more ...cloud.Pool) error {
-	pools := cloud.MergePools(cloud.MergePools(more, g.Settings.Pools), g.Before.Pools)
+// listBalancers reads the given load balancers, and those that the settings or the marks name.
+func (g *group) listBalancers(ctx context.Context, pools ...cloud.Pool) (err error) {
 	for _, m := range g.Members() {
-		pools = cloud.MergePools(pools, m.Marks().Pools)
+		pools = append(pools, m.Marks().Pools...)
 	}
+	ids := g.PoolIDs(pools)
 	started := time.Now()
-	found := map[string]*schema.LoadBalancer{}
-	// One listing costs less than a read of each. A load balancer that the listing omits is still read by its id (P9).
-	if len(pools) > 1 {
-		listed, err := list[*schema.LoadBalancer](ctx, g.api, loadBalancers)
-		if err != nil {
+	var listed []schema.LoadBalancer
+	// One listing costs less than a read of each.
+	if len(ids) > 1 {
+		if listed, err = list[schema.LoadBalancer](ctx, g.api, loadBalancers); err != nil {
 			return err
-		}
-		for _, b := range listed {
-			if slices.ContainsFunc(pools, cloud.Pool{ID: idText(b.ID)}.SameAs) {
-				found[idText(b.ID)] = b
-			}
 		}
 	}
-	for _, pool := range cloud.Filter(pools, func(pool cloud.Pool) bool { return found[pool.ID] == nil }) {
-		b, err := get[schema.LoadBalancer](ctx, g.api, loadBalancers.ref(pool.ID))
-		if err != nil {
-			return err
-		}
-		found[pool.ID] = b
+	read := func(id string) (*schema.LoadBalancer, error) {
+		return get[schema.LoadBalancer](ctx, g.api, loadBalancers.ref(id))
+	}
+	found, err := cloud.FindEach(ids, listed, func(b schema.LoadBalancer) string { return idText(b.ID) }, read)
+	if err != nil {
+		return err
 	}
 	g.locked(func() {
 		maps.Copy(g.targets.balancers, found)
@@ -182,18 +177,18 @@ func (g *group) RefreshPoolEntries(ctx context.Context, since time.Time) error {
 // actInTurn spaces the actions out, as a load balancer is locked during each. The waits overlap, so that they share their polls.
 func (g *group) actInTurn(ctx context.Context, balancerID, action string, body any) (err error) {
 	const usualLockTime = 1200 * time.Millisecond
-	var answer reply
+	var answer rest.Reply
 	g.targets.writing.Lock()
 	defer g.targets.running.Add(-1)
 	if g.targets.running.Add(1) > 1 {
 		err = rolling.Sleep(ctx, usualLockTime)
 	}
 	if err == nil {
-		answer, err = g.api.call(ctx, http.MethodPost, loadBalancers.ref(balancerID).String()+"/actions/"+action, body)
+		answer, err = rest.Call(ctx, g.api, http.MethodPost, loadBalancers.ref(balancerID).String()+"/actions/"+action, body)
 	}
 	g.targets.writing.Unlock()
 	if err == nil {
-		err = g.actions.await(ctx, cloud.OutageLimit, answer.actions(), "")
+		err = g.actions.await(ctx, cloud.OutageLimit, actionsIn(answer), "")
 	}
 	return notTheRelease(err)
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 )
 
@@ -48,7 +49,7 @@ var Wording = cloud.Wording{
 // Config is a login. An empty field falls back to its HCLOUD_* variable.
 type Config struct{ Token, Endpoint string }
 
-// client implements [cloud.Cloud].
+// client implements [cloud.Cloud] and [rest.API].
 type client struct {
 	cloud.Directory
 	sdk   *hcloud.Client
@@ -81,7 +82,7 @@ func Connect(config Config, userAgent string) (cloud.Cloud, error) {
 		// By default the client repeats a create, without looking whether the first took effect (P4).
 		hcloud.WithRetryOpts(hcloud.RetryOpts{MaxRetries: 0}),
 	)}
-	c.Directory = cloud.Directory{All: c.markedServers, ByID: c.serverByID}
+	c.Directory = cloud.NewDirectory(c.markedServers, c.server)
 	return c, nil
 }
 
@@ -135,28 +136,18 @@ func idNumber(text string) int64 {
 	return id
 }
 
-// reply is a JSON object whose parts are decoded only when asked for. Nothing asks for a new server's root password.
-type reply map[string]json.RawMessage
-
-func decode[T any](r reply, key string) (decoded T, err error) {
-	if err := json.Unmarshal(r[key], &decoded); err != nil {
-		return decoded, &cloud.RequestError{Request: "reading " + key, Message: "the reply is not Hetzner's", Unanswered: true}
-	}
-	return decoded, nil
-}
-
-// actions gives all the actions that a write has started.
-func (r reply) actions() []schema.Action {
-	all, _ := decode[[]schema.Action](r, "actions")
-	next, _ := decode[[]schema.Action](r, "next_actions")
-	if first, _ := decode[*schema.Action](r, "action"); first != nil {
+// actionsIn gives all the actions that a write has started.
+func actionsIn(r rest.Reply) []schema.Action {
+	all, _ := rest.Decode[[]schema.Action](r, "actions")
+	next, _ := rest.Decode[[]schema.Action](r, "next_actions")
+	if first, _ := rest.Decode[*schema.Action](r, "action"); first != nil {
 		all = append(all, *first)
 	}
 	return append(all, next...)
 }
 
-// send makes one attempt. The body is nil or one of the client's request structs.
-func (c *client) send(ctx context.Context, method, path string, body any) (answer reply, err error) {
+// Send takes a body that is nil or one of the client's request structs.
+func (c *client) Send(ctx context.Context, method, path string, body any) (answer rest.Reply, err error) {
 	var content io.Reader
 	if body != nil {
 		encoded, err := json.Marshal(body)
@@ -181,13 +172,11 @@ func (c *client) send(ctx context.Context, method, path string, body any) (answe
 	return answer, nil
 }
 
-// call repeats a request that is safe to repeat, while its error may pass.
-func (c *client) call(ctx context.Context, method, path string, body any) (answer reply, err error) {
-	err = cloud.Persist(ctx, cloud.IsPassing, func() error {
-		answer, err = c.send(ctx, method, path, body)
-		return err
-	})
-	return answer, err
+func (*client) PageSize() int { return 50 }
+
+func (*client) IsLastPage(answer rest.Reply, page int) bool {
+	meta, _ := rest.Decode[schema.Meta](answer, "meta")
+	return meta.Pagination == nil || meta.Pagination.NextPage <= page
 }
 
 // get gives nil if there is no such object.
@@ -195,39 +184,11 @@ func get[T any](ctx context.Context, c *client, r ref) (*T, error) {
 	if idNumber(r.id) == 0 {
 		return nil, nil
 	}
-	answer, err := c.call(ctx, http.MethodGet, r.String(), nil)
-	if cloud.IsNotFound(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return decode[*T](answer, r.in.item())
+	return rest.Get[T](ctx, c, r.String(), r.in.item())
 }
 
-// list reads every page. The filter is pairs of name and value.
-func list[T any](ctx context.Context, c *client, in collection, filter ...string) (all []T, err error) {
-	query := url.Values{"per_page": {"50"}}
-	for i := 0; i < len(filter); i += 2 {
-		query.Add(filter[i], filter[i+1])
-	}
-	// The reply to "servers/7/actions" has the key "actions".
-	key := string(in[strings.LastIndex(string(in), "/")+1:])
-	for page := 1; ; page++ {
-		query.Set("page", strconv.Itoa(page))
-		answer, err := c.call(ctx, http.MethodGet, string(in)+"?"+query.Encode(), nil)
-		if err != nil {
-			return nil, err
-		}
-		items, err := decode[[]T](answer, key)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, items...)
-		if meta, _ := decode[schema.Meta](answer, "meta"); meta.Pagination == nil || meta.Pagination.NextPage <= page {
-			return all, nil
-		}
-	}
+func list[T any](ctx context.Context, c *client, in collection, filter ...string) ([]T, error) {
+	return rest.List[T](ctx, c, string(in), filter...)
 }
 
 type recentList[T any] struct {

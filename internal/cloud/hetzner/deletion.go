@@ -11,6 +11,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -36,10 +37,10 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 		return nil
 	}
 	observed := g.Member(m.ID).Observed
-	answer, err := g.api.call(ctx, http.MethodDelete, s.ref().String(), nil)
+	answer, err := rest.Call(ctx, g.api, http.MethodDelete, s.ref().String(), nil)
 	switch {
 	case err == nil:
-		g.started.Store(m.ID, answer.actions())
+		g.started.Store(m.ID, actionsIn(answer))
 	case cloud.IsNotFound(err):
 		// AwaitDeletion looks for the action, and makes sure that the server is gone (P9).
 		g.started.Delete(m.ID)
@@ -83,7 +84,7 @@ func (g *group) AwaitDeletion(ctx context.Context, m cloud.MemberSpec) (err erro
 
 // stuckDeletion keeps one server that does not go from halting the work on the others (P8).
 func stuckDeletion(err error) error {
-	if errors.Is(err, cloud.ErrTimedOut) || hasCode(err, "locked") {
+	if errors.Is(err, cloud.ErrTimedOut) || cloud.HasCode(err, "locked") {
 		return rolling.Classify(fmt.Errorf("the server is not gone: %s", err.Error()), rolling.ErrStuck)
 	}
 	return cloud.StuckIfRefused(err)
@@ -91,15 +92,15 @@ func stuckDeletion(err error) error {
 
 // awaitUnknownDeletion is for a deletion whose reply was lost, or was a 404.
 func (g *group) awaitUnknownDeletion(ctx context.Context, serverID string) error {
-	s, err := get[server](ctx, g.api, servers.ref(serverID))
+	s, err := g.api.server(ctx, serverID)
 	if err != nil {
 		return err
 	}
 	var actions []schema.Action
 	if s != nil && s.Status != "deleting" {
-		var answer reply
-		answer, err = g.api.call(ctx, http.MethodDelete, s.ref().String(), nil)
-		actions = answer.actions()
+		var answer rest.Reply
+		answer, err = rest.Call(ctx, g.api, http.MethodDelete, s.ref().String(), nil)
+		actions = actionsIn(answer)
 	} else {
 		actions, err = list[schema.Action](ctx, g.api, "servers/actions", "status", "running")
 		resource := schema.ActionResourceReference{ID: idNumber(serverID), Type: "server"}

@@ -79,23 +79,13 @@ func (c *client) actionError(a schema.Action, userData string) error {
 	return failure
 }
 
-// withhold cuts out the user data, and any start of the token: a message about the rate limit quotes the token's first half.
 func (c *client) withhold(message, userData string) string {
-	const enoughToMatch = 8
-	for length := len(c.token); length >= enoughToMatch; length-- {
-		message = strings.ReplaceAll(message, c.token[:length], "(token withheld)")
-	}
-	return cloud.Withhold(message, userData)
-}
-
-func hasCode(err error, codes ...string) bool {
-	failure, ok := errors.AsType[*cloud.RequestError](err)
-	return ok && slices.Contains(codes, failure.Code)
+	return cloud.Withhold(cloud.WithholdToken(message, c.token), userData)
 }
 
 // ignoreCodes is for a write whose work may have been done already.
 func ignoreCodes(err error, codes ...string) error {
-	if hasCode(err, codes...) {
+	if cloud.HasCode(err, codes...) {
 		return nil
 	}
 	return err

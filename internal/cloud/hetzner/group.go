@@ -15,6 +15,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -102,7 +103,7 @@ func (g *group) ReadServer(ctx context.Context, id, _ string) (*server, error) {
 	if deleted {
 		return nil, nil
 	}
-	return get[server](ctx, g.api, servers.ref(id))
+	return g.api.server(ctx, id)
 }
 
 // Remains keeps a member listed while its deletion runs, as Hetzner stops listing the server at once (P2).
@@ -189,11 +190,11 @@ func create[T object](ctx context.Context, g *group, in collection, name string,
 	}
 	var replyLost bool
 	err = cloud.CreateOnce(ctx, 0, func() error {
-		answer, err := g.api.send(ctx, http.MethodPost, string(in), body)
+		answer, err := g.api.Send(ctx, http.MethodPost, string(in), body)
 		switch failure, failed := errors.AsType[*cloud.RequestError](err); {
 		case err == nil:
-			actions = answer.actions()
-			created, err = decode[T](answer, in.item())
+			actions = actionsIn(answer)
+			created, err = rest.Decode[T](answer, in.item())
 		case !failed:
 			// The request was not sent, or was called off.
 		case failure.Unanswered:
@@ -228,12 +229,12 @@ func relabel[T object](ctx context.Context, c *client, r ref, edit func(T) label
 			return nil
 		}
 		// The requests that update a server, a primary IP and a volume have this field in common.
-		answer, err := c.send(ctx, http.MethodPut, r.String(), schema.ServerUpdateRequest{Labels: wanted.field()})
+		answer, err := c.Send(ctx, http.MethodPut, r.String(), schema.ServerUpdateRequest{Labels: wanted.field()})
 		if cloud.IsNotFound(err) {
 			return cloud.ErrServerGone
 		}
 		if err == nil {
-			current, err = decode[*T](answer, r.in.item())
+			current, err = rest.Decode[*T](answer, r.in.item())
 		}
 		return notTheRelease(err)
 	})

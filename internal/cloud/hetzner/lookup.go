@@ -13,21 +13,16 @@ import (
 
 // This file reads servers, whichever group they belong to.
 
-func (c *client) markedServers(ctx context.Context) ([]cloud.Server, error) {
-	listed, err := list[server](ctx, c, servers, "label_selector", markPrefix+"owner", "sort", "id")
-	return cloud.Convert(listed, server.Neutral), err
+func (c *client) markedServers(ctx context.Context) ([]server, error) {
+	return list[server](ctx, c, servers, "label_selector", markPrefix+"owner", "sort", "id")
 }
 
-func (c *client) serverByID(ctx context.Context, id string) (*cloud.Server, error) {
-	s, err := get[server](ctx, c, servers.ref(id))
-	if s == nil {
-		return nil, err
-	}
-	return new(s.Neutral()), nil
+func (c *client) server(ctx context.Context, id string) (*server, error) {
+	return get[server](ctx, c, servers.ref(id))
 }
 
 // Hosts gives each server's public IPv4, first private or IPv6 address, in that order, unless the selector asks for another.
-func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cloud.Host, err error) {
+func (c *client) Hosts(ctx context.Context, selector cloud.Selector) ([]cloud.Host, error) {
 	address := func(s server) string {
 		return cmp.Or(s.PublicNet.IPv4.IP, cloud.ItemAt(s.PrivateNet, 0).IP, s.address(Public))
 	}
@@ -46,18 +41,11 @@ func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cl
 		address = func(s server) string { return s.address(idText(all[i].ID)) }
 	}
 	listed, err := list[server](ctx, c, servers, "sort", "id")
-	for _, s := range listed {
-		if neutral := s.Neutral(); !neutral.Building && !neutral.Deleting {
-			host := cloud.Host{ID: s.Key(), Name: s.Name, Address: address(s), Metadata: neutral.Metadata, Faulty: s.Status == "unknown"}
-			host.Zone = neutral.Zone
-			hosts = append(hosts, host)
-		}
-	}
-	return hosts, err
+	return cloud.HostsAmong(listed, address), err
 }
 
 func (c *client) Describe(ctx context.Context, id string) (described cloud.Description, err error) {
-	s, err := get[server](ctx, c, servers.ref(id))
+	s, err := c.server(ctx, id)
 	if s == nil {
 		return described, cmp.Or(err, cloud.ErrServerGone)
 	}
@@ -76,9 +64,7 @@ func (c *client) Describe(ctx context.Context, id string) (described cloud.Descr
 			described.Spellings = append(described.Spellings, shape)
 		}
 	}
-	for _, id := range s.ownFirewalls() {
-		described.SecurityGroups = append(described.SecurityGroups, cloud.SecurityGroup{ID: id, Name: id})
-	}
+	described.SecurityGroups = cloud.UnnamedSecurityGroups(s.ownFirewalls())
 	if s.labels().mark("stable") == "" {
 		return described, nil
 	}

@@ -72,18 +72,11 @@ func (l labels) formatError(r ref) error {
 }
 
 func (l labels) anchor(r ref) cloud.Anchor {
+	a := cloud.ParseAnchor(r.String(), l.mark)
+	a.NewerFormat = l.formatError(r) != nil
+	// A private network says more of whose group this is than the public network does.
 	networkIDs := cloud.SplitList(l.mark("networks"))
-	a := cloud.Anchor{
-		ID:       r.String(),
-		Owner:    l.mark("owner"),
-		Member:   l.mark("member"),
-		Revision: l.mark("revision"),
-		// A private network says more of whose group this is than the public network does.
-		NetworkID:   cloud.ItemAt(networkIDs, len(networkIDs)-1),
-		Stable:      l.mark("stable") != "",
-		NewerFormat: l.formatError(r) != nil,
-		CreateMarks: cloud.ParseCreateMarks(l.mark),
-	}
+	a.NetworkID = cloud.ItemAt(networkIDs, len(networkIDs)-1)
 	if r.in == servers {
 		a.ServerID = r.id
 	}

@@ -16,15 +16,10 @@ import (
 
 // This file finds the objects that a shape and its settings name.
 
-func at(path ...any) report.Attribute { return report.At(append([]any{Wording.Block}, path...)...) }
+var at = Wording.At
 
 // SetImage puts a number in the shape's ImageID, and anything else in its ImageName.
-func SetImage(shape *cloud.Shape, image string) {
-	shape.ImageID, shape.ImageName = "", image
-	if idNumber(image) != 0 {
-		shape.ImageID, shape.ImageName = image, ""
-	}
-}
+func SetImage(shape *cloud.Shape, image string) { shape.SetImage(image, idNumber(image) != 0) }
 
 // imageName is "" for a snapshot.
 func imageName(i schema.Image) string { return *cmp.Or(i.Name, new("")) }

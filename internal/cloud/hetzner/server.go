@@ -1,7 +1,6 @@
 package hetzner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -148,12 +147,10 @@ func (g *group) attachAndStart(ctx context.Context, m cloud.MemberSpec) error {
 // attach repeats two refusals for a short while, as Hetzner's own provider does. Either may pass, or may mean that the subnet is full.
 func (g *group) attach(ctx context.Context, r ref, request schema.ServerActionAttachToNetworkRequest) error {
 	const patience = 15 * time.Second
-	var last error
-	err := cloud.Poll(ctx, patience, func(ctx context.Context) (bool, error) {
-		last = ignoreCodes(g.act(ctx, r, "attach_to_network", request), "server_already_attached")
-		return !hasCode(last, "service_error", "no_subnet_available"), nil
-	})
-	return cmp.Or(last, err)
+	attach := func() error {
+		return ignoreCodes(g.act(ctx, r, "attach_to_network", request), "server_already_attached")
+	}
+	return cloud.RepeatOn(ctx, patience, attach, "service_error", "no_subnet_available")
 }
 
 func (g *group) powerOn(ctx context.Context, m cloud.MemberSpec, r ref) error {

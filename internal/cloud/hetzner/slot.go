@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 )
 
 // This file has what a stable slot's primary IPs and volumes have in common, and the volumes.
@@ -103,9 +103,9 @@ func (g *group) awaitFree(ctx context.Context, r ref) (p *part, err error) {
 func (g *group) deletePart(ctx context.Context, r ref) error {
 	p, err := g.awaitFree(ctx, r)
 	if p != nil && p.Labels.mark("owner") == g.Owner {
-		_, err = g.api.call(ctx, http.MethodDelete, r.String(), nil)
+		err = rest.Delete(ctx, g.api, r.String(), nil)
 	}
-	if err = ignoreCodes(err, "not_found"); err == nil {
+	if err == nil {
 		g.locked(func() { g.parts.Drop(r.String()) })
 	}
 	return err
@@ -124,10 +124,7 @@ func (g *group) MarkedVolumes(ctx context.Context) ([]cloud.Volume, error) {
 
 func (g *group) ReadVolume(ctx context.Context, id string) (*cloud.Volume, error) {
 	p, err := get[part](ctx, g.api, volumes.ref(id))
-	if p == nil {
-		return nil, err
-	}
-	return new(p.volume()), nil
+	return cloud.ConvertFound(p, part.volume), err
 }
 
 func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, block int) (string, error) {

@@ -23,22 +23,15 @@ func (c *client) ListRecords(ctx context.Context) ([]record.Record, error) {
 	return cloud.Convert(cloud.Filter(profiles, isRecord), profile.record), err
 }
 
-func asRecord(p *profile) *record.Record {
-	if p == nil {
-		return nil
-	}
-	return new(p.record())
-}
-
 func (c *client) ReadRecord(ctx context.Context, id string) (*record.Record, error) {
 	p, err := get[profile](ctx, c, pathOf("profiles", id))
-	return asRecord(p), err
+	return cloud.ConvertFound(p, profile.record), err
 }
 
 // WriteRecord relies on its callers to take turns, as Incus does not lock a profile between checking its ETag and writing.
 func (c *client) WriteRecord(ctx context.Context, id string, next func(*record.Record) record.Edit) (*record.Record, error) {
 	written, err := converge(ctx, c, pathOf("profiles", id), func(p *profile) (*request, error) {
-		edit := next(asRecord(p))
+		edit := next(cloud.ConvertFound(p, profile.record))
 		keys := config{}.withMarks(edit.Marks)
 		switch {
 		case p != nil && edit.Delete:
@@ -52,7 +45,7 @@ func (c *client) WriteRecord(ctx context.Context, id string, next func(*record.R
 		body := object{"name": id, "description": edit.Description, "config": keys}
 		return &request{method: http.MethodPost, path: "/profiles", body: body}, nil
 	})
-	return asRecord(written), err
+	return cloud.ConvertFound(written, profile.record), err
 }
 
 // KeepAddresses records the addresses that a member has taken. In a stable slot it also

@@ -94,7 +94,7 @@ func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) 
 		return nil, err
 	}
 	i := found[0]
-	candidate := &cloud.Candidate{Server: i.Neutral(), Volumes: map[string]bool{}}
+	candidate := cloud.NewCandidate(i.Neutral(), slices.Collect(maps.Values(i.volumes())))
 	addresses := map[string]string{}
 	for _, network := range t.Resolved.NetworkIDs {
 		if i.nic(network) == "" {
@@ -102,9 +102,6 @@ func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) 
 		}
 		addresses[network] = i.address(network)
 		candidate.Addresses = append(candidate.Addresses, append([]string{i.address(network)}, i.addresses(network)...))
-	}
-	for _, id := range i.volumes() {
-		candidate.Volumes[id] = true
 	}
 	candidate.Adopt = func(ctx context.Context, m cloud.MemberSpec, marks cloud.Marks) error {
 		keys := config{markPrefix + "uuid": i.Key()}.withMarks(firstMarks(i.Name, m, marks))

@@ -52,7 +52,8 @@ func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud,
 		return nil, err
 	}
 	c := &client{project: config.Project, userAgent: userAgent}
-	c.Directory = cloud.Directory{All: c.servers}
+	// A listing is the only way to find an id, as Incus reads an instance only by its name.
+	c.Directory = cloud.NewDirectory(func(ctx context.Context) ([]instance, error) { return list[instance](ctx, c, "/instances") }, nil)
 	c.ImageFinder = c.findImage
 	c.Project = record.Project{Store: c, Servers: c}
 	endpoint := cloud.Endpoint{

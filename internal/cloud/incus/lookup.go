@@ -24,12 +24,6 @@ func (c *client) instances(ctx context.Context, filter string, match func(instan
 
 func anyInstance(instance) bool { return true }
 
-// servers is also the only way to find an id, as Incus reads an instance only by its name.
-func (c *client) servers(ctx context.Context) ([]cloud.Server, error) {
-	instances, err := list[instance](ctx, c, "/instances")
-	return cloud.Convert(instances, instance.Neutral), err
-}
-
 // plainKeys are the config keys whose values an import may show. Any other key, such as environment.TOKEN, may hold a secret.
 var plainKeys = regexp.MustCompile(`^(agent|boot|cluster|limits|linux|migration|nvidia|security|snapshots)\.`)
 
@@ -58,24 +52,21 @@ func (c *client) Describe(ctx context.Context, id string) (described cloud.Descr
 	built, err := c.image(ctx, i.Config["volatile.base_image"])
 	described.Spellings = []cloud.Shape{shape}
 	for _, name := range append(built.names(), i.Config["volatile.base_image"]) {
-		shape.ImageID, shape.ImageName = "", ""
 		SetImage(&shape, name)
 		described.Spellings = append(described.Spellings, shape)
 	}
 	return described, err
 }
 
-func (c *client) Hosts(ctx context.Context, selector cloud.Selector) (hosts []cloud.Host, err error) {
+func (c *client) Hosts(ctx context.Context, selector cloud.Selector) ([]cloud.Host, error) {
 	hasTags := func(i instance) bool { return cloud.ContainsAll(cloud.SplitList(i.Config[keyTags]), selector.Tags) }
 	instances, err := c.instances(ctx, "", hasTags)
-	for _, i := range instances {
-		host := cloud.Host{ID: i.Key(), Name: i.Name, Metadata: i.Neutral().Metadata, Faulty: i.Status == "Error"}
-		if !selector.FloatingIP {
-			host.Address = i.address(selector.Network)
+	return cloud.HostsAmong(instances, func(i instance) string {
+		if selector.FloatingIP {
+			return ""
 		}
-		hosts = append(hosts, host)
-	}
-	return hosts, err
+		return i.address(selector.Network)
+	}), err
 }
 
 // Console accumulates, as Incus 6.0 empties a running container's console at each read. Later releases give all of it again.

@@ -30,15 +30,11 @@ var (
 	namePattern        = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
 )
 
-func at(path ...any) report.Attribute { return report.At(append([]any{Wording.Block}, path...)...) }
+var at = Wording.At
 
 // SetImage puts a whole fingerprint in the shape's ImageID, and anything else in its ImageName.
 func SetImage(shape *cloud.Shape, image string) {
-	if fingerprintPattern.MatchString(image) {
-		shape.ImageID = image
-	} else {
-		shape.ImageName = image
-	}
+	shape.SetImage(image, fingerprintPattern.MatchString(image))
 }
 
 // Validate refuses what Incus could not store. It makes no request, and skips empty values, which a plan does not know yet.

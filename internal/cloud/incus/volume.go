@@ -60,10 +60,7 @@ func (g *group) MarkedVolumes(ctx context.Context) ([]cloud.Volume, error) {
 
 func (g *group) ReadVolume(ctx context.Context, id string) (*cloud.Volume, error) {
 	v, err := get[volume](ctx, g.api, volumePath(id))
-	if v == nil {
-		return nil, err
-	}
-	return new(v.describe(id)), nil
+	return cloud.ConvertFound(v, func(v volume) cloud.Volume { return v.describe(id) }), err
 }
 
 func (g *group) Mounted(memberID string, block cloud.DataVolume) string {

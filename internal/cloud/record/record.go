@@ -55,16 +55,10 @@ func (r Record) stable() bool   { return r.Marks["stable"] != "" }
 func (r Record) idle() bool     { return r.member() == "" }
 
 func (r Record) anchor() cloud.Anchor {
-	return cloud.Anchor{
-		ID:          r.ID,
-		Owner:       r.owner(),
-		Member:      r.member(),
-		Revision:    r.Marks["revision"],
-		NetworkID:   cloud.ItemAt(cloud.SplitList(r.Marks["networks"]), 0),
-		Stable:      r.stable(),
-		NewerFormat: r.FormatError != nil,
-		CreateMarks: cloud.ParseCreateMarks(func(name string) string { return r.Marks[name] }),
-	}
+	a := cloud.ParseAnchor(r.ID, func(name string) string { return r.Marks[name] })
+	a.NetworkID = cloud.ItemAt(cloud.SplitList(r.Marks["networks"]), 0)
+	a.NewerFormat = r.FormatError != nil
+	return a
 }
 
 // Project gives the [cloud.Cloud] that embeds it the methods for anchors.
@@ -95,10 +89,7 @@ func (p Project) Anchors(ctx context.Context) ([]cloud.Anchor, error) {
 // Anchor is as in [cloud.Cloud].
 func (p Project) Anchor(ctx context.Context, id string) (*cloud.Anchor, error) {
 	r, err := p.Store.ReadRecord(ctx, id)
-	if r == nil {
-		return nil, err
-	}
-	return new(r.anchor()), nil
+	return cloud.ConvertFound(r, Record.anchor), err
 }
 
 // WriteAnchor is as in [cloud.Cloud].

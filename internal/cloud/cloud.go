@@ -239,7 +239,7 @@ type Wording struct {
 	Unreadable []string
 	// ConsoleReadOnce is set if reading a boot log empties it, so that only one process sees the SSH host keys there.
 	ConsoleReadOnce bool
-	// NoRemains is set if nothing records a member once its server is gone.
+	// NoRemains is set if a member may have no record once its server is gone. See [Group.NeedsRemains].
 	NoRemains bool
 	// LabelsSteerTraffic is set if firewalls and load balancers can select a server by its tags or metadata.
 	LabelsSteerTraffic bool

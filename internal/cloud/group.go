@@ -26,6 +26,8 @@ type Group struct {
 	Known Snapshot
 	// Creating is set during a first create, and Handed during the Create of a replacement.
 	Creating, Handed bool
+	// NeedsRemains is set if a member has work after its server's deletion: an after_delete hook, or a node to remove.
+	NeedsRemains bool
 	// BootTimeout is how long a build may take.
 	BootTimeout time.Duration
 	// ShapeOf returns the shape of a revision, and whether that shape is stored.

@@ -222,9 +222,6 @@ func (g *group) DeleteIdle(ctx context.Context, keep map[string]bool) error {
 // CreatePorts leaves the primary IPs to Create, whose request needs their ids.
 func (*group) CreatePorts(context.Context, cloud.MemberSpec) error { return nil }
 
-// RestorePorts has nothing to do, as a deletion detaches nothing beforehand.
-func (*group) RestorePorts(context.Context, cloud.MemberSpec) error { return nil }
-
 // DeleteMisaddressedPorts has nothing to do, as an address that the user gives wins over the slot's own.
 func (*group) DeleteMisaddressedPorts(context.Context) error { return nil }
 

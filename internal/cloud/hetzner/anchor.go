@@ -12,7 +12,7 @@ import (
 // Every marked object is an anchor, so that a slot whose create was killed before its server is found too.
 
 func (c *client) Anchors(ctx context.Context) (anchors []cloud.Anchor, err error) {
-	for _, in := range []collection{servers, primaryIPs, volumes} {
+	for _, in := range []collection{servers, primaryIPs, volumes, placementGroups} {
 		listed, err := list[part](ctx, c, in, "label_selector", markPrefix+"owner", "sort", "id")
 		if err != nil {
 			return nil, err

@@ -1,14 +1,28 @@
 package hetzner
 
 import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"slices"
 	"testing"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/host"
 	resource "terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
 )
+
+// noBastion is all that a local hook needs of SSH.
+type noBastion struct{ host.Dialer }
+
+func (noBastion) Bastion() func(ctx context.Context, network, address string) (net.Conn, error) {
+	return nil
+}
 
 // created returns the create of a group of one member, whose old server goes before its new server comes.
 func created(t *testing.T, login cloud.Cloud, edit func(*resource.Spec)) *resource.Operation {
@@ -16,7 +30,7 @@ func created(t *testing.T, login cloud.Cloud, edit func(*resource.Spec)) *resour
 	spec.Shape.Name = "web"
 	spec.Policy = rolling.Policy{MaxUnavailable: 1, UpdateLimit: 1, Interval: 10 * time.Millisecond, Timeout: time.Minute}
 	edit(&spec)
-	op := &resource.Operation{Change: resource.Change{Spec: spec}, Clients: resource.Clients{Cloud: login}, ID: owner}
+	op := &resource.Operation{Change: resource.Change{Spec: spec}, Clients: resource.Clients{Cloud: login, SSH: noBastion{}}, ID: owner}
 	op.Events = func(rolling.Event) {}
 	must(t, op.FindMembers(t.Context()))
 	must(t, op.Create(t.Context()))
@@ -52,5 +66,61 @@ func TestASoldOutTypeKeepsTheOldServer(t *testing.T) {
 	must(t, roll())
 	if now := sim.Servers(); len(now) != 1 || now[0].ID == old {
 		t.Errorf("with stock in the second location, the servers are %v", now)
+	}
+}
+
+func TestAfterDeleteHooksOutliveAKill(t *testing.T) {
+	for name, c := range map[string]struct {
+		keepsHook bool
+		want      string
+	}{
+		"the next run has the hook": {true, "0\n"},
+		"the hook has been removed": {false, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			must(t, os.WriteFile("ran", nil, 0o600))
+			sim, login := simulate(t, core.Options{NoRateLimit: true})
+			before := sim.Objects()
+			saved := created(t, login, func(spec *resource.Spec) {
+				spec.Hooks = []hook.Hook{{When: hook.AfterDelete, Run: `echo "$ROLLING_SLOT" >>ran`, Timeout: time.Minute}}
+			})
+
+			// The killed run gets as far as the deletion, and saves nothing.
+			killed := login.Open(&cloud.Group{Owner: saved.ID, Name: "web", NeedsRemains: true, BootTimeout: time.Minute})
+			must(t, killed.Listing().Reload(t.Context()))
+			member := cloud.MemberSpec{ID: killed.Members()[0].ID, Slot: "0"}
+			must(t, errors.Join(killed.Delete(t.Context(), member), killed.AwaitDeletion(t.Context(), member)))
+
+			next := after(saved)
+			if !c.keepsHook {
+				next.Spec.Hooks = nil
+			}
+			must(t, next.Destroy(t.Context()))
+			if ran, err := os.ReadFile("ran"); string(ran) != c.want {
+				t.Errorf("the hook wrote %q (%v), want %q", ran, err, c.want)
+			}
+			if left := sim.Objects(); !slices.Equal(left, before) {
+				t.Errorf("the project has %q, want %q", left, before)
+			}
+		})
+	}
+}
+
+func TestAMemberThatIsPutBackKeepsNoRecordOfItsDeletion(t *testing.T) {
+	r := start(t, core.Options{}, nil)
+	r.NeedsRemains = true
+	m := r.spec("a")
+	must(t, r.build(m))
+	must(t, r.SetMarks(t.Context(), m, setReady))
+	before := r.sim.Objects()
+	allow := r.sim.Inject("method=DELETE status=403")
+	if err := r.Delete(t.Context(), m); err == nil || len(r.sim.Objects()) != len(before)+1 {
+		t.Fatalf("the refused deletion gives %v, and leaves %q", err, r.sim.Objects())
+	}
+	allow()
+	must(t, r.RestorePorts(t.Context(), m))
+	if left := r.sim.Objects(); !slices.Equal(left, before) {
+		t.Errorf("the project has %q, want %q", left, before)
 	}
 }

@@ -97,15 +97,16 @@ func (c *client) Location() cloud.Location {
 type collection string
 
 const (
-	servers       collection = "servers"
-	serverTypes   collection = "server_types"
-	primaryIPs    collection = "primary_ips"
-	volumes       collection = "volumes"
-	floatingIPs   collection = "floating_ips"
-	loadBalancers collection = "load_balancers"
-	images        collection = "images"
-	networks      collection = "networks"
-	firewalls     collection = "firewalls"
+	servers         collection = "servers"
+	serverTypes     collection = "server_types"
+	primaryIPs      collection = "primary_ips"
+	volumes         collection = "volumes"
+	floatingIPs     collection = "floating_ips"
+	loadBalancers   collection = "load_balancers"
+	images          collection = "images"
+	networks        collection = "networks"
+	firewalls       collection = "firewalls"
+	placementGroups collection = "placement_groups"
 )
 
 // item is the key of one object in a reply.

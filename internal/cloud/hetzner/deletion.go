@@ -36,6 +36,9 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 	if s == nil || s.Status == "deleting" {
 		return nil
 	}
+	if err := g.recordDeletion(ctx, m, *s); err != nil {
+		return err
+	}
 	observed := g.Member(m.ID).Observed
 	answer, err := rest.Call(ctx, g.api, http.MethodDelete, s.ref().String(), nil)
 	switch {
@@ -110,10 +113,4 @@ func (g *group) awaitUnknownDeletion(ctx context.Context, serverID string) error
 		return err
 	}
 	return g.actions.await(ctx, g.BootTimeout, actions, "")
-}
-
-// Release makes no request. A server's own primary IPs go with the server, and a stable slot's stay.
-func (g *group) Release(_ context.Context, m cloud.MemberSpec, _ string) error {
-	g.locked(func() { delete(g.removed, m.ID) })
-	return nil
 }

@@ -29,6 +29,8 @@ type group struct {
 	started sync.Map
 	// labelLocks holds a *sync.Mutex for each object, as a write replaces all its labels.
 	labelLocks sync.Map
+	// listedAll is set after the first whole listing. Only listings use it, and those never overlap.
+	listedAll bool
 
 	// The inventory's lock guards the rest.
 	parts cloud.Table[part]
@@ -78,9 +80,14 @@ func (g *group) List(ctx context.Context, all bool) (time.Duration, error) {
 	if err := g.learnFloatingIPs(ctx); err != nil || !all {
 		return 0, err
 	}
-	if err := g.listParts(ctx, primaryIPs, volumes); err != nil {
+	kinds := []collection{primaryIPs, volumes}
+	if g.mayHaveRecords() {
+		kinds = append(kinds, placementGroups)
+	}
+	if err := g.listParts(ctx, kinds...); err != nil {
 		return 0, err
 	}
+	g.listedAll = true
 	return 0, g.listBalancers(ctx)
 }
 
@@ -104,16 +111,6 @@ func (g *group) ReadServer(ctx context.Context, id, _ string) (*server, error) {
 		return nil, nil
 	}
 	return g.api.server(ctx, id)
-}
-
-// Remains keeps a member listed while its deletion runs, as Hetzner stops listing the server at once (P2).
-func (g *group) Remains() (members []*cloud.Member) {
-	for _, o := range g.removed {
-		m := cloud.NewMember(o.ID)
-		m.Slot, m.Revision, m.State, m.Address = o.Slot, o.Revision, o.State, o.Address
-		members = append(members, m)
-	}
-	return members
 }
 
 func (g *group) Complete(m *cloud.Member, s server) {

@@ -189,7 +189,8 @@ func (s server) firewalls() []string {
 // ownFirewalls are those that the group has applied, or was about to apply.
 func (s server) ownFirewalls() []string { return cloud.SplitList(s.labels().mark("firewalls")) }
 
-// part is a primary IP, a floating IP or a volume. The client's structs for those differ too little to tell apart here.
+// part is a primary IP, a floating IP, a volume or a placement group.
+// The client's structs for those differ too little to tell apart here.
 type part struct {
 	ID         int64
 	Name       string
@@ -213,10 +214,14 @@ func (p part) labels() labels    { return p.Labels }
 
 // ref is not for a floating IP, which is never marked.
 func (p part) ref() ref {
-	if p.IP == "" {
+	switch {
+	case p.Type == spread:
+		return placementGroups.ref(idText(p.ID))
+	case p.IP == "":
 		return volumes.ref(idText(p.ID))
+	default:
+		return primaryIPs.ref(idText(p.ID))
 	}
-	return primaryIPs.ref(idText(p.ID))
 }
 
 func (p part) WithFieldsOf(written part) part {

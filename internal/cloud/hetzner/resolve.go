@@ -84,7 +84,7 @@ func (c *client) Resolve(ctx context.Context, shape cloud.Shape, pinnedImage str
 			problems.Add(c.checkExists(ctx, networks.ref(network.ID), at("network", nic-1)))
 		}
 	}
-	problems.Add(c.checkExists(ctx, collection("placement_groups").ref(shape.PlacementGroup), at("placement_group_id")))
+	problems.Add(c.checkExists(ctx, placementGroups.ref(shape.PlacementGroup), at("placement_group_id")))
 	return resolved, problems.Err()
 }
 

@@ -50,18 +50,20 @@ type driverConfig struct {
 
 // newDriverConfig takes what is wanted from the spec, and what an undo restores from the record.
 func newDriverConfig(clients Clients, id string, spec Spec, record Record) driverConfig {
+	hasAfterDelete := slices.ContainsFunc(spec.Hooks, func(h hook.Hook) bool { return h.When == hook.AfterDelete })
 	return driverConfig{
 		Group: cloud.Group{
-			Owner:       id,
-			Name:        spec.Shape.Name,
-			Settings:    spec.Settings,
-			Before:      *cmp.Or(record.Settings, &spec.Settings),
-			BeforeKnown: record.Settings != nil,
-			Identities:  spec.Identities,
-			Inherited:   record.Inherited,
-			Volumes:     record.Volumes,
-			Known:       record.Snapshot,
-			BootTimeout: spec.Policy.Timeout,
+			Owner:        id,
+			Name:         spec.Shape.Name,
+			Settings:     spec.Settings,
+			Before:       *cmp.Or(record.Settings, &spec.Settings),
+			BeforeKnown:  record.Settings != nil,
+			Identities:   spec.Identities,
+			Inherited:    record.Inherited,
+			Volumes:      record.Volumes,
+			Known:        record.Snapshot,
+			BootTimeout:  spec.Policy.Timeout,
+			NeedsRemains: hasAfterDelete || spec.Gates.Kubernetes != nil,
 		},
 		Clients:           clients,
 		Size:              spec.Size,

@@ -50,6 +50,7 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 	record := Record{Templates: content.Templates, Inherited: content.Inherited, Volumes: content.Volumes}
 	config := newDriverConfig(clients, id, spec, record)
 	config.Configuration = nil
+	config.NeedsRemains = config.NeedsRemains || entry.Rules.Kubernetes != nil
 	config.Store = s.ID()
 	config.IdentitiesBefore = content.Identities
 	unsealErrors := map[string]error{}

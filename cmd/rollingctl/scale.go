@@ -86,7 +86,7 @@ func setSize(ctx context.Context, s *store.Store, record entryRecord, size int) 
 		if stored != nil {
 			before = stored.Size
 		}
-		hold := scaling.CanaryHold(members, entry.Scaling.Revision)
+		hold := scaling.CanaryHold(members, entry.Scaling.RevisionOf)
 		switch {
 		case size < before && holder != nil && holder.Role == published.RoleApply:
 			return nil, fmt.Errorf("it cannot shrink while its lease is held for %s; try again once that has ended", holder)

@@ -62,7 +62,8 @@ func (m MemberSpec) Zone() string {
 func (g *Group) NextMembers(t Template, slots []string) []MemberSpec {
 	members := make([]MemberSpec, len(slots))
 	for i, slot := range slots {
-		members[i] = MemberSpec{Name: t.Shape.MemberName(slot, ""), Slot: slot, Template: t, Identities: []Identities{g.Identities}}
+		name := cmp.Or(t.Names[slot], t.Shape.MemberName(slot, ""))
+		members[i] = MemberSpec{Name: name, Slot: slot, Template: t, Identities: []Identities{g.Identities}}
 	}
 	return members
 }

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 
@@ -13,6 +14,8 @@ type Template struct {
 	Resolved Resolved
 	// Identities are the fallback for a slot for which the configuration no longer has a value.
 	Identities Identities
+	// Names holds the names from member blocks by slot, in a template that is for all slots.
+	Names map[string]string
 }
 
 // Shape is what a member's server is. Its JSON names go into the revision: renaming a field,
@@ -27,6 +30,11 @@ type Shape struct {
 	UserDataVersion string            `json:"user_data_wo_version,omitempty"`
 	Triggers        map[string]string `json:"triggers,omitempty"`
 	Stable          bool              `json:"stable_identity,omitempty"`
+	// OwnName and OwnMetadata come from the member block of the one slot that the shape is for.
+	OwnName     string            `json:"member_name,omitempty"`
+	OwnMetadata map[string]string `json:"member_metadata,omitempty"`
+	// ScriptSlot is set if UserDataVersion stands for the script of that slot's member block, and not for the group's.
+	ScriptSlot string `json:"user_data_wo_slot,omitempty"`
 
 	ImageID      string        `json:"image_id,omitempty"`
 	ImageName    string        `json:"image_name,omitempty"`
@@ -172,6 +180,17 @@ type Settings struct {
 	Pools    []Pool   `json:"pools,omitempty"`
 }
 
+// For returns the settings of a member of the shape, whose own metadata is added to the group's.
+func (s Settings) For(shape Shape) Settings {
+	if len(shape.OwnMetadata) > 0 {
+		metadata := map[string]string{}
+		maps.Copy(metadata, s.Metadata)
+		maps.Copy(metadata, shape.OwnMetadata)
+		s.Metadata = metadata
+	}
+	return s
+}
+
 // Revision identifies the shape.
 func (s Shape) Revision() string { return revision.Digest("rolling_group/1", s, 12) }
 
@@ -199,6 +218,9 @@ func (s Shape) AccessNetwork() int {
 // a long group name is shortened, with a digest that keeps two such groups apart.
 func (s Shape) MemberName(slot, id string) string {
 	const longestHostName = 63
+	if s.OwnName != "" {
+		return s.OwnName
+	}
 	suffix := "-" + slot
 	if !s.Stable {
 		suffix += "-" + id

@@ -194,7 +194,7 @@ func (s *scaler) decide(
 	if standing.Since.Equal(s.since) && reflect.DeepEqual(entry.Scaling.Policy, s.policy) {
 		in.Memory = s.memory
 	}
-	in.Hold = scaling.CanaryHold(members, entry.Scaling.Revision)
+	in.Hold = scaling.CanaryHold(members, entry.Scaling.RevisionOf)
 	if applying {
 		in.Hold = scaling.Hold{Size: in.Size, Reason: "an apply is running"}
 	}
@@ -239,7 +239,7 @@ func atSize(found published.Finding, entry *published.Entry, size int) published
 	found.Want.Slots = group.Slots(size)
 	revisions := map[string]string{}
 	for _, slot := range found.Want.Slots {
-		revisions[slot] = cmp.Or(found.Revisions[slot], entry.Scaling.Revision)
+		revisions[slot] = cmp.Or(found.Revisions[slot], entry.Scaling.RevisionOf(slot))
 	}
 	found.Revisions = revisions
 	return found

@@ -34,6 +34,8 @@ type cloudSupport struct {
 	groupArguments func(group.Spec) arguments
 	// fitsUserData adds an error for user data that is too large. It is nil if the cloud has no limit.
 	fitsUserData func(v value, size int) bool
+	// checkMember refuses what a member block cannot ask of this cloud. The reader has the spec of that block's slot.
+	checkMember func(r cloudReader, block value)
 	// groupKnowns says which parts of the group's block are known.
 	groupKnowns func(block value) cloudKnowns
 	// causes are those of the group's block. labels are the arguments whose change cannot disturb a member.

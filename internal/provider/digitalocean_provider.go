@@ -17,6 +17,7 @@ var digitaloceanSupport = cloudSupport{
 	readGroup:      readDigitalOcean,
 	groupArguments: digitaloceanArguments,
 	fitsUserData:   userDataLimit(digitalocean.Wording.Name, 64<<10),
+	checkMember:    checkDigitalOceanMember,
 	groupKnowns:    digitaloceanKnowns,
 	causes:         digitaloceanCauses,
 	labels:         []string{"digitalocean.tags"},

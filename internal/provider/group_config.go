@@ -21,6 +21,7 @@ func readGroup(v value, during phase) group.Spec {
 	spec.Shape.Stable = v.get("stable_identity").flag(false)
 	readUserData(v, &spec, during)
 	readGroupCloud(v, &spec)
+	readMembers(v, &spec, during)
 	spec.Units = readGroupUnits(v.get("unit"), during)
 	spec.Identities.Triggers = readBySlot(v, "member_triggers", spec.Size)
 	spec.Adopt = readAdopt(v, spec.Size)
@@ -72,7 +73,7 @@ func checkGroupCombinations(v value, spec group.Spec) {
 
 	onFailure := v.get("rollout").get("on_failure")
 	rollbackWithoutStore := spec.Policy.Rollback && v.get("self_heal").known() && !spec.Healing.Enabled
-	if rollbackWithoutStore && spec.Shape.WriteOnly() {
+	if rollbackWithoutStore && (spec.Shape.WriteOnly() || len(spec.SlotScripts) > 0) {
 		onFailure.errorf(`A rollback needs the earlier script, and user_data_wo is never stored. ` +
 			`Use on_failure = "halt", or user_data. With self_heal, the store keeps an encrypted copy.`)
 	}

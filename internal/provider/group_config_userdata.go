@@ -8,25 +8,37 @@ import (
 )
 
 func readUserData(v value, spec *group.Spec, during phase) {
-	v.atMostOneOf("user_data", "user_data_base64", "user_data_wo")
 	support, _ := configuredCloud(v)
-	spec.Shape.UserData = support.readTextUserData(v.get("user_data"))
+	read := support.readScript(v, during)
+	spec.Shape.UserData, spec.Shape.UserDataVersion, spec.WriteOnlyUserData = read.data, read.version, read.writeOnly
+}
+
+// bootScript is the user data of a group, or of a member block.
+type bootScript struct {
+	data, writeOnly []byte
+	version         string
+}
+
+func (s *cloudSupport) readScript(v value, during phase) (read bootScript) {
+	v.atMostOneOf("user_data", "user_data_base64", "user_data_wo")
+	read.data = s.readTextUserData(v.get("user_data"))
 	if encoded := v.get("user_data_base64"); encoded.present() {
 		data, err := base64.StdEncoding.DecodeString(encoded.text())
 		if err != nil {
 			encoded.errorQuietly("It is not base64. For a plain script, use user_data; for a file, filebase64().")
 		}
-		spec.Shape.UserData = support.checkUserData(encoded, data)
+		read.data = s.checkUserData(encoded, data)
 	}
 	writeOnly, version := v.get("user_data_wo"), v.get("user_data_wo_version")
-	spec.WriteOnlyUserData = support.readTextUserData(writeOnly)
-	spec.Shape.UserDataVersion = version.nonEmpty()
+	read.writeOnly = s.readTextUserData(writeOnly)
+	read.version = version.nonEmpty()
 	switch {
 	case writeOnly.present() && version.absent():
 		writeOnly.errorQuietly("It needs user_data_wo_version, whose change is what rolls the group. Add user_data_wo_version = 1.")
 	case writeOnly.absent() && version.present() && during != planning:
 		version.errorf("It stands for user_data_wo, which is not set. Set that, or use triggers.")
 	}
+	return read
 }
 
 func (s *cloudSupport) readTextUserData(v value) []byte {

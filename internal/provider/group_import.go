@@ -62,7 +62,7 @@ func checkImportedGroup(p *groupPlan, note importNote) error {
 func omissionIsKnown(config value, argument string) bool {
 	switch argument {
 	case "user_data":
-		return config.allKnown("user_data", "user_data_base64", "user_data_wo_version")
+		return config.allKnown("user_data", "user_data_base64", "user_data_wo_version") && allMembers(config, memberIsKnown)
 	case "unit":
 		return config.allShallowKnown("unit")
 	default:
@@ -149,6 +149,7 @@ func groupArguments(support *cloudSupport, spec group.Spec) arguments {
 	return arguments{
 		"name":                spec.Shape.Name,
 		"stable_identity":     spec.Shape.Stable,
+		"member":              memberArguments(spec),
 		"health":              health,
 		support.wording.Block: support.groupArguments(spec),
 	}

@@ -17,6 +17,8 @@ var groupCauses = argumentCauses{
 	"user_data":            {rolling.OtherRevision},
 	"user_data_base64":     {rolling.OtherRevision},
 	"user_data_wo_version": {rolling.OtherRevision},
+	"member":               {rolling.OtherRevision},
+	"member.user_data_wo":  nil,
 	"triggers":             {rolling.OtherRevision},
 	"stable_identity":      {rolling.OtherRevision},
 	updateLimit:            {rolling.OtherRevision},
@@ -110,6 +112,10 @@ func worstReplacements(config value, change group.Change, edited edits) rolling.
 	}
 	if !config.get("health").allKnown("repair") {
 		change.Spec.Repair = true
+	}
+	if allMembers(config, func(block value) bool { return block.allKnown("slot") }) {
+		// Each block with an unknown value reads as changed, and concerns no other slot.
+		edited = slices.DeleteFunc(slices.Clone(edited), func(e edit) bool { return blockIndex.Split(e.path, 2)[0] == "member" })
 	}
 	// An unknown update_limit reads as no limit, which is its worst case.
 	if edited.unknownFor(rolling.OtherRevision, "rollout", updateLimit) {

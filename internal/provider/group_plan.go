@@ -145,13 +145,15 @@ func groupUncertainty(config value) uncertainty {
 	knowns := groupCloudKnowns(config)
 	neverReplace := []string{"user_data_wo", "hook", "timeouts", "deletion_protection", "window", "fleet_lock"}
 	// Only some arguments of these blocks decide which members are replaced.
-	examinedBelow := []string{"kubernetes", "health", "unit", "scaling", "alarm"}
+	examinedBelow := []string{"kubernetes", "health", "unit", "scaling", "alarm", "member"}
 	if !sizeIsKnown(config) || !config.knownExcept(slices.Concat(neverReplace, examinedBelow, cloudBlocks())...) {
 		return replacementsUnknown
 	}
 	hasUnknownUnit := slices.ContainsFunc(config.get("unit").items(), func(u value) bool { return !unitIsKnown(u) })
 	switch {
 	case hasUnknownUnit, !config.allShallowKnown("unit", "kubernetes", "alarm"), !config.get("health").allKnown("repair"):
+		return replacementsUnknown
+	case !allMembers(config, memberIsKnown):
 		return replacementsUnknown
 	case !config.get("health").known():
 		return max(settingsUnknown, knowns.uncertainty)
@@ -165,7 +167,8 @@ func uncertainMembers(config value, change group.Change) tftypes.Value {
 	if !config.get("size").known() || !config.get("scaling").absent() {
 		return unknown(membersType)
 	}
-	if !config.allKnown("name", "stable_identity") || !groupCloudKnowns(config).addresses {
+	namesKnown := allMembers(config, func(block value) bool { return block.allKnown("slot", "name") })
+	if !namesKnown || !config.allKnown("name", "stable_identity") || !groupCloudKnowns(config).addresses {
 		change.Record = group.Record{}
 	}
 	return plannedMembersValue(change.Lasting())

@@ -9,6 +9,7 @@ import (
 func groupSchema(ctx context.Context) schema.Schema {
 	inner := blocks{
 		"scaling":  scalingBlock(),
+		"member":   memberBlock(),
 		"unit":     groupUnitBlock(),
 		"rollout":  groupRolloutBlock(),
 		"health":   groupHealthBlock(),
@@ -52,7 +53,8 @@ func groupSchema(ctx context.Context) schema.Schema {
 			"id": computedText("The mark on every object of the group, which on Incus follows `incus:`. " +
 				"It is what `terraform import` and `cloud_hosts` take."),
 			"revision": computedText("A hash of what a member is: everything whose change rolls the group. " +
-				"With `unit` blocks, a `+` and a hash of those follow."),
+				"With `unit` blocks, a `+` and a hash of those follow. With `member` blocks it covers those too, " +
+				"and each member has the revision of its own slot."),
 			"rollout_summary": computedText("One line on what the planned apply will do, or the last one did."),
 			"planned": plannedAttribute(map[string]string{
 				"create":  "The empty slots that get a server.",

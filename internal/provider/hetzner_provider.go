@@ -17,6 +17,7 @@ var hetznerSupport = cloudSupport{
 	readGroup:      readHetzner,
 	groupArguments: hetznerArguments,
 	fitsUserData:   userDataLimit(hetzner.Wording.Name, hetzner.MostUserData),
+	checkMember:    checkHetznerMember,
 	groupKnowns:    hetznerKnowns,
 	causes:         hetznerCauses,
 	labels:         []string{"hetzner.labels"},

@@ -16,6 +16,7 @@ var incusSupport = cloudSupport{
 	groupBlock:     incusBlock,
 	readGroup:      readIncus,
 	groupArguments: incusArguments,
+	checkMember:    checkIncusMember,
 	groupKnowns:    incusKnowns,
 	causes:         incusCauses,
 	labels:         []string{"incus.tags", "incus.metadata"},

@@ -22,6 +22,7 @@ var openstackSupport = cloudSupport{
 	readGroup:      readOpenStack,
 	groupArguments: openstackArguments,
 	fitsUserData:   checkNovaUserDataSize,
+	checkMember:    checkOpenStackMember,
 	groupKnowns:    openstackKnowns,
 	causes:         openstackCauses,
 	labels:         []string{"openstack.tags", "openstack.metadata"},

@@ -57,9 +57,9 @@ func withWriteOnlyValues(plan, config tftypes.Value) (tftypes.Value, error) {
 	})
 }
 
-// writeOnlyArgument identifies a file block by the file's path, and not by the
+// writeOnlyArgument identifies a file block by its path and a member block by its slot, and not by the
 // block's position: ignore_changes may keep other blocks than are configured.
-type writeOnlyArgument struct{ name, filePath string }
+type writeOnlyArgument struct{ name, filePath, slot string }
 
 // findWriteOnly returns zero values unless v is an object that has a write-only argument.
 func findWriteOnly(v tftypes.Value) (writeOnlyArgument, tftypes.Value) {
@@ -67,7 +67,7 @@ func findWriteOnly(v tftypes.Value) (writeOnlyArgument, tftypes.Value) {
 		object := fieldsOf(v)
 		for _, name := range []string{"user_data_wo", "content_wo"} {
 			if secret, found := object[name]; found {
-				return writeOnlyArgument{name, value{raw: object["path"]}.text()}, secret
+				return writeOnlyArgument{name, value{raw: object["path"]}.text(), value{raw: object["slot"]}.text()}, secret
 			}
 		}
 	}

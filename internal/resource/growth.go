@@ -31,8 +31,8 @@ type Growth struct {
 	Spared map[string]string
 	// Policy has the timings of health checks.
 	Policy rolling.Policy
-	// Revision is what the further members are built from.
-	Revision string
+	// RevisionOf gives what a further slot's member is built from.
+	RevisionOf func(slot string) string
 	// Wanted gives the size that the group should have by now.
 	Wanted func(context.Context) (int, error)
 	Events func(rolling.Event)
@@ -134,7 +134,7 @@ func (g *growing) plan(wanted int, bySlot map[string][]rolling.Member) batch {
 		if slot := strconv.Itoa(index); available(slot) {
 			b.want.Slots = append(b.want.Slots, slot)
 			b.want.New[slot] = true
-			b.goals[slot] = rolling.Goal{Aim: rolling.Fill, Revision: g.Revision}
+			b.goals[slot] = rolling.Goal{Aim: rolling.Fill, Revision: g.RevisionOf(slot)}
 		}
 	}
 	if len(b.goals) > 0 {

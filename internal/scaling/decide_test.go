@@ -114,7 +114,7 @@ func TestCanaryHold(t *testing.T) {
 				members = append(members, rolling.Member{Slot: strconv.Itoa(i), Revision: string(letter), State: rolling.Ready})
 			}
 		}
-		if got := scaling.CanaryHold(members, "o").Size; got != want {
+		if got := scaling.CanaryHold(members, func(string) string { return "o" }).Size; got != want {
 			t.Errorf("%s: it keeps %d, want %d", slots, got, want)
 		}
 	}

@@ -48,14 +48,14 @@ func ProvenSince(members []rolling.Member, decided time.Time) int {
 
 // CanaryHold keeps a scale-in from undoing or finishing a rollout that is held or has halted. It keeps each member
 // that has another revision than new members get, and beside those one member that has that revision.
-func CanaryHold(members []rolling.Member, revision string) Hold {
-	size := sizeWithAll(members, func(m rolling.Member) bool { return m.State == rolling.Ready && m.Revision != revision })
+func CanaryHold(members []rolling.Member, revisionOf func(slot string) string) Hold {
+	size := sizeWithAll(members, func(m rolling.Member) bool { return m.State == rolling.Ready && m.Revision != revisionOf(m.Slot) })
 	if size == 0 {
 		return Hold{}
 	}
 	var others []int
 	for _, m := range members {
-		if m.State == rolling.Ready && m.Revision == revision {
+		if m.State == rolling.Ready && m.Revision == revisionOf(m.Slot) {
 			others = append(others, SizeWith(m.Slot))
 		}
 	}

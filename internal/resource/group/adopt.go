@@ -33,7 +33,7 @@ func (o *Operation) vetAdoptees(ctx context.Context) error {
 	var all sync.WaitGroup
 	for i, slot := range slots {
 		all.Go(func() {
-			o.adoptees[i], errs[i] = o.driver.vet(ctx, slot, o.plan.adopting[slot], o.template, o.abandoned)
+			o.adoptees[i], errs[i] = o.driver.vet(ctx, slot, o.plan.adopting[slot], o.template.forSlot(slot), o.abandoned)
 		})
 	}
 	all.Wait()
@@ -128,11 +128,11 @@ func (d *driver) vetHealth(ctx context.Context, a adoptee, template Template) er
 		"Correct the check, or remove the entry and let slot %s get a new server.", a.ID, reading.Detail, a.slot)
 }
 
-// Adopt marks the servers as ready members of the revision.
-func (d *driver) Adopt(ctx context.Context, adoptees []adoptee, revision string) error {
+// Adopt marks the servers as ready members of their slots' revisions.
+func (d *driver) Adopt(ctx context.Context, adoptees []adoptee, revisions rolling.Revisions) error {
 	defer d.servers.Listing().Invalidate()
 	return parallel.All(adoptees, func(a adoptee) error {
-		j := d.job(rolling.Member{ID: cmp.Or(a.Marks.Member, rolling.NewID(4)), Slot: a.slot, Revision: revision}, false)
+		j := d.job(rolling.Member{ID: cmp.Or(a.Marks.Member, rolling.NewID(4)), Slot: a.slot, Revision: revisions.Of(a.slot)}, false)
 		marks := j.newMarks()
 		marks.Adopted = cloud.AdoptedAndCompared
 		marks.State = cloud.Ready

@@ -33,12 +33,12 @@ func (r Record) expired(spec Spec) map[string]bool {
 	if policy.MaxAge == 0 || leftToOpenWindow {
 		return nil
 	}
-	wanted := spec.Revision()
+	wanted := spec.revisions()
 	// A slot that update_limit holds back would get the wanted revision if the last good revision cannot be built.
-	wouldAdvance := policy.UpdateLimit < spec.Size && r.buildableLastGood(wanted) == ""
+	wouldAdvance := policy.UpdateLimit < spec.Size && r.buildableLastGood(spec) == ""
 	expired := map[string]bool{}
-	for _, m := range compareSettings(r.Snapshot.Members, spec.Settings, spec.Identities) {
-		expired[m.ID] = m.OlderThan(policy.MaxAge, r.RefreshedAt) && (m.Revision == wanted || !wouldAdvance)
+	for _, m := range compareSettings(r.Snapshot.Members, spec.Settings, spec.Identities, nil) {
+		expired[m.ID] = m.OlderThan(policy.MaxAge, r.RefreshedAt) && (m.Revision == wanted.Of(m.Slot) || !wouldAdvance)
 	}
 	return expired
 }

@@ -87,7 +87,7 @@ func (o *Operation) confirm(ctx context.Context, planned Change) error {
 	}
 	for slot := range o.plan.adopting {
 		// An adopted server counts as the wanted revision, even in a slot that update_limit holds.
-		o.plan.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: o.plan.Revision}
+		o.plan.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: o.plan.want.RevisionOf(slot)}
 	}
 	return errors.Join(o.checkSlots(ctx), o.dropLastGoodIfImageIsGone(ctx), o.fillInLastGoodFiles(ctx))
 }
@@ -96,7 +96,7 @@ func (o *Operation) confirm(ctx context.Context, planned Change) error {
 // Only that Create has a heartbeat. Any update that succeeds clears the marks that a failed create has left.
 func (o *Operation) runUpdate(ctx context.Context) error {
 	err := o.withHeartbeat(ctx, func(ctx context.Context) error {
-		if err := o.driver.Adopt(ctx, o.adoptees, o.plan.Revision); err != nil {
+		if err := o.driver.Adopt(ctx, o.adoptees, o.plan.want.Wanted); err != nil {
 			return err
 		}
 		if err := o.driver.SwitchPools(ctx, o.plan.outgoing()); err != nil {
@@ -189,7 +189,7 @@ func (o *Operation) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	spec := o.Spec
-	if err := preflight(ctx, o.Cloud, &o.template, &spec.Settings, o.plan.mayBuild(o.plan.Revision)); err != nil {
+	if err := preflight(ctx, o.Cloud, &o.template, &spec.Settings, o.plan.mayBuild(o.plan.want.Wanted)); err != nil {
 		return err
 	}
 	o.newDriver(spec, o.Record.withTemplate(o.template))
@@ -199,7 +199,7 @@ func (o *Operation) prepare(ctx context.Context) (err error) {
 func (o *Operation) newDriver(spec Spec, record Record) {
 	o.driver = newDriverConfig(o.Clients, o.ID, spec, record).open(&o.Log)
 	o.driver.IdentitiesBefore = o.Prior.Identities
-	o.driver.TemplatesBefore = o.Record.Templates
+	o.driver.TemplatesBefore = o.Record.slotTemplates()
 	o.driver.Handed = o.Handed
 	o.driver.Workspace = o.Workspace.Digest
 	o.driver.ProvenUnits = o.Record.provenUnits()

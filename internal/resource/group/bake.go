@@ -23,10 +23,11 @@ func (r Record) needsBake(spec Spec) bool {
 }
 
 // standing says whether the wanted revision is a revert, or a release whose bake is still due.
-func (c Change) standing(revision string) rolling.Standing {
+func (c Change) standing(want rolling.Desired) rolling.Standing {
+	revision := want.Revision
 	ready := cloud.Filter(c.Record.Snapshot.Members, func(o cloud.Observed) bool { return o.State == rolling.Ready })
-	begun := slices.ContainsFunc(ready, func(o cloud.Observed) bool { return o.Revision == revision })
-	othersLeft := slices.ContainsFunc(ready, func(o cloud.Observed) bool { return o.Revision != revision })
+	begun := slices.ContainsFunc(ready, func(o cloud.Observed) bool { return o.Revision == want.RevisionOf(o.Slot) && !want.Skips(o.Slot) })
+	othersLeft := slices.ContainsFunc(ready, func(o cloud.Observed) bool { return o.Revision != want.RevisionOf(o.Slot) })
 	if c.Handed && len(c.Record.Concluded) == 0 {
 		// A tainted resource has no record, and its state has the configuration from before the replacement that failed.
 		// A group that has never been whole has no prior size.

@@ -8,12 +8,18 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// compareSettings compares members with the wanted settings and identities.
-func compareSettings(observed []cloud.Observed, settings cloud.Settings, identities cloud.Identities) []rolling.Member {
+// compareSettings compares members with the wanted settings and identities. The templates give each member's own metadata.
+func compareSettings(
+	observed []cloud.Observed, settings cloud.Settings, identities cloud.Identities, templates map[string]Template,
+) []rolling.Member {
 	wantedSettings := trafficDigest(settings)
-	labels := labelsDigest(settings)
+	sharedLabels := labelsDigest(settings)
 	members := make([]rolling.Member, len(observed))
 	for i, o := range observed {
+		labels := sharedLabels
+		if shape := templates[o.Revision].Shape; len(shape.OwnMetadata) > 0 {
+			labels = labelsDigest(settings.For(shape))
+		}
 		members[i] = rolling.Member{
 			ID:          o.ID,
 			Name:        o.Name,
@@ -84,8 +90,10 @@ func inPools(o cloud.Observed, settings cloud.Settings) bool {
 type configuration struct {
 	// Template is the wanted template. Its names need not be resolved.
 	Template Template
-	// Stored holds the templates that members were built from, by revision.
-	Stored   map[string]Template
+	// Wanted are the revisions of Template.
+	Wanted rolling.Revisions
+	// Known holds, by revision, the templates that members were built from, and then those of the wanted slots.
+	Known    map[string]Template
 	Settings cloud.Settings
 	// Before are the settings of the last apply. Before is nil if no apply has succeeded.
 	Before *cloud.Settings
@@ -97,24 +105,22 @@ type configuration struct {
 
 // compare adds to [compareSettings] how each member differs from the member that would be built (P7).
 func (c configuration) compare(observed []cloud.Observed) []rolling.Member {
-	members := compareSettings(observed, c.Settings, c.Template.Identities)
-	wanted := c.Template.Revision()
+	members := compareSettings(observed, c.Settings, c.Template.Identities, c.Known)
 	wantedSettings := trafficDigest(c.Settings)
-	wantedLabels := labelsDigest(c.Settings)
-	newLabels := c.Before == nil || labelsDigest(*c.Before) != wantedLabels
-	alike := map[string]bool{}
-	for revision, old := range c.Stored {
-		alike[revision] = revision != wanted && c.Template.buildsLike(old)
-	}
+	newLabels := c.Before == nil || labelsDigest(*c.Before) != labelsDigest(c.Settings)
+	type move struct{ from, to string }
+	alike := map[move]bool{}
 	for i, o := range observed {
 		m := &members[i]
 		m.MustReplace = m.MustReplace || o.ReplacementPending
 		if o.State != rolling.Ready {
 			continue
 		}
-		built, stored := c.Stored[o.Revision]
-		if !stored && o.Revision == wanted {
-			built = c.Template
+		built, known := c.Known[o.Revision]
+		wanted := c.Wanted.Of(o.Slot)
+		toWanted := move{o.Revision, wanted}
+		if _, compared := alike[toWanted]; !compared {
+			alike[toWanted] = known && o.Revision != wanted && c.Template.forSlot(o.Slot).buildsLike(built)
 		}
 		if o.Claim != rolling.Suspended {
 			m.MustReplace = m.MustReplace || differsFrom(o, built) || lacksIdentity(o, c.Template.Identities)
@@ -124,12 +130,12 @@ func (c configuration) compare(observed []cloud.Observed) []rolling.Member {
 		}
 		// A member that the wanted revision would build alike is only marked with that revision, as when image_name
 		// is replaced by the same image's id. The cloud lets us mark only a running server.
-		if alike[o.Revision] && o.Claim == rolling.Running && inZoneOf(o, c.Template.Shape, built.Shape) {
+		if alike[toWanted] && o.Claim == rolling.Running && inZoneOf(o, c.Template.Shape, built.Shape) {
 			m.Revision = wanted
 			m.Drift = max(m.Drift, rolling.Cosmetic)
 		}
 		m.MayCutOff = m.Drift == rolling.Risky && o.ProvenSettings != wantedSettings && c.takesSecurityGroupFrom(o)
-		if c.LabelsSteerTraffic && m.Drift != rolling.InSync && o.Labels != wantedLabels {
+		if c.LabelsSteerTraffic && m.Drift != rolling.InSync && o.Labels != labelsDigest(c.Settings.For(built.Shape)) {
 			m.Drift = rolling.Risky
 			// Even a label that is added can cut a member off, as a server with no firewall is open to everyone.
 			// The plan of an adoption knows nothing of the server's labels, so it has planned no trial member for them.

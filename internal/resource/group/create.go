@@ -168,7 +168,7 @@ func (o *Operation) previewKeepingAdopted() Preview {
 	change.Spec.Settings = o.driver.Settings
 	p := change.Preview()
 	for _, m := range o.Record.Snapshot.Members {
-		if m.Adopted && m.Revision == p.Revision && m.State == rolling.Ready && m.Claim == rolling.Running {
+		if m.Adopted && m.Revision == p.want.RevisionOf(m.Slot) && m.State == rolling.Ready && m.Claim == rolling.Running {
 			p.scope.Goals[m.Slot] = rolling.Goal{Aim: rolling.Keep, Revision: m.Revision}
 		}
 	}
@@ -201,7 +201,7 @@ func (o *Operation) takeInExisting(ctx context.Context) error {
 	for _, id := range abandoned.Owners {
 		o.Workspace.forgetCreate(id)
 	}
-	if err := o.driver.Adopt(ctx, o.adoptees, o.plan.Revision); err != nil {
+	if err := o.driver.Adopt(ctx, o.adoptees, o.plan.want.Wanted); err != nil {
 		return err
 	}
 	if err := o.read(ctx); err != nil {

@@ -24,13 +24,11 @@ type driverConfig struct {
 	Workspace string
 	// Store is the id of the store in which the group is published, if any.
 	Store string
-	// Templates holds the revisions that are known, by revision.
+	// Templates holds the revisions that are known, by revision: those of the group, and those of its slots.
 	Templates map[string]Template
 	// TemplatesBefore are the templates of the last apply. An undo goes by their checks.
 	TemplatesBefore map[string]Template
-	// WriteOnlyUserData is the wanted revision's script, if the script is write-only.
-	WriteOnlyUserData []byte
-	// Scripts holds the write-only scripts that came from a store, by revision.
+	// Scripts holds the write-only scripts of the wanted revision and those that came from a store, by a slot's revision.
 	Scripts map[string][]byte
 	// Configuration is nil for a controller.
 	Configuration *configuration
@@ -51,6 +49,7 @@ type driverConfig struct {
 // newDriverConfig takes what is wanted from the spec, and what an undo restores from the record.
 func newDriverConfig(clients Clients, id string, spec Spec, record Record) driverConfig {
 	hasAfterDelete := slices.ContainsFunc(spec.Hooks, func(h hook.Hook) bool { return h.When == hook.AfterDelete })
+	wanted := spec.Revision()
 	return driverConfig{
 		Group: cloud.Group{
 			Owner:        id,
@@ -67,8 +66,8 @@ func newDriverConfig(clients Clients, id string, spec Spec, record Record) drive
 		},
 		Clients:           clients,
 		Size:              spec.Size,
-		Templates:         record.Templates,
-		WriteOnlyUserData: spec.WriteOnlyUserData,
+		Templates:         withSlots(record.Templates, wanted),
+		Scripts:           scriptsOf(spec.template().withSlots(wanted), spec.secrets()),
 		Hooks:             spec.Hooks,
 		LastOnMember:      spec.Policy.Last.OnMember,
 		StopBeforeDestroy: spec.StopBeforeDestroy,
@@ -177,7 +176,7 @@ func (d *driver) observe(m *cloud.Member) cloud.Observed {
 
 // members compares the last listing with the wanted settings and identities, and makes no request.
 func (d *driver) members() []rolling.Member {
-	return compareSettings(d.observed(), d.Settings, d.Identities)
+	return compareSettings(d.observed(), d.Settings, d.Identities, d.Templates)
 }
 
 // Observe implements [rolling.Driver].

@@ -36,7 +36,8 @@ func (c Change) Effects(p Preview) rolling.Effects {
 // WithNewRevision is the worst case of a change whose template has unknown values: no member runs the wanted revision.
 func (c Change) WithNewRevision() Change {
 	c.Spec.Shape.Triggers = map[string]string{"unknown": "revision " + c.Prior.Revision()}
-	if slices.ContainsFunc(c.Record.Snapshot.Members, func(o cloud.Observed) bool { return o.Revision != c.Record.LastGood }) {
+	lastGood := c.Record.revisionsOf(c.Record.LastGood)
+	if slices.ContainsFunc(c.Record.Snapshot.Members, func(o cloud.Observed) bool { return o.Revision != lastGood.Of(o.Slot) }) {
 		// The values may turn out to be those of the last good revision, and a return to that ignores update_limit.
 		c.Spec.Policy.UpdateLimit = c.Spec.Size
 	}

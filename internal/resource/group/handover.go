@@ -87,7 +87,8 @@ func (o *Operation) HandOver(ctx context.Context, name string, planned bool) err
 // If a ready member has the revision of the configuration in the state, that configuration becomes the way back.
 func (o *Operation) recoverRecord(ctx context.Context) {
 	members := o.Record.Snapshot.Members
-	i := slices.IndexFunc(members, func(m cloud.Observed) bool { return m.State == rolling.Ready && m.Revision == o.Spec.Revision() })
+	revisions := o.Spec.revisions()
+	i := slices.IndexFunc(members, func(m cloud.Observed) bool { return m.State == rolling.Ready && m.Revision == revisions.Of(m.Slot) })
 	if i < 0 {
 		return
 	}

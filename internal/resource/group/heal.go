@@ -20,7 +20,7 @@ import (
 type storedGroup struct {
 	entry  *published.Entry
 	config driverConfig
-	// unsealErrors holds, by revision, why the write-only values could not be unsealed.
+	// unsealErrors holds, by a slot's revision, why the write-only values could not be unsealed.
 	unsealErrors map[string]error
 	// token is the digest of the token with which the group was applied, if the cloud names no project.
 	token string
@@ -49,6 +49,7 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 	}
 	record := Record{Templates: content.Templates, Inherited: content.Inherited, Volumes: content.Volumes}
 	config := newDriverConfig(clients, id, spec, record)
+	config.Templates = withSlots(content.Templates, content.LastGood)
 	config.Configuration = nil
 	config.NeedsRemains = config.NeedsRemains || entry.Rules.Kubernetes != nil
 	config.Store = s.ID()
@@ -57,8 +58,13 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 	for revision, template := range content.Templates {
 		// A controller builds only revisions that have been proven.
 		config.ProvenUnits = append(config.ProvenUnits, template.Units...)
-		if template.WriteOnly() {
-			unsealErrors[revision] = config.unseal(entry, s, revision)
+		if !template.WriteOnly() {
+			continue
+		}
+		if err := config.unseal(entry, s, revision); err != nil {
+			for ofSlot := range template.withSlots(revision) {
+				unsealErrors[ofSlot] = err
+			}
 		}
 	}
 	return &storedGroup{entry: entry, config: config, unsealErrors: unsealErrors, token: content.Token}, nil
@@ -67,6 +73,10 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 func (g *storedGroup) buildable(revision string) error {
 	if len(g.config.Templates[revision].Resolved.NetworkIDs) == 0 {
 		return fmt.Errorf("no template of revision %s is stored", revision)
+	}
+	// Another revision of the group may have given the slot the values that one revision could not.
+	if _, unsealed := g.config.Scripts[revision]; unsealed || !g.config.Templates[revision].WriteOnly() {
+		return nil
 	}
 	return g.unsealErrors[revision]
 }
@@ -87,7 +97,7 @@ func (g *storedGroup) examine(ctx context.Context, driver *driver) (published.Fi
 	if err != nil {
 		return published.Finding{}, err
 	}
-	f := finding(snapshot, compareSettings(snapshot.Members, driver.Settings, driver.Identities), driver.Size)
+	f := finding(snapshot, compareSettings(snapshot.Members, driver.Settings, driver.Identities, driver.Templates), driver.Size)
 	f.Revisions = maps.Clone(g.entry.Slots)
 	f.Buildable = g.buildable
 	f.Leftovers = snapshot.Loose > 0

@@ -23,7 +23,7 @@ type Recovered struct {
 	Gaps []string
 }
 
-// recovery reads a configuration back. The members of one revision are alike, so it goes by one of them.
+// recovery reads a configuration back. Members are alike but for their member blocks, so it goes by one of them.
 type recovery struct {
 	Recovered
 	login cloud.Cloud
@@ -52,6 +52,9 @@ func Recover(ctx context.Context, login cloud.Cloud, record Record) (Recovered, 
 	marked := decodeMarkedCheck(servers[0].Marks.Check)
 	r.Spec.Check = marked.Check
 	r.recoverSettings(servers[0], described.SecurityGroups)
+	if err := r.recoverMemberBlocks(ctx); err != nil {
+		return Recovered{}, err
+	}
 	if err := r.recoverIdentities(ctx, described.Spellings[0]); err != nil {
 		return Recovered{}, err
 	}
@@ -102,12 +105,7 @@ func (r *recovery) recoverSettings(server cloud.Server, groups []cloud.SecurityG
 			settings.Tags = append(settings.Tags, tag)
 		}
 	}
-	settings.Metadata = map[string]string{}
-	for key, value := range server.Metadata {
-		if slices.Contains(ours, cloud.KeyFingerprint(key)) {
-			settings.Metadata[key] = value
-		}
-	}
+	settings.Metadata = ourMetadata(server)
 
 	// The marks also name pools that the member has left, so the entries decide.
 	for _, slot := range Slots(r.Spec.Size) {
@@ -187,6 +185,7 @@ func (r *recovery) recoverFixedIPs(described cloud.Description) {
 func (r *recovery) recoverShape(spellings []cloud.Shape) {
 	origin := &r.Origin
 	origin.Revision = r.sample.Revision
+	origin.Slot = r.sample.Slot
 	origin.Scripted = r.sample.Scripted
 	for i, shape := range spellings {
 		shape.Name = r.sample.Group
@@ -212,8 +211,9 @@ func (r *recovery) recoverShape(spellings []cloud.Shape) {
 	if origin.NeedsVolumes {
 		shape.DataVolumes = nil
 	}
-	var exact bool
-	r.Spec.Shape, exact = origin.respell(shape)
+	r.Spec.Shape = shape
+	respelled, exact := origin.respellWhole(r.Spec.template())
+	r.Spec.Shape = respelled.Shape
 	if !exact {
 		origin.Incomplete = r.Spec.Revision()
 	}

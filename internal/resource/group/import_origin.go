@@ -26,8 +26,9 @@ const (
 // Origin is what an import has learnt of the configuration that built a group's members.
 // It is kept in private state until the first update, so its fields keep their JSON names.
 type Origin struct {
-	// Revision is that of the member which was described.
+	// Revision and Slot are those of the member which was described.
 	Revision string `json:"revision"`
+	Slot     string `json:"slot,omitempty"`
 	// Spellings are the ways to write that member's shape, less what cannot be read back.
 	Spellings []cloud.Shape `json:"spellings"`
 	// Resolved is empty if no such member could be built now.
@@ -39,6 +40,8 @@ type Origin struct {
 	Scripted        bool `json:"scripted,omitempty"`
 	NeedsFloatingIP bool `json:"needs_floating_ip,omitempty"`
 	NeedsVolumes    bool `json:"needs_volumes,omitempty"`
+	// ScriptedSlots are the slots whose members have a script, and another revision than Revision.
+	ScriptedSlots []string `json:"scripted_slots,omitempty"`
 	// WithheldConfig holds the keys of the members' config whose values may be secret.
 	WithheldConfig []string `json:"withheld_config,omitempty"`
 }
@@ -60,8 +63,17 @@ var scriptOmission = omission{"user_data", "a bootstrap script", addUserData}
 
 func (o Origin) lacking(spec Spec) []omission {
 	var lacking []omission
-	if o.Scripted && len(spec.Shape.UserData) == 0 && !spec.Shape.WriteOnly() {
+	losesScript := func(slot string) bool { return slotIndex(slot) < spec.Size && !spec.hasScript(slot) }
+	switch i := slices.IndexFunc(o.ScriptedSlots, losesScript); {
+	case o.Scripted && !spec.hasScript(o.Slot) && (len(spec.Members) == 0 || losesScript(o.Slot)):
 		lacking = append(lacking, scriptOmission)
+	case i >= 0:
+		slot := o.ScriptedSlots[i]
+		lacking = append(lacking, omission{"user_data", "a bootstrap script in slot " + slot,
+			"Add a member block for slot " + slot + ", with that member's user_data. An import never reads the script."})
+	}
+	if o.describes(spec) {
+		return lacking
 	}
 	if hasUnits(o.Revision) && len(spec.Units) == 0 {
 		lacking = append(lacking, omission{"unit", "units", "Add the unit blocks. They are not stored in the cloud."})
@@ -86,14 +98,14 @@ func (o Origin) lacking(spec Spec) []omission {
 	return lacking
 }
 
+// describes reports whether the spec would build the member which was described.
+func (o Origin) describes(spec Spec) bool { return spec.ForSlot(o.Slot).Revision() == o.Revision }
+
 const lackingSummary = "The configuration lacks what the imported members have"
 
 // CheckOmissions is the part of [Origin.Check] that a plan can make before it knows the revision.
 // Known reports whether the plan can tell what an argument, such as "user_data" or "config", leaves out.
 func (o Origin) CheckOmissions(spec Spec, known func(argument string) bool) error {
-	if spec.Revision() == o.Revision {
-		return nil
-	}
 	var errs []error
 	for _, lacking := range o.lacking(spec) {
 		if known(lacking.argument) {
@@ -105,18 +117,18 @@ func (o Origin) CheckOmissions(spec Spec, known func(argument string) bool) erro
 
 // Check refuses a configuration whose servers would lack something that the imported members have.
 func (o Origin) Check(spec Spec) error {
-	if spec.Size == 0 || spec.Revision() == o.Revision {
+	if spec.Size == 0 {
 		return nil
 	}
 	var errs []error
 	for _, lacking := range o.lacking(spec) {
 		errs = append(errs, &report.Error{Summary: lackingSummary, Detail: lacking.refusal()})
 	}
-	if zones := o.provenZones(spec.Shape); len(spec.Shape.Zones) == 0 && len(zones) > 0 {
+	if zones := o.provenZones(spec.ForSlot(o.Slot).Shape); len(spec.Shape.Zones) == 0 && len(zones) > 0 {
 		advice := "Add " + spec.Cloud.ZonesArgument + ` = ["` + strings.Join(zones, `", "`) + `"].`
 		errs = append(errs, &report.Error{Summary: lackingSummary, Detail: omission{what: "set zones", advice: advice}.refusal()})
 	}
-	if len(errs) == 0 && o.Incomplete != "" && sameServer(spec.Revision(), o.Incomplete) {
+	if len(errs) == 0 && !o.describes(spec) && o.Incomplete != "" && sameServer(spec.Revision(), o.Incomplete) {
 		return &report.Error{Summary: lackingSummary, Detail: "The imported members were built with more than this configuration says, " +
 			"so they would all be replaced. Add or correct whichever of these the group had: " + unreadableArguments(spec.Cloud) +
 			". To replace the members with what the configuration says, give triggers any value."}
@@ -139,16 +151,30 @@ func (o Origin) provenZones(shape cloud.Shape) []string {
 // with image_name where they were built with image_id (P7). The spec's template is then stored as theirs.
 func (o Origin) Recognize(record Record, spec Spec) Record {
 	template := spec.template()
-	if len(o.Spellings) == 0 || template.Revision() == o.Revision {
+	if len(o.Spellings) == 0 || o.describes(spec) {
 		return record
 	}
-	respelled := template
-	respelled.Shape, _ = o.respell(template.Shape)
-	if respelled.Revision() != o.Revision {
+	respelled, _ := o.respellWhole(template)
+	built := respelled.revisions()
+	if built.Of(o.Slot) != o.Revision {
 		return record
 	}
 	template.Resolved = o.Resolved
-	return o.store(record, template)
+	record = o.store(record, template.forSlot(o.Slot))
+	for _, slot := range Slots(spec.Size) {
+		record.Templates[built.Of(slot)] = template.forSlot(slot)
+	}
+	return record
+}
+
+// respellWhole is [Origin.respell] for a group's template. It goes by the slot of the member which was described.
+func (o Origin) respellWhole(whole Template) (Template, bool) {
+	shared := whole.Shape
+	shape, exact := o.respell(whole.forSlot(o.Slot).Shape)
+	shape.UserData, shape.UserDataVersion = shared.UserData, shared.UserDataVersion
+	shape.OwnName, shape.OwnMetadata, shape.ScriptSlot = "", nil, ""
+	whole.Shape = shape
+	return whole, exact
 }
 
 // store returns the record with the template as that of the members' revision.
@@ -158,7 +184,7 @@ func (o Origin) store(record Record, template Template) Record {
 	templates[o.Revision] = template
 	record.Templates = templates
 	_, size, _ := record.Describe()
-	if sample, uniform := record.uniformMember(size); uniform && sample.Revision == o.Revision && template.isResolved() {
+	if _, common := record.commonRevision(Spec{Size: size}); common == o.Revision && template.isResolved() {
 		record.LastGood = o.Revision
 	}
 	return record

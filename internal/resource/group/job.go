@@ -45,12 +45,12 @@ func (d *driver) job(m rolling.Member, undo bool) *job {
 		j.template.Check = decodeCheck(j.current().Marks().Check)
 	}
 	if !undo {
-		j.settings = d.Settings
+		j.settings = d.Settings.For(j.template.Shape)
 		j.temporaryPools = d.leavingPools
 		j.identities = []cloud.Identities{d.Identities, j.template.Identities}
 		return j
 	}
-	j.settings = d.Before
+	j.settings = d.Before.For(j.template.Shape)
 	j.temporaryPools = d.comingPools
 	j.identities = []cloud.Identities{d.IdentitiesBefore, j.template.Identities, d.Identities}
 	if before, stored := d.TemplatesBefore[m.Revision]; stored {
@@ -82,10 +82,7 @@ func (j *job) userData() []byte {
 	if !j.template.Shape.WriteOnly() {
 		return j.template.Shape.UserData
 	}
-	if script, unsealed := j.Scripts[j.member.Revision]; unsealed {
-		return script
-	}
-	return j.WriteOnlyUserData
+	return j.Scripts[j.member.Revision]
 }
 
 // facts are what hooks, checks and gates are told of the member.

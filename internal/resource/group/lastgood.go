@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -17,14 +18,14 @@ func (r Record) withLastGood(ctx context.Context, login cloud.Cloud, spec Spec) 
 		// A slot that has lost its member counts, or a canary that is left alone would pass for the whole group.
 		spec.Size = r.reachedSize()
 	}
-	sample, uniform := r.uniformMember(spec.Size)
-	if !uniform || !spec.Shape.Configured() {
+	sample, revision := r.commonRevision(spec)
+	if revision == "" || !spec.Shape.Configured() {
 		return r
 	}
 	r.Concluded = r.Concluded.Or(r.LastGood)
-	r.LastGood = sample.Revision
+	r.LastGood = revision
 	r = r.WithBakedLastGood(spec)
-	if _, stored := r.Templates[sample.Revision]; !stored {
+	if _, stored := r.Templates[revision]; !stored {
 		if template, found := guessTemplate(ctx, login, spec.template(), sample); found {
 			r = r.withTemplate(template)
 		}
@@ -32,20 +33,27 @@ func (r Record) withLastGood(ctx context.Context, login cloud.Cloud, spec Spec) 
 	return r.withSnapshot(r.Snapshot)
 }
 
-// uniformMember returns one member, if every slot has a ready member and all those members run one revision.
-func (r Record) uniformMember(size int) (sample cloud.Observed, uniform bool) {
+// commonRevision gives one member and a revision of the group, if every slot has a ready member and all those members
+// run that revision. Otherwise the revision is "".
+func (r Record) commonRevision(spec Spec) (sample cloud.Observed, revision string) {
+	ready := cloud.Filter(r.Snapshot.Members, func(o cloud.Observed) bool { return o.State == rolling.Ready })
 	filled := map[string]bool{}
-	for _, o := range r.Snapshot.Members {
-		if o.State != rolling.Ready {
-			continue
-		}
-		if (sample.ID != "" && o.Revision != sample.Revision) || slices.Contains(r.Suspects, o.ID) {
-			return sample, false
+	for _, o := range ready {
+		if slices.Contains(r.Suspects, o.ID) {
+			return sample, ""
 		}
 		sample = o
 		filled[o.Slot] = true
 	}
-	return sample, size > 0 && !slices.ContainsFunc(Slots(size), func(slot string) bool { return !filled[slot] })
+	if spec.Size == 0 || slices.ContainsFunc(Slots(spec.Size), func(slot string) bool { return !filled[slot] }) {
+		return sample, ""
+	}
+	for _, revisions := range []rolling.Revisions{r.revisionsOf(r.LastGood), spec.revisions(), r.revisionsOf(sample.Revision)} {
+		if !slices.ContainsFunc(ready, func(o cloud.Observed) bool { return o.Revision != revisions.Of(o.Slot) }) {
+			return sample, revisions.Whole
+		}
+	}
+	return sample, ""
 }
 
 // guessTemplate gives the template that a member was built from: the known template, with the member's own image
@@ -66,7 +74,7 @@ func guessTemplate(ctx context.Context, login cloud.Cloud, known Template, membe
 	for _, shape := range shapes {
 		template := known
 		template.Shape = shape
-		if template.Revision() != member.Revision {
+		if template.forSlot(member.Slot).Revision() != member.Revision {
 			continue
 		}
 		var err error
@@ -79,14 +87,31 @@ func guessTemplate(ctx context.Context, login cloud.Cloud, known Template, membe
 }
 
 // buildableLastGood is the last good revision, or "" if no member can be built from that revision.
-func (r Record) buildableLastGood(wanted string) string {
+func (r Record) buildableLastGood(spec Spec) string {
 	template := r.Templates[r.LastGood]
-	hasContent := !template.WriteOnly() || r.Link.RecoverableRevision == r.LastGood
+	hasContent := r.Link.RecoverableRevision == r.LastGood || !r.lastGoodNeedsSecrets(spec)
 	buildable := len(template.Resolved.NetworkIDs) > 0 && hasContent && !template.Resolved.ImageGone
-	if r.LastGood == wanted || buildable {
+	if r.LastGood == spec.Revision() || buildable {
 		return r.LastGood
 	}
 	return ""
+}
+
+// lastGoodNeedsSecrets reports whether the last good revision has write-only values that the configuration no longer gives.
+func (r Record) lastGoodNeedsSecrets(spec Spec) bool {
+	template := r.Templates[r.LastGood]
+	if !template.WriteOnly() {
+		return false
+	}
+	earlier, wanted := r.revisionsOf(r.LastGood), spec.revisions()
+	slots := Slots(spec.Size)
+	if spec.Scaling != nil {
+		// The group may grow during the apply, from the last good revision.
+		slots = Slots(spec.Scaling.Max)
+	}
+	return slices.ContainsFunc(slots, func(slot string) bool {
+		return template.forSlot(slot).WriteOnly() && earlier.Of(slot) != wanted.Of(slot)
+	})
 }
 
 // dropLastGoodIfImageIsGone gives up the last good revision if that revision's image has gone since the plan. Terraform
@@ -95,7 +120,7 @@ func (o *Operation) dropLastGoodIfImageIsGone(ctx context.Context) error {
 	p := &o.plan
 	lastGood, policy := p.want.LastGood, &o.Spec.Policy
 	id := o.Record.Templates[lastGood].Resolved.ImageID
-	relied := p.mayBuild(lastGood) || (p.replacesServers() && (policy.Rollback || policy.MaxUnavailable > 0))
+	relied := p.mayBuild(p.want.Earlier) || (p.replacesServers() && (policy.Rollback || policy.MaxUnavailable > 0))
 	if id == "" || lastGood == p.Revision || !relied {
 		return nil
 	}
@@ -107,9 +132,9 @@ func (o *Operation) dropLastGoodIfImageIsGone(ctx context.Context) error {
 	p.want.LastGood = ""
 	policy.Rollback = false
 	for slot, goal := range p.scope.Goals {
-		if goal.Aim == rolling.Fill && goal.Revision == lastGood {
+		if goal.Aim == rolling.Fill && goal.Revision == p.want.Earlier.Of(slot) {
 			// A slot beyond update_limit gets the wanted revision, as it would if the plan had known that the image is gone.
-			p.scope.Goals[slot] = rolling.Goal{Aim: rolling.Fill, Revision: p.Revision}
+			p.scope.Goals[slot] = rolling.Goal{Aim: rolling.Fill, Revision: p.want.RevisionOf(slot)}
 		}
 	}
 	return nil
@@ -124,14 +149,14 @@ func (o *Operation) fillInLastGoodFiles(ctx context.Context) error {
 		return nil
 	}
 	template.Units = template.Units.WithContent(o.Spec.Units...)
-	o.driver.Templates[revision] = template
+	o.driver.setUnits(revision, template.Units)
 	for _, m := range o.Record.compareWith(o.Spec) {
 		if !template.Units.Withheld() || !hasUnits(m.Revision) || m.State != rolling.Ready {
 			continue
 		}
 		if set, err := o.driver.job(m, false).connect(ctx); err == nil {
 			template.Units = set.FetchContent(ctx, template.Units)
-			o.driver.Templates[revision] = template
+			o.driver.setUnits(revision, template.Units)
 		}
 	}
 	if !template.Units.Withheld() || !o.plan.rolls() {
@@ -146,7 +171,7 @@ func (o *Operation) fillInLastGoodFiles(ctx context.Context) error {
 // unsealLastGood gives the driver the write-only values of the last good revision, where the plan relied on the store for them.
 func (o *Operation) unsealLastGood(ctx context.Context) error {
 	revision := o.plan.want.LastGood
-	if revision == o.plan.Revision || !o.driver.Templates[revision].WriteOnly() || !o.plan.CloudWork {
+	if revision == "" || revision == o.plan.Revision || !o.plan.CloudWork || !o.Record.lastGoodNeedsSecrets(o.Spec) {
 		return nil
 	}
 	entry, err := o.StoredEntry(ctx)
@@ -163,4 +188,14 @@ func (o *Operation) unsealLastGood(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// setUnits gives the units to the revision's template, and to the templates of that revision's slots, unless they have their content.
+func (config *driverConfig) setUnits(revision string, units systemd.Units) {
+	for ofSlot := range config.Templates[revision].withSlots(revision) {
+		if template := config.Templates[ofSlot]; template.Units.Withheld() {
+			template.Units = units
+			config.Templates[ofSlot] = template
+		}
+	}
 }

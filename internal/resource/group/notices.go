@@ -13,7 +13,7 @@ import (
 // noticeImages says when a lost member could not be built again.
 func (c Change) noticeImages(p Preview) []report.Notice {
 	resolved := c.Record.Templates[p.Revision].Resolved
-	if !resolved.ImageGone || !c.Record.hasMembers(p.Revision) {
+	if !resolved.ImageGone || !c.Record.hasMembers(p.want.Wanted) {
 		return nil
 	}
 	next := "Name another image."

@@ -53,16 +53,18 @@ type Planned struct {
 
 // Preview makes no request.
 func (c Change) Preview() Preview {
-	p := Preview{Revision: c.Spec.Revision(), members: c.Record.compareWith(c.Spec), adopting: c.adopting()}
+	wanted := c.Spec.revisions()
+	p := Preview{Revision: wanted.Whole, members: c.Record.compareWith(c.Spec), adopting: c.adopting()}
 	p.want = rolling.Desired{
-		Slots: Slots(c.Spec.Size), Revision: p.Revision, LastGood: c.Record.buildableLastGood(p.Revision),
+		Slots: Slots(c.Spec.Size), Revision: p.Revision, LastGood: c.Record.buildableLastGood(c.Spec),
+		Wanted: wanted, Earlier: c.earlier(wanted),
 		New: map[string]bool{}, InPlace: c.inPlace(),
 	}
 	for _, slot := range p.want.Slots[min(c.Prior.Size, c.Spec.Size):] {
 		p.want.New[slot] = true
 	}
 	p.scope = c.leaveToController(rolling.Survey(p.want, p.members, c.Spec.Policy))
-	p.scope = p.scope.Watched(p.want, p.members, c.Spec.Policy, c.standing(p.Revision))
+	p.scope = p.scope.Watched(p.want, p.members, c.Spec.Policy, c.standing(p.want))
 	p.Pending, p.HeldBack = p.scope.Pending, p.scope.HeldBack
 	p.Summary = rolling.Summarize(p.want, p.scope, p.members, c.Spec.Policy).String()
 	if running, newer := c.newerImage(p); newer != "" {
@@ -89,7 +91,7 @@ func (c Change) planMembers(p *Preview) {
 	p.Members = map[string]Planned{}
 	p.bySlot = rolling.BySlot(p.members)
 	p.staying = map[string]bool{}
-	current := c.Record.Members(c.Spec)
+	current, stored := c.Record.Members(c.Spec), c.Record.slotTemplates()
 	for _, slot := range p.want.Slots {
 		m, goal := current[slot], p.scope.Goals[slot]
 		switch {
@@ -104,7 +106,7 @@ func (c Change) planMembers(p *Preview) {
 			m.Revision, m.Status = "", lastingStatus(m)
 			p.Members[slot] = Planned{Member: m, Replaced: true, NoFloatingIP: m.FloatingIP == ""}
 		default:
-			p.Members[slot] = c.successor(*p, slot, m)
+			p.Members[slot] = c.successor(*p, slot, m, stored)
 		}
 	}
 }
@@ -113,7 +115,7 @@ func (c Change) planMembers(p *Preview) {
 // would ship another image under an unchanged image_name.
 func (c Change) newerImage(p Preview) (running, newer string) {
 	name := c.Spec.Shape.ImageName
-	if name == "" || name != c.Record.Newer.Name || c.pinnedImage(p.Revision) != "" || !p.fillsSlotWith(p.Revision) {
+	if name == "" || name != c.Record.Newer.Name || c.pinnedImage(p.want.Wanted) != "" || !p.fillsSlotWith(p.want.Wanted) {
 		return "", ""
 	}
 	return c.Record.Templates[c.Prior.Revision()].Resolved.ImageID, c.Record.Newer.ID
@@ -121,11 +123,12 @@ func (c Change) newerImage(p Preview) (running, newer string) {
 
 // inPlace lets a member keep its server where only its units change, and the budget allows.
 func (c Change) inPlace() func(rolling.Member, string) rolling.Method {
-	templates := c.Record.withTemplate(c.Spec.template()).Templates
 	hasUnits := slices.ContainsFunc(c.Record.Snapshot.Members, func(o cloud.Observed) bool { return hasUnits(o.Revision) })
 	if !hasUnits && len(c.Spec.Units) == 0 {
 		return nil
 	}
+	templates := withSlots(c.Record.withTemplate(c.Spec.template()).Templates, c.Spec.Revision())
+	lastGood := c.Record.buildableLastGood(c.Spec)
 	return func(m rolling.Member, revision string) rolling.Method {
 		method := updateMethod(templates, m.Revision, revision)
 		if method == rolling.Seamless && c.Spec.Gates.Kubernetes != nil {
@@ -139,7 +142,7 @@ func (c Change) inPlace() func(rolling.Member, string) rolling.Method {
 			return rolling.Disrupt
 		case m.State != rolling.Ready || c.Record.Failing[m.ID] != "" || (m.Health == rolling.Down && m.Revision == revision):
 			return rolling.Replace
-		case templates[m.Revision].Shape.Name == "" && c.Record.buildableLastGood(c.Spec.Revision()) == "":
+		case templates[m.Revision].Shape.Name == "" && lastGood == "":
 			// A failed update would have no template to go back to.
 			return rolling.Replace
 		case method == rolling.Disrupt && c.Spec.Policy.MaxUnavailable == 0:
@@ -160,12 +163,12 @@ func (c Change) keepsServer(p Preview, slot string) bool {
 
 // successor is what is known of a slot's next member. Knowing a stable slot's
 // addresses keeps Terraform from replacing whatever is built from them.
-func (c Change) successor(p Preview, slot string, current Member) Planned {
-	shape := c.Spec.Shape
-	if goal := p.scope.Goals[slot]; goal.Revision != p.Revision {
-		shape = c.Record.Templates[goal.Revision].Shape
+func (c Change) successor(p Preview, slot string, current Member, stored map[string]Template) Planned {
+	shape := c.Spec.ForSlot(slot).Shape
+	if goal := p.scope.Goals[slot]; goal.Revision != p.want.RevisionOf(slot) {
+		shape = stored[goal.Revision].Shape
 	}
-	next := c.keptFields(shape, slot, current)
+	next := c.keptFields(shape, slot, current, stored)
 	// Terraform prints a line for each unknown field of each member, and one line for all fields that stay.
 	next.Status = lastingStatus(current)
 	if index := slotIndex(slot); shape.Zone(index) == current.Zone && len(otherZones(shape, index)) == 0 {
@@ -187,11 +190,12 @@ func lastingStatus(current Member) string {
 // that cannot know which members are replaced. The spec's name, networks and floating IPs must be known.
 func (c Change) Lasting() map[string]Planned {
 	members, now := map[string]Planned{}, c.Record.Members(c.Spec)
+	templates := c.Record.slotTemplates()
 	for _, slot := range Slots(c.Spec.Size) {
-		members[slot] = c.keptFields(c.Spec.Shape, slot, now[slot])
+		members[slot] = c.keptFields(c.Spec.ForSlot(slot).Shape, slot, now[slot], templates)
 		// Under update_limit, a slot may get the last good revision.
 		lastGood, stored := c.Record.Templates[c.Record.LastGood]
-		if stored && c.keptFields(lastGood.Shape, slot, now[slot]) != members[slot] {
+		if stored && c.keptFields(lastGood.forSlot(slot).Shape, slot, now[slot], templates) != members[slot] {
 			members[slot] = Planned{Replaced: true}
 		}
 	}
@@ -199,10 +203,10 @@ func (c Change) Lasting() map[string]Planned {
 }
 
 // keptFields gives the name and the addresses that a new member of the shape takes over from the slot's current member.
-func (c Change) keptFields(shape cloud.Shape, slot string, current Member) Planned {
+func (c Change) keptFields(shape cloud.Shape, slot string, current Member, stored map[string]Template) Planned {
 	hasNoFloatingIP := current.ID != "" && current.FloatingIP == ""
 	next := Planned{Replaced: true, NoFloatingIP: hasNoFloatingIP && shape.FloatingIP == nil}
-	old, known := c.Record.Templates[current.Revision]
+	old, known := stored[current.Revision]
 	if !current.lasting || !known || !shape.Stable || shape.AccessNetwork() != old.Shape.AccessNetwork() {
 		return next
 	}
@@ -248,9 +252,9 @@ func (c Change) adopting() map[string]string {
 }
 
 // fillsSlotWith reports whether a slot is to get a member of the revision.
-func (p Preview) fillsSlotWith(revision string) bool {
-	for _, goal := range p.scope.Goals {
-		if goal.Aim == rolling.Fill && goal.Revision == revision {
+func (p Preview) fillsSlotWith(revisions rolling.Revisions) bool {
+	for slot, goal := range p.scope.Goals {
+		if goal.Aim == rolling.Fill && goal.Revision == revisions.Of(slot) {
 			return true
 		}
 	}
@@ -258,9 +262,9 @@ func (p Preview) fillsSlotWith(revision string) bool {
 }
 
 // mayBuild reports whether the apply may make a member of the revision.
-func (p Preview) mayBuild(revision string) bool {
+func (p Preview) mayBuild(revisions rolling.Revisions) bool {
 	for slot, goal := range p.scope.Goals {
-		if goal.Revision == revision && ((goal.Aim == rolling.Fill && !p.staying[slot]) || p.scope.Trial) {
+		if goal.Revision == revisions.Of(slot) && ((goal.Aim == rolling.Fill && !p.staying[slot]) || p.scope.Trial) {
 			return true
 		}
 	}

@@ -27,6 +27,8 @@ type entryContent struct {
 	StopBeforeDestroy bool                         `json:"stop_before_destroy,omitempty"`
 	NeverStop         bool                         `json:"never_stop,omitempty"`
 	Volumes           cloud.SlotVolumes            `json:"volumes,omitempty"`
+	// LastGood is set if there are member blocks. A slot's revision that several templates share goes by this revision's check.
+	LastGood string `json:"last_good,omitempty"`
 	// Token is the [cloud.Location.Token] of the apply.
 	Token string `json:"token_digest,omitempty"`
 }
@@ -101,6 +103,9 @@ func (o *Operation) describe(phase published.Phase, earlier *published.Entry) (r
 		Volumes:           o.driver.SlotVolumes(),
 		Token:             o.Cloud.Location().Token,
 	}
+	if len(content.Templates[o.Record.LastGood].Members)+len(o.Spec.Members) > 0 {
+		content.LastGood = o.Record.LastGood
+	}
 	if !applyFinished && o.Record.Settings != nil {
 		content.Settings = *o.Record.Settings
 		content.Identities = o.Prior.Identities
@@ -119,7 +124,7 @@ func (o *Operation) describe(phase published.Phase, earlier *published.Entry) (r
 		Gates:     o.Spec.Gates,
 	}
 	if o.Spec.template().WriteOnly() {
-		d.Secrets = map[string]published.Secrets{o.plan.Revision: published.SecretsOf(o.Spec.WriteOnlyUserData, o.Spec.Units...)}
+		d.Secrets = map[string]published.Secrets{o.plan.Revision: o.Spec.secrets()}
 	}
 	return d, nil
 }
@@ -132,17 +137,22 @@ func (o *Operation) entryTemplates(earlier map[string]Template, slots map[string
 		sources = append(sources, o.driver.TemplatesBefore)
 	}
 	wanted := o.plan.Revision
-	needed := slices.AppendSeq([]string{wanted, o.Record.LastGood}, maps.Values(slots))
 	templates := map[string]Template{}
 	for _, source := range sources {
 		for revision, template := range source {
-			if slices.Contains(needed, revision) {
+			// The templates of slots are left out, as they follow from those of the group.
+			if revision == wanted || earlier[revision].Shape.Configured() || o.Record.Templates[revision].Shape.Configured() {
 				// The controller needs the source files, of which the state has only digests.
 				template.Units = template.Units.WithContent(slices.Concat(templates[revision].Units, o.Spec.Units)...)
 				templates[revision] = template
 			}
 		}
 	}
+	var running []slotRevision
+	for slot, revision := range slots {
+		running = append(running, slotRevision{slot, revision})
+	}
+	templates = neededTemplates(templates, []string{wanted, o.Record.LastGood}, running)
 	if o.driver.Templates[wanted].Resolved.ImageID != templates[wanted].Resolved.ImageID {
 		// A revision that had only failed has taken up a newer image.
 		templates[wanted] = o.driver.Templates[wanted]
@@ -165,7 +175,7 @@ func (o *Operation) provenRevisions(earlier *published.Entry, applyFinished bool
 			ready[m.Slot] = append(ready[m.Slot], m.Revision)
 		}
 	}
-	slots := map[string]string{}
+	slots, lastGood := map[string]string{}, o.Record.revisionsOf(o.Record.LastGood)
 	for i, slot := range Slots(o.Spec.Size) {
 		switch {
 		case len(ready[slot]) == 1:
@@ -173,7 +183,7 @@ func (o *Operation) provenRevisions(earlier *published.Entry, applyFinished bool
 		case earlier != nil && earlier.Slots[slot] != "":
 			slots[slot] = earlier.Slots[slot]
 		case o.Record.LastGood != "" && (i < o.Prior.Size || applyFinished):
-			slots[slot] = o.Record.LastGood
+			slots[slot] = lastGood.Of(slot)
 		}
 	}
 	if earlier != nil && o.Spec.Gates.Lock != nil {
@@ -217,17 +227,35 @@ func (config *driverConfig) unseal(entry *published.Entry, s *store.Store, revis
 	if err != nil {
 		return err
 	}
-	template := config.Templates[revision]
-	template.Units = slices.Clone(template.Units)
-	for i, u := range template.Units {
-		template.Units[i] = secrets.Restore(u)
+	for ofSlot, script := range scriptsOf(config.Templates[revision].withSlots(revision), secrets) {
+		if _, given := config.Scripts[ofSlot]; given {
+			// The wanted revision leaves the slot as it is, and the configuration has the newer values.
+			continue
+		}
+		template := config.Templates[ofSlot]
+		template.Units = cloud.Convert(template.Units, secrets.Restore)
+		config.Templates[ofSlot] = template
+		config.Scripts[ofSlot] = script
 	}
-	if config.Scripts == nil {
-		config.Scripts = map[string][]byte{}
-	}
-	config.Templates[revision] = template
-	config.Scripts[revision] = secrets.Script
 	return nil
+}
+
+func (s Spec) secrets() published.Secrets {
+	secrets := published.SecretsOf(s.WriteOnlyUserData, s.Units...)
+	secrets.SlotScripts = s.SlotScripts
+	return secrets
+}
+
+// scriptsOf gives the write-only script of each template, by revision. A template that has none does not use its entry.
+func scriptsOf(templates map[string]Template, secrets published.Secrets) map[string][]byte {
+	scripts := map[string][]byte{}
+	for revision, template := range templates {
+		scripts[revision] = secrets.Script
+		if slot := template.Shape.ScriptSlot; slot != "" {
+			scripts[revision] = secrets.SlotScripts[slot]
+		}
+	}
+	return scripts
 }
 
 // withMarkedStore links the record to the store that the servers' marks name,

@@ -104,9 +104,9 @@ func (r Record) Withhold(units systemd.Units) Record {
 }
 
 // hasMembers reports whether a server of the revision exists, and has not failed.
-func (r Record) hasMembers(revision string) bool {
+func (r Record) hasMembers(revisions rolling.Revisions) bool {
 	return slices.ContainsFunc(r.Snapshot.Members, func(o cloud.Observed) bool {
-		return sameServer(o.Revision, revision) && o.Sound()
+		return sameServer(o.Revision, revisions.Of(o.Slot)) && o.Sound()
 	})
 }
 
@@ -114,7 +114,8 @@ func (r Record) hasMembers(revision string) bool {
 func (r Record) provenUnits() []systemd.Unit {
 	units := slices.Clone(r.Templates[r.LastGood].Units)
 	for revision, template := range r.Templates {
-		readyOnIt := func(m cloud.Observed) bool { return m.Revision == revision && m.State == rolling.Ready }
+		revisions := r.revisionsOf(revision)
+		readyOnIt := func(m cloud.Observed) bool { return m.Revision == revisions.Of(m.Slot) && m.State == rolling.Ready }
 		if slices.ContainsFunc(r.Snapshot.Members, readyOnIt) {
 			units = append(units, template.Units...)
 		}
@@ -125,12 +126,12 @@ func (r Record) provenUnits() []systemd.Unit {
 // withSnapshot takes in a new listing, and forgets what no longer applies.
 func (r Record) withSnapshot(snapshot cloud.Snapshot) Record {
 	r.Snapshot = snapshot
-	revisions, ready := map[string]bool{r.LastGood: true}, map[string]bool{}
-	revisions[r.Concluded.Latest()] = true
+	var running []slotRevision
+	ready := map[string]bool{}
 	inherited := map[string]map[string]string{}
 	maps.Copy(inherited, r.Inherited)
 	for _, o := range snapshot.Members {
-		revisions[o.Revision] = true
+		running = append(running, slotRevision{o.Slot, o.Revision})
 		ready[o.ID] = o.State == rolling.Ready
 		if o.AdoptedAddresses != nil {
 			inherited[o.Slot] = o.AdoptedAddresses
@@ -142,9 +143,8 @@ func (r Record) withSnapshot(snapshot cloud.Snapshot) Record {
 	if len(inherited) > 0 {
 		r.Inherited = inherited
 	}
-	r.Templates = maps.Clone(r.Templates)
+	r.Templates = neededTemplates(r.Templates, []string{r.LastGood, r.Concluded.Latest()}, running)
 	r.Failing = maps.Clone(r.Failing)
-	maps.DeleteFunc(r.Templates, func(revision string, _ Template) bool { return !revisions[revision] })
 	maps.DeleteFunc(r.Failing, func(id, _ string) bool { return !ready[id] })
 	r.Suspects = slices.DeleteFunc(slices.Clone(r.Suspects), func(id string) bool { return r.Failing[id] == "" })
 	return r
@@ -166,9 +166,13 @@ func (r Record) withTemplate(template Template) Record {
 }
 
 func (r Record) configuration(spec Spec) *configuration {
+	wanted := spec.revisions()
+	known := spec.template().withSlots(wanted.Whole)
+	maps.Copy(known, r.slotTemplates())
 	return &configuration{
 		Template:           spec.template(),
-		Stored:             r.Templates,
+		Wanted:             wanted,
+		Known:              known,
 		Settings:           spec.Settings,
 		Before:             r.Settings,
 		Expired:            r.expired(spec),
@@ -190,10 +194,10 @@ func (r Record) compareWith(spec Spec) []rolling.Member {
 		config.Settings.GroupIDs = r.Settings.GroupIDs
 	}
 	members := config.compare(r.Snapshot.Members)
-	wanted, corrected := spec.Revision(), r.checkDiffers(spec)
+	corrected := r.checkDiffers(spec)
 	for i, m := range members {
 		// The probes used the stored check, so their failure does not count once that check has been corrected.
-		checkStillApplies := !corrected || m.Revision != wanted
+		checkStillApplies := !corrected || m.Revision != config.Wanted.Of(m.Slot)
 		counts := (spec.Repair && checkStillApplies) || slices.Contains(r.Suspects, m.ID)
 		if detail := r.Failing[m.ID]; detail != "" && counts {
 			members[i].Health, members[i].Detail = rolling.Down, detail

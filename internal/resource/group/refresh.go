@@ -54,7 +54,7 @@ func (r Record) probe(ctx context.Context, driver *driver, spec Spec, snapshot c
 	)
 	probes.SetLimit(maxProbes)
 	failing := map[string]string{}
-	for _, m := range compareSettings(snapshot.Members, spec.Settings, spec.Identities) {
+	for _, m := range compareSettings(snapshot.Members, spec.Settings, spec.Identities, nil) {
 		wanted := spec.Repair || r.Failing[m.ID] != ""
 		if !wanted || m.State != rolling.Ready || m.Claim != rolling.Running {
 			continue

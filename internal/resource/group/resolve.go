@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // Resolve finds the ids for the wanted revision. It asks the cloud only if a
@@ -14,14 +15,14 @@ func (c Change) Resolve(ctx context.Context, login cloud.Cloud, p Preview) (Temp
 	template := c.Spec.template()
 	stored, isStored := c.storedTemplate(p.Revision)
 	template.Resolved = stored.Resolved
-	if !p.mayBuild(p.Revision) {
+	if !p.mayBuild(p.want.Wanted) {
 		if err := c.CheckReach(ctx, login); err != nil || isStored {
 			return template, err
 		}
 	}
-	running := c.Record.hasMembers(p.Revision) || c.Record.hasMembers(stored.Revision())
-	pinned := c.pinnedImage(p.Revision)
-	needed := p.mayBuild(p.Revision) || !running
+	running := c.Record.hasMembers(p.want.Wanted) || c.Record.hasMembers(stored.revisions())
+	pinned := c.pinnedImage(p.want.Wanted)
+	needed := p.mayBuild(p.want.Wanted) || !running
 	if _, newer := c.newerImage(p); newer != "" {
 		// The apply ships the image that the plan showed.
 		pinned = newer
@@ -49,7 +50,7 @@ func (c Change) Resolve(ctx context.Context, login cloud.Cloud, p Preview) (Temp
 		return template, err
 	}
 	template.Resolved = resolved
-	if checker, offered := login.(cloud.SettingsChecker); offered && p.mayBuild(p.Revision) {
+	if checker, offered := login.(cloud.SettingsChecker); offered && p.mayBuild(p.want.Wanted) {
 		err = checker.CheckSettings(ctx, c.Spec.Shape, c.Spec.Settings, c.Spec.Size+c.Spec.Policy.MaxSurge)
 	}
 	return template, errors.Join(err, c.checkNetworks(resolved), c.CheckFixedIPs(ctx, login))
@@ -87,19 +88,19 @@ func (c Change) storedTemplate(revision string) (Template, bool) {
 
 // pinnedImage is the id of the image that further members of the revision must get, or "" if they take the image that
 // has the name now. A revision that has only failed pins no image, so a corrected image of the same name is taken up.
-func (c Change) pinnedImage(revision string) string {
+func (c Change) pinnedImage(wanted rolling.Revisions) string {
 	r := c.Record
 	for _, o := range r.Snapshot.Members {
-		if sameServer(o.Revision, revision) && o.ImageID != "" && o.Sound() {
+		if sameServer(o.Revision, wanted.Of(o.Slot)) && o.ImageID != "" && o.Sound() {
 			return o.ImageID
 		}
 	}
 	lastGood, stored := r.Templates[r.LastGood]
-	own := r.Templates[revision].Resolved.ImageID
+	own := r.Templates[wanted.Whole].Resolved.ImageID
 	switch {
-	case sameServer(revision, r.LastGood):
+	case sameServer(wanted.Shared, r.revisionsOf(r.LastGood).Shared):
 		return lastGood.Resolved.ImageID
-	case own != "" && r.hasMembers(revision):
+	case own != "" && r.hasMembers(wanted):
 		return own
 	case stored && c.Spec.template().buildsLike(lastGood):
 		return lastGood.Resolved.ImageID

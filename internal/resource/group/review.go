@@ -61,8 +61,8 @@ func (c Change) reviewImport() (report.Notice, error) {
 
 		AboutRollout: true,
 	}
-	scripted := slices.ContainsFunc(c.Record.Snapshot.Members, func(o cloud.Observed) bool { return o.Scripted })
-	if scripted && len(c.Spec.Shape.UserData) == 0 && !c.Spec.Shape.WriteOnly() {
+	losesScript := func(o cloud.Observed) bool { return o.Scripted && !c.Spec.hasScript(o.Slot) }
+	if slices.ContainsFunc(c.Record.Snapshot.Members, losesScript) {
 		return notice, report.At("user_data").Errorf("%s", scriptOmission.refusal())
 	}
 	return notice, nil
@@ -129,6 +129,11 @@ func (c Change) reviewHeldBack(p Preview) error {
 		return report.At("rollout", "update_limit").Errorf(
 			"update_limit would hold %d members back from a change of %s, and the old one may be deleted next. "+
 				`Make that change with update_limit = "100%%", apart from the staged one.`, p.HeldBack, what)
+	}
+	if added := c.slotsAddedWithBlocks(); p.HeldBack > 0 && len(added) > 0 {
+		return report.At("rollout", "update_limit").Errorf(
+			"update_limit would hold %d members on a revision that lacks the member block of the new slot %s, "+
+				"so a rollback could not build that slot. Add the slot in an apply of its own.", p.HeldBack, added[0])
 	}
 	for _, old := range c.Prior.Settings.Pools {
 		if !slices.ContainsFunc(c.Spec.Settings.Pools, old.SameAs) {

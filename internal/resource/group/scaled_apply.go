@@ -93,7 +93,7 @@ func (o *Operation) rollAndGrow(ctx context.Context) error {
 	for {
 		growth := resource.Growth{
 			Driver: o.driver, Size: o.Spec.Size, Scope: o.plan.scope, Policy: o.Spec.Policy,
-			Revision: o.growthRevision(), Wanted: o.wantedSize, Events: o.Events,
+			RevisionOf: o.growthRevisions().Of, Wanted: o.wantedSize, Events: o.Events,
 		}
 		if err := growth.Around(ctx, round); err != nil {
 			return err
@@ -105,13 +105,14 @@ func (o *Operation) rollAndGrow(ctx context.Context) error {
 	}
 }
 
-// growthRevision is the last good revision, as the wanted revision may yet fail.
+// growthRevisions are those of the last good revision, as the wanted revision may yet fail.
 // In a revert the wanted revision is proven, and the last good revision is the one in doubt.
-func (o *Operation) growthRevision() string {
-	if slices.Contains(o.Record.Concluded, o.plan.Revision) && !o.Spec.mayHold() {
-		return o.plan.Revision
+func (o *Operation) growthRevisions() rolling.Revisions {
+	isRevert := slices.Contains(o.Record.Concluded, o.plan.Revision) && !o.Spec.mayHold()
+	if isRevert || o.plan.want.LastGood == "" {
+		return o.plan.want.Wanted
 	}
-	return cmp.Or(o.plan.want.LastGood, o.plan.Revision)
+	return o.plan.want.Earlier
 }
 
 // wantedSize is the size that the controller or an operator has last asked for.
@@ -154,7 +155,7 @@ func (o *Operation) planGrownSlots() bool {
 		}
 	}
 	for slot, goal := range earlier.Goals {
-		if goal.MayReplace() && goal.Revision != p.want.LastGood {
+		if goal.MayReplace() && goal.Revision != p.want.LastGoodOf(slot) {
 			// `rollingctl abort --rollback` returns the members of the earlier rounds too, whatever on_failure says.
 			p.scope.Goals[slot] = rolling.Goal{Aim: rolling.Keep, Revision: goal.Revision, Revertible: true}
 		}
@@ -183,12 +184,12 @@ func (o *Operation) entryScaling(applyFinished bool) *published.Scaling {
 	if o.Spec.Scaling == nil {
 		return nil
 	}
-	revision := o.plan.Revision
-	if !applyFinished || o.plan.HeldBack > 0 {
-		revision = cmp.Or(o.Record.LastGood, revision)
+	revisions := o.plan.want.Wanted
+	if o.Record.LastGood != "" && (!applyFinished || o.plan.HeldBack > 0) {
+		revisions = o.Record.revisionsOf(o.Record.LastGood)
 	}
 	return &published.Scaling{
-		Policy: *o.Spec.Scaling, Revision: revision,
+		Policy: *o.Spec.Scaling, Revision: revisions.Shared, SlotRevisions: revisions.Own,
 		MaxSurge: o.Spec.Amounts.MaxSurge, MaxUnavailable: o.Spec.Amounts.MaxUnavailable,
 	}
 }

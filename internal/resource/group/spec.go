@@ -38,6 +38,9 @@ type Spec struct {
 	Identities cloud.Identities
 	// WriteOnlyUserData must reach nothing but the call that creates a server (P10).
 	WriteOnlyUserData []byte
+	// Members holds the member blocks that are not empty, and SlotScripts their write-only scripts. Both are by slot.
+	Members     map[string]Own
+	SlotScripts map[string][]byte
 	// Adopt holds server ids, by slot.
 	Adopt   map[string]string
 	Hooks   []hook.Hook
@@ -74,7 +77,7 @@ func (s Spec) atNetwork(nic int, path ...any) report.Attribute {
 
 // template is not resolved: it has names, such as the image's, without their ids.
 func (s Spec) template() Template {
-	return Template{Shape: s.Shape, Units: s.Units, Check: s.Check, Identities: s.Identities}
+	return Template{Shape: s.Shape, Units: s.Units, Check: s.Check, Identities: s.Identities, Members: s.Members}
 }
 
 // Clients connect to the cloud, its servers and their cluster.

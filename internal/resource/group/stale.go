@@ -56,7 +56,9 @@ func (c Change) controllerMayChange(p Preview, slot string) bool {
 // A member of any other revision is the work of another apply.
 func (c Change) controllerCouldBuild(o cloud.Observed) bool {
 	readyOnIt := func(seen cloud.Observed) bool { return seen.State == rolling.Ready && seen.Revision == o.Revision }
-	return o.Revision == c.Record.LastGood || o.Revision == c.Prior.Revision() || slices.ContainsFunc(c.Record.Snapshot.Members, readyOnIt)
+	revisionIn := func(t Template) string { return t.forSlot(o.Slot).Revision() }
+	applied := []string{c.Record.LastGood, revisionIn(c.Record.Templates[c.Record.LastGood]), revisionIn(c.Prior.template())}
+	return slices.Contains(applied, o.Revision) || slices.ContainsFunc(c.Record.Snapshot.Members, readyOnIt)
 }
 
 // checkNoneNewlyDue refuses to replace a member that the plan has shown as staying, and that someone has changed by hand since.

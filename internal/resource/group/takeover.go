@@ -170,7 +170,7 @@ func (s *search) describeNamesakes() map[string]namesake {
 
 // unfinishedCreates gives each create that is on offer. The owners of a takeover that was killed count as one create.
 func (s *search) unfinishedCreates() []abandonedGroup {
-	revision := s.spec.Revision()
+	wanted := s.spec.template().withSlots(s.spec.Revision())
 	adopting := slices.Collect(maps.Values(s.spec.Adopt))
 	for _, server := range s.servers {
 		if s.spec.Cloud.UniqueNames && slices.Contains(adopting, server.Name) {
@@ -184,7 +184,8 @@ func (s *search) unfinishedCreates() []abandonedGroup {
 		}
 		var create abandonedGroup
 		create.Owners = append([]string{a.Owner}, a.From...)
-		fits := a.Revision == revision || slices.Contains(adopting, a.ServerID)
+		_, isWanted := wanted[a.Revision]
+		fits := isWanted || slices.Contains(adopting, a.ServerID)
 		if a.Handed || !fits {
 			create.Mismatch = a.Owner
 		}

@@ -2,12 +2,14 @@ package group
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
+	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -20,6 +22,8 @@ type Template struct {
 	Resolved cloud.Resolved `json:"resolved"`
 	// Identities serve a slot for which the configuration no longer has a value.
 	Identities cloud.Identities `json:"identities,omitzero"`
+	// Members holds the values of member blocks, by slot: see [Template.forSlot].
+	Members map[string]Own `json:"members,omitempty"`
 }
 
 // unitsSeparator stands between the server's revision and that of its units.
@@ -27,14 +31,20 @@ const unitsSeparator = "+"
 
 // Revision is the shape's revision, followed by the units' revision if there are units, as in "a1b2+c3d4".
 func (t Template) Revision() string {
-	if len(t.Units) == 0 {
-		return t.Shape.Revision()
+	servers := t.Shape.Revision()
+	if len(t.Members) > 0 {
+		servers = revision.Digest("rolling_group_members/1", []any{servers, t.Members}, len(servers))
 	}
-	return t.Shape.Revision() + unitsSeparator + t.Units.Revision()
+	if len(t.Units) == 0 {
+		return servers
+	}
+	return servers + unitsSeparator + t.Units.Revision()
 }
 
 // WriteOnly reports whether the template has write-only values, so that a stored copy is not enough to build a member.
-func (t Template) WriteOnly() bool { return t.Shape.WriteOnly() || t.Units.WriteOnly() }
+func (t Template) WriteOnly() bool {
+	return t.Shape.WriteOnly() || t.Units.WriteOnly() || slices.ContainsFunc(slices.Collect(maps.Values(t.Members)), Own.writeOnly)
+}
 
 // isResolved reports whether the template has the ids that a build needs.
 func (t Template) isResolved() bool {
@@ -43,7 +53,11 @@ func (t Template) isResolved() bool {
 
 // server is the part of the template that concerns a cloud.
 func (t Template) server() cloud.Template {
-	return cloud.Template{Shape: t.Shape, Resolved: t.Resolved, Identities: t.Identities}
+	names := map[string]string{}
+	for slot, own := range t.Members {
+		names[slot] = own.Name
+	}
+	return cloud.Template{Shape: t.Shape, Resolved: t.Resolved, Identities: t.Identities, Names: names}
 }
 
 // hasUnits reports whether the members of a revision have units.

@@ -1,6 +1,7 @@
 package published
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,10 +21,15 @@ type Scaling struct {
 	// Revision is what a slot that has had no member is built from. While a rollout is held or unfinished,
 	// that is the last good revision.
 	Revision string `json:"revision"`
+	// SlotRevisions replace Revision in the slots that have values of their own.
+	SlotRevisions map[string]string `json:"slot_revisions,omitempty"`
 	// MaxSurge and MaxUnavailable replace those of the rules, as a percentage depends on the size.
 	MaxSurge       rolling.Amount `json:"max_surge"`
 	MaxUnavailable rolling.Amount `json:"max_unavailable"`
 }
+
+// RevisionOf is what the slot is built from if it has had no member.
+func (s *Scaling) RevisionOf(slot string) string { return cmp.Or(s.SlotRevisions[slot], s.Revision) }
 
 // sealedMetrics is the name of the metrics among an entry's sealed values.
 const sealedMetrics = "metrics"

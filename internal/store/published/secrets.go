@@ -16,6 +16,8 @@ import (
 // Secrets are the write-only values of one revision. They are stored only sealed (P10).
 type Secrets struct {
 	Script []byte `json:"script,omitempty"`
+	// SlotScripts holds the scripts of member blocks, by slot.
+	SlotScripts map[string][]byte `json:"slot_scripts,omitempty"`
 	// Files holds contents by unit and path.
 	Files map[string][]byte `json:"files,omitempty"`
 }

@@ -126,6 +126,11 @@ func (s *Session) Run(ctx context.Context, script *scripts.Script, timeout time.
 	request := s.InScope(script)
 	request.Timeout = timeout
 	request.Tidy = true
+	return s.RunRequest(ctx, request)
+}
+
+// RunRequest is [Session.Run] for a request from [Session.InScope] that takes long or moves much data.
+func (s *Session) RunRequest(ctx context.Context, request ssh.Script) (string, error) {
 	result, err := s.Conn.Run(ctx, request)
 	if err != nil {
 		return result.Stdout, lostReply{err}

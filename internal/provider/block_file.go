@@ -1,9 +1,6 @@
 package provider
 
 import (
-	"errors"
-	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -20,16 +17,20 @@ import (
 
 func fileBlock() schema.Block {
 	return repeatedBlock("A further file that belongs to the unit. A change rolls like a change of `content`. "+
-		"One of `content`, `source` and `content_wo` is required. "+
-		"A unit can have 100 files, of 1 MiB each and 8 MiB in all.", attributes{
+		"One of `content`, `source`, `url` and `content_wo` is required. A unit can have 100 files. "+
+		"A `source` or a `url` can have 1 GiB, and text 1 MiB. Text and sources up to 1 MiB can have 8 MiB in all.", attributes{
 		"path":    requiredText("An absolute path. A file that was there before is put back when the unit lets go of the path."),
-		"content": textArg("The file's text. One of this, `source` and `content_wo` is required."),
-		"source": textArg("The path of a local file to copy, which may be binary. The state holds only its digest. " +
+		"content": textArg("The file's text. One of this, `source`, `url` and `content_wo` is required."),
+		"source": textArg("The path of a local file to copy, which may be binary: up to 1 GiB, or 1 MiB in a group. The state holds only its digest. " +
 			"It is read at plan time and again at apply, which stops before any change if the two differ. Default: none."),
+		"url": textArg("An `http` or `https` URL from which each host downloads the file with `curl`. Needs `sha256`. " +
+			"Another URL for the same digest rolls nothing. Default: none."),
+		"sha256": textArg("The file's SHA-256 digest, in hexadecimal. Required with `url`. " +
+			"With `source`, a plan refuses a file that has another digest. Default: none."),
 		"content_wo": writeOnlyArg("Content that is kept out of the state and the plan. A change to it rolls nothing: " +
 			"change `content_wo_version` for that. Needs Terraform or OpenTofu 1.11. Default: none."),
 		"content_wo_version": textArg("Stands for `content_wo`, and is required with it."),
-		"mode": textArg("In octal. Default: that of the file that it replaces, or else `\"0644\"`. " +
+		"mode": textArg("In octal. Default: that of the file that it replaces, or else `\"0755\"` for a program and `\"0644\"` for any other file. " +
 			"With `content_wo`, or a `source` that not everyone may read, a mode that lets everyone read is cut down to its owner's part."),
 		"owner": textArg("A user's name or id. Default: that of the file that it replaces, or else root, " +
 			"or the login user with `scope = \"user\"`."),
@@ -58,6 +59,12 @@ func readFiles(v value, u *systemd.Unit, during phase) {
 	byPath := map[string]systemd.File{}
 	for _, block := range v.items() {
 		f := readFile(block, during)
+		if origin := readOrigin(block, &f, during); origin != (systemd.Origin{}) {
+			if u.Handling.Origins == nil {
+				u.Handling.Origins = map[string]systemd.Origin{}
+			}
+			u.Handling.Origins[f.Path] = origin
+		}
 		if _, twice := byPath[f.Path]; twice && f.Path != "" {
 			block.get("path").errorf("Two file blocks have the path %q. Remove one.", f.Path)
 		}
@@ -66,8 +73,8 @@ func readFiles(v value, u *systemd.Unit, during phase) {
 		readFileHandling(block, f.Path, &u.Handling)
 	}
 	if total > mostBytes {
-		v.errorQuietly("The unit's files have %d bytes in all, and the limit is 8 MiB. Put the large ones in the image, "+
-			"or let the unit download them.", total)
+		v.errorQuietly("The unit's files have %d bytes in all, and the limit is 8 MiB. Put some in the image, "+
+			"or give them a url.", total)
 	}
 	for _, filePath := range slices.Sorted(maps.Keys(byPath)) {
 		u.Files = append(u.Files, byPath[filePath])
@@ -110,8 +117,8 @@ func readFileHandling(v value, filePath string, handling *systemd.Handling) {
 
 func readFile(v value, during phase) systemd.File {
 	// In a plan, ignore_changes can hide content_wo.
-	v.oneOf(during != planning, "content", "source", "content_wo")
-	content, source := v.get("content"), v.get("source")
+	v.oneOf(during != planning, "content", "source", "url", "content_wo")
+	content := v.get("content")
 	writeOnly, version := v.get("content_wo"), v.get("content_wo_version")
 	f := systemd.File{
 		Path:    readPath(v.get("path")),
@@ -131,8 +138,6 @@ func readFile(v value, during phase) systemd.File {
 		f.Secret = append([]byte{}, writeOnly.text()...)
 	case content.present() && checkFileSize(content, len(content.text())):
 		f.Content = []byte(content.text())
-	case source.present() && during != fromState:
-		f.Content = readSource(source, during)
 	}
 	return f
 }
@@ -190,31 +195,4 @@ func modeRule(file value) systemd.ModeRule {
 		return systemd.Private
 	}
 	return systemd.KeepMode
-}
-
-// readSource reads a local file. Validation accepts a missing file, and only a plan or an apply refuses it.
-func readSource(v value, during phase) []byte {
-	info, err := os.Stat(v.nonEmpty())
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && during == validating:
-		return nil
-	case errors.Is(err, fs.ErrNotExist):
-		v.errorf("There is no file %q. A relative path starts at the working directory, so write it as \"${path.module}/...\". "+
-			"For a file that this apply makes, use content.", v.text())
-		return nil
-	case err == nil && !info.Mode().IsRegular():
-		v.errorf("%q is not a regular file. Give a file block for each file.", v.text())
-		return nil
-	}
-	var data []byte
-	file, err := os.Open(v.text())
-	if err == nil {
-		defer func() { _ = file.Close() }()
-		data, err = io.ReadAll(io.LimitReader(file, systemd.MaxFileSize+1))
-	}
-	v.fail(err)
-	if !checkFileSize(v, len(data)) {
-		return nil
-	}
-	return data
 }

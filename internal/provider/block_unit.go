@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd/unitfile"
 )
@@ -31,6 +32,8 @@ func unitArguments() attributes {
 		"enabled": flagArg("Start the unit at boot. A change restarts nothing. " +
 			"With `false` and `on_change = \"none\"` the unit is only installed, " +
 			"for something else to start. Default: `true`."),
+		"prepare": textArg("A script that runs on each host before the files are staged, for example to add a user or a package. " +
+			"It runs while the unit serves, on all hosts at once, and must be safe to repeat. A change rolls the unit. Default: none."),
 		"scope":    textArg("`\"system\"`, or `\"user\"` for a unit of the login user, which needs no sudo. Default: `\"system\"`."),
 		"triggers": mapArg("Any values. A change rolls the unit. Default: none."),
 	}
@@ -45,6 +48,7 @@ func readUnit(v value, during phase) (systemd.Unit, unitfile.Match) {
 		DropIns:    v.get("drop_ins").textMap(),
 		Triggers:   v.get("triggers").textMap(),
 		Companions: readCompanions(v.get("companions")),
+		Prepare:    readPrepare(v.get("prepare")),
 		Slices:     v.get("slices").integer(0, 1, systemd.MaxSlices),
 		User:       v.get("scope").choice("system", "user") == "user",
 		Handling: systemd.Handling{
@@ -93,6 +97,16 @@ func readUnit(v value, during phase) (systemd.Unit, unitfile.Match) {
 	return u, match
 }
 
+// readPrepare gives one script for any line endings, so that a checkout on Windows rolls nothing.
+func readPrepare(v value) string {
+	script := command.Unix(v.nonEmpty())
+	if strings.ContainsRune(script, 0) {
+		v.errorQuietly("It has a NUL character, which no script can have. Remove that.")
+	}
+	checkFileSize(v, len(script))
+	return script
+}
+
 // readCompanions leaves out the companions that are not valid, or not known yet.
 func readCompanions(v value) map[string]string {
 	const most = 20
@@ -137,8 +151,8 @@ func parseUnitFile(v value) (unitfile.File, bool) {
 // checkFileSize reports an error, and returns false, if the size is over the limit.
 func checkFileSize(v value, size int) bool {
 	if size > systemd.MaxFileSize {
-		v.errorQuietly("It is larger than 1 MiB (%d bytes), the limit for a file. "+
-			"Put it in the image, or let the unit download it.", systemd.MaxFileSize)
+		v.errorQuietly("It is larger than 1 MiB (%d bytes), the limit for text. "+
+			"Use a file block with source or url.", systemd.MaxFileSize)
 	}
 	return size <= systemd.MaxFileSize
 }

@@ -31,6 +31,7 @@ func readGroupUnits(v value, during phase) systemd.Units {
 			block.get("content").errorQuietly("[X-Fleet] MachineMetadata picks some hosts, and a group's unit runs on every " +
 				"member. Remove it, or use a rolling_unit.")
 		}
+		refuseLargeSources(block, u)
 		units = append(units, u)
 		if !block.get("name").present() || !block.get("scope").known() {
 			continue
@@ -48,4 +49,15 @@ func readGroupUnits(v value, during phase) systemd.Units {
 	}
 	slices.SortStableFunc(units, func(a, b systemd.Unit) int { return strings.Compare(a.Name, b.Name) })
 	return units
+}
+
+// refuseLargeSources keeps a group able to build members of its last good revision, as a rollback and the controller must.
+// Neither has the local file, and no member with a copy may be left by then.
+func refuseLargeSources(block value, u systemd.Unit) {
+	for _, file := range block.get("file").items() {
+		if source := file.get("source"); source.present() && u.Handling.Origins[file.get("path").text()].Size > 0 {
+			source.errorf("%q is larger than 1 MiB, the limit for a source in a group, as a rollback or the controller could not "+
+				"build a member without it. Use url with sha256, or a rolling_unit with cloud_hosts.", source.text())
+		}
+	}
 }

@@ -26,6 +26,7 @@ var groupCauses = argumentCauses{
 	"unit.validate":        nil,
 	"unit.file.validate":   nil,
 	"unit.file.on_change":  nil,
+	"unit.file.url":        nil,
 	"unit.file.content_wo": nil,
 	"size":                 {rolling.OtherSlots},
 	"scaling.min":          {rolling.OtherSlots},

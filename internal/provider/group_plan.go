@@ -35,6 +35,7 @@ func planGroup(ctx context.Context, p *groupPlan) {
 		p.connection.checkConsoleKeys(p.spec.Cloud, p.config)
 	}
 	refuseOtherCloud(p)
+	p.checkSources(ctx, p.config.get("unit").items(), p.spec.Units...)
 	if p.failed() {
 		return
 	}

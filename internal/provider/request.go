@@ -69,6 +69,7 @@ func (r *request[_, _]) mayConnect() bool {
 // readPlan reads what a create or an update is to apply.
 func (r *request[_, _]) readPlan(ctx context.Context, plan, config tftypes.Value) {
 	r.plan = plan
+	r.setPrivate(ctx, plannedSourcesKey, nil)
 	merged, err := withWriteOnlyValues(plan, config)
 	addError(r.diags, "Cannot read the plan", err)
 	r.written = rootValue(merged, r.diags)

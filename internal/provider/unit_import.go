@@ -158,6 +158,7 @@ func recoveredUnitArguments(found unit.Imported) arguments {
 		"content":    u.Content,
 		"drop_ins":   u.DropIns,
 		"companions": u.Companions,
+		"prepare":    u.Prepare,
 		"slices":     u.Slices,
 		"on_change":  string(unlessDefault(u.Handling.OnChange, systemd.Restart)),
 		"health":     healthProbeArguments(found.Check),

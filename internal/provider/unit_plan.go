@@ -25,6 +25,7 @@ func planUnit(ctx context.Context, p *unitPlan) {
 	if p.creating() {
 		checkUnitSuccessor(ctx, p, next)
 	}
+	p.checkSources(ctx, []value{p.config}, p.spec.Unit)
 	p.connection.checkBastion(p.spec.Check, p.config.get("health"))
 	if p.failed() {
 		return
@@ -114,7 +115,7 @@ func unitIsKnown(v value) bool {
 		}
 	}
 	return v.get("file").raw.IsKnown() && !slices.ContainsFunc(v.get("file").items(), func(file value) bool {
-		return !file.allKnown("path", "content", "source", "content_wo_version", "mode", "owner", "group", "on_change")
+		return !file.allKnown("path", "content", "source", "url", "sha256", "content_wo_version", "mode", "owner", "group", "on_change")
 	})
 }
 

@@ -51,12 +51,16 @@ var unitRollout = harness.Args{
 }
 
 func (v service) hcl(release string, args harness.Args) string {
+	return v.resource(v.content(release), args)
+}
+
+func (v service) resource(content string, args harness.Args) string {
 	hosts := object{}
 	for _, h := range v.hosts {
 		hosts[h.name] = object{"address": h.address}
 	}
 	return v.lab.providerBlock() + args.With(harness.Args{
-		"name": v.unit(), "content": v.content(release), "hosts": hosts, "health.http.port": v.port,
+		"name": v.unit(), "content": content, "hosts": hosts, "health.http.port": v.port,
 	}).Resource("rolling_unit", "app")
 }
 
@@ -73,6 +77,16 @@ const ansibleSettings = "pipelining, no facts, 10 forks, SSH connections kept op
 type playbook func(ctx context.Context, v service, release string, atOnce int, flags ...string) (string, error)
 
 func (b *bench) playbook(ctx context.Context) (playbook, error) {
+	play, err := b.ansible(ctx)
+	return func(ctx context.Context, v service, release string, atOnce int, flags ...string) (string, error) {
+		return play(ctx, "roll.yml", v, object{"content": v.content(release), "batch": atOnce}, flags...)
+	}, err
+}
+
+// ansible runs a playbook of peers/hosts, with the service's unit and port among the variables, and returns its output.
+type ansible func(ctx context.Context, file string, v service, variables object, flags ...string) (string, error)
+
+func (b *bench) ansible(ctx context.Context) (ansible, error) {
 	program, err := b.tool(ctx, "ansible-playbook")
 	if err != nil {
 		return nil, err
@@ -80,12 +94,14 @@ func (b *bench) playbook(ctx context.Context) (playbook, error) {
 	env := append([]string{"ANSIBLE_CONFIG=" + b.path("test/bench/peers/hosts/ansible.cfg")}, b.hostsLab.env...)
 	banner, err := output(ctx, env, program, "--version")
 	b.results.Versions["ansible"], _, _ = strings.Cut(banner, "\n")
-	return func(ctx context.Context, v service, release string, atOnce int, flags ...string) (string, error) {
+	return func(ctx context.Context, file string, v service, variables object, flags ...string) (string, error) {
+		variables["unit"] = v.unit()
+		variables["port"] = v.port
 		return output(ctx, env, append([]string{
-			program, b.path("test/bench/peers/hosts/roll.yml"), "--inventory", strings.Join(v.addresses(), ",") + ",",
+			program, b.path("test/bench/peers/hosts/" + file), "--inventory", strings.Join(v.addresses(), ",") + ",",
 			"--user", lookup(env, "LAB_USER"), "--private-key", lookup(env, "LAB_KEY"),
 			"--ssh-common-args", "-F none -o UserKnownHostsFile=" + lookup(env, "LAB_KNOWN_HOSTS"),
-			"--extra-vars", harness.Literal(object{"unit": v.unit(), "content": v.content(release), "port": v.port, "batch": atOnce}),
+			"--extra-vars", harness.Literal(variables),
 		}, flags...)...)
 	}, err
 }

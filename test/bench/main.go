@@ -38,6 +38,8 @@ var benchmarks = []benchmark{
 	{"schedule", 1, (*bench).schedule, false},
 	{"host-roll", 5, (*bench).hostRoll, false},
 	{"host-plan", 3, (*bench).hostPlan, false},
+	{"program-roll", 3, (*bench).programRoll, false},
+	{"large-program", 1, (*bench).largeProgram, false},
 	{"scale", 1, (*bench).scale, false},
 }
 
@@ -46,6 +48,8 @@ type sizes struct {
 	planned, rolled, scheduled, hostCount int
 	// second is what one second of the schedule row lasts.
 	second time.Duration
+	// program and largeFile are the bytes that program-roll and large-program ship.
+	program, largeFile int64
 	// These hold the two ends of the scale row.
 	members, fleets [2]int
 }
@@ -53,11 +57,11 @@ type sizes struct {
 var (
 	fullSize = sizes{
 		planned: 50, rolled: 10, scheduled: 100, hostCount: 10, second: time.Second,
-		members: [2]int{200, 2000}, fleets: [2]int{5, 50},
+		members: [2]int{200, 2000}, fleets: [2]int{5, 50}, program: 50e6, largeFile: 1 << 30,
 	}
 	smallSize = sizes{
 		planned: 3, rolled: 4, scheduled: 30, hostCount: 4, second: time.Second / 5,
-		members: [2]int{40, 120}, fleets: [2]int{2, 4},
+		members: [2]int{40, 120}, fleets: [2]int{2, 4}, program: 5e6, largeFile: 20e6,
 	}
 )
 
@@ -78,7 +82,7 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.rows, "rows", strings.Join(names, ","), "the `rows` to measure")
-	flag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: 3, but 5 for host-roll, and 1 for server-roll, schedule and scale)")
+	flag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: 3, but 5 for host-roll, and 1 for server-roll, schedule, large-program and scale)")
 	flag.BoolVar(&o.small, "small", false, "do a fraction of the work, to try the benchmark itself")
 	flag.DurationVar(&o.appStart, "app-start", 3*time.Second, "how long the app of server-roll takes to start")
 	flag.StringVar(&o.out, "out", "bench-results", "the `directory` for results.json and serving.svg")

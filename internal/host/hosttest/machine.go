@@ -20,7 +20,7 @@ var fakes embed.FS
 
 // tools are the real programs that a script may run. None of them reaches a service or the network.
 var tools = strings.Fields(`awk base64 basename cat chgrp chmod chown cmp cp cut date dirname env false find flock grep head id ln ls
-	mkdir mktemp mv readlink rm rmdir sed sh sleep sort stat tail tee timeout touch tr true truncate uniq wc xargs`)
+	mkdir mktemp mv readlink rm rmdir sed sh sha256sum sleep sort stat tail tee timeout touch tr true truncate uniq wc xargs`)
 
 const nobody = 65534
 

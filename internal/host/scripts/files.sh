@@ -32,11 +32,28 @@ flush() { sync "$1" 2>/dev/null || :; }
 same_as_copy() {
 	[ -f "$1" ] || return 1
 	[ ! -L "$1" ] || return 1
-	cmp -s "$1" "$RECORD_DIR/$2$1" || return 1
+	matches_stamp "$1" "$2" || cmp -s "$1" "$RECORD_DIR/$2$1" || return 1
 	# shellcheck disable=SC2046 # stat prints one word for each file.
 	set -- $(stat -c '%a:%u:%g' "$1" "$RECORD_DIR/$2$1")
 	[ $# = 2 ] && [ "$1" = "$2" ]
 }
+
+# A stamp spares a refresh from reading an artifact and its copy. It describes both files as they were when they were last
+# known to be equal. Any write to a file moves its ctime. That of the copy is left out, as a new hard link moves it too.
+# Without a stamp that matches, the files are compared. So a stamp that cannot be written is no error.
+
+# start_stamp PATH
+# Has install_copy keep a stamp for the path from now on.
+start_stamp() { { ensure_dir "$RECORD_DIR/stamps${1%/*}" && touch "$RECORD_DIR/stamps$1"; } 2>/dev/null || :; }
+
+# print_stamp PATH STORE
+print_stamp() { TZ=UTC0 stat -c '%i %s %z' "$1" && TZ=UTC0 stat -c '%i %s %y' "$RECORD_DIR/$2$1"; }
+
+# matches_stamp PATH STORE
+matches_stamp() { [ -s "$RECORD_DIR/stamps$1" ] && print_stamp "$1" "$2" 2>/dev/null | cmp -s - "$RECORD_DIR/stamps$1"; }
+
+# renew_stamp PATH STORE
+renew_stamp() { [ ! -f "$RECORD_DIR/stamps$1" ] || { print_stamp "$1" "$2" >"$RECORD_DIR/stamps$1"; } 2>/dev/null || :; }
 
 # keep_copy PATH STORE
 # Copies the file into the store. If the file does not exist, the store is left with no copy.
@@ -67,12 +84,14 @@ install_copy() {
 	fi
 	# An equal file is left alone, so a file that an update could not replace does not block the rollback.
 	if [ -f "$copy" ] && [ ! -L "$copy" ] && same_as_copy "$1" "$2"; then
-		return 0
+		renew_stamp "$1" "$2"
+		return
 	fi
 	ensure_public_dir "${1%/*}"
 	if copy_error=$(cp -pP "$copy" "$temporary" 2>&1); then
 		flush "$temporary"
 		mv -fT "$temporary" "$1"
+		renew_stamp "$1" "$2"
 		return
 	fi
 	remove_file "$temporary"

@@ -2,13 +2,13 @@
 # Describes installed files for an import, and changes nothing.
 
 # print_copy_details PATH STORE
-# Prints "ACCESS:MODE:UID:USER:GID:GROUP" of the file's copy. ACCESS is "public" or "private".
+# Prints "ACCESS:MODE:UID:USER:GID:GROUP:SIZE" of the file's copy. ACCESS is "public" or "private".
 print_copy_details() {
 	access=private
 	if others_may "$RECORD_DIR/$2$1" 4 && everyone_can_read "$1"; then
 		access=public
 	fi
-	stat -c "$access:%a:%u:%U:%g:%G" "$RECORD_DIR/$2$1"
+	stat -c "$access:%a:%u:%U:%g:%G:%s" "$RECORD_DIR/$2$1"
 }
 
 # everyone_can_read PATH

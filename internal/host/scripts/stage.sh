@@ -79,13 +79,13 @@ set_staged_owner() {
 # MODE is a number in the shell's arithmetic: 420 and 0644 are the same.
 set_staged_mode() { chmod "0$(($2 >> 9 & 7))$(($2 >> 6 & 7))$(($2 >> 3 & 7))$(($2 & 7))" "$STAGE_DIR$1"; }
 
-# inherit_staged_mode PATH INSTALLED RULE USUAL_MODE MARK
-# Gives the file the mode of the original, or else 0644, less any permission that the installed file lacks.
+# inherit_staged_mode PATH INSTALLED RULE USUAL_MODE MARK NEW_MODE
+# Gives the file the mode of the original, or else NEW_MODE, less any permission that the installed file lacks.
 # With the RULE "private", a file that everyone could read is left to its owner alone.
 # Prints the mark if the result is not USUAL_MODE.
 inherit_staged_mode() {
 	find_original "$1" "$2"
-	mode=0644
+	mode=$6
 	if [ -f "$original" ]; then
 		mode=0$(stat -Lc %a "$original")
 	fi

@@ -35,6 +35,10 @@ type Script struct {
 	// LiveOutput, if set, gets a copy of standard output as it arrives, possibly even after Run has given up.
 	// It is only for Run, and for scripts that are not tidy.
 	LiveOutput io.Writer
+	// Input, if set, is streamed to the script's stdin. Output, if set, gets standard output in place of the Result.
+	// A script has at most one of the two, and is not tidy. Its Timeout then bounds the time in which no data moves.
+	Input  io.Reader
+	Output io.Writer
 }
 
 // Result is how a script ended.
@@ -90,7 +94,7 @@ func (h *Host) TryLogin(ctx context.Context, root bool) error {
 	return nil
 }
 
-// Run runs a script with an empty stdin, at most once. An error means that the
+// Run runs a script at most once. An error means that the
 // script's end was not seen; the Result then has Status -1 and the output so far.
 // When Run gives up, the script is not killed, and may run on.
 func (h *Host) Run(ctx context.Context, script Script) (Result, error) {
@@ -104,6 +108,9 @@ func (h *Host) Run(ctx context.Context, script Script) (Result, error) {
 func (h *Host) run(ctx context.Context, script Script) (Result, error) {
 	if strings.ContainsRune(script.Text, 0) {
 		return Result{}, errNUL
+	}
+	if script.Input != nil || script.Output != nil {
+		return h.transfer(ctx, script)
 	}
 	if script.Tidy && ctx.Err() == nil {
 		if result, err := h.workers[script.Root].run(ctx, h, script); !errors.Is(err, errNoWorker) {

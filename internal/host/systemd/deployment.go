@@ -28,6 +28,8 @@ type Deployment struct {
 	IgnoreUnits []string
 	// Joining holds the released images for a host that has no revision yet.
 	Joining Images
+	// Peers are the same owner's units on other hosts, which may have an artifact that has no other origin any more.
+	Peers []*Deployment
 
 	// stale is set after a script has failed, as the host's record may then differ from the copy in memory.
 	stale atomic.Bool

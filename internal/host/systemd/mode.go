@@ -12,7 +12,7 @@ import (
 type ModeRule string
 
 const (
-	// KeepMode gives the mode of the file that was there, or else 0644.
+	// KeepMode gives the mode of the file that was there, or else 0644, or 0755 for a program.
 	KeepMode ModeRule = "keep"
 	// Private does the same, but only the owner may use a file that everyone could read.
 	Private ModeRule = "private"
@@ -23,7 +23,7 @@ const otherModeMark = "rolling-other-mode "
 
 // setOwnerAndMode gives a staged file its owner and its mode. What the unit does not
 // say comes from the file that was there before the unit took the path, and no update widens a mode.
-func setOwnerAndMode(s *scripts.Script, f File, rule ModeRule, r *record) {
+func setOwnerAndMode(s *scripts.Script, u Unit, f File, rule ModeRule, r *record) {
 	installed := ""
 	if r != nil && slices.Contains(r.Paths, f.Path) {
 		installed = r.Current.Copy + f.Path
@@ -32,8 +32,16 @@ func setOwnerAndMode(s *scripts.Script, f File, rule ModeRule, r *record) {
 	if rule == "" {
 		s.Call("set_staged_mode", f.Path, f.Mode)
 	} else {
-		s.Call("inherit_staged_mode", f.Path, installed, rule, f.Mode, otherModeMark+pathMark(f.Path))
+		s.Call("inherit_staged_mode", f.Path, installed, rule, f.Mode, otherModeMark+pathMark(f.Path), u.newFileMode(f))
 	}
+}
+
+// newFileMode is for a file that was given no mode, and that replaces no other file.
+func (u Unit) newFileMode(f File) uint32 {
+	if u.isProgram(f) {
+		return 0o755
+	}
+	return defaultMode
 }
 
 // pathMark stands for a path in [Status.OtherModes].

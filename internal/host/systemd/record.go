@@ -99,6 +99,8 @@ type install struct {
 	RefusesStop bool     `json:"refuses_stop,omitempty"`
 	// OtherModes has a digest of the path of each file that has kept another mode than the revision's.
 	OtherModes []string `json:"other_modes,omitempty"`
+	// Prepare is [Unit.Prepare], for an import.
+	Prepare string `json:"prepare,omitempty"`
 	// Released is what a release had set when the install last served.
 	Released Images `json:"released,omitempty"`
 }
@@ -123,6 +125,7 @@ func newInstall(u Unit, home string) install {
 		Also:             u.alsoEnabled(),
 		OnChange:         u.Handling.onChange(),
 		RefusesStop:      u.RefusesStop(),
+		Prepare:          u.Prepare,
 	}
 	if len(u.Companions) > 0 {
 		i.CompanionsDigest = revision.Digest("companions/1", u.Companions, 12)

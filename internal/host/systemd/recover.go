@@ -23,7 +23,7 @@ type Recovered struct {
 	LostCheck string
 	// Revision is the installed revision. It is that of Unit only if Unit is complete.
 	Revision string
-	// Unread are the paths of the files that Unit lacks, as they are binary or may be secret.
+	// Unread are the paths of the files that Unit lacks, as they are large or binary, or may be secret.
 	Unread []string
 }
 
@@ -83,6 +83,7 @@ func (d *Deployment) recoverUnitFiles(ctx context.Context, installed install, pa
 	u := Unit{
 		Name:       installed.Name,
 		User:       d.host.User,
+		Prepare:    installed.Prepare,
 		Packaged:   installed.Packaged,
 		DropIns:    map[string]string{},
 		Companions: map[string]string{},

@@ -3,6 +3,7 @@ package systemd
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -22,6 +23,7 @@ type fileDetails struct {
 	// public is set if every user of the host may read the file.
 	public       bool
 	mode         uint32
+	size         int64
 	owner, group account
 }
 
@@ -69,11 +71,11 @@ func (d *Deployment) recoverFiles(ctx context.Context, installed install, u Unit
 	return u.withFiles(files), unread, nil
 }
 
-// readPublicText never has a private file leave the host.
+// readPublicText never has a private file or a large file leave the host.
 func (d *Deployment) readPublicText(
 	ctx context.Context, installed install, filePath string,
 ) (details fileDetails, content []byte, readable bool, err error) {
-	if details, err = d.readDetails(ctx, installed, filePath); err != nil || !details.public {
+	if details, err = d.readDetails(ctx, installed, filePath); err != nil || !details.public || details.size > MaxFileSize {
 		return details, nil, false, err
 	}
 	content, err = d.readBase64(ctx, filePath, d.dir().Script().Call("print_copy_in_base64", filePath, installed.Copy))
@@ -86,7 +88,7 @@ func (d *Deployment) readDetails(ctx context.Context, installed install, filePat
 		return fileDetails{}, fmt.Errorf("reading the copy of %s: %w", filePath, err)
 	}
 	fields := strings.Split(strings.TrimSpace(output), ":")
-	if len(fields) != 6 {
+	if len(fields) != 7 {
 		return fileDetails{}, fmt.Errorf("the host describes %s as %q", filePath, output)
 	}
 	newAccount := func(id, name string) account {
@@ -96,12 +98,14 @@ func (d *Deployment) readDetails(ctx context.Context, installed install, filePat
 		return account{id, name}
 	}
 	mode, err := strconv.ParseUint(fields[1], 8, 12)
+	size, sizeErr := strconv.ParseInt(fields[6], 10, 64)
 	return fileDetails{
 		public: fields[0] == "public",
 		mode:   uint32(mode),
+		size:   size,
 		owner:  newAccount(fields[2], fields[3]),
 		group:  newAccount(fields[4], fields[5]),
-	}, err
+	}, errors.Join(err, sizeErr)
 }
 
 // describeFile gives only what differs from the defaults.

@@ -21,6 +21,8 @@ func (f File) identity() string {
 	switch {
 	case f.Version != "":
 		return "version " + f.Version
+	case f.isArtifact():
+		return f.SHA256
 	case f.Digest != "":
 		return f.Digest
 	default:
@@ -38,7 +40,7 @@ func (u Unit) Withhold(others ...Unit) Unit {
 	revision := u.Revision()
 	u.Files = slices.Clone(u.Files)
 	for i, f := range u.Files {
-		if f.Version == "" && slices.Contains(sources, f.Path) {
+		if f.Version == "" && !f.isArtifact() && slices.Contains(sources, f.Path) {
 			u.Files[i].Digest = f.identity()
 			u.Files[i].Content = nil
 			u.Withheld = revision
@@ -52,7 +54,7 @@ func (u Unit) Withhold(others ...Unit) Unit {
 func (u Unit) WithContent(others ...Unit) Unit {
 	for _, other := range others {
 		for _, f := range other.Files {
-			if u.Withheld != "" && f.Version == "" && f.Digest == "" {
+			if u.Withheld != "" && f.Version == "" && f.Digest == "" && !f.isArtifact() {
 				u = u.filled(f.Content)
 			}
 		}

@@ -13,3 +13,11 @@ func (u Unit) ChangedSources(earlier Unit) []string {
 	}
 	return paths
 }
+
+// SourceDigest is the SHA-256 digest of the source file with the path, or "" if the unit has no file there.
+func (u Unit) SourceDigest(path string) string {
+	if i := slices.IndexFunc(u.Files, func(f File) bool { return f.Path == path }); i >= 0 {
+		return u.Files[i].identity()
+	}
+	return ""
+}

@@ -20,13 +20,29 @@ import (
 type staging struct {
 	name       string
 	otherModes []string
+	// artifacts need room to be installed. The host's own copy lists none, as the way back must work on a full disk (P8).
+	artifacts []File
+	// rest is nil once the directory is complete.
+	rest *delivery
 }
 
-// Stage copies the unit's files to the host, verifies them, and pulls its image.
-// It changes nothing that runs. Siblings are units that will be installed together with u.
-// A setting that systemd ignores is an error, unless a proven revision has that setting too. Then Stage only warns.
+// Stage is [Deployment.StageAhead] and then [Deployment.Deliver].
 func (d *Deployment) Stage(ctx context.Context, u Unit, warn func(summary, detail string), siblings ...Unit) error {
+	if err := d.StageAhead(ctx, u, warn, siblings...); err != nil {
+		return err
+	}
+	return d.Deliver(ctx, u.Revision())
+}
+
+// StageAhead runs prepare, copies the unit's files to the host, verifies them, and pulls its image.
+// It only checks the room for an artifact that [Unit.canFollow], and leaves the transfer to [Deployment.Deliver].
+// It changes nothing that runs. Siblings are units that will be installed together with u.
+// A setting that systemd ignores is an error, unless a proven revision has that setting too. That only gives a warning.
+func (d *Deployment) StageAhead(ctx context.Context, u Unit, warn func(summary, detail string), siblings ...Unit) error {
 	if err := d.checkFree(u); err != nil {
+		return err
+	}
+	if err := d.prepare(ctx, u, warn); err != nil {
 		return err
 	}
 	// FindExisting refuses a name that is only an alias on this host.
@@ -113,6 +129,9 @@ func (d *Deployment) ownCopy(ctx context.Context, u Unit) (staging, error) {
 	s := d.dir().Script()
 	checkDestinations(s, u, d.host.Home())
 	s.Call("print_lost_copies", own.Copy, own.Paths)
+	for _, f := range u.artifacts() {
+		s.Call("print_damaged_artifact", f.SHA256, f.Path, own.Copy)
+	}
 	output, err := d.host.Run(ctx, s, quickTimeout)
 	if err != nil || output != "" {
 		return staging{}, err
@@ -131,15 +150,29 @@ func (d *Deployment) copyAndVerify(ctx context.Context, u Unit, siblings []Unit)
 	d.needsSweep.Store(true)
 	home := d.host.Home()
 	v := verification{unit: u, home: home, siblings: siblings, proven: d.Proven}
-	staged := staging{name: "files-" + rolling.NewID(4)}
+	staged := staging{name: "files-" + rolling.NewID(4), artifacts: u.artifacts()}
+	present, following, err := d.obtainAhead(ctx, u)
+	if err != nil {
+		return staged, nil, err
+	}
+	if len(following) > 0 {
+		staged.rest = &delivery{turn: make(chan struct{}, 1), unit: u, pending: following}
+	}
 	output, err := d.change(ctx, quickTimeout, func(s *scripts.Script, r *record) (*record, error) {
 		s.Call("use_stage", staged.name)
 		checkDestinations(s, u, home)
 		for _, f := range u.unitFiles(home) {
-			stageFile(s, f, KeepMode, r)
+			stageFile(s, u, f, KeepMode, r)
 		}
 		for _, f := range u.Files {
-			stageFile(s, f, u.Handling.Modes[f.Path], r)
+			stageFile(s, u, f, u.Handling.Modes[f.Path], r)
+		}
+		for _, f := range present {
+			s.Call("stage_artifact", f.SHA256, f.Path)
+		}
+		checkRoom(s, present, staged.name, r)
+		if len(staged.artifacts) == 0 {
+			s.Call("want_artifacts")
 		}
 		var leaving []string
 		if r != nil {
@@ -195,7 +228,8 @@ func (d *Deployment) Staged(revision string) bool {
 // plainTextPattern matches content that every shell passes on unchanged. Other content costs two processes to decode.
 var plainTextPattern = regexp.MustCompile(`^[\t\n -~]*$`)
 
-func stageFile(s *scripts.Script, f File, rule ModeRule, r *record) {
+// stageFile leaves an artifact empty, for stage_artifact to fill.
+func stageFile(s *scripts.Script, u Unit, f File, rule ModeRule, r *record) {
 	content := f.Content
 	if f.Version != "" {
 		content = f.Secret
@@ -205,17 +239,23 @@ func stageFile(s *scripts.Script, f File, rule ModeRule, r *record) {
 	} else {
 		s.Call("stage_base64", f.Path, base64.StdEncoding.EncodeToString(content))
 	}
-	setOwnerAndMode(s, f, rule, r)
+	setOwnerAndMode(s, u, f, rule, r)
+}
+
+func (d *Deployment) stateDirectory() string {
+	if d.host.User {
+		return path.Join(d.host.Home(), ".local/state/rolling")
+	}
+	return host.StateDirectory
 }
 
 // directory is the full path of one of the owner's directories.
 func (d *Deployment) directory(name string) string {
-	state := host.StateDirectory
-	if d.host.User {
-		state = path.Join(d.host.Home(), ".local/state/rolling")
-	}
-	return path.Join(state, "units", d.owner, name)
+	return path.Join(d.stateDirectory(), "units", d.owner, name)
 }
+
+// withheldOutput stands for what a user's command has printed on a host with write-only files.
+const withheldOutput = "(withheld, as it could show write-only content)"
 
 // validate runs the user's commands on the staged copies. The path reaches each
 // through a variable, so the shell never parses it.
@@ -228,7 +268,7 @@ func (d *Deployment) validate(ctx context.Context, u Unit, stage string) error {
 		text := substitute(validator, "ROLLING_FILE")
 		err := d.host.Shell(ctx, text, []string{"ROLLING_FILE=" + d.directory(stage) + f.Path}, d.Timeout)
 		if printed, ok := errors.AsType[*rolling.OutputError](err); ok && u.WriteOnly() {
-			printed.Output = "(withheld, as it could show write-only content)"
+			printed.Output = withheldOutput
 		}
 		if err != nil {
 			return fmt.Errorf("validating %q: %w", f.Path, err)
@@ -257,8 +297,9 @@ func (d *Deployment) Sweep(ctx context.Context) error {
 }
 
 // prune removes the directories of copies that neither the record nor others names.
-// With no record, it removes the owner's whole directory.
+// With no record, it removes the owner's whole directory. Then it removes the artifacts that nothing uses.
 func prune(s *scripts.Script, r *record, others []string) {
+	defer s.Call("remove_unused_artifacts")
 	if r == nil {
 		s.Call("remove_record_dir")
 		return

@@ -46,6 +46,8 @@ type Unit struct {
 	Slices   int               `json:"slices,omitempty"`
 	User     bool              `json:"user,omitempty"`
 	Triggers map[string]string `json:"triggers,omitempty"`
+	// Prepare is a script that runs on each host before the files are staged.
+	Prepare string `json:"prepare,omitempty"`
 
 	// Handling is how the unit is changed. It is no part of the revision.
 	Handling Handling `json:"handling,omitzero"`
@@ -60,6 +62,8 @@ type File struct {
 	Content []byte `json:"content,omitempty"`
 	// Digest stands for the content of a source file in a stored copy.
 	Digest string `json:"digest,omitempty"`
+	// SHA256 is the digest of an artifact, which never has a Content.
+	SHA256 string `json:"sha256,omitempty"`
 	// Secret is write-only content. Only its Version is stored (P10), which is "" for any other file.
 	Secret  []byte `json:"-"`
 	Version string `json:"version,omitempty"`
@@ -82,6 +86,8 @@ type Handling struct {
 	Modes map[string]ModeRule `json:"modes,omitempty"`
 	// Sources are the paths of the files whose content must stay out of the state.
 	Sources []string `json:"sources,omitempty"`
+	// Origins holds the origin of each artifact, by path.
+	Origins map[string]Origin `json:"origins,omitempty"`
 }
 
 // OnChange is how a running unit is made to use new files.

@@ -21,8 +21,13 @@ func (d *Deployment) begin(ctx context.Context, u Unit, keepEdits bool) error {
 	running := d.current()
 	d.mu.Lock()
 	released := d.released
+	staged := d.staged[u.Revision()]
 	d.mu.Unlock()
 	_, err := d.change(ctx, quickTimeout, func(s *scripts.Script, r *record) (*record, error) {
+		if keepEdits {
+			// The disk may have filled since the staging.
+			checkRoom(s, staged.artifacts, staged.name, r)
+		}
 		switch {
 		case r == nil:
 			r = &record{Current: running, Units: running.Units, Creating: d.Creating, Unfinished: d.Creating}

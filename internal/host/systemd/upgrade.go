@@ -216,7 +216,7 @@ func program(text string) (argv []string, content string) {
 
 // Output runs a script as root while the client waits, and returns the end of what it printed on standard output.
 func (u *Upgrade) Output(ctx context.Context, text string, env []string, timeout time.Duration) (string, error) {
-	return u.runAttached(ctx, new(scripts.Script), text, env, timeout)
+	return u.host.runAttached(ctx, new(scripts.Script), text, env, timeout)
 }
 
 // Prepare runs a user's script. It first waits for any prepare script that a killed run has left running.
@@ -225,7 +225,7 @@ func (u *Upgrade) Prepare(ctx context.Context, text string, env []string, timeou
 		return err
 	}
 	s := scripts.Call("lock_prepare", host.StateDirectory+"/upgrade", int(timeout.Seconds())+1)
-	_, err := u.runAttached(ctx, s, text, env, timeout)
+	_, err := u.host.runAttached(ctx, s, text, env, timeout)
 	return err
 }
 
@@ -238,13 +238,13 @@ type ExitError struct{ Status int }
 func (e *ExitError) Error() string { return fmt.Sprintf("the script failed: exit status %d", e.Status) }
 
 // runAttached runs s and then the user's script, while the client waits.
-func (u *Upgrade) runAttached(
+func (h *Host) runAttached(
 	ctx context.Context, s *scripts.Script, text string, env []string, timeout time.Duration,
 ) (string, error) {
 	argv, content := program(text)
 	s.Call("export_variables", env)
 	s.Call("run_script", fmt.Sprintf("%.3f", timeout.Seconds()), content, argv)
-	result, err := u.host.Conn.Run(ctx, ssh.Script{Text: s.String(), Root: true, Timeout: 2*timeout + 30*time.Second})
+	result, err := h.Conn.Run(ctx, ssh.Script{Text: s.String(), Root: !h.User, Timeout: 2*timeout + 30*time.Second})
 	switch {
 	case err != nil || result.Status == 0:
 		return result.Stdout, err

@@ -46,7 +46,7 @@ func validateInPlace(ctx context.Context, moves []unitMove) (err error) {
 		}
 		err := p.host.Shell(ctx, command.Unix(p.unit.Handling.Validate), nil, p.Timeout)
 		if printed, ok := errors.AsType[*rolling.OutputError](err); ok && secret {
-			printed.Output = "(withheld, as it could show write-only content)"
+			printed.Output = withheldOutput
 		}
 		if err != nil {
 			return fmt.Errorf("validate refuses the new files of %s: %w", p.unit.Name, err)

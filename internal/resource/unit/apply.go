@@ -288,7 +288,9 @@ func (o *Operation) roll(ctx context.Context) error {
 		return err
 	}
 	p.scope.Goals = goals
+	stopDelivering := d.deliverAhead(ctx, goals, p.policy.MaxUnavailable)
 	err := o.Roll(ctx, d, p.want, p.scope, p.policy)
+	stopDelivering()
 	if err != nil {
 		for key, detail := range o.Down {
 			d.byKey[key].seen.Failing = detail

@@ -115,6 +115,8 @@ func (o *Operation) nextStep(err error) string {
 		}
 	case errors.Is(err, errLeftBehind):
 		return `Apply again once they can be reached, or set unreachable = "skip" to leave the unit there.`
+	case errors.Is(err, errStaging) && o.Spec.Unit.Prepare != "":
+		advice = "Nothing was stopped on any host, and only prepare may have changed something. "
 	case errors.Is(err, errStaging):
 		advice = "Nothing was stopped or changed on any host. "
 	case errors.Is(err, rolling.ErrBlocked):

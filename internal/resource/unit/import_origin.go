@@ -37,7 +37,7 @@ func (o Origin) Gaps() []string {
 
 func addFiles(paths []string) string {
 	return "Add a file block, or an entry of drop_ins, for each of these: " + strings.Join(paths, ", ") +
-		". An import reads no file that is binary or private, and no file at all of a unit that has a write-only one."
+		". An import reads no file that is large, binary or private, and no file at all of a unit that has a write-only one."
 }
 
 // RequireCheck refuses a spec that has no check in place of one that an import lost. Lost is a [Record.LostCheck].

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -16,7 +18,15 @@ import (
 var errStaging = errors.New("stage and verify")
 
 // stageAll copies and verifies the files on every host that is due, before any host is changed.
+// The transfer of a large source may be left to [driver.deliverAhead].
 func (d *driver) stageAll(ctx context.Context, goals map[string]rolling.Goal) error {
+	var peers []*systemd.Deployment
+	for _, m := range reached(d.machines) {
+		peers = append(peers, m.unit)
+	}
+	for _, deployment := range peers {
+		deployment.Peers = peers
+	}
 	return each(d.wanted(), func(m *machine) error {
 		goal, member := goals[m.seen.Key], m.seen.judge(d.spec, m.seen.Key)
 		u, buildable := d.change.unitAt(goal.Revision)
@@ -24,19 +34,51 @@ func (d *driver) stageAll(ctx context.Context, goals map[string]rolling.Goal) er
 		if goal.Aim != rolling.Fill || !buildable || upToDate {
 			return nil
 		}
-		if err := d.stage(ctx, m, u); err != nil {
+		if err := d.stageAhead(ctx, m, u); err != nil {
 			return host.StagingFailure(member, fmt.Errorf("%w: %w", errStaging, err))
 		}
 		return nil
 	})
 }
 
-// stage does nothing for a revision that is staged already.
-func (d *driver) stage(ctx context.Context, m *machine, u systemd.Unit) error {
+// stageAhead does nothing for a revision that is staged already.
+func (d *driver) stageAhead(ctx context.Context, m *machine, u systemd.Unit) error {
 	if m.unit.Staged(u.Revision()) {
 		return nil
 	}
-	return m.unit.Stage(ctx, u, d.log.Warn)
+	return m.unit.StageAhead(ctx, u.WithOrigins(d.spec.Unit), d.log.Warn)
+}
+
+// stage completes the staging at the host's turn.
+func (d *driver) stage(ctx context.Context, m *machine, u systemd.Unit) error {
+	if err := d.stageAhead(ctx, m, u); err != nil {
+		return err
+	}
+	// A transfer that fails says nothing about the release (P11).
+	return rolling.Classify(m.unit.Deliver(ctx, u.Revision()), rolling.ErrPlatform)
+}
+
+// deliverAhead sends the large sources while the rollout runs, so that a host has them when its turn comes.
+// It serves only a batch of hosts at a time, which gives the first batch all the bandwidth. stop waits for the transfers to end.
+func (d *driver) deliverAhead(ctx context.Context, goals map[string]rolling.Goal, batch int) (stop func()) {
+	const fewest, most = 2, 16
+	ctx, cancel := context.WithCancel(ctx)
+	var transfers errgroup.Group
+	transfers.SetLimit(min(max(batch, fewest), most))
+	hosts := reached(d.wanted())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for _, m := range hosts {
+			// After a failure, the host's own turn tries again, and reports the error.
+			transfers.Go(func() error { return m.unit.Deliver(ctx, goals[m.snapshot().Key].Revision) })
+		}
+		_ = transfers.Wait()
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
 }
 
 // checkSecrets refuses to give a host other write-only content than its peers have under the same version.

@@ -68,9 +68,8 @@ func TestBadInputFailsAtValidate(t *testing.T) {
 		{file(set{"file[1].path": "/etc/web.conf", "file[1].content": "y"}), "file[1].path", "Two file blocks"},
 		{file(set{"file[1].path": "/etc/web.conf/more", "file[1].content": "y"}), "file", "cannot be both a file and a directory"},
 		{file(set{"file.content": expr(`format("%1048577s", "` + secret + `")`)}), "file[0].content", "larger than 1 MiB"},
-		{file(set{"file.content": nil, "file.source": "large"}), "file[0].source", "larger than 1 MiB"},
 		{file(set{"file.content": nil, "file.source": "."}), "file[0].source", "not a regular file"},
-		{file(set{"file.content": nil}), "file[0]", "Set one of content, source, content_wo"},
+		{file(set{"file.content": nil}), "file[0]", "Set one of content, source, url, content_wo"},
 		{file(set{"file.source": "small"}), "file[0]", "Set only one of content, source, content_wo"},
 		{file(set{"file.content": nil, "file.content_wo": secret}), "file[0].content_wo", "needs content_wo_version"},
 		{file(set{"file.content_wo_version": 1}), "file[0].content_wo_version", "which is not set"},
@@ -103,7 +102,6 @@ func TestBadInputFailsAtValidate(t *testing.T) {
 		t.Parallel()
 		tf := harness.New(t, cli)
 		tf.WriteFile("small", "x")
-		tf.WriteFile("large", strings.Repeat(secret, 1<<18))
 		var module strings.Builder
 		for i, c := range cases {
 			module.WriteString(defaults.With(nowhere, c.change).Resource("rolling_unit", fmt.Sprint("case", i)))

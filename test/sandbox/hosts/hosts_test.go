@@ -3,6 +3,7 @@ package hosts
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/hosttest"
@@ -116,13 +117,19 @@ func TestTheControllerRepairsAKilledUnit(t *testing.T) {
 			t.Fatal(err)
 		}
 		f.Setenv("ROLLING_STORE_URL=file://" + t.TempDir())
-		f.apply(f.hostsAndHealth(""), set{"name": web, "content": service("VERSION=1"), "self_heal": true})
+		f.WriteFile("server", strings.Repeat("1\n", 1<<20))
+		f.apply(f.hostsAndHealth(""), set{
+			"name": web, "content": service("VERSION=1"), "self_heal": true, "file.path": "/opt/server", "file.source": "server",
+		})
 
+		// The store does not hold the program, so the controller must take it from the other host.
+		f.hosts[1].Sh("find /opt /var/lib/rolling -size +1M -delete")
 		f.hosts[1].Kill(web)
 		controller := ctl.Controller(t, f.Environ(),
 			"--interval", "1s", "--ssh-user", hosttest.User, "--ssh-key", key, "--ssh-known-hosts", os.DevNull)
 		controller.Await(t, 1, `"msg":"repaired"`)
 		f.wantRunning(web, "Environment=VERSION=1")
+		f.wantOutput("grep -c 1 /opt/server", "1048576")
 		f.wantCounts("restart "+web, 1, 2)
 		f.MustPlanNothing()
 	})

@@ -32,7 +32,11 @@ func TestAUnitsPlanAgreesWithItsApply(t *testing.T) {
 			"Update: host 1.", "a repair is needed for 1 broken unit")
 		f.wantCounts("restart "+web, 1, 2)
 
+		f.WriteFile("web.conf", "planned")
+		stale := f.SavePlan()
 		f.WriteFile("web.conf", "2")
+		f.MustFail(f.Apply(stale.Path), `"web.conf" has changed since the plan was made`)
+
 		f.edit(set{"hosts": harness.Expr(hosttest.HostsArgument(f.hosts[0]))})
 		f.applyAsPlanned("update=0 remove=1 because=file[0].source,hosts",
 			"web.service on 0 and 1: this plan updates 1 and removes 1 of 2 hosts", "Floor: none.")

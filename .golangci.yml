@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [lab, install, samples]
+  build-tags: [lab, install, samples, grpcnotrace]
 
 linters:
   default: standard

@@ -6,8 +6,7 @@ BINARY     := terraform-provider-rolling
 PROVIDER   := $(CURDIR)/bin/$(BINARY)
 PLUGIN_DIR  = $(HOME)/.terraform.d/plugins/$(ADDRESS)/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)
 # With no symbol table, linking takes half as long. Stack traces keep their names.
-# The tag leaves out gRPC's debug pages, which nothing here serves.
-GO_BUILD    = go build -tags grpcnotrace -ldflags '-s -w -X main.version=$(VERSION) -X main.address=$(ADDRESS)'
+GO_BUILD    = go build -ldflags '-s -w -X main.version=$(VERSION) -X main.address=$(ADDRESS)'
 
 # go test's cache can't see the sources of the provider binary that tests run.
 # make lint vets everything; go test would analyse each dependency once more.
@@ -20,6 +19,8 @@ RACE = $(shell CGO_ENABLED=1 go build -race runtime/cgo >/dev/null 2>&1 && echo 
 # The engine's simulation takes fewer seeds under it, and so also runs without.
 UNRACED = %/gate/kube %/internal/provider %/hetzner %/hetznersim %/digitalocean %/oceansim %/sandbox/clouds
 RACED = $(filter-out $(UNRACED),$(shell go list ./internal/...))
+# These two packages run the CLI over a thousand times, and have a target of their own.
+END_TO_END = $(shell go list ./test/sandbox/e2e ./test/sandbox/sweep)
 
 # Prefixes a command that uses test/support/harness. ROLLING_TEST_CLIS overrides the search.
 HARNESS = ROLLING_TEST_PROVIDER="$(PROVIDER)" ROLLING_TEST_ADDRESS=$(ADDRESS)
@@ -29,11 +30,13 @@ WITH_CLIS = clis=$${ROLLING_TEST_CLIS:-$$(scripts/tool clis)} && ROLLING_TEST_CL
 export CHECKPOINT_DISABLE := 1
 # Releases have no cgo. With the same setting, all targets share one build cache.
 export CGO_ENABLED := 0
+# The tag leaves out gRPC's debug pages, which nothing here serves. Tests have it too, for the same build cache.
+export GOFLAGS := $(shell go env GOFLAGS) -tags=grpcnotrace
 
-.PHONY: help build provider install package release demo test testacc testinstall sweep bench lint generate verify
+.PHONY: help build provider install package release demo test teste2e testacc testinstall sweep bench lint generate verify
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: provider ## Build the provider and rollingctl into bin/
 	$(GO_BUILD) -o bin/ ./cmd/...
@@ -54,17 +57,20 @@ release: ## Build, sign and publish the tag vVERSION on GitHub, as the release w
 demo: provider ## Roll a simulated fleet under traffic, with the real CLI
 	@$(WITH_CLIS) go run ./test/demo
 
-test: provider ## Run every test that needs no lab; TESTARGS passes flags
+test: provider ## Run the tests that need no lab, but for those of teste2e; TESTARGS passes flags
 	$(WITH_CLIS) $(if $(RACE),CGO_ENABLED=1 $(GO_TEST) -race,$(GO_TEST)) $(PACKAGES_AT_ONCE) $(RACED)
-	$(WITH_CLIS) $(GO_TEST) $(PACKAGES_AT_ONCE) $(filter-out $(RACED),$(shell go list ./...)) $(if $(RACE),./internal/rolling)
+	$(WITH_CLIS) $(GO_TEST) $(PACKAGES_AT_ONCE) $(filter-out $(RACED) $(END_TO_END),$(shell go list ./...)) $(if $(RACE),./internal/rolling)
+
+teste2e: provider ## Run a group's end-to-end tests and a sample of the fault sweep, on the sandbox
+	$(WITH_CLIS) $(GO_TEST) -timeout 20m $(END_TO_END)
 
 testacc: provider ## Start the labs and test against them, with both CLIs; needs root
 	$(HARNESS) scripts/testacc $(TESTARGS)
 
 testinstall: provider ## Install from the zip and from a clone of HEAD, and roll a group; needs gpg
-	$(WITH_CLIS) ROLLING_TEST_VERSION=$(VERSION) $(GO_TEST) -tags install ./test/install
+	$(WITH_CLIS) ROLLING_TEST_VERSION=$(VERSION) $(GO_TEST) -tags install,grpcnotrace ./test/install
 
-sweep: provider ## Run every case of the fault sweep, of which make test runs a sample
+sweep: provider ## Run every case of the fault sweep, of which teste2e runs a sample
 	$(WITH_CLIS) ROLLING_SWEEP=all $(GO_TEST) -v -timeout 12h ./test/sandbox/sweep
 
 bench: provider ## Measure the provider beside its peers on the labs; needs root; BENCHARGS passes flags

@@ -35,5 +35,6 @@ jobs:
       - run: make lint
       - run: make demo
       - run: make test
+      - run: make teste2e
       - run: go -C tools test ./...
       - run: make testinstall

@@ -33,7 +33,7 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(root, "bin", filepath.Base(os.Args[0]), "rollingctl")
-	build := exec.CommandContext(context.Background(), "go", "build", "-o", path, "./cmd/rollingctl")
+	build := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-s -w", "-o", path, "./cmd/rollingctl")
 	build.Dir = root
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building rollingctl: %w\n%s", err, output)

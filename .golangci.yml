@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [lab, install, samples, grpcnotrace]
+  build-tags: [lab, install, samples, account, grpcnotrace]
 
 linters:
   default: standard

@@ -35,11 +35,11 @@ type Account struct {
 	Rig Rig
 }
 
-// RealToken reads the variable, and skips the test unless it was run with -real-account.
+// RealToken reads the variable, and fails the test unless it was run with -real-account.
 func RealToken(t *testing.T, variable string) string {
 	t.Helper()
 	if !*realAccount {
-		t.Skip("needs -real-account and " + variable)
+		t.Fatal("this test is billed, and so needs -real-account and " + variable)
 	}
 	token := os.Getenv(variable)
 	if token == "" {

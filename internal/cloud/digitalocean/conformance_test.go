@@ -1,9 +1,7 @@
 package digitalocean
 
 import (
-	"cmp"
 	"net/http"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -48,11 +46,6 @@ func account(t *testing.T, endpoint, token string) cloudtest.Account {
 	}
 	rig := cloudtest.Rig{Shape: smallDroplet("debian-13-x64"), NoMetadata: true, BootTimeout: 5 * time.Minute}
 	return cloudtest.Account{Endpoint: endpoint, Token: token, Connect: connect, Rig: rig}
-}
-
-func TestARealAccountConforms(t *testing.T) {
-	token := cloudtest.RealToken(t, "DIGITALOCEAN_TOKEN")
-	account(t, cmp.Or(os.Getenv("DIGITALOCEAN_API_URL"), defaultEndpoint), token).Run(t)
 }
 
 func TestARunOnAnAccountLeavesNothing(t *testing.T) {

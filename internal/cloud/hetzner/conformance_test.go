@@ -1,14 +1,10 @@
 package hetzner
 
 import (
-	"cmp"
 	"net/http"
-	"os"
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/cloudtest"
@@ -68,11 +64,6 @@ func TestHetznerConforms(t *testing.T) {
 func account(endpoint, token string) cloudtest.Account {
 	rig := cloudtest.Rig{Shape: plainShape(), NoTags: true, BootTimeout: 5 * time.Minute}
 	return cloudtest.Account{Endpoint: endpoint, Token: token, Connect: connect, Rig: rig}
-}
-
-func TestARealAccountConforms(t *testing.T) {
-	token := cloudtest.RealToken(t, "HCLOUD_TOKEN")
-	account(cmp.Or(os.Getenv("HCLOUD_ENDPOINT"), hcloud.Endpoint), token).Run(t)
 }
 
 func TestARunOnAnAccountLeavesNothing(t *testing.T) {

@@ -17,6 +17,8 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
+const directHint = " (if applies reach this host through another, give the controller --bastion or their --ssh-config)"
+
 // sshFlags are the provider's ssh block, for the command line.
 type sshFlags struct {
 	base                                ssh.Config
@@ -27,12 +29,14 @@ type sshFlags struct {
 
 func (f *sshFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.base.User, "ssh-user", "", "the `user` to log in to hosts as (default: the current one)")
-	flags.IntVar(&f.base.Port, "ssh-port", 22, "the `port` of sshd")
-	flags.StringVar(&f.key, "ssh-key", "", "`file` of a private key (default: the agent's keys)")
+	flags.StringVar(&f.base.ConfigFile, "ssh-config", "",
+		"`file` of an OpenSSH configuration, over which the other flags win, or none (default ~/.ssh/config)")
+	flags.StringVar(&f.base.User, "ssh-user", "", "the `user` to log in to hosts as (default: by --ssh-config, or the current one)")
+	flags.IntVar(&f.base.Port, "ssh-port", 0, "the `port` of sshd (default: by --ssh-config, or 22)")
+	flags.StringVar(&f.key, "ssh-key", "", "`file` of a private key (default: by --ssh-config, and the agent's keys)")
 	flags.StringVar(&f.certificate, "ssh-certificate", "", "`file` of an OpenSSH user certificate")
 	flags.BoolVar(&f.sudo, "ssh-sudo", false, "become root through sudo (default: unless the user is root)")
-	flags.StringVar(&f.base.KnownHosts, "ssh-known-hosts", "~/.ssh/known_hosts", "`file` of host keys")
+	flags.StringVar(&f.base.KnownHosts, "ssh-known-hosts", "", "`file` of host keys (default: by --ssh-config, or ~/.ssh/known_hosts)")
 	flags.StringVar((*string)(&f.base.HostKeys), "ssh-host-keys", string(ssh.Strict),
 		"which keys to trust: `strict`, accept_new or console")
 	flags.DurationVar(&f.base.ConnectTimeout, "ssh-connect-timeout", 10*time.Second,
@@ -44,6 +48,7 @@ func (f *sshFlags) addTo(cmd *cobra.Command) {
 
 func (f *sshFlags) config(cmd *cobra.Command) (ssh.Config, error) {
 	config := f.base
+	config.DirectHint = directHint
 	config.Passphrase = os.Getenv("ROLLING_SSH_PASSPHRASE")
 	config.Password = os.Getenv("ROLLING_SSH_PASSWORD")
 	config.SudoPassword = os.Getenv("ROLLING_SSH_SUDO_PASSWORD")
@@ -53,7 +58,7 @@ func (f *sshFlags) config(cmd *cobra.Command) (ssh.Config, error) {
 	switch {
 	case !slices.Contains([]ssh.HostKeyMode{ssh.Strict, ssh.AcceptNew, ssh.Console}, config.HostKeys):
 		return config, fmt.Errorf("--ssh-host-keys %q is not strict, accept_new or console", config.HostKeys)
-	case config.Port < 1 || config.Port > 65535:
+	case cmd.Flags().Changed("ssh-port") && (config.Port < 1 || config.Port > 65535):
 		return config, errors.New("--ssh-port must be from 1 to 65535")
 	case config.ConnectTimeout < time.Second:
 		return config, errors.New("--ssh-connect-timeout must be at least 1s")
@@ -61,6 +66,7 @@ func (f *sshFlags) config(cmd *cobra.Command) (ssh.Config, error) {
 		return config, errors.New("--bastion-key and --bastion-host-key need --bastion")
 	}
 	err := cmp.Or(
+		config.CheckFile(),
 		readFlagFile("--ssh-key", f.key, &config.PrivateKey),
 		readFlagFile("--ssh-certificate", f.certificate, &config.Certificate),
 	)

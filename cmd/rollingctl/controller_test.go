@@ -21,6 +21,7 @@ import (
 // execute runs a command in this process. Its output has single spaces between words.
 func execute(t *testing.T, line string) (string, error) {
 	t.Helper()
+	t.Setenv("HOME", t.TempDir())
 	var out bytes.Buffer
 	root := newRootCommand()
 	root.SetArgs(strings.Fields(line))
@@ -45,6 +46,7 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 	dir := frozenStore(t)
 	t.Setenv(envFleetLockPassword, "")
 	for line, says := range map[string]string{
+		"controller --ssh-config /nonexistent":                            "no such file",
 		"controller --interval 0s":                                        "at least 100ms",
 		"controller --fleet-lock a=1":                                     "needs --listen",
 		"controller --listen x --fleet-lock a":                            "write it as workers=2",
@@ -110,12 +112,14 @@ func TestEverySSHFlagReachesTheLogin(t *testing.T) {
 	cmd := &cobra.Command{}
 	f.addTo(cmd)
 	if err := cmd.ParseFlags([]string{
+		"--ssh-config=none",
 		"--ssh-user=ops", "--ssh-port=2222", "--ssh-key", file("key"), "--ssh-certificate", file("cert"), "--ssh-sudo=false", "--ssh-known-hosts=known",
 		"--ssh-host-keys=console", "--ssh-connect-timeout=3s", "--bastion=jump@[2001:db8::1]:23", "--bastion-key", file("other"), "--bastion-host-key", hostKey,
 	}); err != nil {
 		t.Fatal(err)
 	}
 	want := ssh.Config{
+		ConfigFile: "none", DirectHint: directHint,
 		User: "ops", Port: 2222, Sudo: new(false), SudoPassword: "sudo", KnownHosts: "known", HostKeys: ssh.Console, ConnectTimeout: 3 * time.Second,
 		Credentials: ssh.Credentials{PrivateKey: "key", Passphrase: "phrase", Certificate: "cert", Password: "word"},
 		Bastion: &ssh.Bastion{

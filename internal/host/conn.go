@@ -13,12 +13,18 @@ type Dialer interface {
 	Dial(target ssh.Target) Conn
 	// Mode says where trust in a host's key comes from, if its target names no key.
 	Mode() ssh.HostKeyMode
-	// Bastion opens TCP connections through the bastion. It is nil if there is no bastion.
-	Bastion() func(ctx context.Context, network, address string) (net.Conn, error)
+	// Route says where a target's address leads, and makes no request.
+	Route(target ssh.Target) (ssh.Route, error)
+	// HasBastion reports whether all hosts are reached through one bastion.
+	HasBastion() bool
+	// MayJump reports whether any host can have a bastion or a jump host.
+	MayJump() bool
+	// Bastion opens TCP connections from the target's bastion, or from its last jump host.
+	Bastion(target ssh.Target) func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Conn runs shell scripts on one host, and is safe for concurrent use. Its errors
-// wrap [ssh.ErrUnreachable], [ssh.ErrHostKey], [ssh.ErrAuth] or [ssh.ErrSudo] where one applies.
+// wrap [ssh.ErrUnreachable], [ssh.ErrHostKey], [ssh.ErrAuth], [ssh.ErrConfig] or [ssh.ErrSudo] where one applies.
 type Conn interface {
 	// Run runs a script at most once. An error means that the script's end was not seen.
 	Run(ctx context.Context, script ssh.Script) (ssh.Result, error)
@@ -51,11 +57,10 @@ type sshDialer struct{ *ssh.Pool }
 
 func (d sshDialer) Dial(target ssh.Target) Conn { return sshConn{d.Host(target)} }
 
-func (d sshDialer) Bastion() func(context.Context, string, string) (net.Conn, error) {
-	if !d.HasBastion() {
-		return nil
+func (d sshDialer) Bastion(target ssh.Target) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		return d.DialBeside(ctx, target, network, address)
 	}
-	return d.DialBastion
 }
 
 type sshConn struct{ *ssh.Host }

@@ -58,19 +58,29 @@ type Login struct {
 	Console Console
 	// User is [Session.User].
 	User bool
+
+	// hostName is the real name of an address that is an alias, or "".
+	hostName string
 }
 
-// Open returns a session, which connects when it is first used.
-func (l Login) Open(ctx context.Context) (*Session, error) {
-	e := l.Endpoint
+// Target is the endpoint as the SSH package takes it.
+func (e Endpoint) Target() ssh.Target {
 	target := ssh.Target{Address: e.Address, Port: e.Port, User: e.User, Identity: e.ServerID}
 	if e.HostKey != "" {
 		target.HostKeys = []string{e.HostKey}
 	}
-	conn, err := Dial(ctx, l.Dialer, target, l.Pinned, l.Console)
+	return target
+}
+
+// Open returns a session, which connects when it is first used.
+func (l Login) Open(ctx context.Context) (*Session, error) {
+	conn, err := Dial(ctx, l.Dialer, l.Endpoint.Target(), l.Pinned, l.Console)
 	if err != nil {
 		return nil, err
 	}
+	// A host with no route gives its error at each use of the connection.
+	route, _ := l.Dialer.Route(l.Endpoint.Target())
+	l.hostName = route.HostName
 	return &Session{Conn: conn, User: l.User, login: l}, nil
 }
 

@@ -4,6 +4,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +54,7 @@ var ErrOtherMachine = errors.New("its machine-id has changed")
 
 // IsPermanent reports an error that will not go away by waiting for the host.
 func IsPermanent(err error) bool {
-	return errors.Is(err, ssh.ErrHostKey) || errors.Is(err, ErrOtherMachine)
+	return errors.Is(err, ssh.ErrHostKey) || errors.Is(err, ssh.ErrConfig) || errors.Is(err, ErrOtherMachine)
 }
 
 var machineIDPattern = regexp.MustCompile(`^[0-9a-f]{32}$`)
@@ -191,7 +192,9 @@ func (s *Session) Shell(ctx context.Context, text string, env []string, timeout 
 
 // Target is where hooks and health checks run. The session must come from [Login.Open].
 func (s *Session) Target(facts command.Facts) command.Target {
-	return command.Target{Facts: facts, Shell: s.Shell, Bastion: s.login.Dialer.Bastion()}
+	// Only SSH knows an alias.
+	facts.Address = cmp.Or(s.login.hostName, facts.Address)
+	return command.Target{Facts: facts, Shell: s.Shell, Bastion: s.login.Dialer.Bastion(s.login.Endpoint.Target())}
 }
 
 // Tail is as much of the end of a command's output as an error may quote.

@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +18,7 @@ import (
 // fakeHost is a [Dialer] and its one [Conn]. Every script succeeds, and hold_lock prints lockAnswer.
 type fakeHost struct {
 	Conn
+	Dialer
 	mode       ssh.HostKeyMode
 	target     ssh.Target
 	lockAnswer string
@@ -29,7 +29,7 @@ type fakeHost struct {
 func (h *fakeHost) Mode() ssh.HostKeyMode { return h.mode }
 func (h *fakeHost) KeepShell(_, _ bool)   {}
 
-func (h *fakeHost) Bastion() func(context.Context, string, string) (net.Conn, error) { return nil }
+func (h *fakeHost) Route(ssh.Target) (ssh.Route, error) { return ssh.Route{}, nil }
 
 func (h *fakeHost) Dial(target ssh.Target) Conn {
 	h.target = target

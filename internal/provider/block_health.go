@@ -72,7 +72,7 @@ func healthArguments() attributes {
 
 func probeBlocks() blocks {
 	probeTimeout := textArg("How long one probe may take. Default: `\"3s\"`.")
-	viaBastion := flagArg("Connect from the provider's SSH bastion, and never to a floating IP. Default: `false`.")
+	viaBastion := flagArg("Connect from the provider's SSH bastion or the host's last `ProxyJump` host, and never to a floating IP. Default: `false`.")
 	headers := mapArg("Request headers. `Host` also names the certificate that is expected. Default: none.")
 	headers.Sensitive = true
 	return blocks{

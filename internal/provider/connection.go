@@ -2,13 +2,19 @@ package provider
 
 import (
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/gate/kube"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
+	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/unit"
 )
 
@@ -38,8 +44,52 @@ var errUnknownProvider = errors.New(
 	"the provider block depends on values that are not known yet; apply what it depends on first, with -target")
 
 func (c *connection) checkBastion(check health.Check, block value) {
-	if c.known && check.NeedsBastion() && c.ssh.Bastion() == nil {
-		block.errorQuietly("via_bastion needs a bastion block in the provider's ssh block. Add one, or remove via_bastion.")
+	if c.known && check.NeedsBastion() && !c.ssh.MayJump() {
+		block.errorQuietly("via_bastion needs a bastion block in the provider's ssh block, or a ProxyJump in its config_file. " +
+			"Add one, or remove via_bastion.")
+	}
+}
+
+// checkRoutes finds at plan time the hosts for which OpenSSH's configuration cannot be followed, or gives the check no jump host.
+// owner is the resource or the workload that has the hosts and the check. checkRoutes makes no request.
+func (c *connection) checkRoutes(root, owner value, hosts map[string]host.Endpoint, check health.Check) {
+	c.checkBastion(check, owner.get("health"))
+	if !c.known || root.diags.HasError() {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(hosts)) {
+		if strings.HasPrefix(hosts[key].Address, host.UnknownAddress) {
+			continue
+		}
+		route, err := c.ssh.Route(hosts[key].Target())
+		switch {
+		case ssh.IsMissingConfigFile(err):
+			// The same apply may write the file.
+		case err != nil && !skipsUnreachable(root):
+			root.diags.AddError("Cannot reach the host "+key, err.Error()+".")
+			return
+		case err == nil && check.NeedsBastion() && !route.Jumps:
+			owner.get("health").errorQuietly("via_bastion needs a jump host, and no ProxyJump applies to the host " + key +
+				". Add one, or remove via_bastion.")
+			return
+		}
+	}
+}
+
+// checkMemberRoutes is [connection.checkRoutes] for a group's present members, whose successors will have like addresses.
+// A stable slot would otherwise lose its server before the first login failed (P6).
+func (c *connection) checkMemberRoutes(members value) {
+	if !c.known {
+		return
+	}
+	entries := members.entries()
+	for _, slot := range slices.Sorted(maps.Keys(entries)) {
+		facts := command.Facts{Address: entries[slot].get("address").text(), FloatingIP: entries[slot].get("floating_ip").text()}
+		target := group.SSHTarget(c.ssh, facts)
+		if _, err := c.ssh.Route(target); err != nil && target.Address != "" && !ssh.IsMissingConfigFile(err) {
+			members.diags.AddError("Cannot reach the member in slot "+slot, err.Error()+".")
+			return
+		}
 	}
 }
 

@@ -33,6 +33,7 @@ func planGroup(ctx context.Context, p *groupPlan) {
 	p.connection.checkBastion(p.spec.Check, p.config.get("health"))
 	if logsInToMembers(p.spec) {
 		p.connection.checkConsoleKeys(p.spec.Cloud, p.config)
+		p.connection.checkMemberRoutes(p.state.get("members"))
 	}
 	refuseOtherCloud(p)
 	p.checkSources(ctx, p.config.get("unit").items(), p.spec.Units...)

@@ -13,6 +13,7 @@ import (
 // readSSH reads the provider's ssh block.
 func readSSH(v value) ssh.Config {
 	return ssh.Config{
+		ConfigFile:     v.get("config_file").text(),
 		User:           v.get("user").text(),
 		Port:           v.get("port").port(),
 		Credentials:    readCredentials(v),
@@ -60,10 +61,14 @@ func readCredentials(v value) ssh.Credentials {
 
 func sshProviderBlock() schema.Block {
 	arguments := map[string]schema.Attribute{
-		"user":          providerText("The user to log in as. Defaults to the one who runs Terraform."),
+		"config_file": providerText("The path of an OpenSSH configuration, for aliases, users, ports, keys, `ProxyJump` and `ProxyCommand`. " +
+			"This block and a host's entry win over it. With `none`, no such file is read, and no default key file. " +
+			"Defaults to `~/.ssh/config`, if that exists."),
+		"user":          providerText("The user to log in as. Defaults to the host's `User` in `config_file`, or the one who runs Terraform."),
 		"sudo":          providerFlag("Whether to become root through `sudo`. Defaults to doing so unless the user is root."),
 		"sudo_password": providerSecret("The password to give `sudo` if it asks for one. Defaults to `password`."),
-		"known_hosts":   providerText("The path of a `known_hosts` file, which is never written. Defaults to `~/.ssh/known_hosts`."),
+		"known_hosts": providerText("The path of a `known_hosts` file, which is never written. " +
+			"Defaults to the host's `UserKnownHostsFile` in `config_file`, or `~/.ssh/known_hosts`."),
 		"host_keys": providerText("Which keys to trust for a host that has no `host_key`: `strict` (those in `known_hosts`), " +
 			"`accept_new` (also the first key of a host that is not listed, pinned from then on) or " +
 			"`console` (for a cloud's servers, those in the boot log). Defaults to `strict`."),
@@ -71,7 +76,7 @@ func sshProviderBlock() schema.Block {
 			"A connection that stays silent for twice as long counts as lost. Defaults to `10s`."),
 	}
 	return schema.SingleNestedBlock{
-		MarkdownDescription: "How to log in to hosts. OpenSSH's own configuration files are not read.",
+		MarkdownDescription: "How to log in to hosts.",
 		Attributes:          merged(arguments, sshLoginAttributes()),
 		Blocks:              map[string]schema.Block{"bastion": sshBastionBlock()},
 	}
@@ -79,13 +84,13 @@ func sshProviderBlock() schema.Block {
 
 func sshBastionBlock() schema.Block {
 	arguments := map[string]schema.Attribute{
-		"address": providerText("The bastion's name or IP address, without a port. Required."),
+		"address": providerText("The bastion's name, alias or IP address, without a port. Required."),
 		"user":    providerText("The user to log in as. Defaults to that of the `ssh` block."),
 		"host_key": providerText("The bastion's public key, as `ssh-ed25519 AAAA...` or as lines of `known_hosts`. " +
 			"Defaults to what `known_hosts` has for it, whatever `host_keys` says."),
 	}
 	return schema.SingleNestedBlock{
-		MarkdownDescription: "A host through which all others are reached, over one connection. " +
+		MarkdownDescription: "A host through which all others are reached, over one connection. It replaces their `ProxyJump` and `ProxyCommand`. " +
 			"If it sets no credentials, it uses those of the `ssh` block.",
 		Attributes: merged(arguments, sshLoginAttributes()),
 	}
@@ -93,9 +98,10 @@ func sshBastionBlock() schema.Block {
 
 func sshLoginAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"port":        providerNumber("The port of sshd. Defaults to 22."),
-		"private_key": providerSecret("The text of a private key, in OpenSSH or PEM format. Default: none."),
-		"passphrase":  providerSecret("The passphrase of `private_key`, if that is encrypted. Default: none."),
+		"port": providerNumber("The port of sshd. Defaults to the host's `Port` in `config_file`, or 22."),
+		"private_key": providerSecret("The text of a private key, in OpenSSH or PEM format. " +
+			"Unless this or `password` is set, the host's `IdentityFile` in `config_file` is used, or a default file such as `~/.ssh/id_ed25519`."),
+		"passphrase": providerSecret("The passphrase of `private_key` or of an identity file, if that is encrypted. Default: none."),
 		"certificate": providerText("The text of an OpenSSH user certificate, for `private_key` or for one of the agent's keys. " +
 			"Default: none."),
 		"password": providerSecret("The user's password, for password or keyboard-interactive logins. Default: none."),

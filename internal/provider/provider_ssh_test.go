@@ -16,7 +16,7 @@ const bastionKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8Q
 func TestEverySSHArgumentReachesTheLogin(t *testing.T) {
 	var diags diag.Diagnostics
 	block := blockValue(t, sshProviderBlock(), `{
-		"user": "ops", "port": 2222, "private_key": "key", "passphrase": "phrase", "certificate": "cert", "password": "word", "agent": true,
+		"config_file": "config", "user": "ops", "port": 2222, "private_key": "key", "passphrase": "phrase", "certificate": "cert", "password": "word", "agent": true,
 		"sudo": false, "sudo_password": "sudo word", "known_hosts": "hosts", "host_keys": "console", "connect_timeout": "3s",
 		"bastion": {
 			"address": "gate", "user": "jump", "port": 2223, "host_key": "`+bastionKey+`", "agent": false,
@@ -24,7 +24,8 @@ func TestEverySSHArgumentReachesTheLogin(t *testing.T) {
 		}
 	}`, &diags)
 	want := ssh.Config{
-		User: "ops", Port: 2222, Sudo: new(false), SudoPassword: "sudo word", KnownHosts: "hosts", HostKeys: ssh.Console, ConnectTimeout: 3 * time.Second,
+		ConfigFile: "config",
+		User:       "ops", Port: 2222, Sudo: new(false), SudoPassword: "sudo word", KnownHosts: "hosts", HostKeys: ssh.Console, ConnectTimeout: 3 * time.Second,
 		Credentials: ssh.Credentials{PrivateKey: "key", Passphrase: "phrase", Certificate: "cert", Password: "word", Agent: new(true)},
 		Bastion: &ssh.Bastion{
 			Address: "gate", Port: 2223, User: "jump", HostKey: bastionKey,

@@ -16,7 +16,7 @@ import (
 func planRelease(ctx context.Context, p *releasePlan) {
 	blocks := p.config.get("workload").items()
 	for i, w := range p.spec.Workloads {
-		p.connection.checkBastion(w.Check, blocks[i].get("health"))
+		p.connection.checkRoutes(p.config, blocks[i], w.Hosts, w.Check)
 	}
 	hasUnknownName := func(block value) bool { return !block.get("name").known() }
 	if p.failed() {

@@ -26,7 +26,7 @@ func planUnit(ctx context.Context, p *unitPlan) {
 		checkUnitSuccessor(ctx, p, next)
 	}
 	p.checkSources(ctx, []value{p.config}, p.spec.Unit)
-	p.connection.checkBastion(p.spec.Check, p.config.get("health"))
+	p.connection.checkRoutes(p.config, p.config, p.spec.Hosts, p.spec.Check)
 	if p.failed() {
 		return
 	}

@@ -91,7 +91,7 @@ func createUnit(ctx context.Context, r *unitRequest) {
 func refreshUnit(ctx context.Context, r *unitRequest) {
 	record := r.record
 	r.refreshFromStore(ctx, func(access published.Access) (err error) {
-		record, err = record.Relink(ctx, access, r.id)
+		record, err = record.RefreshLink(ctx, access, r.connection.ssh, r.id)
 		return err
 	})
 	record, notices, err := unit.Refresh(ctx, r.connection.unitClients(), r.id, r.prior, record)

@@ -24,7 +24,7 @@ func upgradeMembersValue(change upgrade.Change, forecast func(key string) hostFo
 
 // planUpgrade goes by the configuration and what the refresh recorded, and logs in nowhere.
 func planUpgrade(_ context.Context, p *upgradePlan) {
-	p.connection.checkBastion(p.spec.Check, p.config.get("health"))
+	p.connection.checkRoutes(p.config, p.config, p.spec.Hosts, p.spec.Check)
 	if p.failed() {
 		return
 	}

@@ -1,7 +1,6 @@
 package ssh
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,33 +11,47 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-func (p *Pool) bastionLink(b Bastion) *link {
-	at := destination{address: bareAddress(b.Address), port: cmp.Or(b.Port, defaultPort), user: cmp.Or(b.User, p.config.User)}
-	l := p.newLink(at, nil)
-	l.verifier = &verifier{at: at, file: p.config.KnownHosts, bastion: true}
-	// The bastion has its own limit, as hosts that wait for the bastion may have used up the pool's.
-	l.dials = semaphore.NewWeighted(1)
-	if b.Credentials != (Credentials{}) {
-		l.login = newLogin(b.Credentials, p.config.Environment)
+// jumpLink returns the one link that all hosts behind a bastion or a jump host share, and nil for nil. The caller holds the lock.
+func (p *Pool) jumpLink(r *route) *link {
+	if r == nil {
+		return nil
 	}
-	if b.HostKey != "" {
-		l.verifier.given = []string{b.HostKey}
+	id := r.id()
+	if p.jumps[id] == nil {
+		var hostKeys []string
+		if r.role == roleBastion && p.config.Bastion.HostKey != "" {
+			hostKeys = []string{p.config.Bastion.HostKey}
+		}
+		l := p.newLink(r, hostKeys)
+		// A jump host has its own limit, as hosts that wait for it may have used up the pool's.
+		l.dials = semaphore.NewWeighted(1)
+		p.jumps[id] = l
 	}
-	return l
+	return p.jumps[id]
 }
 
-// HasBastion reports whether hosts are reached through a bastion.
-func (p *Pool) HasBastion() bool { return p.bastion != nil }
+// HasBastion reports whether all hosts are reached through the provider's bastion.
+func (p *Pool) HasBastion() bool { return p.config.Bastion != nil }
 
-// DialBastion connects from the bastion to address. The result honours deadlines.
-func (p *Pool) DialBastion(ctx context.Context, network, address string) (net.Conn, error) {
-	if p.bastion == nil {
-		return nil, errors.New("the provider's ssh block has no bastion")
+// MayJump reports whether any host can have a bastion or a jump host.
+func (p *Pool) MayJump() bool { return p.HasBastion() || p.file.HasProxyJump() }
+
+// DialBeside connects to address from the bastion or the last jump host of the target. The result honours deadlines.
+func (p *Pool) DialBeside(ctx context.Context, target Target, network, address string) (net.Conn, error) {
+	r, err := p.routeTo(target)
+	if err != nil {
+		return nil, err
 	}
-	return p.bastion.tunnel(ctx, network, address)
+	if r.via == nil {
+		return nil, fmt.Errorf("via_bastion needs a bastion block in the provider's ssh block, or a ProxyJump for %s", target.Address)
+	}
+	p.mu.Lock()
+	via := p.jumpLink(r.via)
+	p.mu.Unlock()
+	return via.tunnel(ctx, network, address)
 }
 
-// tunnel connects to address from the link's host, which is the bastion.
+// tunnel connects to address from the link's host, which is a bastion or a jump host.
 func (l *link) tunnel(ctx context.Context, network, address string) (net.Conn, error) {
 	var tunnel net.Conn
 	err := l.use(ctx, func(c *connection) error {
@@ -63,7 +76,7 @@ func (l *link) tunnel(ctx context.Context, network, address string) (net.Conn, e
 		}
 	})
 	if err != nil {
-		return nil, fmt.Errorf("bastion %s: %w", l.at, err)
+		return nil, fmt.Errorf("%s %s: %w", l.route.role, l.at, err)
 	}
 	return tunnel, nil
 }

@@ -74,7 +74,7 @@ func TestABastionsFaultsNameIt(t *testing.T) {
 	wantFailure(t, s.host(Config{Bastion: stuck.asBastion(), ConnectTimeout: brief}), Script{}, ErrUnreachable, "bastion "+stuck.address, "within 2s")
 }
 
-func TestDialBastion(t *testing.T) {
+func TestDialFromTheBastion(t *testing.T) {
 	t.Parallel()
 	echo, _ := listen(t, func(conn net.Conn) {
 		_, _ = io.CopyN(conn, conn, 4)
@@ -82,11 +82,11 @@ func TestDialBastion(t *testing.T) {
 	})
 	jump := startServer(t, &server{forward: func(address string) string { return map[string]string{"web.test:80": echo}[address] }})
 	pool, direct := newPool(t, Config{Bastion: jump.asBastion()}), newPool(t, Config{})
-	if _, err := direct.DialBastion(t.Context(), "tcp", echo); err == nil || direct.HasBastion() || !pool.HasBastion() {
+	if _, err := direct.DialBeside(t.Context(), Target{Address: "web.test"}, "tcp", echo); err == nil || direct.HasBastion() || !pool.HasBastion() {
 		t.Errorf("HasBastion is %t without one and %t with one, and a dial without one gave %v", direct.HasBastion(), pool.HasBastion(), err)
 	}
 
-	conn, err := pool.DialBastion(t.Context(), "tcp", "web.test:80")
+	conn, err := pool.DialBeside(t.Context(), Target{Address: "web.test"}, "tcp", "web.test:80")
 	check(t, err)
 	defer func() { _ = conn.Close() }()
 	check(t, conn.SetReadDeadline(time.Now()))

@@ -1,9 +1,9 @@
 // Package ssh runs POSIX shell scripts on hosts over SSH. It owns
-// credentials, host keys, the bastion, sudo and every deadline, and knows
+// credentials, host keys, jump hosts, sudo and every deadline, and knows
 // nothing of what the scripts do.
 //
 // A Pool (pool.go) has a Host for each target (host.go). A Host's link (link.go) keeps one connection
-// (connection.go). A script runs in a shell of its own (shell.go), or in the Host's worker (worker.go).
+// (connection.go) along its route (route.go). A script runs in a shell of its own (shell.go), or in the Host's worker (worker.go).
 package ssh
 
 import (
@@ -11,9 +11,10 @@ import (
 	"errors"
 	"os"
 	"os/user"
-	"path/filepath"
 	"strings"
 	"time"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh/sshconfig"
 )
 
 // The kinds of failure, for errors.Is.
@@ -25,6 +26,8 @@ var (
 	ErrHostKey = errors.New("untrusted host key")
 	// ErrAuth is credentials that are unusable or refused, or a login that gives no shell.
 	ErrAuth = errors.New("cannot log in")
+	// ErrConfig is an OpenSSH configuration that cannot be read or followed for a host.
+	ErrConfig = errors.New("cannot follow the SSH configuration")
 	// ErrSudo is a sudo that is missing, refuses, or wants what it cannot be given.
 	ErrSudo = errors.New("cannot become root")
 )
@@ -42,14 +45,21 @@ const (
 )
 
 const (
-	defaultPort           = 22
+	defaultPort           = sshconfig.DefaultPort
+	defaultConfigFile     = "~/.ssh/config"
 	defaultConnectTimeout = 10 * time.Second
 	defaultKnownHosts     = "~/.ssh/known_hosts"
 )
 
-// Config is the provider's ssh block. The zero value logs in as the current
-// user with the agent's keys, and trusts only ~/.ssh/known_hosts.
+// NoConfigFile, as [Config.ConfigFile], turns off OpenSSH's configuration and its default key files.
+const NoConfigFile = "none"
+
+// Config is the provider's ssh block. What it sets wins over OpenSSH's configuration. With neither, a login is
+// as the current user with the agent's keys and the default key files, and trusts only ~/.ssh/known_hosts.
 type Config struct {
+	// ConfigFile is a path, which may start with ~. The default, ~/.ssh/config, need not exist.
+	ConfigFile string
+
 	User string
 	Port int
 	Credentials
@@ -61,6 +71,9 @@ type Config struct {
 	HostKeys       HostKeyMode
 	ConnectTimeout time.Duration
 	Bastion        *Bastion
+
+	// DirectHint ends the error for a host that gives no connection, and that has neither a jump host nor a ProxyCommand.
+	DirectHint string
 
 	Environment *Environment // nil: this process's environment
 }
@@ -76,10 +89,16 @@ type Credentials struct {
 	Agent *bool
 }
 
-// Bastion is the host through which all others are reached.
+// excludeFiles reports whether the credentials replace those that OpenSSH's configuration names.
+func (c Credentials) excludeFiles() bool {
+	wantsAgent := c.Agent != nil && *c.Agent
+	return c.PrivateKey != "" || (c.Password != "" && c.Certificate == "" && !wantsAgent)
+}
+
+// Bastion is the host through which all others are reached, whatever their ProxyJump or ProxyCommand.
 type Bastion struct {
 	Address string
-	Port    int    // defaults to 22
+	Port    int
 	User    string // defaults to Config.User
 	// Credentials default to the Config's, if none is set.
 	Credentials
@@ -92,10 +111,12 @@ type Environment struct {
 	Home        string
 	User        string
 	AgentSocket string
+	// Variables, as NAME=value, are for those that OpenSSH's configuration names.
+	Variables []string
 }
 
 func processEnvironment() *Environment {
-	env := &Environment{AgentSocket: os.Getenv("SSH_AUTH_SOCK"), User: os.Getenv("USER")}
+	env := &Environment{AgentSocket: os.Getenv("SSH_AUTH_SOCK"), User: os.Getenv("USER"), Variables: os.Environ()}
 	env.Home, _ = os.UserHomeDir()
 	// Containers often run under an id that has no entry.
 	if current, err := user.Current(); err == nil {
@@ -106,22 +127,25 @@ func processEnvironment() *Environment {
 	return env
 }
 
-// expand replaces a leading ~ with the home directory.
-func (e *Environment) expand(path string) string {
-	if e.Home != "" && (strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`)) {
-		return filepath.Join(e.Home, path[2:])
+// openSSHFile is OpenSSH's configuration. The config must have its defaults.
+func (c Config) openSSHFile() *sshconfig.File {
+	local := sshconfig.Local{Home: c.Environment.Home, User: c.Environment.User, Variables: c.Environment.Variables}
+	path := local.ExpandHome(cmp.Or(c.ConfigFile, defaultConfigFile))
+	if c.readsNoFiles() {
+		path = ""
 	}
-	return path
+	return &sshconfig.File{Path: path, Optional: c.ConfigFile == "", Local: local}
+}
+
+func (c Config) readsNoFiles() bool {
+	return strings.EqualFold(c.ConfigFile, NoConfigFile) || (c.ConfigFile == "" && c.Environment.Home == "")
 }
 
 func (c Config) withDefaults() Config {
 	if c.Environment == nil {
 		c.Environment = processEnvironment()
 	}
-	c.User = cmp.Or(c.User, c.Environment.User)
-	c.Port = cmp.Or(c.Port, defaultPort)
 	c.SudoPassword = cmp.Or(c.SudoPassword, c.Password)
-	c.KnownHosts = c.Environment.expand(cmp.Or(c.KnownHosts, defaultKnownHosts))
 	c.HostKeys = cmp.Or(c.HostKeys, Strict)
 	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, defaultConnectTimeout)
 	return c

@@ -38,6 +38,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if address := os.Getenv("RELAY_TO"); address != "" {
+		relay(address)
+		return
+	}
 	// The slow tests wait for time-outs, and need no core each. A -parallel argument still wins.
 	if err := flag.Set("test.parallel", "12"); err != nil {
 		panic(err)
@@ -172,7 +176,7 @@ func wantError(t *testing.T, err, kind error, phrases ...string) {
 	if !errors.Is(err, kind) {
 		t.Fatalf("got %v, want %q", err, kind)
 	}
-	for _, other := range []error{ErrUnreachable, ErrHostKey, ErrAuth, ErrSudo} {
+	for _, other := range []error{ErrUnreachable, ErrHostKey, ErrAuth, ErrSudo, ErrConfig} {
 		if errors.Is(err, other) && !errors.Is(kind, other) {
 			t.Errorf("%v: is also %q", err, other)
 		}

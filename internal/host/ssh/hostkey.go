@@ -2,6 +2,7 @@ package ssh
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh/sshconfig"
 	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
@@ -89,10 +91,12 @@ func (t *trust) revokes(key ssh.PublicKey) bool {
 // verifier judges the keys of one host, and once it has accepted a key, accepts no other.
 type verifier struct {
 	at        destination
-	given     []string // keys that replace the file
-	file      string   // the path of known_hosts
+	given     []string // keys that replace the files
+	files     []string // the paths of known_hosts
 	acceptNew bool
-	bastion   bool // changes only the advice in errors
+	// role and widerTrust change only the advice in errors.
+	role       role
+	widerTrust sshconfig.Directive
 
 	mu       sync.Mutex
 	accepted ssh.PublicKey
@@ -102,6 +106,10 @@ func (v *verifier) acceptedKey() ssh.PublicKey {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.accepted
+}
+
+func (v *verifier) hasSourcesOf(other *verifier) bool {
+	return slices.Equal(v.given, other.given) && slices.Equal(v.files, other.files)
 }
 
 // acceptedOneOf reports whether the accepted key is among these keys.
@@ -123,15 +131,20 @@ func (v *verifier) trust() (*trust, error) {
 		}
 		return t, nil
 	}
-	text, err := textfile.Read(v.file)
-	if err != nil && isFileText(v.file) {
-		return nil, fmt.Errorf("%w: known_hosts holds the text of a file; give its path, without file()", ErrHostKey)
+	var texts []string
+	for _, file := range v.files {
+		text, err := textfile.Read(file)
+		switch {
+		case err == nil:
+			texts = append(texts, text)
+		case isFileText(file):
+			return nil, fmt.Errorf("%w: known_hosts holds the text of a file; give its path, without file()", ErrHostKey)
+		case !errors.Is(err, fs.ErrNotExist):
+			return nil, fmt.Errorf("%w: reading known_hosts: %w", ErrHostKey, err)
+		}
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: reading known_hosts: %w", ErrHostKey, err)
-	}
-	t := knownHostsTrust(text, v.at)
-	t.noFile = err != nil
+	t := knownHostsTrust(strings.Join(texts, "\n"), v.at.inKnownHosts())
+	t.noFile = len(texts) == 0
 	if v.acceptNew && v.at.identity != "" {
 		// The listed keys may be those of a deleted server that had this address.
 		t.keys = nil
@@ -143,7 +156,7 @@ func (v *verifier) trust() (*trust, error) {
 func (v *verifier) verify(t *trust, key ssh.PublicKey) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	certified, certErr := t.certifies(key, v.at.address)
+	certified, certErr := t.certifies(key, cmp.Or(v.at.keyAlias, v.at.address))
 	var problem string
 	switch {
 	case v.accepted != nil && !hasKey([]ssh.PublicKey{v.accepted}, key):
@@ -167,17 +180,26 @@ func (v *verifier) remedy(t *trust) string {
 	if len(v.given) > 0 {
 		return "which is not the key that is set or pinned for it; if the host was rebuilt, set its host_key to the new key"
 	}
+	files := strings.Join(v.files, " or ")
 	if t.listed {
 		return fmt.Sprintf("but %s has another key for it; if the host was rebuilt, run ssh-keygen -f %s -R %s and add the new key",
-			v.file, Quote(v.file), Quote(v.at.knownHostsName()))
+			files, Quote(v.files[0]), Quote(v.at.inKnownHosts().knownHostsName()))
 	}
-	problem := "which is not in " + v.file
+	problem := "which is not in " + files
 	if t.noFile {
 		problem += " (there is no such file)"
 	}
-	problem += fmt.Sprintf("; check that fingerprint, then add the output of ssh-keyscan -p %d %s to the file, or set its host_key",
-		v.at.port, v.at.address)
-	if !v.bastion {
+	if v.widerTrust.IsSet() {
+		problem += fmt.Sprintf(", and the provider does not follow %s", v.widerTrust)
+	}
+	problem += fmt.Sprintf("; check that fingerprint, then add the output of ssh-keyscan -p %d %s to the file", v.at.port, v.at.address)
+	if v.at.keyAlias != "" {
+		problem += " under the name " + v.at.keyAlias
+	}
+	if v.role != roleJump {
+		problem += ", or set its host_key"
+	}
+	if v.role == roleHost {
 		problem += `, or set host_keys = "accept_new"`
 	}
 	return problem

@@ -5,7 +5,6 @@ import (
 	"crypto/sha1" //nolint:gosec // known_hosts hashes names with it
 	"encoding/base64"
 	"errors"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh/sshconfig"
 	"terraform.local/rolling/terraform-provider-rolling/internal/textfile"
 )
 
@@ -82,18 +82,15 @@ func (l keyLine) lists(name string) bool {
 		mac.Write([]byte(name))
 		return err == nil && base64.StdEncoding.EncodeToString(mac.Sum(nil)) == sum
 	}
-	listed := false
-	for pattern := range strings.SplitSeq(strings.ToLower(l.hosts), ",") {
-		pattern, negated := strings.CutPrefix(pattern, "!")
-		// Only * and ? are special here.
-		if match, _ := path.Match(strings.ReplaceAll(pattern, "[", `\[`), name); match {
-			if negated {
-				return false
-			}
-			listed = true
-		}
+	return sshconfig.MatchesList(strings.Split(strings.ToLower(l.hosts), ","), name)
+}
+
+// inKnownHosts is the destination under which known_hosts has the keys.
+func (e destination) inKnownHosts() destination {
+	if e.keyAlias != "" {
+		return destination{address: e.keyAlias, port: defaultPort}
 	}
-	return listed
+	return e
 }
 
 // knownHostsName is how known_hosts spells the destination.

@@ -17,13 +17,17 @@ var errLost = fmt.Errorf("%w: the connection was lost", ErrUnreachable)
 
 // link keeps one connection to a host for all callers, and reconnects when the connection is lost.
 type link struct {
-	at       destination
-	login    *login
-	verifier *verifier
-	timeout  time.Duration
-	via      *link               // the bastion, or nil
-	dials    *semaphore.Weighted // limits the dials in flight; the hosts share one, and the bastion has its own
-	life     context.Context     // ends when the pool is closed
+	at destination
+	// route is nil if noRoute says why there is none.
+	route      *route
+	noRoute    error
+	directHint string
+	login      *login
+	verifier   *verifier
+	timeout    time.Duration
+	via        *link               // the bastion or the last jump host, or nil
+	dials      *semaphore.Weighted // limits the dials in flight; the hosts share one, and each jump host has its own
+	life       context.Context     // ends when the pool is closed
 
 	mu     sync.Mutex
 	latest *attempt
@@ -137,6 +141,9 @@ func (l *link) dial(ctx context.Context) (*connection, error) {
 	if ctx.Err() != nil {
 		return nil, interrupted(ctx)
 	}
+	if l.noRoute != nil {
+		return nil, l.noRoute
+	}
 	if l.at.address == "" {
 		// Go would take an empty address for this machine.
 		return nil, fmt.Errorf("%w: the address is empty", ErrUnreachable)
@@ -161,16 +168,28 @@ func (l *link) dial(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.handshake(ctx, socket, trusted, offer)
+	c, err := l.handshake(ctx, socket, trusted, offer)
+	if proxy, isProxy := socket.(*proxyConn); isProxy && err != nil {
+		err = proxy.explain(err, l.route.settings.Proxy)
+	}
+	return c, err
 }
 
 func (l *link) connect(ctx context.Context) (net.Conn, error) {
 	if l.via != nil {
 		return l.via.tunnel(ctx, "tcp", l.at.hostPort())
 	}
-	socket, err := (&net.Dialer{Timeout: l.timeout}).DialContext(ctx, "tcp", l.at.hostPort())
+	settings := l.route.settings
+	if settings.Command != "" {
+		proxy, err := startProxy(ctx, settings.Command)
+		if err != nil {
+			return nil, fmt.Errorf("%w: starting %s: %w", ErrUnreachable, settings.Proxy, err)
+		}
+		return proxy, nil
+	}
+	socket, err := (&net.Dialer{Timeout: l.timeout}).DialContext(ctx, settings.Network, l.at.hostPort())
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w%s", ErrUnreachable, err, l.directHint)
 	}
 	return socket, nil
 }

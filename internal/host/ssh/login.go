@@ -2,6 +2,7 @@ package ssh
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -11,7 +12,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -24,18 +24,55 @@ import (
 type login struct {
 	Credentials
 	agentSocket string
-	// key is parsed once, as a passphrase is slow by design.
-	key func() (ssh.Signer, error)
+	// identities is nil if the Credentials stand alone.
+	identities *identities
+	keys       *keyCache
 }
 
-func newLogin(c Credentials, env *Environment) *login {
-	c.Password = trimLineBreak(c.Password)
-	c.Passphrase = trimLineBreak(c.Passphrase)
-	return &login{
-		Credentials: c,
-		agentSocket: env.AgentSocket,
-		key:         sync.OnceValues(func() (ssh.Signer, error) { return parsePrivateKey(c.PrivateKey, c.Passphrase) }),
+// credentials are those of the provider's settings for a host in this role.
+func (p *Pool) credentials(as role) Credentials {
+	c := p.config.Credentials
+	switch {
+	case as == roleBastion && p.config.Bastion.Credentials != (Credentials{}):
+		return p.config.Bastion.Credentials
+	case as == roleJump:
+		// The provider block has not named a jump host, which therefore never learns the hosts' password.
+		// As with ssh -i, a key for the hosts does not keep the agent from the jump host.
+		c.Password = ""
+		c.Agent = cmp.Or(c.Agent, new(true))
+		if c.PrivateKey == "" {
+			c.Certificate = ""
+		}
 	}
+	return c
+}
+
+func (p *Pool) newLogin(r *route) *login {
+	l := &login{Credentials: p.credentials(r.role), agentSocket: p.config.Environment.AgentSocket, keys: &p.keys}
+	l.Password = trimLineBreak(l.Password)
+	l.Passphrase = trimLineBreak(l.Passphrase)
+	if p.config.readsNoFiles() || (r.role != roleJump && l.excludeFiles()) {
+		return l
+	}
+	settings := r.settings
+	l.identities = &identities{
+		files:        settings.IdentityFiles,
+		certificates: settings.CertificateFiles,
+		only:         settings.IdentitiesOnly,
+		skipped:      settings.SkippedCredential,
+	}
+	if len(settings.IdentityFiles) == 0 {
+		l.identities.areDefaults = true
+		for _, path := range defaultIdentityFiles {
+			l.identities.files = append(l.identities.files, p.file.Local.ExpandHome(path))
+		}
+	}
+	if l.Agent != nil && r.role != roleJump {
+		// agent = true asks for all of the agent's keys.
+		l.identities.only = l.identities.only && !*l.Agent
+	}
+	l.agentSocket = cmp.Or(settings.IdentityAgent, l.agentSocket)
+	return l
 }
 
 // trimLineBreak drops the line break that file() leaves on a secret, and that no prompt could take.
@@ -72,7 +109,7 @@ func (l *login) prepare(ctx context.Context, timeout time.Duration) (*offer, err
 	var signers, agentKeys []ssh.Signer
 	var parts []string
 	if l.PrivateKey != "" {
-		key, err := l.key()
+		key, err := l.keys.parse(l.PrivateKey, l.Passphrase)
 		if err != nil {
 			return nil, err
 		}
@@ -87,8 +124,14 @@ func (l *login) prepare(ctx context.Context, timeout time.Duration) (*offer, err
 			parts = append(parts, fmt.Sprintf("%d of the agent's keys", len(agentKeys)))
 		}
 	}
+	otherKeys := agentKeys
+	if l.identities != nil {
+		var notes []string
+		otherKeys, notes = l.withIdentities(agentKeys)
+		parts = append(parts, notes...)
+	}
 	if l.Certificate != "" {
-		signer, summary, err := certify(l.Certificate, slices.Concat(signers, agentKeys))
+		signer, summary, err := certify(l.Certificate, slices.Concat(signers, agentKeys, otherKeys))
 		if err != nil {
 			o.close()
 			return nil, err
@@ -97,10 +140,10 @@ func (l *login) prepare(ctx context.Context, timeout time.Duration) (*offer, err
 		parts = slices.Insert(parts, 0, summary)
 	}
 	if l.Password == "" {
-		signers = append(signers, agentKeys...)
-	} else if len(agentKeys) > 0 {
+		signers = withoutRepeats(append(signers, otherKeys...))
+	} else if len(otherKeys) > 0 {
 		// The agent's keys could use up the server's tries before the configured password.
-		o.lastResort = ssh.PublicKeys(agentKeys...)
+		o.lastResort = ssh.PublicKeys(otherKeys...)
 	}
 	if len(signers) > 0 || o.lastResort != nil {
 		o.methods = append(o.methods, ssh.PublicKeys(signers...))
@@ -113,8 +156,8 @@ func (l *login) prepare(ctx context.Context, timeout time.Duration) (*offer, err
 	if len(o.methods) == 0 {
 		o.close()
 		lacking := "no private_key or password is set"
-		if l.usesAgent() {
-			lacking += ", and there is " + o.summary // The summary says why there is no agent.
+		if o.summary != "" {
+			lacking += ", and there is " + o.summary // The summary says why the agent and the files gave no key.
 		}
 		return nil, errors.New(lacking + "; set one in the provider's ssh block, or add a key to an agent")
 	}
@@ -138,8 +181,11 @@ func (o *offer) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 }
 
 func (o *offer) askAgent(ctx context.Context, socket string, timeout time.Duration) ([]ssh.Signer, error) {
-	if socket == "" {
+	switch socket {
+	case "":
 		return nil, errors.New("SSH_AUTH_SOCK is not set")
+	case "none":
+		return nil, errors.New("IdentityAgent names none")
 	}
 	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "unix", socket)
 	if err != nil {
@@ -167,11 +213,9 @@ func certify(text string, signers []ssh.Signer) (signer ssh.Signer, summary stri
 	if cert.ValidBefore <= uint64(time.Now().Unix()) { //nolint:gosec // The present is after 1970.
 		summary += ", which has expired,"
 	}
-	for _, s := range signers {
-		if bytes.Equal(s.PublicKey().Marshal(), cert.Key.Marshal()) {
-			signer, err = ssh.NewCertSigner(cert, s)
-			return signer, summary, err
-		}
+	if holder := signerFor(cert.Key, signers); holder != nil {
+		signer, err = ssh.NewCertSigner(cert, holder)
+		return signer, summary, err
 	}
 	return nil, "", fmt.Errorf("certificate is for the key %s, which is neither private_key nor in the agent",
 		ssh.FingerprintSHA256(cert.Key))

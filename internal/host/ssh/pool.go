@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh/sshconfig"
 )
 
 // maxDials bounds the handshakes in flight. It is generous because a host that
@@ -23,18 +25,25 @@ var errClosed = errors.New("the SSH connection was closed on this side")
 
 // Target is a host to log in to.
 type Target struct {
+	// Address may be an alias in OpenSSH's configuration.
 	Address string
-	Port    int    // defaults to the pool's
-	User    string // defaults to the pool's
+	Port    int    // defaults to the pool's, and then to that of OpenSSH's configuration
+	User    string // likewise
 	// Identity is a cloud server's id. Another server may have had the address before,
 	// so with an Identity, AcceptNew ignores the plain keys that known_hosts has for the address.
 	Identity string
 	// HostKeys, in authorized_keys or known_hosts form, replace known_hosts.
 	HostKeys []string
+	// Applied, if set, is where the address led in the last apply. A login that would go elsewhere is refused.
+	Applied *Redirect
 }
 
-// destination is what two Targets must share to share a connection.
+// destination is where a login goes.
 type destination struct {
+	// alias is the name that was asked for, if a HostName has replaced that name.
+	alias string
+	// keyAlias is the HostKeyAlias, which replaces the address and the port in known_hosts.
+	keyAlias string
 	address  string
 	port     int
 	user     string
@@ -44,10 +53,14 @@ type destination struct {
 func (e destination) hostPort() string { return net.JoinHostPort(e.address, strconv.Itoa(e.port)) }
 
 func (e destination) String() string {
+	where := e.hostPort()
 	if e.port == defaultPort {
-		return e.address
+		where = e.address
 	}
-	return e.hostPort()
+	if e.alias != "" {
+		return e.alias + " (" + where + ")"
+	}
+	return where
 }
 
 // wrap names the host in an error, and returns nil for nil.
@@ -63,16 +76,18 @@ func bareAddress(address string) string { return strings.Trim(address, "[] \t\r\
 
 // Pool holds one connection to each host. It is safe for concurrent use.
 type Pool struct {
-	config  Config
-	login   *login
-	bastion *link // nil if there is none
-	dials   *semaphore.Weighted
+	config Config
+	file   *sshconfig.File
+	keys   keyCache
+	dials  *semaphore.Weighted
 
 	life  context.Context // ends with Close
 	close context.CancelCauseFunc
 
+	// Both maps are by [route.id].
 	mu    sync.Mutex
-	hosts map[destination][]*Host // several where callers give different host keys
+	hosts map[string][]*Host // several where callers trust different host keys
+	jumps map[string]*link
 }
 
 // NewPool connects to nothing. A bad key or file is reported on first use.
@@ -80,14 +95,12 @@ func NewPool(config Config) *Pool {
 	config = config.withDefaults()
 	p := &Pool{
 		config: config,
-		login:  newLogin(config.Credentials, config.Environment),
+		file:   config.openSSHFile(),
 		dials:  semaphore.NewWeighted(maxDials),
-		hosts:  map[destination][]*Host{},
+		hosts:  map[string][]*Host{},
+		jumps:  map[string]*link{},
 	}
 	p.life, p.close = context.WithCancelCause(context.Background())
-	if config.Bastion != nil {
-		p.bastion = p.bastionLink(*config.Bastion)
-	}
 	return p
 }
 
@@ -97,42 +110,60 @@ func (p *Pool) Mode() HostKeyMode { return p.config.HostKeys }
 // Close ends every connection and every script's stream, for good.
 func (p *Pool) Close() { p.close(errClosed) }
 
-// Host returns the target's Host, which connects when first used.
+// Host returns the target's Host, which connects when first used. If the target has no route, each use says why.
 func (p *Pool) Host(target Target) *Host {
-	at := destination{
-		address:  bareAddress(target.Address),
-		port:     cmp.Or(target.Port, p.config.Port),
-		user:     cmp.Or(target.User, p.config.User),
-		identity: target.Identity,
+	r, err := p.routeTo(target)
+	if err != nil {
+		at := destination{address: bareAddress(target.Address), port: defaultPort}
+		return p.newHost(&link{at: at, noRoute: err, verifier: &verifier{}, life: p.life})
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, h := range p.hosts[at] {
+	l, id := p.newLink(r, slices.Clone(target.HostKeys)), r.id()
+	for _, h := range p.hosts[id] {
 		// A caller that pins the key which a Host has already accepted shares that Host's connection.
-		if v := h.link.verifier; slices.Equal(v.given, target.HostKeys) || v.acceptedOneOf(target.HostKeys) {
+		if v := h.link.verifier; v.hasSourcesOf(l.verifier) || v.acceptedOneOf(target.HostKeys) {
 			return h
 		}
 	}
-	h := &Host{
+	h := p.newHost(l)
+	p.hosts[id] = append(p.hosts[id], h)
+	return h
+}
+
+func (p *Pool) newHost(l *link) *Host {
+	return &Host{
 		config:  &p.config,
-		link:    p.newLink(at, slices.Clone(target.HostKeys)),
+		link:    l,
 		runs:    semaphore.NewWeighted(maxRuns),
 		streams: semaphore.NewWeighted(maxStreams),
 		workers: map[bool]*worker{false: newWorker(), true: newWorker()},
 	}
-	p.hosts[at] = append(p.hosts[at], h)
-	return h
 }
 
-func (p *Pool) newLink(at destination, hostKeys []string) *link {
+// newLink makes no connection. The caller holds the lock.
+func (p *Pool) newLink(r *route, hostKeys []string) *link {
+	files := r.settings.UserKnownHosts
+	if len(files) == 0 {
+		files = []string{p.file.Local.ExpandHome(cmp.Or(p.config.KnownHosts, defaultKnownHosts))}
+	}
 	return &link{
-		at:       at,
-		login:    p.login,
-		verifier: &verifier{at: at, given: hostKeys, file: p.config.KnownHosts, acceptNew: p.Mode() == AcceptNew},
-		timeout:  p.config.ConnectTimeout,
-		via:      p.bastion,
-		dials:    p.dials,
-		life:     p.life,
+		at:    r.at,
+		route: r,
+		login: p.newLogin(r),
+		verifier: &verifier{
+			at:         r.at,
+			role:       r.role,
+			given:      hostKeys,
+			files:      slices.Concat(files, r.settings.GlobalKnownHosts),
+			acceptNew:  r.role == roleHost && p.Mode() == AcceptNew,
+			widerTrust: r.settings.WiderTrust,
+		},
+		timeout:    p.config.ConnectTimeout,
+		directHint: p.config.DirectHint,
+		via:        p.jumpLink(r.via),
+		dials:      p.dials,
+		life:       p.life,
 	}
 }
 

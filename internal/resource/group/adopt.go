@@ -120,7 +120,7 @@ func (d *driver) vetHealth(ctx context.Context, a adoptee, template Template) er
 		Zone:       a.Zone,
 		Revision:   template.Revision(),
 	}
-	reading := check.Probe(ctx, command.Target{Facts: facts, Bastion: d.SSH.Bastion()})
+	reading := check.Probe(ctx, command.Target{Facts: facts, Bastion: d.SSH.Bastion(SSHTarget(d.SSH, facts))})
 	if reading.Health == rolling.Up {
 		return nil
 	}

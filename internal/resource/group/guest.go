@@ -42,16 +42,21 @@ func (j *job) usesSSH() bool {
 	return len(j.template.Units) > 0 || checksOnMember || hooksOnMember || j.LastOnMember
 }
 
+// SSHTarget is where to log in to a member: at its floating IP if there is one, but from the provider's bastion at its fixed address.
+func SSHTarget(dialer host.Dialer, facts command.Facts) ssh.Target {
+	if dialer.HasBastion() {
+		return ssh.Target{Address: facts.Address, Identity: facts.ID}
+	}
+	return ssh.Target{Address: cmp.Or(facts.FloatingIP, facts.Address), Identity: facts.ID}
+}
+
 // tryLogin makes one attempt, and reads the scopes of the given units.
 func (j *job) tryLogin(ctx context.Context, g *guest, units systemd.Units) (*host.Session, error) {
 	facts := j.facts()
 	if err := j.permanentFailure(); err != nil {
 		return nil, err
 	}
-	target := ssh.Target{Address: cmp.Or(facts.FloatingIP, facts.Address), Identity: facts.ID}
-	if j.SSH.Bastion() != nil {
-		target.Address = facts.Address
-	}
+	target := SSHTarget(j.SSH, facts)
 	if target.Address == "" {
 		return nil, errors.New("it has no address")
 	}
@@ -125,7 +130,7 @@ func (j *job) targetOf(facts command.Facts) command.Target {
 		}
 		return units.System().Shell(ctx, script, env, timeout)
 	}
-	return command.Target{Facts: facts, Bastion: j.SSH.Bastion(), Shell: shell}
+	return command.Target{Facts: facts, Bastion: j.SSH.Bastion(SSHTarget(j.SSH, facts)), Shell: shell}
 }
 
 func (j *job) target() command.Target { return j.targetOf(j.facts()) }

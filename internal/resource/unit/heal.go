@@ -31,6 +31,7 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 	}
 	u := &storedUnit{entry: entry, content: content, unsealErrors: map[string]error{}}
 	u.Clients = clients
+	u.SSH = content.Redirects.Enforce(clients.SSH)
 	u.ID = id
 	u.Record = Record{Templates: content.Templates, unsealed: map[string]bool{}}
 	for revision, template := range content.Templates {

@@ -27,6 +27,8 @@ type entryContent struct {
 	Selector *cloud.Selector          `json:"selector,omitempty"`
 	Matches  []unitfile.Match         `json:"matches,omitempty"`
 	Triggers map[string]string        `json:"member_triggers,omitempty"`
+	// Redirects are where the apply's SSH configuration sent the Hosts.
+	Redirects host.Redirects `json:"redirects,omitempty"`
 	// Installed are the hosts that may have the unit. By this list Terraform learns of hosts that a controller has added.
 	Installed []Seen `json:"installed,omitempty"`
 	// Released is [Record.Released].
@@ -89,15 +91,27 @@ func apartFrom(hosts, others []Seen) []Seen {
 // Relink compares the record with the unit's entry in the store, and takes in
 // the hosts that a controller has put the unit on.
 func (r Record) Relink(ctx context.Context, access published.Access, id string) (Record, error) {
+	r, _, err := r.relink(ctx, access, id)
+	return r, err
+}
+
+// RefreshLink is [Record.Relink] for a refresh. The entry is also stale if an alias now leads elsewhere than the entry says.
+func (r Record) RefreshLink(ctx context.Context, access published.Access, dialer host.Dialer, id string) (Record, error) {
+	r, content, err := r.relink(ctx, access, id)
+	r.Link.Stale = r.Link.Stale || !maps.Equal(content.Redirects, host.FindRedirects(dialer, content.Hosts))
+	return r, err
+}
+
+func (r Record) relink(ctx context.Context, access published.Access, id string) (Record, entryContent, error) {
 	link, entry, err := access.ReadEntry(ctx, r.Link, id)
 	content, damaged := resource.DecodeContent[entryContent](id, entry)
 	if err = errors.Join(err, damaged); err != nil {
-		return r, err
+		return r, entryContent{}, err
 	}
 	joined := apartFrom(content.Installed, installed(r.Hosts))
 	r.Link = link
 	r.Hosts = sortedByKey(append(apartFrom(r.Hosts, joined), joined...))
-	return r, nil
+	return r, content, nil
 }
 
 // CheckStore refuses a change that this runner must not make, or could not publish.
@@ -149,6 +163,7 @@ func (o *Operation) describe(phase published.Phase, earlier *published.Entry) (r
 		Current:   wanted,
 		Templates: map[string]Template{},
 		Hosts:     o.Spec.Hosts,
+		Redirects: host.FindRedirects(o.SSH, o.Spec.Hosts),
 		Selector:  o.Spec.Selector,
 		Matches:   o.Spec.Matches,
 		Triggers:  o.Spec.MemberTriggers,

@@ -15,12 +15,13 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 )
 
-func fileBlock() schema.Block {
+// fileBlock has the further arguments too.
+func fileBlock(further attributes) schema.Block {
 	return repeatedBlock("A further file that belongs to the unit. A change rolls like a change of `content`. "+
-		"One of `content`, `source`, `url` and `content_wo` is required. A unit can have 100 files. "+
-		"A `source` or a `url` can have 1 GiB, and text 1 MiB. Text and sources up to 1 MiB can have 8 MiB in all.", attributes{
+		"Exactly one argument must give the content, such as `content`, `source`, `url` or `content_wo`. A unit can have 100 files. "+
+		"A `source` or a `url` can have 1 GiB, and text 1 MiB. Text and sources up to 1 MiB can have 8 MiB in all.", merged(attributes{
 		"path":    requiredText("An absolute path. A file that was there before is put back when the unit lets go of the path."),
-		"content": textArg("The file's text. One of this, `source`, `url` and `content_wo` is required."),
+		"content": textArg("The file's text. Default: none."),
 		"source": textArg("The path of a local file to copy, which may be binary: up to 1 GiB, or 1 MiB in a group. The state holds only its digest. " +
 			"It is read at plan time and again at apply, which stops before any change if the two differ. Default: none."),
 		"url": textArg("An `http` or `https` URL from which each host downloads the file with `curl`. Needs `sha256`. " +
@@ -29,7 +30,7 @@ func fileBlock() schema.Block {
 			"With `source`, a plan refuses a file that has another digest. Default: none."),
 		"content_wo": writeOnlyArg("Content that is kept out of the state and the plan. A change to it rolls nothing: " +
 			"change `content_wo_version` for that. Needs Terraform or OpenTofu 1.11. Default: none."),
-		"content_wo_version": textArg("Stands for `content_wo`, and is required with it."),
+		"content_wo_version": textArg("Stands for write-only content, and is required with it."),
 		"mode": textArg("In octal. Default: that of the file that it replaces, or else `\"0755\"` for a program and `\"0644\"` for any other file. " +
 			"With `content_wo`, or a `source` that not everyone may read, a mode that lets everyone read is cut down to its owner's part."),
 		"owner": textArg("A user's name or id. Default: that of the file that it replaces, or else root, " +
@@ -39,7 +40,7 @@ func fileBlock() schema.Block {
 			"Where several things change, the unit does the most that any of them asks for. Default: the unit's `on_change`."),
 		"validate": textArg("A command that must accept the staged copy before anything stops, such as `\"haproxy -c -f %s\"`. " +
 			"`%s` is the copy's path, and `%%` a percent sign. Default: none."),
-	}, nil)
+	}, further), nil)
 }
 
 // readFiles adds the file blocks to the unit, sorted by path.
@@ -69,7 +70,7 @@ func readFiles(v value, u *systemd.Unit, during phase) {
 			block.get("path").errorf("Two file blocks have the path %q. Remove one.", f.Path)
 		}
 		byPath[f.Path] = f
-		total += len(f.Content) + len(f.Secret)
+		total += len(f.Content) + len(f.Secret) + sizeByHost(f)
 		readFileHandling(block, f.Path, &u.Handling)
 	}
 	if total > mostBytes {
@@ -117,7 +118,12 @@ func readFileHandling(v value, filePath string, handling *systemd.Handling) {
 
 func readFile(v value, during phase) systemd.File {
 	// In a plan, ignore_changes can hide content_wo.
-	v.oneOf(during != planning, "content", "source", "url", "content_wo")
+	contents := []string{"content", "source", "url", "content_wo"}
+	hasHosts := v.has("content_by_host")
+	if hasHosts {
+		contents = append(contents, "content_by_host", "content_wo_by_host")
+	}
+	v.oneOf(during != planning, contents...)
 	content := v.get("content")
 	writeOnly, version := v.get("content_wo"), v.get("content_wo_version")
 	f := systemd.File{
@@ -125,6 +131,12 @@ func readFile(v value, during phase) systemd.File {
 		Version: version.nonEmpty(),
 		Owner:   readAccount(v.get("owner")),
 		Group:   readAccount(v.get("group")),
+	}
+	if hasHosts {
+		f.ByHost, f.SecretByHost = readByHost(v.get("content_by_host")), readByHost(v.get("content_wo_by_host"))
+		if writeOnly.absent() {
+			writeOnly = v.get("content_wo_by_host")
+		}
 	}
 	switch {
 	case writeOnly.present() && version.absent():
@@ -134,7 +146,7 @@ func readFile(v value, during phase) systemd.File {
 	}
 	f.Mode = readMode(v.get("mode"), !version.absent())
 	switch {
-	case writeOnly.present() && checkFileSize(writeOnly, len(writeOnly.text())):
+	case f.SecretByHost == nil && writeOnly.present() && checkFileSize(writeOnly, len(writeOnly.text())):
 		f.Secret = append([]byte{}, writeOnly.text()...)
 	case content.present() && checkFileSize(content, len(content.text())):
 		f.Content = []byte(content.text())

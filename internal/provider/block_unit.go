@@ -209,6 +209,7 @@ func checkFileModes(v value, u systemd.Unit, name unitfile.Name) {
 func withStoredFiles(u, stored systemd.Unit) systemd.Unit {
 	if stored.Name == u.Name {
 		u.Files, u.Withheld = stored.Files, stored.Withheld
+		u.Handling.HostRevisions = stored.Handling.HostRevisions
 	}
 	return u
 }

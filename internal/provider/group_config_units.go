@@ -13,7 +13,7 @@ func groupUnitBlock() schema.Block {
 	return repeatedBlock("A systemd unit that every member has before it counts as healthy, put there over SSH. "+
 		"A change is rolled in place. "+
 		"Where that needs a restart and `max_unavailable` is 0, "+
-		"the members are replaced instead.", unitArguments(), blocks{"file": fileBlock()})
+		"the members are replaced instead.", unitArguments(), blocks{"file": fileBlock(nil)})
 }
 
 func readGroupUnits(v value, during phase) systemd.Units {

@@ -40,8 +40,10 @@ func with(object tftypes.Value, changes fields) tftypes.Value {
 func withWriteOnlyValues(plan, config tftypes.Value) (tftypes.Value, error) {
 	secrets := map[writeOnlyArgument]tftypes.Value{}
 	_ = tftypes.Walk(config, func(_ *tftypes.AttributePath, v tftypes.Value) (bool, error) {
-		if argument, secret := findWriteOnly(v); !secret.IsNull() {
-			secrets[argument] = secret
+		for argument, secret := range findWriteOnly(v) {
+			if !secret.IsNull() {
+				secrets[argument] = secret
+			}
 		}
 		return true, nil
 	})
@@ -49,9 +51,10 @@ func withWriteOnlyValues(plan, config tftypes.Value) (tftypes.Value, error) {
 		return plan, nil
 	}
 	return tftypes.Transform(plan, func(_ *tftypes.AttributePath, v tftypes.Value) (tftypes.Value, error) {
-		argument, _ := findWriteOnly(v)
-		if secret, found := secrets[argument]; found {
-			return with(v, fields{argument.name: secret}), nil
+		for argument := range findWriteOnly(v) {
+			if secret, found := secrets[argument]; found {
+				v = with(v, fields{argument.name: secret})
+			}
 		}
 		return v, nil
 	})
@@ -61,17 +64,19 @@ func withWriteOnlyValues(plan, config tftypes.Value) (tftypes.Value, error) {
 // block's position: ignore_changes may keep other blocks than are configured.
 type writeOnlyArgument struct{ name, filePath, slot string }
 
-// findWriteOnly returns zero values unless v is an object that has a write-only argument.
-func findWriteOnly(v tftypes.Value) (writeOnlyArgument, tftypes.Value) {
-	if v.Type().Is(tftypes.Object{}) {
-		object := fieldsOf(v)
-		for _, name := range []string{"user_data_wo", "content_wo"} {
-			if secret, found := object[name]; found {
-				return writeOnlyArgument{name, value{raw: object["path"]}.text(), value{raw: object["slot"]}.text()}, secret
-			}
+// findWriteOnly gives the write-only arguments of an object, with their values. Any other value has none.
+func findWriteOnly(v tftypes.Value) map[writeOnlyArgument]tftypes.Value {
+	if !v.Type().Is(tftypes.Object{}) {
+		return nil
+	}
+	object := fieldsOf(v)
+	secrets := map[writeOnlyArgument]tftypes.Value{}
+	for _, name := range []string{"user_data_wo", "content_wo", "content_wo_by_host"} {
+		if secret, found := object[name]; found {
+			secrets[writeOnlyArgument{name, value{raw: object["path"]}.text(), value{raw: object["slot"]}.text()}] = secret
 		}
 	}
-	return writeOnlyArgument{}, tftypes.Value{}
+	return secrets
 }
 
 // fillUnknown fills in what the plan left unknown. What the plan knew must stay, even if

@@ -19,7 +19,7 @@ func readUnitSpec(v value, during phase) unit.Spec {
 	u, fleet := readUnit(v, during)
 	v.exactlyOneOf("hosts", "cloud_hosts", "openstack_hosts")
 	spec := unit.Spec{
-		Unit: u, Hosts: readHosts(v.get("hosts"), true),
+		Unit: u.WithHostRevisions(), Hosts: readHosts(v.get("hosts"), true),
 		Selector:       cmp.Or(readCloudHosts(v.get("cloud_hosts")), readOpenStackHosts(v.get("openstack_hosts"))),
 		Matches:        []unitfile.Match{fleet, readMatch(v.get("match"))},
 		MemberTriggers: v.get("member_triggers").textMap(),
@@ -31,6 +31,7 @@ func readUnitSpec(v value, during phase) unit.Spec {
 	if v.get("openstack_hosts").present() {
 		spec.SelectorBlock = "openstack_hosts"
 	}
+	checkHostKeys(v, spec, during)
 	spec.Check, spec.Policy = readHostPolicy(v)
 	checkTimeouts(v.get("timeouts"))
 	spec.Healing = readHealing(v)

@@ -115,7 +115,7 @@ func unitIsKnown(v value) bool {
 		}
 	}
 	return v.get("file").raw.IsKnown() && !slices.ContainsFunc(v.get("file").items(), func(file value) bool {
-		return !file.allKnown("path", "content", "source", "url", "sha256", "content_wo_version", "mode", "owner", "group", "on_change")
+		return !file.raw.IsKnown() || !file.knownExcept("content_wo", "content_wo_by_host", "validate")
 	})
 }
 

@@ -43,7 +43,7 @@ func unitSchema(ctx context.Context) schema.Schema {
 		Blocks: withGates(blocks{
 			"cloud_hosts":     cloudHostsBlock(),
 			"openstack_hosts": openstackHostsBlock(),
-			"file":            fileBlock(),
+			"file":            fileBlock(byHostArguments()),
 			"rollout":         hostRolloutBlock(),
 			"health":          hostHealthBlock(),
 			"hook":            hookBlock(whenOptions),
@@ -82,8 +82,9 @@ func loginArguments() attributes {
 }
 
 var hostFields = map[string]string{
-	"address":  "The host's address.",
-	"revision": "The revision that it has, or `unmanaged` for a unit that ran there before.",
+	"address": "The host's address.",
+	"revision": "The revision that it has, or `unmanaged` for a unit that ran there before. " +
+		"With `content_by_host`, each host has a revision of its own.",
 	"status": "`ready`, `edited` (a file was changed by hand), `unhealthy`, `unproven`, `broken` (the unit is stopped or " +
 		"crashing), `missing` or `unreachable`.",
 }

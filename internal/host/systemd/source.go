@@ -40,7 +40,7 @@ func (u Unit) Withhold(others ...Unit) Unit {
 	revision := u.Revision()
 	u.Files = slices.Clone(u.Files)
 	for i, f := range u.Files {
-		if f.Version == "" && !f.isArtifact() && slices.Contains(sources, f.Path) {
+		if f.Version == "" && !f.isArtifact() && f.ByHost == nil && slices.Contains(sources, f.Path) {
 			u.Files[i].Digest = f.identity()
 			u.Files[i].Content = nil
 			u.Withheld = revision

@@ -208,7 +208,7 @@ func (d *Deployment) CheckSecrets(ctx context.Context, u Unit) error {
 	own, _ := d.provenInstall(u.Revision())
 	s := d.dir().Script()
 	for _, f := range u.Files {
-		if f.Version != "" {
+		if f.Secret != nil {
 			message := "content_wo of " + f.Path + " is not what the other hosts have; " +
 				"change content_wo_version, so that all of them get the new value"
 			s.Call("check_copy_content", f.Path, own.Copy, base64.StdEncoding.EncodeToString(f.Secret), message)

@@ -67,9 +67,12 @@ type File struct {
 	// Secret is write-only content. Only its Version is stored (P10), which is "" for any other file.
 	Secret  []byte `json:"-"`
 	Version string `json:"version,omitempty"`
-	Mode    uint32 `json:"mode"`
-	Owner   string `json:"owner,omitempty"`
-	Group   string `json:"group,omitempty"`
+	// ByHost and SecretByHost stand in for Content and Secret, by the host's key, until [Unit.For] picks one host's.
+	ByHost       map[string][]byte `json:"by_host,omitzero"`
+	SecretByHost map[string][]byte `json:"-"`
+	Mode         uint32            `json:"mode"`
+	Owner        string            `json:"owner,omitempty"`
+	Group        string            `json:"group,omitempty"`
 }
 
 // Handling is how a unit is changed.
@@ -84,6 +87,8 @@ type Handling struct {
 	Validators map[string]string `json:"validators,omitempty"`
 	// Modes holds a rule for each file that was given no mode, by path.
 	Modes map[string]ModeRule `json:"modes,omitempty"`
+	// HostRevisions holds the revision of each host by its key, if the unit [Unit.VariesByHost].
+	HostRevisions map[string]string `json:"host_revisions,omitempty"`
 	// Sources are the paths of the files whose content must stay out of the state.
 	Sources []string `json:"sources,omitempty"`
 	// Origins holds the origin of each artifact, by path.

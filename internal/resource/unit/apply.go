@@ -278,6 +278,7 @@ func (o *Operation) roll(ctx context.Context) error {
 			p.want.Slots = slices.DeleteFunc(p.want.Slots, func(key string) bool { return key == m.seen.Key })
 		}
 	}
+	spared := o.spareSameSecrets(ctx, p, goals)
 	if err := errors.Join(o.checkSecrets(ctx, goals), o.openGates(ctx, goals)); err != nil {
 		return err
 	}
@@ -291,10 +292,12 @@ func (o *Operation) roll(ctx context.Context) error {
 	stopDelivering := d.deliverAhead(ctx, goals, p.policy.MaxUnavailable)
 	err := o.Roll(ctx, d, p.want, p.scope, p.policy)
 	stopDelivering()
-	if err != nil {
-		for key, detail := range o.Down {
-			d.byKey[key].seen.Failing = detail
-		}
+	if err == nil {
+		// After a failure these hosts keep their revision, so that a revert has nothing to do on them.
+		return o.relabel(ctx, spared)
+	}
+	for key, detail := range o.Down {
+		d.byKey[key].seen.Failing = detail
 	}
 	resource.MarkSuspects(ctx, err, func(_ context.Context, key string) {
 		d.byKey[key].seen.Failing = resource.SuspectDetail

@@ -11,10 +11,14 @@ func (c Change) standing(p Preview) rolling.Standing {
 	// A first installation replaces nothing, and so is no release.
 	var moved, movedByCreate, othersLeft, due bool
 	for key, status := range p.statuses {
-		replacedEarlier := status.Revision == p.Revision && (status.Previous != "" || c.Record.LastGood != "")
+		if p.want.Skips(key) {
+			continue
+		}
+		wanted := p.want.RevisionOf(key)
+		replacedEarlier := status.Revision == wanted && (status.Previous != "" || c.Record.LastGood != "")
 		moved = moved || replacedEarlier
 		movedByCreate = movedByCreate || (replacedEarlier && (status.Creating || status.Unfinished))
-		othersLeft = othersLeft || status.Revision != p.Revision
+		othersLeft = othersLeft || status.Revision != wanted
 		due = due || p.scope.Goals[key].Aim == rolling.Fill
 	}
 	onlyBakeLeft := (c.Record.LastGood != "" && !othersLeft) || (movedByCreate && !due)

@@ -1,6 +1,7 @@
 package unit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,8 +79,10 @@ func (o *Operation) conclude(_ context.Context, err error) error {
 
 func (o *Operation) census() string {
 	var hosts []resource.Tally
+	all := o.templates()
 	for _, seen := range o.fleet.hosts() {
-		hosts = append(hosts, resource.Tally{Status: seen.member().Status, Revision: seen.Status.Revision})
+		_, whole := all.find(seen.Status.Revision, seen.Key, o.Record.LastGood)
+		hosts = append(hosts, resource.Tally{Status: seen.member().Status, Revision: cmp.Or(whole, seen.Status.Revision)})
 	}
 	return resource.Census("hosts", len(o.fleet.wanted()), hosts)
 }

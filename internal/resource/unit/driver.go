@@ -19,13 +19,16 @@ type driver struct {
 	rolling.Driver
 	*fleet
 	change    Change
-	templates map[string]Template
-	log       *report.Log
-	byKey     map[string]*machine
+	templates templates
+	// revision is that of the whole wanted unit.
+	revision string
+	log      *report.Log
+	byKey    map[string]*machine
 }
 
 func newDriver(f *fleet, change Change, log *report.Log, machines []*machine) *driver {
 	d := &driver{fleet: f, change: change, templates: change.templates(), log: log, byKey: map[string]*machine{}}
+	d.revision = change.Spec.Unit.Revision()
 	members := map[string]host.Member{}
 	for _, m := range machines {
 		d.byKey[m.seen.Key] = m
@@ -62,10 +65,16 @@ func (m unitMember) Probe(ctx context.Context) rolling.Reading {
 // check runs the health check of the revision that the host has now (P9), and then asks the host's node.
 func (m unitMember) check(ctx context.Context) rolling.Reading {
 	check := m.unit.ProvenCheck()
-	if template, known := m.templates[m.unit.CachedStatus().Revision]; known {
+	if template, known := m.template(m.unit.CachedStatus().Revision); known {
 		check = template.Check
 	}
 	return m.gates.Probe(ctx, m.gated(m.machine, rolling.Unknown), check.Probe(ctx, m.target()), true)
+}
+
+// template gives the template of one of the host's revisions.
+func (m unitMember) template(revision string) (template Template, known bool) {
+	template, whole := m.templates.find(revision, m.snapshot().Key, m.revision, m.change.Record.LastGood)
+	return template, whole != ""
 }
 
 // proof asks the unit's watch, then the health check, and then the host's other services.
@@ -114,6 +123,9 @@ func (j job) beforeStop(from rolling.Member) []rolling.Step {
 	return j.HookSteps(hook.BeforeStop, mayBeDown)
 }
 
+// configured is the wanted unit as the host gets it.
+func (j job) configured() systemd.Unit { return j.spec.Unit.For(j.Action.Member.Slot) }
+
 func (j job) onChange() systemd.OnChange { return j.spec.Unit.Handling.Strongest() }
 
 // remove takes the unit off the host. If that harms the host, the unit is put back (P12).
@@ -138,7 +150,7 @@ func (j job) remove() []rolling.Step {
 	status := j.unit.CachedStatus()
 	if status.State == rolling.Ready || (status.Previous != "" && status.Previous != systemd.Unmanaged) {
 		reinstall := func(ctx context.Context) error {
-			return j.track(func() error { return j.unit.Reinstall(ctx, j.spec.Unit) })
+			return j.track(func() error { return j.unit.Reinstall(ctx, j.configured()) })
 		}
 		for i := range takeOff {
 			takeOff[i].Undo = reinstall
@@ -188,7 +200,9 @@ func (j job) update() []rolling.Step {
 }
 
 func (j job) install(revision string) []rolling.Step {
-	u, buildable := j.change.unitAt(revision)
+	key := j.Action.Member.Slot
+	u, buildable := j.change.unitAt(revision, key)
+	template, _ := j.template(revision)
 	from, status := j.Action.From, j.snapshot().Status
 	stage := j.Step("stage and verify", func(ctx context.Context) error {
 		if !buildable {
@@ -203,17 +217,17 @@ func (j job) install(revision string) []rolling.Step {
 		j.begun = j.begun || err == nil
 		return err
 	})
-	how := systemd.Installation{Check: j.templates[revision].Check, Undo: j.Action.Undo}
-	how.Forced = from.Health == rolling.Down || j.snapshot().triggered(j.spec, from.Slot)
-	if revision == j.spec.Unit.Revision() && !how.Undo {
+	how := systemd.Installation{Check: template.Check, Undo: j.Action.Undo}
+	how.Forced = from.Health == rolling.Down || j.snapshot().triggered(j.spec, key)
+	if revision == j.spec.Unit.RevisionOn(key) && !how.Undo {
 		how.Superseded = j.change.superseded(status.Released)
 	}
 	install := j.Step("install the files", func(ctx context.Context) error { return j.unit.Install(ctx, u, how) })
 	var trigger *string
-	if value, given := j.spec.MemberTriggers[j.Action.Member.Slot]; given {
+	if value, given := j.spec.MemberTriggers[key]; given {
 		trigger = new(triggerMark(value))
 	}
-	canOverlap := u.Handling.OnChange == systemd.Overlap && u.SeamlessFrom(j.change.runs(status))
+	canOverlap := u.Handling.OnChange == systemd.Overlap && u.SeamlessFrom(j.change.runs(status, key))
 	mayServe := from.State == rolling.Ready || from.State == rolling.Unproven
 	return slices.Concat(
 		[]rolling.Step{stage},
@@ -235,7 +249,7 @@ func (j job) validate(u systemd.Unit) []rolling.Step {
 
 // restore goes back to the host's own copy. A host that is serving passes the gates and runs its hooks first.
 func (j job) restore(serving bool) []rolling.Step {
-	restore := j.Step("restore the previous files", func(ctx context.Context) error { return j.unit.Restore(ctx, j.spec.Unit) })
+	restore := j.Step("restore the previous files", func(ctx context.Context) error { return j.unit.Restore(ctx, j.configured()) })
 	if !serving {
 		// The failed slices are stopped at once, as they may be answering on a shared port.
 		return slices.Concat(j.activate(restore, nil, false), j.commit(nil))

@@ -73,7 +73,8 @@ func (c Change) EffectsOnAnyHost() rolling.Effects {
 // WithNewRevision is the worst case of a change whose unit has unknown values: no host runs the wanted revision.
 func (c Change) WithNewRevision() Change {
 	c.Spec.Unit.Triggers = map[string]string{"unknown": "revision " + c.Prior.Unit.Revision()}
-	if slices.ContainsFunc(c.Record.others(nil), func(h Seen) bool { return h.Status.Revision != c.Record.LastGood }) {
+	c.Spec.Unit = c.Spec.Unit.WithHostRevisions()
+	if slices.ContainsFunc(c.Record.others(nil), func(h Seen) bool { return h.Status.Revision != c.Record.lastGoodOn(h) }) {
 		// The values may turn out to be those of the last good revision, and a return to that ignores update_limit.
 		limited := c.Spec.Policy
 		c.Spec.Policy = func(size int) rolling.Policy {

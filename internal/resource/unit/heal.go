@@ -54,10 +54,11 @@ func Open(clients Clients, s *store.Store, id string, entry *published.Entry) (p
 }
 
 func (u *storedUnit) buildable(revision string) error {
-	if _, stored := u.Record.Templates[revision]; !stored {
+	_, whole := u.Record.Templates.find(revision, "", u.content.Current)
+	if whole == "" {
 		return fmt.Errorf("the files of revision %s are not stored", revision)
 	}
-	return u.unsealErrors[revision]
+	return u.unsealErrors[whole]
 }
 
 // relist finds the wanted hosts. A controller never takes the unit off a host, so the record keeps no other host.
@@ -98,10 +99,13 @@ func (u *storedUnit) examine(ctx context.Context) (published.Finding, error) {
 	f := u.finding()
 	f.Revisions = map[string]string{}
 	f.Buildable = u.buildable
-	stored := func(revision string) bool { return u.Record.Templates[revision].Unit.Name != "" }
 	for _, seen := range u.Record.Hosts {
+		stored := func(revision string) bool {
+			_, whole := u.Record.Templates.find(revision, seen.Key)
+			return whole != ""
+		}
 		// A host is repaired to the revision that it runs, else to its last proven revision, else to the revision for new hosts.
-		choices := []string{u.entry.Slots[seen.Key], u.content.Joining}
+		choices := []string{u.entry.Slots[seen.Key], u.Record.Templates.revisionOn(seen, u.content.Joining)}
 		if seen.Status.State != rolling.Unproven {
 			choices = slices.Insert(choices, 0, seen.Status.Revision)
 		}
@@ -123,14 +127,19 @@ func (c Change) finding() published.Finding {
 	p := c.Preview()
 	f := published.Finding{Want: p.want, Members: p.members, Addresses: map[string]string{}, Spared: map[string]string{}}
 	f.Want.Revision, f.Want.LastGood = "", ""
+	f.Want.Wanted, f.Want.Earlier = rolling.Revisions{}, rolling.Revisions{}
 	for i, m := range f.Members {
 		// A unit of the same name that no resource manages has yet to be taken over.
 		f.Members[i].MustReplace = m.MustReplace || m.Revision == systemd.Unmanaged
 	}
 	for _, seen := range c.Record.wantedHosts(c.Spec) {
 		f.Addresses[seen.Key] = seen.Endpoint.Address
-		if seen.Unreachable != "" {
-			f.Spared[seen.Key] = seen.Unreachable
+		why := seen.Unreachable
+		if path, argument := c.Spec.Unit.Lacks(seen.Key); path != "" && !seen.Status.Managed() {
+			why = fmt.Sprintf("%s waits for an apply, as %s of %s has no entry for it", seen.label(), argument, path)
+		}
+		if why != "" {
+			f.Spared[seen.Key] = why
 			if seen.Status.State == rolling.Absent {
 				// A host that has never served does not count against the budget.
 				f.Want.Slots = slices.DeleteFunc(f.Want.Slots, func(slot string) bool { return slot == seen.Key })

@@ -79,7 +79,7 @@ const lackingSummary = "The configuration lacks what the imported unit has"
 func (o Origin) CheckFiles(spec Spec) error {
 	paths := spec.Unit.Paths(o.Home)
 	lacking := slices.DeleteFunc(slices.Clone(o.Unread), func(path string) bool { return slices.Contains(paths, path) })
-	if len(lacking) == 0 || spec.Unit.Revision() == o.Revision {
+	if len(lacking) == 0 || spec.hasRevision(o.Revision) {
 		return nil
 	}
 	return &report.Error{Summary: lackingSummary, Detail: "The apply would take files off the hosts. " + addFiles(lacking) +
@@ -91,7 +91,7 @@ func (o Origin) Check(spec Spec) error {
 	if err := o.CheckFiles(spec); err != nil {
 		return err
 	}
-	if spec.Unit.Revision() == o.Incomplete {
+	if spec.hasRevision(o.Incomplete) {
 		return &report.Error{Summary: lackingSummary, Detail: "The unit was installed with more than this configuration says, " +
 			"so it would be restarted on every host. Add the triggers that it had. To restart it, give triggers any value."}
 	}

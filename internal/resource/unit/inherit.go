@@ -92,9 +92,9 @@ func (o *Operation) markInherited(ctx context.Context) error {
 	}
 	o.Unsaved = false
 	o.saveHandOver(ctx, systemd.HandOver{Name: o.Spec.Unit.Name, Vacant: true})
-	wanted := o.Spec.Unit.Revision()
+	wanted := o.Spec.revisions()
 	_ = each(o.fleet.wanted(), func(m *machine) error {
-		err := m.unit.Inherit(ctx, wanted)
+		err := m.unit.Inherit(ctx, wanted.Of(m.seen.Key))
 		now := m.unit.CachedStatus()
 		m.seen.Status.Unfinished = now.Unfinished
 		m.seen.Status.ReplacementPending = now.ReplacementPending
@@ -102,7 +102,7 @@ func (o *Operation) markInherited(ctx context.Context) error {
 		return nil
 	})
 	for _, m := range o.fleet.wanted() {
-		if m.err != nil && m.seen.Status.Revision == wanted {
+		if m.err != nil && m.seen.Status.Revision == wanted.Of(m.seen.Key) {
 			m.seen.Missed = true
 		}
 	}

@@ -40,15 +40,15 @@ func (o *Operation) open(ctx context.Context) (err error) {
 func (o *Operation) informHosts() {
 	o.Record.Released = o.fleet.released(o.Record.Released)
 	proven, joining := o.Record.proven(), o.joiningImages()
-	wanted := o.Spec.Unit.Revision()
+	wanted := o.Spec.revisions()
 	hosts := reached(o.fleet.machines)
-	installed := slices.ContainsFunc(hosts, func(m *machine) bool { return m.unit.HasCopy(wanted) })
+	installed := slices.ContainsFunc(hosts, func(m *machine) bool { return m.unit.HasCopy(wanted.Of(m.seen.Key)) })
 	if installed || (o.repairing && len(proven) == 0) {
 		// The state may lack the template of the wanted revision, as after an import.
-		proven = append(proven, o.Spec.Unit)
+		proven[wanted.Whole] = o.Spec.template()
 	}
 	for _, m := range hosts {
-		m.unit.Proven = proven
+		m.unit.Proven = proven.provenOn(m.seen)
 		m.unit.Joining = joining
 	}
 }

@@ -27,6 +27,8 @@ type machine struct {
 	err error
 	// givesBack is set for a leaving host that ran a unit of this name before the resource took it over.
 	givesBack bool
+	// hasContent is set for a due host whose files turn out to be the wanted ones: see [Operation.spareSameSecrets].
+	hasContent bool
 	// takes names the units and files that the resource would take over, for a plan's warning.
 	takes string
 

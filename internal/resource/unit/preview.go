@@ -49,7 +49,8 @@ type Preview struct {
 
 // Preview makes no connection.
 func (c Change) Preview() Preview {
-	p := Preview{Revision: c.Spec.Unit.Revision(), Members: map[string]Member{}, Touched: map[string]bool{}}
+	revisions := c.Spec.revisions()
+	p := Preview{Revision: revisions.Whole, Members: map[string]Member{}, Touched: map[string]bool{}}
 	if p.hosts, p.HostsKnown = c.Record.wanted(c.Spec); !p.HostsKnown {
 		return p
 	}
@@ -62,10 +63,12 @@ func (c Change) Preview() Preview {
 		New: map[string]bool{}, Fixed: true,
 		InPlace: func(m rolling.Member, _ string) rolling.Method { return methods[m.Slot] },
 	}
+	p.want.Wanted, p.want.Earlier = revisions, c.lastGoodRevisions()
 	seen := c.Record.byLocation()
 	// Comparing two units takes long, and the hosts of a large fleet run few different units.
 	type comparison struct {
 		runs      systemd.Status
+		wanted    string
 		triggered bool
 	}
 	methodCache := map[comparison]rolling.Method{}
@@ -76,12 +79,12 @@ func (c Change) Preview() Preview {
 		p.Members[key] = h.member()
 		p.statuses[key] = status
 		p.triggered[key] = h.triggered(c.Spec, key)
-		compared := comparison{triggered: p.triggered[key], runs: systemd.Status{
+		compared := comparison{wanted: p.want.RevisionOf(key), triggered: p.triggered[key], runs: systemd.Status{
 			Name: status.Name, Revision: status.Revision, StartDigest: status.StartDigest,
 			Drifted: status.Drifted, EditedStart: status.EditedStart,
 		}}
 		if _, cached := methodCache[compared]; !cached {
-			methodCache[compared] = c.method(status, p.triggered[key])
+			methodCache[compared] = c.method(p, key)
 		}
 		methods[key] = methodCache[compared]
 		if status.State != rolling.Absent {
@@ -136,36 +139,38 @@ func (c Change) Moved(p Preview) (keys []string, budget int) {
 }
 
 // runs is the unit that a host has, as far as that is known, and its [systemd.Unit.StartDigest].
-func (c Change) runs(status systemd.Status) (from systemd.Unit, startDigest string) {
-	template, stored := c.Record.Templates[status.Revision]
+func (c Change) runs(status systemd.Status, key string) (from systemd.Unit, startDigest string) {
+	template, whole := c.Record.Templates.find(status.Revision, key)
+	stored, wanted := whole != "", c.Spec.Unit.For(key)
 	switch {
 	case stored && status.EditedStart:
 		return template.Unit, ""
 	case stored:
 		return template.Unit, template.Unit.StartDigest()
-	case status.State == rolling.Absent || status.Revision == c.Spec.Unit.Revision():
-		return c.Spec.Unit, c.Spec.Unit.StartDigest()
+	case status.State == rolling.Absent || status.Revision == c.Spec.Unit.RevisionOn(key):
+		return wanted, wanted.StartDigest()
 	case status.Managed() && status.Name != "":
 		return status.Outline(c.Spec.Unit.User), status.StartDigest
 	default:
-		from = c.Spec.Unit
+		from = wanted
 		from.Content, from.Packaged = "", false
 		return from, status.StartDigest
 	}
 }
 
 // onChange is the wanted unit with the mode that a host's update has, as the files may have modes of their own.
-func (c Change) onChange(status systemd.Status, triggered bool) systemd.Unit {
-	update := systemd.Update{Drifted: status.Drifted, Forced: triggered}
+func (c Change) onChange(p Preview, key string) systemd.Unit {
+	status := p.statuses[key]
+	update := systemd.Update{Drifted: status.Drifted, Forced: p.triggered[key]}
 	if !status.EditedStart {
-		update.From, _ = c.runs(status)
+		update.From, _ = c.runs(status, key)
 	}
-	return c.Spec.Unit.ForUpdate(update)
+	return c.Spec.Unit.For(key).ForUpdate(update)
 }
 
 // method says whether the update of a host interrupts its service. Hosts are never replaced.
-func (c Change) method(status systemd.Status, triggered bool) rolling.Method {
-	if c.onChange(status, triggered).SeamlessFrom(c.runs(status)) && c.Spec.Gates.Kubernetes == nil {
+func (c Change) method(p Preview, key string) rolling.Method {
+	if c.onChange(p, key).SeamlessFrom(c.runs(p.statuses[key], key)) && c.Spec.Gates.Kubernetes == nil {
 		return rolling.Seamless
 	}
 	return rolling.Disrupt
@@ -181,8 +186,8 @@ func (c Change) whyRestart(p Preview) string {
 		if m.State != rolling.Ready || p.scope.Goals[m.Slot].Aim != rolling.Fill {
 			continue
 		}
-		u := c.onChange(p.statuses[m.Slot], p.triggered[m.Slot])
-		from, startDigest := c.runs(p.statuses[m.Slot])
+		u := c.onChange(p, m.Slot)
+		from, startDigest := c.runs(p.statuses[m.Slot], m.Slot)
 		expected := handling.OnChange == systemd.Restart && u.Handling.OnChange == systemd.Restart
 		if !expected && !u.SeamlessFrom(from, startDigest) {
 			return u.WhyRestart(from)
@@ -192,20 +197,20 @@ func (c Change) whyRestart(p Preview) string {
 }
 
 // templates gives the stored templates and the wanted template, by revision.
-func (c Change) templates() map[string]Template {
-	templates := map[string]Template{}
-	maps.Copy(templates, c.Record.Templates)
-	templates[c.Spec.Unit.Revision()] = c.Spec.template()
-	return templates
+func (c Change) templates() templates {
+	all := templates{}
+	maps.Copy(all, c.Record.Templates)
+	all[c.Spec.Unit.Revision()] = c.Spec.template()
+	return all
 }
 
-// unitAt gives the unit to install for a revision, and whether its files are at hand.
+// unitAt gives the unit to install for a host's revision, and whether its files are at hand.
 // An earlier revision is enabled or disabled as the configuration now says.
-func (c Change) unitAt(revision string) (systemd.Unit, bool) {
-	if revision == c.Spec.Unit.Revision() {
-		return c.Spec.Unit, true
+func (c Change) unitAt(revision, key string) (systemd.Unit, bool) {
+	if revision == c.Spec.Unit.RevisionOn(key) {
+		return c.Spec.Unit.For(key), true
 	}
-	u := c.Record.Templates[revision].Unit
+	u, buildable := c.Record.unitAt(revision, key)
 	u.Handling.Disabled = c.Spec.Unit.Handling.Disabled
-	return u, c.Record.buildable(revision)
+	return u, buildable
 }

@@ -20,8 +20,8 @@ type entryContent struct {
 	// Current is the revision whose settings, such as on_change, the controller follows.
 	Current string `json:"current"`
 	// Joining is the revision that a new host gets. If it is "", new hosts wait for an apply.
-	Joining   string              `json:"joining,omitempty"`
-	Templates map[string]Template `json:"templates"`
+	Joining   string    `json:"joining,omitempty"`
+	Templates templates `json:"templates"`
 
 	Hosts    map[string]host.Endpoint `json:"hosts,omitempty"`
 	Selector *cloud.Selector          `json:"selector,omitempty"`
@@ -182,7 +182,12 @@ func (o *Operation) describe(phase published.Phase, earlier *published.Entry) (r
 		content.Current = lastGood
 		maps.Copy(content.Templates, o.Record.Templates)
 	}
-	needed := slices.AppendSeq([]string{wanted, lastGood}, maps.Values(slots))
+	needed := []string{wanted, lastGood}
+	for key, revision := range slots {
+		_, whole := content.Templates.find(revision, key, lastGood, wanted)
+		needed = append(needed, whole)
+	}
+	needed = slices.Compact(slices.Sorted(slices.Values(needed)))
 	maps.DeleteFunc(content.Templates, func(revision string, _ Template) bool { return !slices.Contains(needed, revision) })
 	for revision, template := range content.Templates {
 		// The controller needs the source files, of which the state has only digests.

@@ -28,8 +28,8 @@ var recordFormat = versioned.Format{
 type Record struct {
 	resource.Versioned
 	// LastGood is the latest revision that was ready on every host.
-	LastGood  string              `json:"last_good,omitempty"`
-	Templates map[string]Template `json:"templates,omitempty"`
+	LastGood  string    `json:"last_good,omitempty"`
+	Templates templates `json:"templates,omitempty"`
 	// Concluded ends with LastGood, unless it is empty.
 	Concluded resource.Concluded `json:"concluded,omitempty"`
 	// Hosts are the wanted hosts and all others that have the unit, as last seen.
@@ -105,20 +105,21 @@ func (r Record) withhold(configured ...systemd.Unit) Record {
 }
 
 // proven lists the stored revisions that have served: the last good revision, and each revision that was proven on a host.
-func (r Record) proven() []systemd.Unit {
+func (r Record) proven() templates {
 	served := map[string]bool{r.LastGood: true}
 	for _, seen := range r.Hosts {
 		if seen.Status.State == rolling.Ready || seen.Status.State == rolling.Broken {
-			served[seen.Status.Revision] = true
+			_, whole := r.templateOf(seen)
+			served[whole] = true
 		}
 	}
-	var units []systemd.Unit
+	proven := templates{}
 	for revision, template := range r.Templates {
 		if served[revision] {
-			units = append(units, template.Unit)
+			proven[revision] = template
 		}
 	}
-	return units
+	return proven
 }
 
 // wanted are the hosts that get the unit. They are not known for a selector that has not been asked yet.
@@ -159,25 +160,29 @@ func (r Record) byLocation() map[host.Location]Seen {
 	return hosts
 }
 
-// buildable reports whether the revision can be put on a host that lacks it.
-func (r Record) buildable(revision string) bool {
-	template, stored := r.Templates[revision]
-	return stored && (!template.Unit.WriteOnly() || r.unsealed[revision])
+// unitAt gives the stored unit of a host's revision, and whether that can be put on a host that lacks it.
+func (r Record) unitAt(revision, key string) (u systemd.Unit, buildable bool) {
+	template, whole := r.Templates.find(revision, key, r.LastGood)
+	return template.Unit, whole != "" && (!template.Unit.WriteOnly() || r.unsealed[whole])
 }
 
 // withTemplates adds the given templates, and drops those that no host needs.
 func (r Record) withTemplates(more ...Template) Record {
+	all := templates{}
+	maps.Copy(all, r.Templates)
+	preferred := []string{r.LastGood}
+	for _, template := range more {
+		revision := template.Unit.Revision()
+		all[revision] = template
+		preferred = append(preferred, revision)
+	}
 	needed := map[string]bool{r.LastGood: true}
 	for _, seen := range r.Hosts {
-		needed[seen.Status.Revision] = true
+		_, whole := all.find(seen.Status.Revision, seen.Key, preferred...)
+		needed[whole] = true
 	}
-	templates := map[string]Template{}
-	maps.Copy(templates, r.Templates)
-	for _, template := range more {
-		templates[template.Unit.Revision()] = template
-	}
-	maps.DeleteFunc(templates, func(revision string, _ Template) bool { return !needed[revision] })
-	r.Templates = templates
+	maps.DeleteFunc(all, func(revision string, _ Template) bool { return !needed[revision] })
+	r.Templates = all
 	return r
 }
 
@@ -196,7 +201,7 @@ func (s Seen) judge(spec Spec, key string) rolling.Member {
 		ID: key, Slot: key, Name: s.Endpoint.Label(key), Revision: status.Revision,
 		State: status.State, Detail: status.Detail, ReadyAt: status.ReadyAt, Zone: s.Endpoint.Zone,
 	}
-	lacksModes := status.LacksModesOf(spec.Unit) && status.Revision == spec.Unit.Revision()
+	lacksModes := status.LacksModesOf(spec.Unit) && status.Revision == spec.Unit.RevisionOn(key)
 	m.MustReplace = status.Edited || status.ReplacementPending || s.Missed || s.triggered(spec, key) || lacksModes
 	// A release reads on_change from the host's record, so the record must say whether that is "overlap".
 	overlapDiffers := status.OnChange != "" && (status.OnChange == systemd.Overlap) != (handling.OnChange == systemd.Overlap)

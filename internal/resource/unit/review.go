@@ -36,6 +36,11 @@ func (c Change) Review(p Preview) (notices []report.Notice, err error) {
 		})
 	}
 	notices = append(notices, c.noticeDrift(p)...)
+	unusedContent, err := c.reviewHostKeys(p)
+	notices = append(notices, unusedContent...)
+	if err != nil {
+		return notices, errors.Join(append(errs, err)...)
+	}
 	errs = append(errs, c.reviewReleased(), host.CheckZones(p.policy, p.hosts))
 	if len(p.hosts) > MaxHosts {
 		errs = append(errs, report.At(c.Spec.SelectorBlock).Errorf(
@@ -92,24 +97,30 @@ func (c Change) reviewRestart(p Preview) error {
 
 // reviewLastGood refuses a change that may need the last good revision on a host that cannot get it.
 // That happens if the revision has write-only files, as only a host's own copy can then bring the revision back.
+// It also happens to a host for which that revision has no entry in content_by_host.
 func (c Change) reviewLastGood(p Preview) error {
-	lastGood := p.want.LastGood
-	if lastGood == "" || lastGood == p.Revision || c.Record.buildable(lastGood) {
-		return nil
-	}
 	for key, goal := range p.scope.Goals {
+		lastGood, wanted := p.want.LastGoodOf(key), p.want.RevisionOf(key)
+		u, buildable := c.Record.unitAt(lastGood, key)
+		if lastGood == "" || lastGood == wanted || buildable {
+			continue
+		}
+		lacking := "write-only files are not stored"
+		if !u.Known() && c.Record.Templates[p.want.LastGood].Unit.VariesByHost() {
+			lacking = "content_by_host has no entry for the host"
+		}
 		status := p.statuses[key]
 		// A host keeps one earlier revision, so its next update drops the copy of the revision before that.
-		losesCopy := status.State == rolling.Ready && status.Revision != p.Revision
+		losesCopy := status.State == rolling.Ready && status.Revision != wanted
 		lacksCopy := status.Revision != lastGood && (status.Previous != lastGood || losesCopy)
 		switch {
 		case goal.Aim == rolling.Fill && goal.Revision == lastGood:
 			return report.At("rollout", "update_limit").Errorf("Host %s is beyond update_limit and needs the last good revision, "+
-				"whose write-only files are not stored. Raise update_limit.", key)
+				"whose %s. Raise update_limit.", key, lacking)
 		case p.policy.Rollback && goal.MayReplace() && !p.want.New[key] && lacksCopy:
 			return report.At("rollout", "on_failure").Errorf(`Host %s could not be rolled back: `+
-				`the last good revision's write-only files are not stored, and it has no copy. `+
-				`Use on_failure = "halt" for this change.`, key)
+				`the last good revision's %s, and it has no copy. `+
+				`Use on_failure = "halt" for this change.`, key, lacking)
 		}
 	}
 	return nil
@@ -122,11 +133,12 @@ func (c Change) ReviewTakeover(ctx context.Context, clients Clients) ([]report.N
 	if err != nil {
 		return nil, nil //nolint:nilerr // The apply lists the servers again.
 	}
-	u := c.Spec.Unit
+	u, wanted := c.Spec.Unit, c.Spec.revisions()
 	f := &fleet{Clients: clients, spec: c.Spec}
 	for _, seen := range record.wantedHosts(c.Spec) {
-		had := record.Templates[seen.Status.Revision].Unit
-		hasAll := seen.Status.Revision == u.Revision() || (had.Name == u.Name && isSubset(u.Paths("~"), had.Paths("~")))
+		template, _ := record.templateOf(seen)
+		had := template.Unit
+		hasAll := seen.Status.Revision == wanted.Of(seen.Key) || (had.Name == u.Name && isSubset(u.Paths("~"), had.Paths("~")))
 		canAsk := seen.Unreachable == "" && !strings.HasPrefix(seen.Endpoint.Address, host.UnknownAddress)
 		if canAsk && !hasAll {
 			f.machines = append(f.machines, &machine{wanted: true, seen: seen})

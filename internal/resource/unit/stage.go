@@ -29,7 +29,7 @@ func (d *driver) stageAll(ctx context.Context, goals map[string]rolling.Goal) er
 	}
 	return each(d.wanted(), func(m *machine) error {
 		goal, member := goals[m.seen.Key], m.seen.judge(d.spec, m.seen.Key)
-		u, buildable := d.change.unitAt(goal.Revision)
+		u, buildable := d.change.unitAt(goal.Revision, m.seen.Key)
 		upToDate := member.State == rolling.Ready && member.Revision == goal.Revision && !member.MustReplace
 		if goal.Aim != rolling.Fill || !buildable || upToDate {
 			return nil
@@ -83,17 +83,19 @@ func (d *driver) deliverAhead(ctx context.Context, goals map[string]rolling.Goal
 
 // checkSecrets refuses to give a host other write-only content than its peers have under the same version.
 func (o *Operation) checkSecrets(ctx context.Context, goals map[string]rolling.Goal) error {
-	u, revision := o.Spec.Unit, o.Spec.Unit.Revision()
-	hasCopy := func(m *machine) bool { return m.err == nil && m.unit.HasCopy(revision) }
+	u, revisions := o.Spec.Unit, o.Spec.revisions()
+	wanted := func(m *machine) string { return revisions.Of(m.seen.Key) }
+	hasCopy := func(m *machine) bool { return m.err == nil && m.unit.HasCopy(wanted(m)) }
 	needsNew := slices.ContainsFunc(o.fleet.wanted(), func(m *machine) bool {
 		goal := goals[m.seen.Key]
-		return goal.Aim == rolling.Fill && goal.Revision == revision && !hasCopy(m)
+		return goal.Aim == rolling.Fill && goal.Revision == wanted(m) && !hasCopy(m)
 	})
-	peer := slices.IndexFunc(o.fleet.machines, func(m *machine) bool { return hasCopy(m) && m.seen.Status.Revision == revision })
+	peer := slices.IndexFunc(o.fleet.machines, func(m *machine) bool { return hasCopy(m) && m.seen.Status.Revision == wanted(m) })
 	if !u.WriteOnly() || !needsNew || peer < 0 {
 		return nil
 	}
-	if err := o.fleet.machines[peer].unit.CheckSecrets(ctx, u); err != nil {
+	m := o.fleet.machines[peer]
+	if err := m.unit.CheckSecrets(ctx, u.WithoutSecretsByHost().For(m.seen.Key)); err != nil {
 		return fmt.Errorf("%w: %w", errStaging, err)
 	}
 	return nil
@@ -107,13 +109,14 @@ func (o *Operation) completeLastGood(ctx context.Context) {
 		return
 	}
 	template.Unit = template.Unit.WithContent(o.Spec.Unit)
-	lacksCopy := func(m *machine) bool { return m.err == nil && !m.unit.HasCopy(o.Record.LastGood) }
+	lacksCopy := func(m *machine) bool { return m.err == nil && !m.unit.HasCopy(o.Record.lastGoodOn(m.seen)) }
 	// A host keeps only one earlier revision, so a host that has moved on will lose its copy.
-	movedOn := func(m *machine) bool { return m.seen.Status.Revision != o.Record.LastGood }
+	movedOn := func(m *machine) bool { return m.seen.Status.Revision != o.Record.lastGoodOn(m.seen) }
 	if slices.ContainsFunc(o.fleet.wanted(), lacksCopy) || slices.ContainsFunc(o.fleet.wanted(), movedOn) || o.Spec.Healing.Enabled {
 		for _, m := range reached(o.fleet.machines) {
 			if template.Unit.Withheld != "" {
-				template.Unit = m.unit.FetchContent(ctx, template.Unit)
+				own, _ := templates{o.Record.LastGood: template}.find(o.Record.lastGoodOn(m.seen), m.seen.Key)
+				template.Unit = template.Unit.WithContent(m.unit.FetchContent(ctx, own.Unit))
 			}
 		}
 	}

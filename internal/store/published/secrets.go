@@ -20,16 +20,20 @@ type Secrets struct {
 	SlotScripts map[string][]byte `json:"slot_scripts,omitempty"`
 	// Files holds contents by unit and path.
 	Files map[string][]byte `json:"files,omitempty"`
+	// FilesByHost holds contents by unit and path, and then by the host's key.
+	FilesByHost map[string]map[string][]byte `json:"files_by_host,omitempty"`
 }
 
 func fileKey(u systemd.Unit, f systemd.File) string { return u.Name + ":" + f.Path }
 
 // SecretsOf gathers the write-only values of a configuration.
 func SecretsOf(script []byte, units ...systemd.Unit) Secrets {
-	secrets := Secrets{Script: script, Files: map[string][]byte{}}
+	secrets := Secrets{Script: script, Files: map[string][]byte{}, FilesByHost: map[string]map[string][]byte{}}
 	for _, u := range units {
 		for _, f := range u.Files {
-			if f.Version != "" {
+			if f.SecretByHost != nil {
+				secrets.FilesByHost[fileKey(u, f)] = f.SecretByHost
+			} else if f.Version != "" {
 				secrets.Files[fileKey(u, f)] = f.Secret
 			}
 		}
@@ -50,6 +54,7 @@ func (s Secrets) Restore(u systemd.Unit) systemd.Unit {
 	u.Files = slices.Clone(u.Files)
 	for i, f := range u.Files {
 		u.Files[i].Secret = s.Files[fileKey(u, f)]
+		u.Files[i].SecretByHost = s.FilesByHost[fileKey(u, f)]
 	}
 	return u
 }

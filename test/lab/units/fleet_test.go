@@ -163,8 +163,10 @@ systemctl list-units --plain --no-legend 't-*'`)
 // probe watches the hosts from outside. The function that it returns gives the fewest that served.
 func (f *fleet) probe() func() int { return f.probePort(port) }
 
-func (f *fleet) probePort(port int) func() int {
-	stop := harness.Prober{Port: port, Timeout: 10 * time.Second, Interval: 50 * time.Millisecond, List: func(context.Context) ([]harness.Server, error) {
+func (f *fleet) probePort(port int) func() int { return f.probePath(port, "") }
+
+func (f *fleet) probePath(port int, path string) func() int {
+	stop := harness.Prober{Port: port, Path: path, Timeout: 10 * time.Second, Interval: 50 * time.Millisecond, List: func(context.Context) ([]harness.Server, error) {
 		var servers []harness.Server
 		for _, host := range f.hosts {
 			servers = append(servers, harness.Server{Address: host.Address})

@@ -173,13 +173,13 @@ func TestLabFiftyHostsShareOneBastionConnection(t *testing.T) {
 			t.Errorf("the bastion has %s connections, want 1", got)
 		}
 
-		conn, err := pool.DialBastion(t.Context(), "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(s.port)))
+		conn, err := pool.DialBeside(t.Context(), s.target(), "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(s.port)))
 		check(t, err)
 		defer func() { _ = conn.Close() }()
 		if line, err := bufio.NewReader(conn).ReadString('\n'); err != nil || !strings.HasPrefix(line, "SSH-2.0-OpenSSH") {
 			t.Errorf("read %q, %v", line, err)
 		}
-		_, err = pool.DialBastion(t.Context(), "tcp", "127.0.0.1:1")
+		_, err = pool.DialBeside(t.Context(), s.target(), "tcp", "127.0.0.1:1")
 		wantError(t, err, ErrUnreachable, "Connection refused")
 	})
 }

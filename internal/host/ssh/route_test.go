@@ -23,7 +23,7 @@ type home struct {
 func newHome(t *testing.T, agentKeys ...*testKey) home {
 	h := home{withAgent(t, agentKeys...), t}
 	check(t, os.Mkdir(filepath.Join(h.Home, ".ssh"), 0o700))
-	h.write("work", userKey.pem())
+	h.write("work", "%s", userKey.pem())
 	return h
 }
 

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 )
 
@@ -113,6 +115,10 @@ func TestALargeSourceIsSentOnce(t *testing.T) {
 	h.wantProgram(0, "v1")
 	h.wantReceived(0, 0)
 
+	// From here on the host computes digests with OpenSSL, where the machine has that.
+	if openssl, err := exec.LookPath("openssl"); err == nil {
+		h.all[0].Sh("ln -s " + openssl + ` "$FAKE_ROOT/tools/openssl"`)
+	}
 	// An interrupted transfer is continued. A start that is damaged is sent again.
 	for _, next := range []struct {
 		version, start string
@@ -146,10 +152,10 @@ func TestAFailedProgramIsUndoneAndAnEarlierProgramComesFromAPeer(t *testing.T) {
 	c.must(c.apply(c.config(h.webUnit(shipping(fromSource, arguments{"rollout": arguments{"update_limit": "0"}}), 0, 1, 2))))
 	h.wantProgram(2, "v1")
 
-	c.must(c.apply(c.config(h.webUnit(shipping(fromSource, nil)))))
-	for i := range h.all {
-		h.wantArtifacts(i)
-	}
+	c.must(c.apply(c.config(h.webUnit(shipping(fromSource, nil), 0))))
+	h.wantProgram(0, "v2")
+	h.wantArtifacts(1)
+	h.wantArtifacts(2)
 }
 
 func TestStagingFailsBeforeAnythingStops(t *testing.T) {
@@ -235,5 +241,19 @@ func TestAPlanRefusesABadOrigin(t *testing.T) {
 		c := h.client()
 		_, said := c.plan(c.config(h.webUnit(shipping(file, nil))))
 		wantSaid(t, said, "ERROR", says)
+	}
+}
+
+func TestAGroupTakesAURLAndRefusesALargeSource(t *testing.T) {
+	isolate(t)
+	build(t, "v1")
+	read := func(file arguments) (diags diag.Diagnostics) {
+		blocks := []arguments{shipping(file, arguments{"name": "web.service"})}
+		readGroupUnits(rootValue(buildValue(groupUnitBlock().Type().TerraformType(t.Context()), blocks), &diags), validating)
+		return diags
+	}
+	wantSaid(t, fmt.Sprint(read(fromSource)), "the limit for a source in a group")
+	if diags := read(arguments{"url": "https://example.test/a", "sha256": digestOf("a")}); diags.HasError() {
+		t.Error(diags)
 	}
 }

@@ -166,6 +166,18 @@ restart_if_socket_started() {
 # Has systemd read the unit files again, and does nothing else.
 reload_unit_files() { ctl daemon-reload; }
 
+# note_if_unit_file_changes PATH STORE
+# Sets UNIT_FILE_CHANGES if the store's copy is not what is installed.
+note_if_unit_file_changes() { cmp -s "$1" "$RECORD_DIR/$2$1" || UNIT_FILE_CHANGES=yes; }
+
+# reload_daemon_if_needed UNIT
+# NeedDaemonReload goes by times of modification, so it is trusted only where this script has changed no unit file or link.
+reload_daemon_if_needed() {
+	if [ -n "${UNIT_FILE_CHANGES:-}${NEWLY_LINKED:-}" ] || [ "$(unit_property NeedDaemonReload "$1")" != no ]; then
+		reload_daemon false
+	fi
+}
+
 # reload_daemon KEEP_RUNNING
 # At a reload, systemd can overwrite the state of a running unit with the state of its new alias,
 # and so lose the unit's processes: https://github.com/systemd/systemd/issues/38817.

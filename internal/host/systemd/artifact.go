@@ -43,6 +43,11 @@ func (u Unit) WithOrigins(configured Unit) Unit {
 	return u
 }
 
+// shipsProgram reports a unit with an artifact, and with no prepare that could give systemd further files to load.
+func (u Unit) shipsProgram() bool {
+	return u.Content != "" && u.Prepare == "" && len(u.artifacts()) > 0
+}
+
 // isProgram reports a file that the unit or a companion runs, or an artifact in a directory for programs.
 func (u Unit) isProgram(f File) bool {
 	if f.isArtifact() && slices.Contains([]string{"bin", "sbin"}, path.Base(path.Dir(f.Path))) {

@@ -59,6 +59,14 @@ func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) erro
 		renamed := r.Current.unitFile() != next.unitFile()
 		plan := startPlan{mode: mode, back: how.Undo, running: running}
 		keepOld := mode == Overlap && renamed
+		// A new program alone needs no daemon-reload, which takes longer than the rest of the install.
+		samePaths := slices.Equal(r.Paths, next.Paths)
+		maySkipReload := routine && samePaths && !joining && len(how.Superseded) == 0 && u.shipsProgram()
+		if maySkipReload {
+			for _, f := range u.unitFiles(d.host.Home()) {
+				s.Call("note_if_unit_file_changes", f.Path, next.Copy)
+			}
+		}
 		d.switchTo(s, &r, next, plan, keepOld, func(path string) {
 			s.Call("install_copy", path, next.Copy)
 		})
@@ -68,10 +76,14 @@ func (d *Deployment) Install(ctx context.Context, u Unit, how Installation) erro
 			dropImages(s, next, released, how.Superseded)
 		}
 		keepRunning := mode == None && !how.Undo
-		if routine {
+		switch {
+		case maySkipReload:
+			s.Call("enable_unless_linked", next.Units[0], links)
+			s.Call("reload_daemon_if_needed", next.Units[0])
+		case routine:
 			s.Call("enable_unless_linked", next.Units[0], links)
 			s.Call("reload_daemon", keepRunning)
-		} else {
+		default:
 			d.enableAndLoad(s, next, keepRunning)
 		}
 		if mode == Reload {

@@ -43,6 +43,8 @@ type Marks struct {
 	Store string
 	// Held describes the gates that the member may hold: a fleet lock, and the cordon of its Kubernetes node.
 	Held string
+	// Hooks says how far the before_rollout and after_rollout hooks of a revision have come. Only a few servers have this mark.
+	Hooks string
 }
 
 // State is how far the group has brought a server.

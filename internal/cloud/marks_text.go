@@ -29,6 +29,7 @@ func (m *Marks) fields() map[string]*string {
 		"host_key":  &m.HostKey,
 		"store":     &m.Store,
 		"held":      &m.Held,
+		"hooks":     &m.Hooks,
 	}
 }
 

@@ -12,10 +12,14 @@ const whenOptions = "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"
 
 const whenOptionsWithoutDelete = "`\"after_healthy\"` or `\"before_stop\"`."
 
+const rolloutHookOptions = " Also `\"before_rollout\"` or `\"after_rollout\"`, which run once for each new revision, " +
+	"as for a migration, and never for a revert or a repair. With `on = \"member\"` they run on one member."
+
 func hookBlock(whenDescription string) schema.Block {
-	return repeatedBlock("A command to run at a point in each member's life. It runs at least once, so it must be safe to repeat. "+
+	return repeatedBlock("A command to run at a point in each member's life, or around a rollout. "+
+		"It runs at least once, so it must be safe to repeat. "+
 		"It gets the member's facts as `ROLLING_*` variables.", attributes{
-		"when":    requiredText(whenDescription),
+		"when":    requiredText(whenDescription + rolloutHookOptions),
 		"run":     requiredText("The command, for `/bin/sh` (`cmd` on Windows)."),
 		"on":      onArg(),
 		"timeout": textArg("How long it may take. Default: `\"5m\"`."),
@@ -27,8 +31,10 @@ func hookBlock(whenDescription string) schema.Block {
 func readHooks(v value) []hook.Hook {
 	var hooks []hook.Hook
 	for _, block := range v.items() {
+		when := block.get("when").choice("", string(hook.AfterHealthy), string(hook.BeforeStop), string(hook.AfterDelete),
+			string(hook.BeforeRollout), string(hook.AfterRollout))
 		hooks = append(hooks, hook.Hook{
-			When:     hook.When(block.get("when").choice("", string(hook.AfterHealthy), string(hook.BeforeStop), string(hook.AfterDelete))),
+			When:     hook.When(when),
 			Run:      block.get("run").nonEmpty(),
 			OnMember: runsOnMember(block),
 			Timeout:  block.get("timeout").duration(5*time.Minute, shortestDuration),

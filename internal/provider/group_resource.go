@@ -24,6 +24,7 @@ var groupKind = &kind[group.Spec, group.Record]{
 	readConfig:   readGroup,
 	readState:    readGroupState,
 	decodeRecord: group.DecodeRecord,
+	rolloutHooks: groupRolloutHooks,
 	plan:         planGroup,
 	refresh:      refreshGroup,
 	create:       createGroup,
@@ -43,6 +44,7 @@ func groupChange(r *groupRequest) group.Change {
 	}
 	return group.Change{
 		Prior: r.prior, Spec: r.spec, Record: record.WithBakedLastGood(r.spec), NewStage: r.changesRevisionOrLimit(r.spec.Revision()),
+		RolloutHooks: groupRolloutHooks(r),
 	}.Sized()
 }
 

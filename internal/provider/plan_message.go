@@ -25,6 +25,8 @@ type disruption struct {
 	why, floor, onFailure, wayBack string
 	// window says what a closed window does to the work.
 	window string
+	// hooks says which of before_rollout and after_rollout run.
+	hooks string
 }
 
 // announce gives the plan's message, with the remarks folded in. A plan that harms no member gets only the remarks.
@@ -33,8 +35,10 @@ func (p *planRequest[_, _]) announce(d disruption) {
 		return
 	}
 	e := d.effects
+	d.hooks = p.hookSentences(d)
 	if !d.uncounted && !e.Rolls && !e.Causes[rolling.Sick] && len(e.Replace)+len(e.Remove) == 0 {
 		addNotices(p.diags, p.remarks)
+		p.announceHooks(d)
 		return
 	}
 	// Terraform plans a destroy only once.
@@ -115,6 +119,7 @@ func (d disruption) detail() string {
 	}
 	add("Pace", strings.Join(pace, " "))
 	add("Window", d.window)
+	add("Hooks", d.hooks)
 	add("On failure", d.onFailure)
 	add("Way back", d.wayBack)
 	return strings.Join(lines, "\n")

@@ -22,6 +22,7 @@ var releaseKind = &kind[release.Spec, release.Record]{
 	readConfig:   func(config value, _ phase) release.Spec { return readRelease(config) },
 	readState:    func(state value, _ release.Record) release.Spec { return readRelease(state) },
 	decodeRecord: release.DecodeRecord,
+	rolloutHooks: releaseRolloutHooks,
 	listsHosts:   true,
 	forgetHost:   release.Record.Without,
 	plan:         planRelease,
@@ -32,7 +33,7 @@ var releaseKind = &kind[release.Spec, release.Record]{
 
 func releaseChange(r *releaseRequest) release.Change {
 	if r.creating() {
-		return release.Change{Spec: r.spec, NewStage: true}
+		return release.Change{Spec: r.spec, NewStage: true, RolloutHooks: releaseRolloutHooks(r)}
 	}
 	hostsUnknown := slices.ContainsFunc(r.config.get("workload").items(), func(w value) bool { return !w.allKnown("hosts") })
 	applied := r.state.get("workload").raw.Equal(r.written.get("workload").raw) && !hostsUnknown
@@ -43,6 +44,8 @@ func releaseChange(r *releaseRequest) release.Change {
 		Applied:  applied,
 		NewStage: !applied || r.changesLimit(),
 		Staged:   r.state.get("pending").integer(0, 0, math.MaxInt32) > 0,
+
+		RolloutHooks: releaseRolloutHooks(r),
 	}
 }
 

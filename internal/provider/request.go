@@ -10,6 +10,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -28,6 +29,8 @@ type request[Spec any, Record encoder] struct {
 	record Record
 	// imported is set from an import until the first update.
 	imported *importNote
+	// hookRecord is kept up to date by a create or an update.
+	hookRecord resource.HookRecord
 	// config and spec say what is wanted. In a refresh and a destroy they are state and prior.
 	config value
 	spec   Spec

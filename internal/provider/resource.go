@@ -10,6 +10,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
+	lifecycle "terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -27,6 +28,7 @@ type kind[Spec any, Record encoder] struct {
 	// readState reads the configuration that was last applied. After an import, only the importer's certain arguments are set.
 	readState    func(state value, record Record) Spec
 	decodeRecord func([]byte) (Record, error)
+	rolloutHooks func(*request[Spec, Record]) lifecycle.RolloutHooks
 	// listsHosts is set if readConfig and readState get a hosts argument in place of each cloud_hosts block.
 	listsHosts bool
 	// forgetHost, for such a kind, returns the record without what it knows of a host.
@@ -106,6 +108,7 @@ func (t *terraformResource[Spec, Record]) newRequest(
 		_, r.id = cloud.SplitGroupID(r.state.get("id").text())
 		r.record = r.loadRecord(ctx)
 		r.imported = r.loadImportNote(ctx)
+		r.loadHookRecord(ctx)
 		applied := r.lastApplied()
 		if t.kind.listsHosts {
 			r.listed = r.loadListedHosts(ctx)
@@ -188,6 +191,7 @@ func (t *terraformResource[_, _]) Create(ctx context.Context, req resource.Creat
 	r.readPlan(ctx, req.Plan.Raw, req.Config.Raw)
 	if r.mayConnect() {
 		t.kind.create(ctx, r)
+		r.saveHookRecord(ctx)
 	}
 	resp.State.Raw = r.newState
 	t.setIdentity(resp.Identity, r.newState)
@@ -200,6 +204,7 @@ func (t *terraformResource[_, _]) Update(ctx context.Context, req resource.Updat
 	r.readPlan(ctx, req.Plan.Raw, req.Config.Raw)
 	if r.mayConnect() {
 		t.kind.update(ctx, r)
+		r.saveHookRecord(ctx)
 	}
 	if !r.failed() {
 		r.setPrivate(ctx, importKey, nil)

@@ -19,6 +19,7 @@ var unitKind = &kind[unit.Spec, unit.Record]{
 	readConfig:   readUnitSpec,
 	readState:    readUnitState,
 	decodeRecord: unit.DecodeRecord,
+	rolloutHooks: unitRolloutHooks,
 	plan:         planUnit,
 	refresh:      refreshUnit,
 	create:       createUnit,
@@ -41,7 +42,10 @@ func unitChange(r *unitRequest) unit.Change {
 	if r.prior.Check.Probes() {
 		record.LostCheck = ""
 	}
-	return unit.Change{Prior: r.prior, Spec: r.spec, Record: record, NewStage: r.changesRevisionOrLimit(r.spec.Unit.Revision())}
+	return unit.Change{
+		Prior: r.prior, Spec: r.spec, Record: record, NewStage: r.changesRevisionOrLimit(r.spec.Unit.Revision()),
+		RolloutHooks: unitRolloutHooks(r),
+	}
 }
 
 func newUnitOperation(r *unitRequest) *unit.Operation {

@@ -23,6 +23,7 @@ var upgradeKind = &kind[upgrade.Spec, upgrade.Record]{
 	readConfig:   func(config value, _ phase) upgrade.Spec { return readUpgrade(config) },
 	readState:    func(state value, _ upgrade.Record) upgrade.Spec { return readUpgrade(state) },
 	decodeRecord: upgrade.DecodeRecord,
+	rolloutHooks: upgradeRolloutHooks,
 	listsHosts:   true,
 	forgetHost:   upgrade.Record.Without,
 	plan:         planUpgrade,
@@ -41,6 +42,7 @@ func priorUpgrade(r *upgradeRequest) upgrade.Change {
 func upgradeChange(r *upgradeRequest) upgrade.Change {
 	change := priorUpgrade(r)
 	change.Spec = r.spec
+	change.RolloutHooks = upgradeRolloutHooks(r)
 	change.NewStage = r.prior.Version != r.spec.Version || r.changesLimit()
 	if !change.Record.Staged && r.state.get("pending").integer(0, 0, math.MaxInt32) == 0 {
 		// The record of an earlier release of the provider lists no versions.

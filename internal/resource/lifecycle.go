@@ -33,6 +33,8 @@ type Lifecycle struct {
 	Subject published.Subject
 	// control is nil for a runner that has no store.
 	control *control
+	// beforeFirstAction is set by [Lifecycle.WithRolloutHooks], until it has been called.
+	beforeFirstAction func(context.Context, []rolling.Member) error
 
 	// publication and store are set by [Lifecycle.WithLease]. Releases and upgrades have neither.
 	publication Publication
@@ -138,6 +140,8 @@ func (l *Lifecycle) roll(
 		Policy:   policy,
 		Events:   l.Events,
 		LastSeen: l.noteDown,
+
+		BeforeFirstAction: l.beforeFirstAction,
 	}
 	progress.Phase(ctx, "probing the members")
 	defer progress.Phase(ctx, "finishing the rollout")

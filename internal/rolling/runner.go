@@ -21,6 +21,8 @@ type Runner struct {
 	Events func(Event)
 	// Status receives what an [Observer] gets after each pass of the planner. It may be nil.
 	Status func(Status)
+	// BeforeFirstAction is called once, when the rollout's first action is about to begin. Its error ends the run. It may be nil.
+	BeforeFirstAction func(context.Context, []Member) error
 	// LastSeen receives the members with their health as the run ends. It may be nil.
 	LastSeen func([]Member)
 }
@@ -48,6 +50,7 @@ type run struct {
 	blockedSince      time.Time
 	pausedUntil       time.Time
 	stopping          bool
+	begun             bool          // set once BeforeFirstAction has been called
 	planTime          time.Duration // how long the last turn took to decide
 	tally             tally
 	// answers, hold and awaitsAlarms are as in [Input].
@@ -181,6 +184,13 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	r.recheckProven(ctx)
 	planned := r.plan()
 	decision := planned.Decision
+	if len(decision.Actions) > 0 && !planned.stopped() && r.BeforeFirstAction != nil && !r.begun {
+		// The call may take long, so the next turn decides anew.
+		r.begun = true
+		err := r.BeforeFirstAction(ctx, r.members)
+		r.alarms.readAgain()
+		return 0, false, err
+	}
 	r.announceStop()
 	idle := planned.idle() && len(decision.Blockers) == 0 && !planned.held()
 	settled := idle && decision.ClosedUntil.IsZero()

@@ -95,6 +95,7 @@ func testMarks(t *testing.T, rig Rig) {
 			marks.ProvenSettings = "no"
 			marks.Store = "5f0c6a1e"
 			marks.HostKey = "ssh-rsa " + strings.Repeat("AAAAB3+/", 70)
+			marks.Hooks = "0123456789ab-0123456789ab"
 			marks.Held = `{"id":"rolling:a:0","lock":true}`
 		},
 		// A shorter value must leave nothing of the longer one.

@@ -236,8 +236,8 @@ func (o *Operation) roll(ctx context.Context) error {
 		}
 	}
 	o.Begin(o.plan.Summary)
-	if err := o.rollAndGrow(ctx); err != nil {
-		return o.UnlessDeferred(o.Spec.Policy, err)
+	if err := o.rollWithHooks(ctx); err != nil || o.Deferred {
+		return err
 	}
 	return o.driver.Tidy(ctx)
 }

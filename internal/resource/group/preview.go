@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -17,6 +18,8 @@ type Change struct {
 	Handed bool
 	// NewStage is set when the revision or update_limit is not the state's. Members that have the revision already may then lack their bake.
 	NewStage bool
+	// RolloutHooks is zero but in a plan and its apply.
+	RolloutHooks resource.RolloutHooks
 }
 
 // Preview is what applying a change will do. It rests on the record alone, so
@@ -77,6 +80,10 @@ func (c Change) Preview() Preview {
 	if !p.CloudWork && c.Record.Snapshot.Untidy(c.Spec.Settings) && !c.controllerIsScaling() {
 		p.CloudWork = true
 		p.Summary += "; clean up what an earlier apply left"
+	}
+	if !p.CloudWork && c.RolloutHooks.AreWork(c.Spec.Size, p.Pending) {
+		p.CloudWork = true
+		p.Summary += resource.HookWork
 	}
 	if storeWork := c.Record.Link.StoreWork(c.Spec.Healing); storeWork != "" {
 		p.StoreWork = true

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,7 +111,14 @@ func (o *Operation) run(ctx context.Context) (err error) {
 		return o.markFinished(ctx)
 	}
 	o.Begin(o.Preview.Summary)
-	o.nextStep, err = o.rollWorkloads(ctx)
+	err = o.withRolloutHooks(ctx, func() error {
+		nextStep, err := o.rollWorkloads(ctx)
+		if err != nil {
+			o.nextStep = nextStep
+		}
+		return err
+	})
+	o.nextStep = cmp.Or(o.nextStep, resource.NextStep(err))
 	return err
 }
 

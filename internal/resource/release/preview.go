@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -20,6 +21,8 @@ type Change struct {
 	// NewStage is set unless the workloads and update_limit are the state's. Hosts that have the targets already may then lack their bake.
 	NewStage bool
 	Record   Record
+	// RolloutHooks is zero but in a plan and its apply.
+	RolloutHooks resource.RolloutHooks
 }
 
 // The values of a result's status.
@@ -171,6 +174,10 @@ func (c Change) summarize(p *Preview, summaries []string, readings map[string]ma
 			fmt.Sprintf(". A rollback would also return %d that an earlier apply moved", unfinished)
 	default:
 		p.Summary = strings.Join(summaries, ". Then ")
+	}
+	if !p.HostWork && c.RolloutHooks.AreWork(len(p.plans), p.Pending()) {
+		p.HostWork = true
+		p.Summary += resource.HookWork
 	}
 	if p.watched && c.Spec.BakeTime > 0 {
 		p.Summary += ". Bake for " + c.Spec.BakeTime.String()

@@ -195,6 +195,7 @@ func (o *Operation) runDestroy(ctx context.Context) error {
 		o.Warn("Cordons or locks may be left", err.Error())
 	}
 	o.Begin("destroying")
+	o.removeHookMarks(ctx)
 	err := o.uninstallUnwanted(ctx)
 	if err == nil {
 		o.endCreate(ctx, true)
@@ -289,7 +290,12 @@ func (o *Operation) roll(ctx context.Context) error {
 		return err
 	}
 	p.scope.Goals = goals
-	stopDelivering := d.deliverAhead(ctx, goals, p.policy.MaxUnavailable)
+	return o.withRolloutHooks(ctx, d, p, func() error { return o.rollStaged(ctx, d, p, spared) })
+}
+
+// rollStaged runs the engine. The spared hosts only get the new revision's name.
+func (o *Operation) rollStaged(ctx context.Context, d *driver, p Preview, spared []*machine) error {
+	stopDelivering := d.deliverAhead(ctx, p.scope.Goals, p.policy.MaxUnavailable)
 	err := o.Roll(ctx, d, p.want, p.scope, p.policy)
 	stopDelivering()
 	if err == nil {

@@ -8,6 +8,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -18,6 +19,8 @@ type Change struct {
 	Record      Record
 	// NewStage is set when the revision or update_limit is not the state's. Hosts that have the revision already may then lack their bake.
 	NewStage bool
+	// RolloutHooks is zero but in a plan and its apply.
+	RolloutHooks resource.RolloutHooks
 }
 
 // Preview is what applying a change will do. It rests on the record alone, so
@@ -120,6 +123,10 @@ func (c Change) Preview() Preview {
 		p.Summary += "; " + storeWork
 	}
 	p.HostWork = p.scope.HasWork() || leaving > 0 || slices.ContainsFunc(c.Record.Hosts, Seen.needsCleanUp)
+	if !p.HostWork && c.RolloutHooks.AreWork(len(p.hosts), p.Pending) {
+		p.HostWork = true
+		p.Summary += resource.HookWork
+	}
 	return p
 }
 

@@ -78,8 +78,10 @@ func (o *Operation) confirm(context.Context) error {
 
 func (o *Operation) run(ctx context.Context) error {
 	o.Begin(o.confirmed.Summary)
-	err := o.Roll(ctx, newDriver(o), o.confirmed.want, o.confirmed.scope, o.Spec.Policy)
-	return o.UnlessDeferred(o.Spec.Policy, err)
+	return o.withRolloutHooks(ctx, func() error {
+		err := o.Roll(ctx, newDriver(o), o.confirmed.want, o.confirmed.scope, o.Spec.Policy)
+		return o.UnlessDeferred(o.Spec.Policy, err)
+	})
 }
 
 func (o *Operation) conclude(ctx context.Context, err error) error {

@@ -8,6 +8,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/upgrade/ostree"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -20,6 +21,8 @@ type Change struct {
 	Record Record
 	// NewStage is set in a create, and when the version or update_limit is not the state's. Upgraded hosts may then lack their bake.
 	NewStage bool
+	// RolloutHooks is zero but in a plan and its apply.
+	RolloutHooks resource.RolloutHooks
 }
 
 // Preview is what applying a change will do. It rests on the record alone, so
@@ -76,6 +79,10 @@ func (c Change) Preview() Preview {
 	p.Summary = summary.String()
 	if reboots := c.reboots(p); reboots > len(p.scope.Goals) {
 		p.Summary += fmt.Sprintf("; %d reboots, as there are barriers on the way", reboots)
+	}
+	if !p.HostWork && c.RolloutHooks.AreWork(len(members), p.Pending) {
+		p.HostWork = true
+		p.Summary += resource.HookWork
 	}
 	if unread > 0 {
 		p.Summary += fmt.Sprintf("; %d not read yet, and left alone if at the version", unread)

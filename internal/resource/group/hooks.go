@@ -1,0 +1,93 @@
+package group
+
+import (
+	"context"
+	"slices"
+
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/command"
+	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+)
+
+// rollWithHooks runs the before_rollout and after_rollout hooks around the rollout.
+func (o *Operation) rollWithHooks(ctx context.Context) error {
+	hooks := o.RolloutHooks
+	switch {
+	case o.driver.Destroying:
+		hooks = resource.RolloutHooks{}
+	case o.Handed && !o.neverWhole:
+		// A replacement of the resource is no new revision by itself.
+		hooks.Prior = o.Prior.Revision()
+		if hooks.Any() && hooks.Prior == hooks.Revision {
+			hooks.Record.SetFinished(hooks.Revision)
+		}
+	}
+	return o.WithRolloutHooks(ctx, hooks, resource.HookSite{
+		Marks:    hookMarks{o.driver},
+		Moves:    resource.MovesMembers(o.plan.want, o.plan.scope, o.plan.members),
+		Begun:    hooks.Due() && o.rolloutHasBegun(),
+		Facts:    command.Facts{Group: o.Spec.Shape.Name},
+		Complete: func() bool { return o.Spec.Size > 0 && o.plan.HeldBack == 0 },
+		Member: func() (command.Target, bool) {
+			for _, m := range o.driver.runningMembers() {
+				if o.Down[m.ID] == "" {
+					return o.driver.job(m, false).target(), true
+				}
+			}
+			return command.Target{}, false
+		},
+	}, func() error { return o.UnlessDeferred(o.Spec.Policy, o.rollAndGrow(ctx)) })
+}
+
+// rolloutHasBegun reports whether a slot has a server with a revision that is new to the slot.
+// No server gets such a revision until the before_rollout hooks have finished.
+func (o *Operation) rolloutHasBegun() bool {
+	earlier := o.Prior.revisions()
+	switch {
+	case o.neverWhole:
+		earlier = rolling.Revisions{}
+	case earlier.Whole == o.plan.Revision:
+		// An earlier stage has put the wanted revision in the state.
+		earlier = o.Record.revisionsOf(o.Record.LastGood)
+	}
+	return slices.ContainsFunc(o.Record.Snapshot.Members, func(m cloud.Observed) bool {
+		return m.Revision == o.plan.want.RevisionOf(m.Slot) && m.Revision != earlier.Of(m.Slot) && !m.Adopted
+	})
+}
+
+// runningMembers lists the ready members with which the cloud sees nothing wrong, by slot.
+func (d *driver) runningMembers() []rolling.Member {
+	members := slices.DeleteFunc(d.members(), func(m rolling.Member) bool { return m.State != rolling.Ready || m.Claim != rolling.Running })
+	slices.SortFunc(members, func(a, b rolling.Member) int { return slotIndex(a.Slot) - slotIndex(b.Slot) })
+	return members
+}
+
+// hookMarks keeps the hook mark on the servers of the highest slots, which a rollout replaces late.
+type hookMarks struct{ *driver }
+
+func (h hookMarks) Read(context.Context) (marks []string, _ error) {
+	for _, m := range h.servers.Members() {
+		if mark := m.Marks().Hooks; mark != "" {
+			marks = append(marks, mark)
+		}
+	}
+	return marks, nil
+}
+
+func (h hookMarks) Write(ctx context.Context, mark string) error {
+	const copies = 3
+	members := h.runningMembers()
+	return parallel.All(members[max(0, len(members)-copies):], func(m rolling.Member) error {
+		j := h.job(m, false)
+		if j.current().Marks().Hooks == mark {
+			return nil
+		}
+		err := j.setMarks(ctx, func(marks *cloud.Marks) { marks.Hooks = mark })
+		return j.withMemberName(j.invalidateOnError(err))
+	})
+}
+
+// Finish leaves the last mark, which goes with its servers. Without a mark, the servers would show a rollout that has only begun.
+func (hookMarks) Finish(context.Context) error { return nil }

@@ -184,6 +184,11 @@ func (why reasons) revertible() bool {
 	return slices.ContainsFunc(slices.Concat(why.changed, why.unknown), func(path string) bool { return path != updateLimit })
 }
 
+// onlyPending reports whether no edit, repair, drift or age explains the work.
+func (why reasons) onlyPending() bool {
+	return len(why.changed)+len(why.unknown) == 0 && slices.Equal(why.others, []string{becausePending})
+}
+
 func reasonWithoutEdit(cause rolling.Cause) string {
 	switch cause {
 	case rolling.Sick:

@@ -49,6 +49,10 @@ func forecastUpgrade(p *upgradePlan, change upgrade.Change, preview upgrade.Prev
 		onFailure: "the upgrade halts, and the failed host stays as it is.",
 		wayBack:   "none. An upgrade cannot be undone.",
 	}
+	if why.onlyPending() && !unread {
+		// No edit and no earlier rollout need be the cause: a host can change the version that it reports.
+		d.why = "hosts do not report the wanted version."
+	}
 	if unread {
 		d.why += " A host that has not been read counts as due, and is left alone if it has the version."
 	}

@@ -64,11 +64,11 @@ func TestLabTheRebootRecipe(t *testing.T) {
 
 	// A reboot empties /run. Host b is due twice, as the version is the same each time.
 	const marker = "/run/" + hostlab.Prefix + "same-boot"
-	for range 2 {
+	for _, why := range []string{"version changed", "hosts do not report the wanted version"} {
 		lab.ShAll(t, hosts, "touch "+marker)
 		lab.Sh(t, hosts[1], "touch /run/reboot-required")
 		lab.HangUp(hosts[1])
-		tf.MustApply()
+		tf.MustSucceed(tf.Apply(), why)
 		boots := lab.ShAll(t, hosts, "if [ -e "+marker+" ]; then echo same; else echo new; fi")
 		if boots[0] != "same" || boots[1] != "new" {
 			t.Errorf("the boots of a and b are %q, want only b rebooted", boots)

@@ -169,12 +169,14 @@ type Addresses interface {
 
 // Volumes are [Servers] whose stable slots can have data volumes (P10).
 type Volumes interface {
-	// PrepareVolumes finds or makes the slot's volumes, waits until they are free, and returns their ids.
+	// PrepareVolumes finds or makes the slot's volumes, waits until they are free, grows those that are too small, and returns their ids.
 	PrepareVolumes(ctx context.Context, m MemberSpec) ([]string, error)
 	// SecureVolumes makes sure that the slot's volumes exist and will outlive the old member.
 	SecureVolumes(ctx context.Context, next MemberSpec, oldID string) error
-	// CheckVolumes makes sure that these slots' volumes are large enough, and attached to no other server.
+	// CheckVolumes makes sure that these slots' volumes are attached to no other server.
 	CheckVolumes(ctx context.Context, t Template, slots []string) error
+	// GrowVolumes gives the volumes of a running member the sizes of its template. No volume ever shrinks.
+	GrowVolumes(ctx context.Context, m MemberSpec) error
 	// LearnVolumes finds the volumes of members whose slots have none recorded, as after an import.
 	LearnVolumes(ctx context.Context) error
 	// SlotVolumes is [Group.Volumes], with the volumes found or made since.
@@ -221,8 +223,8 @@ type Wording struct {
 	Block string
 	// Login names the settings that choose the project and the region.
 	Login string
-	// ShowConsole and GrowVolume are commands of the cloud's own client.
-	ShowConsole, GrowVolume string
+	// ShowConsole is a command of the cloud's own client.
+	ShowConsole string
 	// KeepVolume is the command that makes a volume outlive its server. The ids of the server and the volume follow it.
 	KeepVolume string
 	// ImageArgument is the block's argument that names an image.
@@ -243,6 +245,8 @@ type Wording struct {
 	NoRemains bool
 	// LabelsSteerTraffic is set if firewalls and load balancers can select a server by its tags or metadata.
 	LabelsSteerTraffic bool
+	// Ports is set if a server's network interfaces are objects with ids of their own.
+	Ports bool
 	// UniqueNames is set if a server's name can stand for its id in adopt.
 	UniqueNames bool
 	// Containers is set if a server may be a container, whose system UUID is its host's and not the server's id.

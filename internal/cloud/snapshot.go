@@ -25,6 +25,8 @@ type Observed struct {
 	Zone       string        `json:"zone,omitempty"`
 	Address    string        `json:"address,omitempty"`
 	FloatingIP string        `json:"floating_ip,omitempty"`
+	// AllAddresses has every address but the floating IP. It may be empty if Address is the only one.
+	AllAddresses []string `json:"all_addresses,omitempty"`
 	// ImageID is "" unless we built the server from the group's image.
 	ImageID string `json:"image_id,omitempty"`
 	// OtherImage is the image that a rebuilt or adopted server runs, or "" if the server runs ImageID.

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,19 +22,53 @@ type Volume struct {
 	ID string
 	// Slot and Block are the volume's marks. Block is the position of its data_volume block, in decimal.
 	Slot, Block string
-	// Size is 0 if the size is not to be checked.
+	// Size is in the unit of [DataVolume.Size]. It is 0 for a volume with no limit.
 	Size int
 	// Users holds the id or the name of each server that has the volume.
 	Users []string
 }
 
+// VolumeResizer is a cloud's part of [GrowVolume].
+type VolumeResizer interface {
+	// ReadVolume gives nil if there is no such volume.
+	ReadVolume(ctx context.Context, id string) (*Volume, error)
+	// ResizeVolume asks for a larger size, and need not wait for it.
+	ResizeVolume(ctx context.Context, id string, size int) error
+}
+
+// GrowVolume returns once the volume has at least the size. Its failure says nothing about a release (P11).
+func GrowVolume(ctx context.Context, backend VolumeResizer, id string, size int) error {
+	isLargeEnough := func(ctx context.Context) (bool, error) {
+		v, err := backend.ReadVolume(ctx, id)
+		if v == nil {
+			return false, cmp.Or(err, errors.New("the volume does not exist"))
+		}
+		return v.Size == 0 || v.Size >= size, err
+	}
+	done, err := isLargeEnough(ctx)
+	if !done && err == nil {
+		limit := OutageLimit
+		refusal := backend.ResizeVolume(ctx, id, size)
+		if refusal != nil {
+			// A cloud also refuses the repeat of a request whose reply was lost (P4).
+			limit = ListingLag
+		}
+		if err = Poll(ctx, limit, isLargeEnough); err != nil {
+			err = cmp.Or(refusal, err)
+		}
+	}
+	if err != nil {
+		return rolling.Classify(fmt.Errorf("growing volume %s to %d GB: %w", id, size, err), rolling.ErrPlatform)
+	}
+	return nil
+}
+
 // VolumeBackend is a cloud's part of [StableVolumes].
 type VolumeBackend interface {
+	VolumeResizer
 	Members() []*Member
 	// MarkedVolumes lists the volumes that have the group's owner mark.
 	MarkedVolumes(ctx context.Context) ([]Volume, error)
-	// ReadVolume gives nil if there is no such volume.
-	ReadVolume(ctx context.Context, id string) (*Volume, error)
 	// CreateVolume makes the slot's volume for a block, with its marks. A lost reply makes no duplicate (P4).
 	CreateVolume(ctx context.Context, m MemberSpec, block int) (id string, err error)
 	// DeleteVolume succeeds for a volume that is gone.
@@ -164,7 +201,7 @@ func (s *StableVolumes) inSlot(slot string) []*Member {
 	return Filter(s.backend.Members(), func(m *Member) bool { return m.Server != nil && m.Slot == slot })
 }
 
-// check refuses a volume that is too small, or that a server of another slot has. A nil volume passes.
+// check refuses a volume that a server of another slot has. A nil volume passes.
 func (s *StableVolumes) check(m MemberSpec, n int, v *Volume) error {
 	if v == nil {
 		return nil
@@ -173,10 +210,6 @@ func (s *StableVolumes) check(m MemberSpec, n int, v *Volume) error {
 		if !slices.ContainsFunc(s.inSlot(m.Slot), func(own *Member) bool { return user == own.ServerID || user == own.Name }) {
 			return s.at(n).Errorf("Slot %s needs the volume %s, which %s has. Detach it there first.", m.Slot, v.ID, user)
 		}
-	}
-	if want := m.Template.Shape.DataVolumes[n].Size; v.Size > 0 && v.Size < want {
-		return s.at(n).Errorf("The volume %s of slot %s has %d GB, not %d. Extend it with `%s`.",
-			v.ID, m.Slot, v.Size, want, s.wording.GrowVolume)
 	}
 	return nil
 }
@@ -208,6 +241,12 @@ func (s *StableVolumes) PrepareVolumes(ctx context.Context, m MemberSpec) ([]str
 	return s.provide(ctx, m, s.DetachTime)
 }
 
+// GrowVolumes is as in [Volumes].
+func (s *StableVolumes) GrowVolumes(ctx context.Context, m MemberSpec) error {
+	_, err := s.provide(ctx, m, 0)
+	return err
+}
+
 func (s *StableVolumes) provide(ctx context.Context, m MemberSpec, detachTime time.Duration) (ids []string, err error) {
 	for n, block := range m.Template.Shape.DataVolumes {
 		var v *Volume
@@ -233,6 +272,11 @@ func (s *StableVolumes) provide(ctx context.Context, m MemberSpec, detachTime ti
 		if !block.Supplied {
 			s.record(m.Slot, n, v.ID)
 		}
+		if v.Size > 0 && v.Size < block.Size {
+			if err := GrowVolume(ctx, s.backend, v.ID, block.Size); err != nil {
+				return nil, err
+			}
+		}
 		ids = append(ids, v.ID)
 	}
 	return ids, nil
@@ -251,4 +295,24 @@ func (s *StableVolumes) DisposeOfVolumes(ctx context.Context, toDelete []bool) (
 		}
 	}
 	return kept, errors.Join(errs...)
+}
+
+var sizePattern = regexp.MustCompile(`^(\d+) ?(?:([kKMGTPE])(i?))?B?$`)
+
+// WholeGiB reads a size such as "20GB" or "512MiB", and rounds it down to a [Volume.Size] of at least 1. It gives 0 for any other text.
+func WholeGiB(text string) int {
+	match := sizePattern.FindStringSubmatch(text)
+	if match == nil {
+		return 0
+	}
+	number, _ := strconv.ParseFloat(match[1], 64)
+	base := 1000.0
+	if match[3] != "" {
+		base = 1024
+	}
+	power := slices.Index([]string{"", "K", "M", "G", "T", "P", "E"}, strings.ToUpper(match[2]))
+	if number == 0 {
+		return 0
+	}
+	return max(1, int(number*math.Pow(base, float64(power))/(1<<30)))
 }

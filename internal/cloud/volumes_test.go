@@ -20,6 +20,13 @@ func (volumes) CreateVolume(context.Context, cloud.MemberSpec, int) (string, err
 	return "new", nil
 }
 
+// ResizeVolume takes effect and fails, as the repeat of a request whose reply was lost does.
+func (all volumes) ResizeVolume(ctx context.Context, id string, size int) error {
+	v, _ := all.ReadVolume(ctx, id)
+	v.Size = size
+	return fmt.Errorf("the volume has %d GB already", size)
+}
+
 func (all volumes) MarkedVolumes(context.Context) ([]cloud.Volume, error) {
 	return cloud.Filter(all, func(v cloud.Volume) bool { return v.Slot != "" }), nil
 }
@@ -44,7 +51,7 @@ func TestSlotGetsANewVolumeOnlyIfItHasNone(t *testing.T) {
 		"deleted":            {nil, "a", "[new] <nil> [A slot gets a new, empty volume]"},
 		"two are marked":     {volumes{marked("a"), marked("b")}, "", "a and b are both marked"},
 		"another's":          {volumes{{ID: "a", Users: []string{"mail"}}}, "a", "which mail has"},
-		"too small":          {volumes{{ID: "a", Size: 5}}, "a", "has 5 GB, not 10"},
+		"too small":          {volumes{{ID: "a", Size: 5}}, "a", "[a] <nil> []"},
 	} {
 		var warnings []string
 		group := &cloud.Group{Volumes: cloud.SlotVolumes{"0": {c.recorded}}}
@@ -73,5 +80,13 @@ func TestAnAttachedVolumeThatSeemsGoneIsNotReplaced(t *testing.T) {
 	err := cloud.NewStableVolumes(group, cloud.Wording{}, withMember{member: old}).SecureVolumes(t.Context(), next, old.ID)
 	if err == nil || !strings.Contains(err.Error(), "Slot 0 needs the volume a") {
 		t.Errorf("got %v, want a refusal that names the volume", err)
+	}
+}
+
+func TestWholeGiB(t *testing.T) {
+	for text, want := range map[string]int{"": 0, "0": 0, "ten": 0, "10GiB": 10, "20GB": 18, "512MiB": 1, "2TiB": 2048, "3221225472": 3} {
+		if got := cloud.WholeGiB(text); got != want {
+			t.Errorf("%q is read as %d GiB, want %d", text, got, want)
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,8 @@ type Facts struct {
 // Target is a member, with the ways to reach it.
 type Target struct {
 	Facts
+	// Env holds further variables, as NAME=value.
+	Env []string
 	// Shell runs a script on the member, as [Run] does on this machine. It is nil without SSH.
 	Shell func(ctx context.Context, script string, env []string, timeout time.Duration) error
 	// Bastion opens connections through the SSH bastion. It is nil if there is no bastion.
@@ -35,7 +38,7 @@ type Target struct {
 
 // Run runs a script with the member's facts, on the member or on this machine.
 func (t Target) Run(ctx context.Context, script string, onMember bool, timeout time.Duration, env ...string) error {
-	env = append(t.Environment(), env...)
+	env = slices.Concat(t.Environment(), t.Env, env)
 	if !onMember {
 		return Run(ctx, script, env, timeout)
 	}

@@ -17,6 +17,7 @@ type When string
 
 // The points at which hooks run.
 const (
+	BeforeCreate When = "before_create"
 	AfterHealthy When = "after_healthy"
 	BeforeStop   When = "before_stop"
 	AfterDelete  When = "after_delete"

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -8,7 +9,9 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 )
 
-const whenOptions = "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`. For a group, the last cannot run on the member."
+const whenOptions = "`\"after_healthy\"`, `\"before_stop\"` or `\"after_delete\"`."
+
+const groupWhenOptions = "`\"before_create\"`, " + whenOptions + " The first and the last cannot run on the member."
 
 const whenOptionsWithoutDelete = "`\"after_healthy\"` or `\"before_stop\"`."
 
@@ -28,13 +31,15 @@ func hookBlock(whenDescription string) schema.Block {
 	}, nil)
 }
 
-func readHooks(v value) []hook.Hook {
+// readHooks takes the points that only this kind of resource has.
+func readHooks(v value, ownPoints ...string) []hook.Hook {
+	points := slices.Concat(ownPoints, []string{
+		string(hook.AfterHealthy), string(hook.BeforeStop), string(hook.AfterDelete), string(hook.BeforeRollout), string(hook.AfterRollout),
+	})
 	var hooks []hook.Hook
 	for _, block := range v.items() {
-		when := block.get("when").choice("", string(hook.AfterHealthy), string(hook.BeforeStop), string(hook.AfterDelete),
-			string(hook.BeforeRollout), string(hook.AfterRollout))
 		hooks = append(hooks, hook.Hook{
-			When:     hook.When(when),
+			When:     hook.When(block.get("when").choice("", points...)),
 			Run:      block.get("run").nonEmpty(),
 			OnMember: runsOnMember(block),
 			Timeout:  block.get("timeout").duration(5*time.Minute, shortestDuration),

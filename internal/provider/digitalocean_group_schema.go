@@ -36,7 +36,7 @@ func digitaloceanBlock() schema.Block {
 		}, nil),
 		"data_volume": repeatedBlock("A volume for each slot, attached at boot, that outlives replacement, scale-in and destroy. "+
 			"Needs `stable_identity`. Volumes are known by the block's position, so add blocks at the end.", attributes{
-			"size": numberArg("The size in GiB. It cannot be changed. One of this and `volume_ids` is required."),
+			"size": numberArg("The size in GiB. It can be raised, in place. One of this and `volume_ids` is required."),
 			"initial_filesystem_type": textArg("`\"ext4\"` or `\"xfs\"`, to have DigitalOcean format a new volume. " +
 				"It cannot be changed. Default: no file system."),
 			"volume_ids": listArg("A volume of yours for each slot, in order. They are never deleted. Default: the group makes them."),

@@ -11,7 +11,7 @@ import (
 
 // readGroup reads and validates a configuration.
 func readGroup(v value, during phase) group.Spec {
-	spec := group.Spec{Size: v.get("size").integer(0, 0, group.MaxSize), Hooks: readHooks(v.get("hook"))}
+	spec := group.Spec{Size: v.get("size").integer(0, 0, group.MaxSize), Hooks: readHooks(v.get("hook"), string(hook.BeforeCreate))}
 	if spec.Scaling = readScaling(v, during); spec.Scaling != nil {
 		// The arguments that go by slot must suit every size. See [group.Change.Sized] for the present size.
 		spec.Size = spec.Scaling.Max
@@ -57,6 +57,8 @@ func checkGroupCombinations(v value, spec group.Spec) {
 	for i, block := range v.get("hook").items() {
 		if h := spec.Hooks[i]; h.OnMember && h.When == hook.AfterDelete {
 			block.get("on").errorf(`The server is gone by then. Use on = "local", or when = "before_stop".`)
+		} else if h.OnMember && h.When == hook.BeforeCreate {
+			block.get("on").errorf(`The server does not exist yet. Use on = "local", and reach the other members at $ROLLING_PEERS.`)
 		}
 	}
 

@@ -86,6 +86,6 @@ func (d *groupDataSource) Read(ctx context.Context, req datasource.ReadRequest, 
 		"id":       textValue(id),
 		"name":     textValue(name),
 		"revision": textValue(revision),
-		"members":  membersValue(record.Members(group.Spec{})),
+		"members":  membersValue(record.Members(group.Spec{Cloud: login.Wording()})),
 	})
 }

@@ -115,7 +115,7 @@ func recoverGroup(
 	marked := arguments{"id": support.wording.Kind().GroupID(id), "name": name, "size": &size, "revision": revision}
 	build := func(args arguments) tftypes.Value {
 		state := buildValue(k.schema(ctx).Type().TerraformType(ctx), args)
-		return observedGroup(state, group.Spec{Size: size, Shape: cloud.Shape{Name: name}}, record)
+		return observedGroup(state, group.Spec{Cloud: support.wording, Size: size, Shape: cloud.Shape{Name: name}}, record)
 	}
 	recovered, err := group.Recover(ctx, login, record)
 	if err != nil {

@@ -1,10 +1,13 @@
 package provider
 
 import (
+	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
@@ -196,5 +199,100 @@ func TestMemberBlocksAreValidated(t *testing.T) {
 		config, said := configOf(t, groupSchema(t.Context()), args)
 		readGroup(config, planning)
 		wantSaid(t, said(), want)
+	}
+}
+
+func TestANewMemberIsAnnouncedOnceThoseBeforeItAreReady(t *testing.T) {
+	p := newProject(t)
+	announced := func(size int, run string) arguments {
+		return merged(stableGroup(size), arguments{"hook": []arguments{{"when": "before_create", "run": run}}})
+	}
+	c := p.create(announced(1, "true"))
+	const record = `echo "$ROLLING_SLOT/$ROLLING_SIZE $ROLLING_NAME $ROLLING_ADDRESS [$ROLLING_ID] $ROLLING_PEERS" >>log`
+	c.settle(announced(3, record))
+	address := func(slot string) string { return p.slots()[slot].Addresses[0] }
+	want := fmt.Sprintf("1/3 web-1 %[2]s [] %[1]s\n2/3 web-2 %[3]s [] %[1]s %[2]s\n", address("0"), address("1"), address("2"))
+	if log, err := os.ReadFile("log"); string(log) != want {
+		t.Errorf("the hook has written %q (%v), want %q", log, err, want)
+	}
+
+	// The undo refills the slot although the hook fails again.
+	broken := merged(announced(3, "false"), arguments{"user_data": shebang + "next"})
+	p.wantReplaced(func() { wantSaid(t, c.apply(c.config(broken)), "ERROR", "before_create") }, "0")
+	p.wantSlots("web-0 shared any", "web-1 shared any", "web-2 shared any")
+
+	onMember := merged(broken, arguments{"hook": []arguments{{"when": "before_create", "run": "true", "on": "member"}}})
+	wantSaid(t, c.apply(c.config(onMember)), "The server does not exist yet")
+}
+
+func withVolume(size, gigabytes int, root arguments) arguments {
+	return webGroup(merged(arguments{"size": size, "stable_identity": true}, root), arguments{"data_volume": []arguments{{"size": gigabytes}}})
+}
+
+func TestVolumesGrowAndNeverShrink(t *testing.T) {
+	p := newProject(t)
+	wantSizes := func(want ...int) {
+		t.Helper()
+		var got []int
+		for _, v := range p.Volumes() {
+			got = append(got, v.Size)
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			t.Fatalf("the volumes have %v GB, want %v", got, want)
+		}
+	}
+	c := p.create(withVolume(2, 1, nil))
+	c.settle(withVolume(1, 1, nil))
+	c.wantPlanned(withVolume(1, 2, nil), map[string]string{"update": "0", "replace": "", "because": "openstack.data_volume[0].size"})
+	p.wantReplaced(func() { c.settle(withVolume(1, 2, nil)) })
+	wantSizes(1, 2)
+	c.settle(withVolume(2, 2, nil))
+	wantSizes(2, 2)
+	wantSaid(t, c.apply(c.config(withVolume(2, 1, nil))), "ERROR", "cannot shrink")
+
+	// The rollback builds members of the smaller size on the grown volumes, and comes to an end.
+	failing := arguments{
+		"rollout": arguments{"on_failure": "rollback"},
+		"hook":    []arguments{{"when": "after_healthy", "run": `test "$ROLLING_SLOT" != 2`}},
+	}
+	wantSaid(t, c.apply(c.config(withVolume(3, 3, failing))), "ERROR", "after_healthy")
+	c.refresh()
+	c.settle(withVolume(3, 3, nil))
+	wantSizes(3, 3, 3)
+}
+
+func TestMembersHaveTheirDetailsAndAPlanKnowsThoseThatStay(t *testing.T) {
+	p := newProject(t)
+	config := func(image string) arguments {
+		networks := []arguments{{"name": "private"}, {"name": "backend"}}
+		return webGroup(arguments{"size": 1, "stable_identity": true},
+			arguments{"image_name": image, "network": networks, "data_volume": []arguments{{"size": 1}}})
+	}
+	c := p.create(config("app-v1"))
+	server, member := p.Servers()[0], c.stored().get("members").entries()["0"]
+	for name, want := range map[string]string{
+		"addresses": strings.Join(server.Addresses, ","), "volume_ids": server.Volumes[0], "image_id": server.ImageID,
+	} {
+		if got := member.get(name).text(); got != want {
+			t.Errorf("%s is %q, want %q", name, got, want)
+		}
+	}
+	for _, port := range p.Ports() {
+		wantSaid(t, member.get("port_ids").text(), port.ID)
+	}
+	_, err := time.Parse(time.RFC3339, member.get("created_at").text())
+	noError(t, err)
+
+	plan, said := c.plan(c.config(config("app-v2")))
+	c.must(said)
+	var changing []string
+	planned := rootValue(c.decode(plan.PlannedState, c.state.Type()), &diag.Diagnostics{}).get("members").entries()["0"]
+	for name, field := range fieldsOf(planned.raw) {
+		if !field.Equal(member.get(name).raw) {
+			changing = append(changing, name)
+		}
+	}
+	if slices.Sort(changing); strings.Join(changing, " ") != "created_at id image_id revision zone" {
+		t.Errorf("a roll of a stable slot changes %q", changing)
 	}
 }

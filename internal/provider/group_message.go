@@ -39,6 +39,8 @@ var groupCauses = argumentCauses{
 func groupEdits(p *groupPlan) edits {
 	support, _ := configuredCloud(p.config)
 	causes := merged(groupCauses, support.causes)
+	// A volume grows in place, unless its member is replaced anyway.
+	causes[support.wording.Block+".data_volume.size"] = []rolling.Cause{rolling.OtherSettings}
 	if p.config.get("size").absent() {
 		// The state has the controller's size, which is no edit.
 		causes["size"] = nil
@@ -181,6 +183,9 @@ func groupWayBack(change group.Change, effects rolling.Effects, why reasons) str
 		sentences = append(sentences, "revert the configuration and apply.")
 	default:
 		sentences = append(sentences, "not needed, as the members keep their revision.")
+	}
+	if change.GrowsVolumes() {
+		sentences = append(sentences, "A volume cannot shrink, so keep its new size.")
 	}
 	if len(effects.Replace)+len(effects.Remove) > 0 {
 		sentences = append(sentences, serversDoNotComeBack)

@@ -134,6 +134,8 @@ func refreshGroup(ctx context.Context, r *groupRequest) {
 		record, err = record.Relink(ctx, access, r.id)
 		return err
 	})
+	// After an import, the prior spec names no cloud.
+	spec.Cloud = login.Wording()
 	state := r.state.raw
 	if !groupCloudKnowns(r.state).present {
 		// The import could not read back a configuration, so the members' marks are all that is known.

@@ -13,7 +13,7 @@ func groupSchema(ctx context.Context) schema.Schema {
 		"unit":     groupUnitBlock(),
 		"rollout":  groupRolloutBlock(),
 		"health":   groupHealthBlock(),
-		"hook":     hookBlock(whenOptions),
+		"hook":     hookBlock(groupWhenOptions),
 		"timeouts": timeoutsBlock(ctx, true),
 	}
 	for _, support := range clouds {
@@ -72,10 +72,16 @@ func groupSchema(ctx context.Context) schema.Schema {
 	}
 }
 
+// memberFields has no list, as a plan prints three lines for each list of each member that is replaced, and one for a string.
 var memberFields = map[string]string{
 	"id":          "The server's id.",
 	"name":        "The server's name.",
 	"address":     "Its address on the access network.",
+	"addresses":   "All its addresses but the floating IP, joined by commas.",
+	"port_ids":    "The ids of its ports, joined by commas. Only OpenStack has ports.",
+	"volume_ids":  "The ids of its data volumes in the order of their blocks, joined by commas.",
+	"image_id":    "The id of the image that it runs. It is null for a server that boots from a volume or a snapshot.",
+	"created_at":  "When the cloud created the server, in RFC 3339 and UTC.",
 	"floating_ip": "Its floating IP, if the group has a `floating_ip` block.",
 	"zone":        "Its availability zone.",
 	"revision":    "The revision that it runs.",

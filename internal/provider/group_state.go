@@ -16,6 +16,11 @@ func memberAttributes(m group.Member) fields {
 		"id":          textValue(m.ID),
 		"name":        textValue(m.Name),
 		"address":     textValue(m.Address),
+		"addresses":   textValue(m.Addresses),
+		"port_ids":    textValue(m.PortIDs),
+		"volume_ids":  textValue(m.VolumeIDs),
+		"image_id":    textValue(m.ImageID),
+		"created_at":  textValue(m.CreatedAt),
 		"floating_ip": textValue(m.FloatingIP),
 		"zone":        textValue(m.Zone),
 		"revision":    textValue(m.Revision),
@@ -39,10 +44,10 @@ func plannedMembersValue(members map[string]group.Planned) tftypes.Value {
 			continue
 		}
 		attributes := memberAttributes(m.Member)
+		staysNull := map[string]bool{"floating_ip": m.NoFloatingIP, "port_ids": m.NoPorts, "volume_ids": m.NoVolumes}
 		for name, attribute := range attributes {
 			// A new member keeps what its slot has, such as a stable address. The rest is unknown.
-			staysNull := name == "floating_ip" && m.NoFloatingIP
-			if m.Replaced && attribute.IsNull() && !staysNull {
+			if m.Replaced && attribute.IsNull() && !staysNull[name] {
 				attributes[name] = unknown(tftypes.String)
 			}
 		}

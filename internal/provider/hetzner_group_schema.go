@@ -40,7 +40,7 @@ func hetznerBlock() schema.Block {
 		}, nil),
 		"data_volume": repeatedBlock("A volume for each slot that outlives replacement, scale-in and destroy. Needs `stable_identity`. "+
 			"Volumes are known by the block's position, so add blocks at the end. Give `size` or `volume_ids`.", attributes{
-			"size":   numberArg("The size in GB, from 10 to 10240. It cannot be changed. Default: none."),
+			"size":   numberArg("The size in GB, from 10 to 10240. It can be raised, in place. Default: none."),
 			"format": textArg("The file system of a new volume: `\"ext4\"` or `\"xfs\"`. It cannot be changed. Default: none."),
 			"volume_ids": listArg("The id of a volume of yours for each slot, in order. They are never deleted. " +
 				"Default: the group makes them."),

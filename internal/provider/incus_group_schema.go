@@ -25,7 +25,7 @@ func incusBlock() schema.Block {
 			"Needs `stable_identity`. Volumes are known by the block's position, so add blocks at the end.", attributes{
 			"path": requiredText("Where the volume is mounted in the instance. It cannot be changed."),
 			"pool": textArg("The storage pool. It cannot be changed. Default: the pool of the root disk."),
-			"size": numberArg("The size in GiB. It cannot be changed. Default: the pool's."),
+			"size": numberArg("The size in GiB. It can be raised, in place. Default: the pool's."),
 			"volume_ids": listArg("A volume of yours for each slot, in order, as `POOL/NAME`. They are never deleted. " +
 				"Default: the group makes them."),
 			"delete_on_destroy": flagArg("Delete the volumes when the group is destroyed, those of slots that were scaled in too. " +

@@ -96,7 +96,7 @@ func dataVolumeBlock() schema.Block {
 	return repeatedBlock("A volume for each slot, attached at boot, that outlives replacement, scale-in and destroy. "+
 		"Needs `stable_identity`. "+
 		"Volumes are known by the block's position, so add blocks at the end. One of `size` and `volume_ids` is required.", attributes{
-		"size":        numberArg("The size in GB. It cannot be changed. One of this and `volume_ids` is required."),
+		"size":        numberArg("The size in GB. It can be raised, in place. One of this and `volume_ids` is required."),
 		"volume_type": textArg("The volume type. It cannot be changed. Default: the cloud's."),
 		"volume_ids":  listArg("A volume of yours for each slot, in order. They are never deleted. Default: the group makes them."),
 		"delete_on_destroy": flagArg("Delete the volumes when the group is destroyed, those of slots that were scaled in too. " +

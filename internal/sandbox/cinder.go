@@ -22,6 +22,9 @@ const (
 	volumeDeleting  = "deleting"
 )
 
+// onlineExtendVersion is the first microversion that extends an attached volume.
+const onlineExtendVersion = "3.42"
+
 const multiattachType = "multiattach"
 
 var volumeTypes = []string{"__DEFAULT__", "ssd", multiattachType}
@@ -50,7 +53,7 @@ func (s *Sandbox) routeCinder() {
 	version := func() doc {
 		v := s.version("v3.0", "/volume/v3")
 		v["min_version"] = "3.0"
-		v["version"] = "3.0"
+		v["version"] = onlineExtendVersion
 		return doc{"versions": []doc{v}}
 	}
 	s.routeVersions("/volume", http.StatusMultipleChoices, version)
@@ -62,6 +65,7 @@ func (s *Sandbox) routeCinder() {
 		"GET /volumes/{id}":                   s.withVolume(showVolume),
 		"PUT /volumes/{id}":                   s.withVolume(updateVolume),
 		"DELETE /volumes/{id}":                s.withVolume(s.deleteVolume),
+		"POST /volumes/{id}/action":           s.withVolume(s.extendVolume),
 		"GET /volumes/{id}/metadata":          s.withVolume(showVolumeMetadata),
 		"POST /volumes/{id}/metadata":         s.withVolume(writeVolumeMetadata),
 		"PUT /volumes/{id}/metadata":          s.withVolume(writeVolumeMetadata),
@@ -190,6 +194,28 @@ func (s *Sandbox) deleteVolume(_ *call, v *volume) *reply {
 	}
 	v.status = volumeDeleting
 	s.After(s.opts.DeleteTime/2, func() { delete(s.volumes, v.id) })
+	return respond(http.StatusAccepted, nil)
+}
+
+// extendVolume is the only action. The volume shows its new size only once the work is done.
+func (s *Sandbox) extendVolume(c *call, v *volume) *reply {
+	var in struct {
+		Extend struct {
+			Size int `json:"new_size"`
+		} `json:"os-extend"`
+	}
+	if refusal := c.decode(&in); refusal != nil {
+		return refusal
+	}
+	online := v.status == volumeInUse && c.Header.Get("OpenStack-API-Version") == "volume "+onlineExtendVersion
+	switch {
+	case v.status != volumeAvailable && !online:
+		return badRequest("Invalid volume: Volume %s status must be available to extend, currently %s.", v.id, v.status)
+	case in.Extend.Size <= v.size:
+		return badRequest("Invalid input received: New size for extend must be greater than current size. (current: %d, extended: %d).",
+			v.size, in.Extend.Size)
+	}
+	s.After(s.opts.BuildTime/2, func() { v.size = max(v.size, in.Extend.Size) })
 	return respond(http.StatusAccepted, nil)
 }
 

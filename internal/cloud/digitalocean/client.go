@@ -29,7 +29,6 @@ var Wording = cloud.Wording{
 	Name:               "DigitalOcean",
 	Block:              "digitalocean",
 	Login:              "the token, which belongs to one team",
-	GrowVolume:         "doctl compute volume-action resize",
 	ImageArgument:      "image",
 	NoRoom:             "DigitalOcean has no such droplet to give just now. Apply again later, or change size or region.",
 	OwnerMark:          "tags, as rolling:ID",

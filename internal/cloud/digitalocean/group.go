@@ -140,6 +140,8 @@ func (g *group) Remains() (members []*cloud.Member) {
 
 func (g *group) Complete(m *cloud.Member, d droplet) {
 	m.Address = d.accessAddress(d.shape)
+	ipv6, _ := d.PublicIPv6()
+	m.AllAddresses = []string{d.address(Public), d.address(Private), ipv6}
 	m.PortIDs = []string{d.Key()}
 	m.ReplacementPending = cloud.ParseCreateMarks(d.texts.get).ReplacementPending
 	m.Unlisted = !slices.Contains(d.Tags, ownerTag(g.Owner))

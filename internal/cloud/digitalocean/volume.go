@@ -70,6 +70,12 @@ func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, block int)
 	return made.ID, g.api.attach(ctx, tag, resources(godo.VolumeResourceType, made.ID), true)
 }
 
+func (g *group) ResizeVolume(ctx context.Context, id string, size int) error {
+	action := godo.ActionRequest{"type": "resize", "size_gigabytes": size}
+	_, err := rest.Call(ctx, g.api, http.MethodPost, pathOf("volumes", id)+"/actions", action)
+	return err
+}
+
 // DeleteVolume first waits until the volume is free, which can be some time after its droplet has gone.
 func (g *group) DeleteVolume(ctx context.Context, id string) error {
 	err := cloud.Poll(ctx, actionLimit, func(ctx context.Context) (bool, error) {

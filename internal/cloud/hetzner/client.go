@@ -34,7 +34,6 @@ var Wording = cloud.Wording{
 	Name:          "Hetzner Cloud",
 	Block:         "hetzner",
 	Login:         "hetzner.token or HCLOUD_TOKEN",
-	GrowVolume:    "hcloud volume resize",
 	ImageArgument: "image",
 	ZonesArgument: "locations",
 	NoRoom: "Hetzner has no such server to give just now, or the placement group is full. " +

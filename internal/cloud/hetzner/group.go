@@ -120,11 +120,13 @@ func (g *group) Complete(m *cloud.Member, s server) {
 	m.PortIDs = cloud.SplitList(s.labels().mark("networks"))
 	addresses := cloud.Convert(m.PortIDs, s.address)
 	m.Address = cloud.ItemAt(addresses, shape.AccessNetwork())
+	m.AllAddresses = []string{s.PublicNet.IPv4.IP, s.publicIPv6()}
 	for nic, address := range addresses {
 		hasNoPublicIP := nic == 0 && shape.NoIPv4 && shape.NoIPv6
 		m.Damaged = m.Damaged || (address == "" && !hasNoPublicIP)
 	}
 	for _, n := range s.PrivateNet {
+		m.AllAddresses = append(m.AllAddresses, n.IP)
 		if !slices.Contains(m.PortIDs, idText(n.Network)) {
 			m.PortIDs = append(m.PortIDs, idText(n.Network))
 		}

@@ -165,11 +165,15 @@ func (s server) address(networkID string) string {
 		onNetwork := func(n schema.ServerPrivateNet) bool { return idText(n.Network) == networkID }
 		return cloud.ItemAt(s.PrivateNet, slices.IndexFunc(s.PrivateNet, onNetwork)).IP
 	}
+	return cmp.Or(s.PublicNet.IPv4.IP, s.publicIPv6())
+}
+
+// publicIPv6 is the first address of the server's /64, which Hetzner's images take.
+func (s server) publicIPv6() string {
 	if subnet, err := netip.ParsePrefix(s.PublicNet.IPv6.IP); err == nil {
-		// Hetzner's images take the first address of their /64.
-		return cmp.Or(s.PublicNet.IPv4.IP, subnet.Addr().Next().String())
+		return subnet.Addr().Next().String()
 	}
-	return s.PublicNet.IPv4.IP
+	return ""
 }
 
 // primaryIP names the server's primary IP of a family, which is "ipv4" or "ipv6".

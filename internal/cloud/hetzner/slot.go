@@ -149,6 +149,10 @@ func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, block int)
 	return idText(created.ID), nil
 }
 
+func (g *group) ResizeVolume(ctx context.Context, id string, size int) error {
+	return g.act(ctx, volumes.ref(id), "resize", schema.VolumeActionResizeVolumeRequest{Size: size})
+}
+
 func (g *group) DeleteVolume(ctx context.Context, id string) error {
 	return g.deletePart(ctx, volumes.ref(id))
 }

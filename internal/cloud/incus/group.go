@@ -72,6 +72,7 @@ func (g *group) Complete(m *cloud.Member, i instance) {
 	for n, network := range cloud.SplitList(i.Config.mark("networks")) {
 		m.Damaged = m.Damaged || i.nic(network) == ""
 		m.PortIDs = append(m.PortIDs, i.nic(network))
+		m.AllAddresses = append(m.AllAddresses, i.addresses(network)...)
 		address := i.address(network)
 		if stable {
 			address = cmp.Or(recorded.Address(network), i.reserved(network), address)

@@ -30,7 +30,6 @@ var Wording = cloud.Wording{
 	Block:           "incus",
 	Login:           "incus.address and incus.project, or INCUS_ADDRESS and INCUS_PROJECT",
 	ShowConsole:     "incus console --show-log",
-	GrowVolume:      "incus storage volume set",
 	ImageArgument:   "image",
 	OwnerMark:       "config, as " + markPrefix + "owner",
 	UniqueNames:     true,

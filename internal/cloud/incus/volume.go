@@ -27,9 +27,10 @@ func volumePath(id string) string {
 	return pathOf("storage-pools", pool, "volumes", "custom", name)
 }
 
-// describe gives no size, as a volume's size cannot be changed. Incus would let two instances write to one volume, so the users matter.
+// describe gives the users, as Incus would let two instances write to one volume.
 func (v volume) describe(id string) cloud.Volume {
-	return cloud.Volume{ID: id, Slot: v.Config.mark("slot"), Block: v.Config.mark("volume"), Users: cloud.Convert(v.UsedBy, instanceAt)}
+	size, users := cloud.WholeGiB(v.Config["size"]), cloud.Convert(v.UsedBy, instanceAt)
+	return cloud.Volume{ID: id, Slot: v.Config.mark("slot"), Block: v.Config.mark("volume"), Size: size, Users: users}
 }
 
 // volumes gives the owners' volumes in every pool. It leaves out snapshots and copies, which have the marks too (P5).
@@ -91,6 +92,10 @@ func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, n int) (id
 		return &request{method: http.MethodPost, path: path, body: object{"name": name, "config": keys}}, nil
 	})
 	return id, err
+}
+
+func (g *group) ResizeVolume(ctx context.Context, id string, size int) error {
+	return g.api.changeVolume(ctx, id, func(keys config) *request { return keys.patch(config{"size": strconv.Itoa(size) + "GiB"}) })
 }
 
 func (g *group) DeleteVolume(ctx context.Context, id string) error {

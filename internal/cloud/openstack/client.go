@@ -67,7 +67,7 @@ var Wording = cloud.Wording{
 	Login:         "the provider's openstack block, OS_CLOUD and the other OS_* variables",
 	ZonesArgument: "availability_zones",
 	ShowConsole:   "openstack console log show",
-	GrowVolume:    "openstack volume set --size",
+	Ports:         true,
 	KeepVolume:    "openstack server volume set --preserve-on-termination",
 	Unreadable:    []string{"scheduler_hints", "local disks and other details of block_device", "availability zones that no member is in"},
 }

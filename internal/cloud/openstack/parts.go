@@ -85,6 +85,7 @@ func (p parts) observe() *cloud.Member {
 // observe adds one port's facts to its member.
 func (p port) observe(o *cloud.Observed) {
 	o.PortIDs = append(o.PortIDs, p.ID)
+	o.AllAddresses = append(o.AllAddresses, p.addresses()...)
 	o.ReplacementPending = o.ReplacementPending || p.Mark.ReplacementPending
 	if p.Mark.ofStableSlot {
 		o.Addresses = append(o.Addresses, p.addresses()...)

@@ -36,7 +36,7 @@ type request struct {
 	query   url.Values
 	body    any
 	reply   any
-	// microversion overrides novaVersion.
+	// microversion overrides novaVersion, or the first version of Cinder.
 	microversion string
 	// secrets are the texts in the body that an error must not echo.
 	secrets []string

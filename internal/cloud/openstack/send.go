@@ -153,6 +153,9 @@ func (c *client) send(ctx context.Context, r request) error {
 		target += "?" + r.query.Encode()
 	}
 	options := &gophercloud.RequestOpts{JSONBody: r.body, JSONResponse: r.reply, OkCodes: []int{200, 201, 202, 203, 204}}
+	if r.service == auth.Volume && r.microversion != "" {
+		options.MoreHeaders = map[string]string{"OpenStack-API-Version": "volume " + r.microversion}
+	}
 	_, err = service.Request(limited, r.method, target, options) //nolint:bodyclose // gophercloud closes it.
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
@@ -33,12 +32,12 @@ func (g *group) CheckAddresses(ctx context.Context, t cloud.Template, slots []st
 	return nil
 }
 
-func (g *group) CheckVolumes(ctx context.Context, t cloud.Template, slots []string) error {
+func (g *group) CheckVolumes(ctx context.Context, _ cloud.Template, slots []string) error {
 	slotOfServer := map[string]string{}
 	for _, m := range g.Members() {
 		slotOfServer[m.ServerID] = m.Slot
 	}
-	attachedElsewhere := parallel.All(slots, func(slot string) error {
+	return parallel.All(slots, func(slot string) error {
 		var errs []error
 		for index := range g.Identities.VolumeIDs {
 			id := g.Identities.VolumeID(index, slot)
@@ -54,26 +53,6 @@ func (g *group) CheckVolumes(ctx context.Context, t cloud.Template, slots []stri
 		}
 		return errors.Join(errs...)
 	})
-	return errors.Join(attachedElsewhere, g.checkSizes(ctx, t.Shape, slots))
-}
-
-// checkSizes makes sure that the slots' own volumes are large enough for the shape. After an import,
-// no earlier configuration gives their sizes, and the old server would be deleted before the new server fails.
-func (g *group) checkSizes(ctx context.Context, shape cloud.Shape, slots []string) error {
-	if len(slots) == 0 || !makesVolumes(shape) {
-		return nil
-	}
-	volumes, err := g.api.volumes(ctx, map[string]string{keyOwner: g.Owner})
-	for _, v := range volumes {
-		index, _ := strconv.Atoi(v.Metadata[keyVolume])
-		slot := v.Metadata[keySlot]
-		if slices.Contains(slots, slot) && v.Size < cloud.ItemAt(shape.DataVolumes, index).Size {
-			return report.At("openstack", "data_volume", index, "size").Errorf(
-				"The volume %s of slot %s has %d GB. Nothing was changed. Give that size, or extend the volumes first.",
-				v.ID, slot, v.Size)
-		}
-	}
-	return err
 }
 
 func (g *group) checkFixedIPs(ctx context.Context, networkIDs, slots []string) error {

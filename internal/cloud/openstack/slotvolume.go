@@ -95,10 +95,6 @@ func (j *job) slotVolume(ctx context.Context, index int, old *server) (string, e
 	if err != nil {
 		return "", err
 	}
-	if found.Size < want.Size {
-		return "", fmt.Errorf("the slot's volume %s has %d GB, not %d; extend it, or delete it to start afresh",
-			found.ID, found.Size, want.Size)
-	}
 	j.recordVolume(j.member.Slot, index, found.ID)
 	return found.ID, nil
 }

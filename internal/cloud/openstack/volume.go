@@ -42,7 +42,7 @@ func (c *client) volume(ctx context.Context, id string) (*volume, error) {
 
 func (g *group) PrepareVolumes(ctx context.Context, m cloud.MemberSpec) ([]string, error) {
 	var ids []string
-	for index := range m.Template.Shape.DataVolumes {
+	for index, block := range m.Template.Shape.DataVolumes {
 		id, err := g.job(m).slotVolume(ctx, index, nil)
 		if err != nil {
 			return nil, err
@@ -50,9 +50,43 @@ func (g *group) PrepareVolumes(ctx context.Context, m cloud.MemberSpec) ([]strin
 		if err := g.api.awaitAvailable(ctx, id, g.BootTimeout); err != nil {
 			return nil, err
 		}
+		if err := cloud.GrowVolume(ctx, g, id, block.Size); err != nil {
+			return nil, err
+		}
 		ids = append(ids, id)
 	}
 	return ids, nil
+}
+
+func (g *group) GrowVolumes(ctx context.Context, m cloud.MemberSpec) error {
+	for index, block := range m.Template.Shape.DataVolumes {
+		id, err := g.job(m).slotVolume(ctx, index, g.inventory.partsOf(m.ID).server)
+		if err != nil {
+			return err
+		}
+		if err := cloud.GrowVolume(ctx, g, id, block.Size); err != nil {
+			return fmt.Errorf("%w; if this cloud grows only detached volumes, change triggers in the same apply", err)
+		}
+	}
+	return nil
+}
+
+func (g *group) ReadVolume(ctx context.Context, id string) (*cloud.Volume, error) {
+	switch v, err := g.api.volume(ctx, id); {
+	case v == nil:
+		return nil, err
+	case v.Status == "error_extending":
+		return nil, errors.New("its status is error_extending, which an administrator must reset")
+	default:
+		return &cloud.Volume{ID: id, Size: v.Size}, nil
+	}
+}
+
+func (g *group) ResizeVolume(ctx context.Context, id string, size int) error {
+	r := cinder.post("volumes", id, "action").with("os-extend", object{"new_size": size})
+	// This version is the first to extend a volume that is attached.
+	r.microversion = "3.42"
+	return g.api.do(ctx, r)
 }
 
 func (c *client) awaitAvailable(ctx context.Context, id string, limit time.Duration) error {

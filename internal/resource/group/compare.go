@@ -97,6 +97,8 @@ type configuration struct {
 	Settings cloud.Settings
 	// Before are the settings of the last apply. Before is nil if no apply has succeeded.
 	Before *cloud.Settings
+	// Planned holds the ids of the members that the plan saw.
+	Planned map[string]bool
 	// Expired holds the ids of the members that are due for their age.
 	Expired map[string]bool
 	// LabelsSteerTraffic is as in [cloud.Wording].
@@ -130,7 +132,8 @@ func (c configuration) compare(observed []cloud.Observed) []rolling.Member {
 		}
 		// A member that the wanted revision would build alike is only marked with that revision, as when image_name
 		// is replaced by the same image's id. The cloud lets us mark only a running server.
-		if alike[toWanted] && o.Claim == rolling.Running && inZoneOf(o, c.Template.Shape, built.Shape) {
+		// A member that a rollback has just built must keep its revision, or the rollback would replace it again.
+		if alike[toWanted] && c.Planned[o.ID] && o.Claim == rolling.Running && inZoneOf(o, c.Template.Shape, built.Shape) {
 			m.Revision = wanted
 			m.Drift = max(m.Drift, rolling.Cosmetic)
 		}

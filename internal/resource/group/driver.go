@@ -164,6 +164,11 @@ func (d *driver) observed() []cloud.Observed {
 // observe adds the name, the id and the zone that a deleted server had when it was last seen.
 func (d *driver) observe(m *cloud.Member) cloud.Observed {
 	o := m.Observed
+	o.AllAddresses = cloud.Filter(o.AllAddresses, func(address string) bool { return address != "" })
+	if slices.Equal(o.AllAddresses, cloud.SplitList(o.Address)) {
+		// The snapshot is stored, and so repeats nothing.
+		o.AllAddresses = nil
+	}
 	if m.Server != nil {
 		return o
 	}

@@ -57,3 +57,13 @@ func (c Change) WithEveryMemberDue() Change {
 func (c Change) LastGoodImageIsGone() bool {
 	return c.Record.Templates[c.Record.LastGood].Resolved.ImageGone
 }
+
+// GrowsVolumes reports whether a data_volume block gets a larger size.
+func (c Change) GrowsVolumes() bool {
+	for i, old := range c.Prior.Shape.DataVolumes {
+		if cloud.ItemAt(c.Spec.Shape.DataVolumes, i).Size > old.Size {
+			return true
+		}
+	}
+	return false
+}

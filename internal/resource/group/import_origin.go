@@ -13,7 +13,7 @@ import (
 
 // unreadableArguments are those that decide a revision, and that the cloud may not show again.
 func unreadableArguments(w cloud.Wording) string {
-	const common = "and the first size of a data_volume that has been extended"
+	const common = "and the first size of a data_volume that has been extended by hand"
 	return strings.Join(slices.Concat([]string{"triggers"}, w.Unreadable, []string{common}), ", ")
 }
 

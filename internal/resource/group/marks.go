@@ -68,8 +68,15 @@ func (j *job) markUpdating(m *cloud.Marks) {
 	m.Check = encodeCheck(j.template.Check)
 }
 
-// applySettings brings the member's tags, metadata and security groups in line.
+// applySettings brings the member's tags, metadata, security groups and volumes in line.
 func (j *job) applySettings(ctx context.Context) error {
+	// The volumes come first, as only the earlier revision in the marks says that they have yet to grow (P4).
+	built, stored := j.Templates[j.current().Marks().Revision]
+	if stored && !slices.Equal(built.Shape.DataVolumes, j.template.Shape.DataVolumes) {
+		if err := j.volumes.GrowVolumes(ctx, j.spec()); err != nil {
+			return err
+		}
+	}
 	return j.servers.Configure(ctx, j.spec(), func(m *cloud.Marks) {
 		m.Pools = cloud.MergePools(j.settings.Pools, m.Pools)
 		// The revision changes here only for a member that the new revision would build alike.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
@@ -13,6 +14,11 @@ import (
 // Member is a slot, as the members attribute shows it.
 type Member struct {
 	ID, Name, Address, FloatingIP, Zone, Revision, Status string
+	// Addresses, PortIDs and VolumeIDs are lists, joined by commas.
+	Addresses, PortIDs, VolumeIDs string
+	ImageID, CreatedAt            string
+	// addressesLast is set when all addresses are the slot's, and ownVolumes when the server has a volume for each block.
+	addressesLast, ownVolumes bool
 	// lasting is set when the addresses and the zone will outlive the server.
 	lasting bool
 }
@@ -72,7 +78,7 @@ func (r Record) Members(spec Spec) map[string]Member {
 			continue
 		}
 		readyAt[o.Slot] = o.ReadyAt
-		members[o.Slot] = Member{
+		member := Member{
 			ID:         o.ServerID,
 			Name:       o.Name,
 			Address:    o.Address,
@@ -82,6 +88,44 @@ func (r Record) Members(spec Spec) map[string]Member {
 			Status:     status,
 			lasting:    o.Lasting && !o.Damaged && o.State == rolling.Ready,
 		}
+		members[o.Slot] = r.withDetails(member, o, spec)
 	}
 	return members
+}
+
+// withDetails adds the member's addresses, ports, volumes, image and age.
+func (r Record) withDetails(m Member, o cloud.Observed, spec Spec) Member {
+	addresses := o.AllAddresses
+	if len(addresses) == 0 {
+		addresses = cloud.SplitList(o.Address)
+	}
+	m.Addresses = strings.Join(addresses, ",")
+	m.addressesLast = cloud.ContainsAll(o.Addresses, addresses)
+	if spec.Cloud.Ports {
+		m.PortIDs = strings.Join(o.PortIDs, ",")
+	}
+
+	template := spec.template()
+	if !template.Shape.Configured() {
+		template = r.Templates[r.LastGood]
+	}
+	var volumes []string
+	for block := range template.Shape.DataVolumes {
+		id := cmp.Or(template.Identities.VolumeID(block, o.Slot), cloud.ItemAt(r.Volumes[o.Slot], block))
+		if slices.Contains(o.Volumes, id) {
+			volumes = append(volumes, id)
+		}
+	}
+	m.ownVolumes = len(volumes) == len(template.Shape.DataVolumes)
+	if !template.Shape.Configured() {
+		// A data source knows no blocks.
+		volumes = o.Volumes
+	}
+	m.VolumeIDs = strings.Join(volumes, ",")
+
+	m.ImageID = cmp.Or(o.OtherImage, o.ImageID)
+	if !o.CreatedAt.IsZero() {
+		m.CreatedAt = o.CreatedAt.UTC().Format(time.RFC3339)
+	}
+	return m
 }

@@ -52,6 +52,8 @@ type Planned struct {
 	Replaced bool
 	// NoFloatingIP is set when it is known that there will be none.
 	NoFloatingIP bool
+	// NoPorts and NoVolumes are set when it is known that there will be none.
+	NoPorts, NoVolumes bool
 }
 
 // Preview makes no request.
@@ -61,7 +63,7 @@ func (c Change) Preview() Preview {
 	p.want = rolling.Desired{
 		Slots: Slots(c.Spec.Size), Revision: p.Revision, LastGood: c.Record.buildableLastGood(c.Spec),
 		Wanted: wanted, Earlier: c.earlier(wanted),
-		New: map[string]bool{}, InPlace: c.inPlace(),
+		New: map[string]bool{}, InPlace: c.inPlace(), AddInOrder: c.addsInOrder(),
 	}
 	for _, slot := range p.want.Slots[min(c.Prior.Size, c.Spec.Size):] {
 		p.want.New[slot] = true
@@ -111,7 +113,9 @@ func (c Change) planMembers(p *Preview) {
 		case c.keepsServer(*p, slot):
 			p.staying[slot] = true
 			m.Revision, m.Status = "", lastingStatus(m)
-			p.Members[slot] = Planned{Member: m, Replaced: true, NoFloatingIP: m.FloatingIP == ""}
+			p.Members[slot] = Planned{
+				Member: m, Replaced: true, NoFloatingIP: m.FloatingIP == "", NoPorts: m.PortIDs == "", NoVolumes: m.VolumeIDs == "",
+			}
 		default:
 			p.Members[slot] = c.successor(*p, slot, m, stored)
 		}
@@ -214,12 +218,25 @@ func (c Change) keptFields(shape cloud.Shape, slot string, current Member, store
 	hasNoFloatingIP := current.ID != "" && current.FloatingIP == ""
 	next := Planned{Replaced: true, NoFloatingIP: hasNoFloatingIP && shape.FloatingIP == nil}
 	old, known := stored[current.Revision]
+	if current.ID != "" {
+		next.NoPorts = !c.Spec.Cloud.Ports
+		next.NoVolumes = current.VolumeIDs == "" && len(shape.DataVolumes) == 0
+	}
+	if known && shape.Stable && current.ownVolumes && len(shape.DataVolumes) == len(c.Spec.Shape.DataVolumes) {
+		next.VolumeIDs = current.VolumeIDs
+	}
 	if !current.lasting || !known || !shape.Stable || shape.AccessNetwork() != old.Shape.AccessNetwork() {
 		return next
 	}
 	given := c.Spec.Identities.FixedIP(shape.AccessNetwork(), slot)
 	if given == "" || given == current.Address {
 		next.Address = current.Address
+	}
+	if next.Address != "" && len(shape.Networks) == len(old.Shape.Networks) {
+		next.PortIDs = current.PortIDs
+		if current.addressesLast {
+			next.Addresses = current.Addresses
+		}
 	}
 	if name := shape.MemberName(slot, ""); name == current.Name {
 		next.Name = name

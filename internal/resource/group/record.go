@@ -169,9 +169,14 @@ func (r Record) configuration(spec Spec) *configuration {
 	wanted := spec.revisions()
 	known := spec.template().withSlots(wanted.Whole)
 	maps.Copy(known, r.slotTemplates())
+	planned := map[string]bool{}
+	for _, o := range r.Snapshot.Members {
+		planned[o.ID] = true
+	}
 	return &configuration{
 		Template:           spec.template(),
 		Wanted:             wanted,
+		Planned:            planned,
 		Known:              known,
 		Settings:           spec.Settings,
 		Before:             r.Settings,

@@ -23,6 +23,8 @@ func (d *driver) Steps(a rolling.Action) []rolling.Step {
 		return slices.Concat(
 			when(j.addresses != nil, j.step("create ports", j.createPorts)),
 			when(len(j.template.Shape.DataVolumes) > 0, j.step("prepare data volumes", j.prepareVolumes)),
+			// A broken hook must not keep an undo from refilling a slot. The check still judges the member (P8).
+			j.hooks(hook.BeforeCreate, j.futureTarget, a.Undo),
 			j.build(),
 			j.bringUp(),
 		)
@@ -81,7 +83,7 @@ func ifAtItsTurn(condition func() bool, steps []rolling.Step) []rolling.Step {
 
 // hooks gives the steps of the user's hooks for one point. With lenient, a failed hook is only a warning.
 func (j *job) hooks(point hook.When, target func() command.Target, lenient bool) []rolling.Step {
-	call := hook.Call{When: point, Target: target, Lenient: lenient}
+	call := hook.Call{When: point, Target: func() command.Target { return j.withGroupFacts(target()) }, Lenient: lenient}
 	call.Warn = func(message string) { j.log.HookFailed(j.member, message) }
 	if point == hook.BeforeStop {
 		call.Sick = j.failsProbe

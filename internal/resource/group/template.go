@@ -84,7 +84,7 @@ func updateMethod(templates map[string]Template, from, to string) rolling.Method
 	}
 }
 
-// buildsLike reports whether the template differs from the old, resolved template only in its zones,
+// buildsLike reports whether the template differs from the old, resolved template only in its zones or the sizes of its volumes,
 // or in giving the same image, flavor or network by id in place of by name, or the reverse.
 func (t Template) buildsLike(old Template) bool {
 	same := func(id, name, oldID, oldName string) bool {
@@ -104,6 +104,10 @@ func (t Template) buildsLike(old Template) bool {
 		if same(n.ID, n.Name, cloud.ItemAt(resolved.NetworkIDs, i), cloud.ItemAt(resolved.NetworkNames, i)) {
 			n.ID, n.Name = was.Networks[i].ID, was.Networks[i].Name
 		}
+	}
+	shape.DataVolumes = slices.Clone(shape.DataVolumes)
+	for i := range min(len(shape.DataVolumes), len(was.DataVolumes)) {
+		shape.DataVolumes[i].Size = was.DataVolumes[i].Size
 	}
 	shape.Zones = was.Zones
 	t.Shape = shape

@@ -54,8 +54,6 @@ func TestImportIsGuarded(t *testing.T) {
 	f.edit()
 	f.MustSucceed(f.Import(address, lost.State().ID))
 	f.refuse(set{"lifecycle.ignore_changes": expr("[user_data]")}, "their replacements would have none", "ignore_changes")
-	f.edit(set{volume + ".size": 5})
-	f.MustFail(f.Apply(), "data_volume[0].size", "has 1 GB")
 	f.wantUntouched()
 }
 

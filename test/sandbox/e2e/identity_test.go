@@ -73,7 +73,7 @@ func TestStableSlotsKeepTheirIdentity(t *testing.T) {
 	equal(t, "after a repair", f.identities(), want)
 
 	f.refuse(set{"openstack.availability_zones": []string{"az1"}}, "openstack.availability_zones", "Slot 0 would move")
-	f.refuse(set{volume + ".size": 20}, "openstack.data_volume[0]", "would change their size")
+	f.refuse(set{volume + ".volume_type": "multiattach"}, "openstack.data_volume[0]", "would change their type")
 	f.refuse(set{"openstack.network[1].name": "isolated"}, "openstack.network[1]", "would lose their ports")
 }
 

@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -170,6 +171,23 @@ func (p *Project) Sh(instance, script string) string {
 	return stdout
 }
 
+// GiveGuests mounts a copy of a local program in each later guest, as if the image had it.
+func (p *Project) GiveGuests(program, path string) {
+	p.t.Helper()
+	content, err := os.Open(program) //nolint:gosec // The test names the program.
+	p.check(err)
+	defer content.Close()
+	copied := "/var/tmp/" + p.Name + "-" + filepath.Base(path)
+	_, err = controlWithInput(content, "exec", "sh", "-c", `cat >"$0" && chmod 755 "$0"`, copied)
+	p.check(err)
+	p.t.Cleanup(func() {
+		_, err := control("exec", "rm", copied)
+		p.check(err)
+	})
+	device := Object{"type": "disk", "source": copied, "path": path}
+	p.Must(http.MethodPatch, "/1.0/profiles/default", Object{"devices": Object{filepath.Base(path): device}}, nil)
+}
+
 func (p *Project) check(err error) {
 	p.t.Helper()
 	if err != nil {
@@ -178,7 +196,9 @@ func (p *Project) check(err error) {
 }
 
 // control runs a verb of test/labs/incus-lab.
-func control(arguments ...string) (string, error) {
+func control(arguments ...string) (string, error) { return controlWithInput(nil, arguments...) }
+
+func controlWithInput(input io.Reader, arguments ...string) (string, error) {
 	root, err := harness.Root()
 	if err != nil {
 		return "", err
@@ -187,7 +207,7 @@ func control(arguments ...string) (string, error) {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, filepath.Join(root, "test", "labs", "incus-lab"), arguments...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, &stdout, &stderr
 	cmd.Env = append(os.Environ(), "SSH_AUTH_SOCK=")
 	if err := cmd.Run(); err != nil {
 		return "", fmt.Errorf("incus-lab %s: %w\n%s%s", arguments[0], err, &stdout, &stderr)

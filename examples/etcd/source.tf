@@ -1,0 +1,5 @@
+terraform {
+  required_providers {
+    rolling = { source = "terraform.local/rolling/rolling" }
+  }
+}

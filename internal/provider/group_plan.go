@@ -53,7 +53,7 @@ func planGroup(ctx context.Context, p *groupPlan) {
 	} else {
 		preview := change.Preview()
 		p.planned["revision"] = textValue(preview.Revision)
-		p.planned["members"] = plannedMembersValue(preview.Members)
+		p.planned["members"] = plannedMembersValue(withoutUnreadDetails(preview.Members, p.state.get("members")))
 		mayHaveWork := preview.CloudWork || open == settingsUnknown
 		if !mayHaveWork || !mayDefer(p.config) {
 			p.planned["pending"] = numberValue(preview.HeldBack)

@@ -1,6 +1,8 @@
 package provider
 
 import (
+	"maps"
+
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
@@ -54,6 +56,19 @@ func plannedMembersValue(members map[string]group.Planned) tftypes.Value {
 		values[slot] = tftypes.NewValue(memberType, attributes)
 	}
 	return tftypes.NewValue(membersType, values)
+}
+
+// withoutUnreadDetails leaves out the fields that a state from before those fields lacks until its next refresh.
+// A plan with no refresh would otherwise show them as a change (P7).
+func withoutUnreadDetails(members map[string]group.Planned, state value) map[string]group.Planned {
+	members = maps.Clone(members)
+	for slot, stored := range state.entries() {
+		if m, planned := members[slot]; planned && !m.Replaced && stored.get("address").present() && stored.get("addresses").absent() {
+			m.Addresses, m.PortIDs, m.VolumeIDs, m.ImageID, m.CreatedAt = "", "", "", "", ""
+			members[slot] = m
+		}
+	}
+	return members
 }
 
 // observedGroup is the configuration in base, with the members as the record has them.

@@ -51,7 +51,7 @@ const (
 	defaultKnownHosts     = "~/.ssh/known_hosts"
 )
 
-// NoConfigFile, as [Config.ConfigFile], turns off OpenSSH's configuration and its default key files.
+// NoConfigFile is the [Config.ConfigFile] that turns off OpenSSH's configuration and its default key files.
 const NoConfigFile = "none"
 
 // Config is the provider's ssh block. What it sets wins over OpenSSH's configuration. With neither, a login is

@@ -242,7 +242,7 @@ func TestTheConfigurationCannotTurnOffTheCheckOfHostKeys(t *testing.T) {
 
 // relay is the test binary's work as a ProxyCommand.
 func relay(address string) {
-	conn := must(net.Dial("tcp", address)) //nolint:noctx // The process is killed instead.
+	conn := must(net.Dial("tcp", address)) //nolint:noctx,gosec // The test names its own server, and kills this process.
 	go func() {
 		_, _ = io.Copy(conn, os.Stdin)
 		_ = conn.Close()

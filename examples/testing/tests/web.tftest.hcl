@@ -4,11 +4,11 @@ mock_provider "rolling" {
     defaults = {
       members = {
         "0" = {
-          id = "a", name = "web-0", address = "192.0.2.10", floating_ip = null, zone = "az1", revision = "r1", status = "ready",
+          id        = "a", name = "web-0", address = "192.0.2.10", floating_ip = null, zone = "az1", revision = "r1", status = "ready",
           addresses = "192.0.2.10", port_ids = null, volume_ids = null, image_id = null, created_at = null
         }
         "1" = {
-          id = "b", name = "web-1", address = "192.0.2.11", floating_ip = null, zone = "az2", revision = "r1", status = "ready",
+          id        = "b", name = "web-1", address = "192.0.2.11", floating_ip = null, zone = "az2", revision = "r1", status = "ready",
           addresses = "192.0.2.11", port_ids = null, volume_ids = null, image_id = null, created_at = null
         }
       }

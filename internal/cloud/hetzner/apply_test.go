@@ -12,6 +12,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
+	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh"
 	resource "terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
@@ -20,7 +21,9 @@ import (
 // noBastion is all that a local hook needs of SSH.
 type noBastion struct{ host.Dialer }
 
-func (noBastion) Bastion() func(ctx context.Context, network, address string) (net.Conn, error) {
+func (noBastion) HasBastion() bool { return false }
+
+func (noBastion) Bastion(ssh.Target) func(context.Context, string, string) (net.Conn, error) {
 	return nil
 }
 

@@ -24,6 +24,8 @@ type Deployment struct {
 	Timeout time.Duration
 	// Proven are the revisions that have served, here or on other hosts.
 	Proven []Unit
+	// Stored are all revisions that the owner knows, proven or not. They show which files an update or an undo changes.
+	Stored []Unit
 	// IgnoreUnits are patterns for the services that the host check leaves out.
 	IgnoreUnits []string
 	// Joining holds the released images for a host that has no revision yet.

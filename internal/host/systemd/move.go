@@ -56,7 +56,7 @@ func (m *Move) Stage(ctx context.Context) error {
 	for _, key := range m.Set.unitKeys() {
 		unit, wanted := m.To.find(Unit{Name: key.name, User: key.user})
 		p := unitMove{Deployment: m.Set.deployment(key), unit: unit}
-		p.Proven = m.Proven
+		p.Proven, p.Stored = m.Proven, m.Set.Stored
 		status := p.CachedStatus()
 		if wanted {
 			var err error

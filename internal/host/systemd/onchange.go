@@ -97,7 +97,7 @@ func (d *Deployment) onChangeTo(revision string, configured Unit, forced bool) O
 		return handling.Strongest()
 	}
 	known := map[string]Unit{configured.Revision(): configured}
-	for _, u := range d.Proven {
+	for _, u := range d.Stored {
 		known[u.Revision()] = u
 	}
 	d.mu.Lock()

@@ -94,6 +94,9 @@ func isMemberOwner(owner string) bool { return strings.HasPrefix(owner, memberOw
 
 // Set is the units on one member of a group.
 type Set struct {
+	// Stored is [Deployment.Stored].
+	Stored []Unit
+
 	timeout time.Duration
 	// ignoreUnits is [Deployment.IgnoreUnits].
 	ignoreUnits []string

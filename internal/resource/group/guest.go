@@ -66,6 +66,9 @@ func (j *job) tryLogin(ctx context.Context, g *guest, units systemd.Units) (*hos
 		return nil, err
 	}
 	set := systemd.NewSet(conn, j.BootTimeout, j.template.Check.IgnoreUnits)
+	for _, template := range j.Templates {
+		set.Stored = append(set.Stored, template.Units...)
+	}
 	h, err := set.Login(ctx, units)
 	if err == nil {
 		g.units, g.watch = set, nil

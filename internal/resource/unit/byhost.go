@@ -115,8 +115,8 @@ func (o *Operation) relabel(ctx context.Context, hosts []*machine) error {
 	})
 }
 
-// provenOn lists the proven units as the host has them, or would get them.
-func (all templates) provenOn(seen Seen) []systemd.Unit {
+// unitsOn lists the units as the host has them, or would get them.
+func (all templates) unitsOn(seen Seen) []systemd.Unit {
 	var units []systemd.Unit
 	for whole := range all {
 		if template, found := all.find(all.revisionOn(seen, whole), seen.Key, whole); found != "" {

@@ -40,7 +40,7 @@ func (o *Operation) open(ctx context.Context) (err error) {
 func (o *Operation) informHosts() {
 	o.Record.Released = o.fleet.released(o.Record.Released)
 	proven, joining := o.Record.proven(), o.joiningImages()
-	wanted := o.Spec.revisions()
+	wanted, stored := o.Spec.revisions(), o.templates()
 	hosts := reached(o.fleet.machines)
 	installed := slices.ContainsFunc(hosts, func(m *machine) bool { return m.unit.HasCopy(wanted.Of(m.seen.Key)) })
 	if installed || (o.repairing && len(proven) == 0) {
@@ -48,7 +48,8 @@ func (o *Operation) informHosts() {
 		proven[wanted.Whole] = o.Spec.template()
 	}
 	for _, m := range hosts {
-		m.unit.Proven = proven.provenOn(m.seen)
+		m.unit.Proven = proven.unitsOn(m.seen)
+		m.unit.Stored = stored.unitsOn(m.seen)
 		m.unit.Joining = joining
 	}
 }

@@ -97,7 +97,14 @@ func (l *life) watchedRelease(c config, conditions trial) {
 		l.breach("alarm", "a revert has failed: %v", err)
 	}
 	after := l.serves()
-	if len(after) != l.size || len(l.machines) != l.size {
+	// An earlier failure can leave a member beyond the size, in place of a wanted slot's. A stop may fill that slot, and keep the member.
+	most := l.size
+	for slot := range before {
+		if !slices.Contains(l.want.Slots, slot) {
+			most++
+		}
+	}
+	if len(after) < l.size || len(after) > most || len(l.machines) != len(after) {
 		l.breach("P8", "a stop left %d members, of which %v serve", len(l.machines), after)
 	}
 
@@ -108,15 +115,18 @@ func (l *life) watchedRelease(c config, conditions trial) {
 	}
 	if errors.Is(err, rolling.ErrNotBegun) {
 		mustRollBack = false
-		if !maps.Equal(before, after) {
-			l.breach("alarm", "a release that was not begun took %v to %v", before, after)
+		for slot, revision := range before {
+			if after[slot] != revision {
+				l.breach("alarm", "a release that was not begun took %v to %v", before, after)
+			}
 		}
 	}
 	if failure.RolledBack != mustRollBack {
 		l.breach("P11", "rolled back: %v, after %v", failure.RolledBack, err)
 	}
 	for slot, goal := range l.scope.Goals {
-		if mustRollBack && goal.MayReplace() && after[slot] != l.want.LastGood {
+		surplusStays := goal.Aim == rolling.Vacate && after[slot] != ""
+		if mustRollBack && (goal.MayReplace() || surplusStays) && after[slot] != l.want.LastGood {
 			l.breach("P8", "a rollback took %v to %v", before, after)
 		}
 	}

@@ -30,6 +30,16 @@ var watchStories = map[string]story{
 		size:  2, revision: "harm", policy: baking(1, 0), watch: &watch{harmDelay: 4 * time.Second},
 		lies: always(lies{hookTime: 10 * time.Second}),
 	},
+	"alarm_surplus": {
+		about: "An earlier run left the release in slot 2, beyond the size, and slot 0 empty. The rollback removes that member, and so gets room.",
+		size:  3, revision: "harm", policy: baking(0, 1), watch: &watch{},
+		tune: func(c *config) { c.size, c.standing.Unbaked = 2, true },
+		before: func(w *world) {
+			members := w.sorted()
+			delete(w.machines, members[0].id)
+			members[2].revision, members[2].runs = "harm", "harm"
+		},
+	},
 	"alarm_before": {
 		about: "The alarm fires already, so the release is not begun.",
 		size:  2, revision: "v2", policy: baking(1, 0), watch: &watch{incident: seconds(0, 99)},

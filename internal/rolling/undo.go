@@ -20,6 +20,8 @@ import (
 //	A member failed an update in place      to the revision that it had to last good           target
 //	  and the update had changed nothing    stays                       the same               unchangedByUpdate
 //	A slot that this run adds is vacant     stays vacant                the same               plan
+//	A surplus member runs the last good     stays                       goes only to make room rollbackRemoves
+//	A surplus member runs another revision  stays                       removed                rollbackRemoves
 //	A fixed machine failed                  to [Previous]               to last good           fixedTarget
 //	A fixed machine was finished            stays                       to last good           fixedTarget
 //	A fixed machine had nothing before      uninstalled if unfinished   uninstalled            uninstall
@@ -30,7 +32,7 @@ import (
 //	The undo has failed too                 only vacant slots are filled; nothing is replaced  beginReplacements
 //
 // Where no last good revision can be built, a member that was updated in place returns to the revision that it had.
-// An undo keeps to the floor and the ceiling. It waits for no window, canary or pause, and does not scale in.
+// An undo keeps to the floor and the ceiling. It waits for no window, canary or pause.
 type undo struct{ *pass }
 
 func (u undo) plan() {
@@ -63,7 +65,11 @@ func (u undo) plan() {
 	}
 	u.restoreSettings()
 	u.endSettingsTrials()
+	u.scaleInToSize()
 	u.beginReplacements()
+	if u.idle() {
+		u.scaleInToFloor()
+	}
 	if u.idle() {
 		u.findBlockers()
 	}
@@ -110,6 +116,9 @@ func (u undo) beginReplacements() {
 	}
 	if u.undoFailed {
 		return
+	}
+	if u.pausesForScaleIn() {
+		queue.healthy = nil
 	}
 	surge := u.surgeUse()
 	for _, s := range u.replaceable(queue) {
@@ -229,7 +238,7 @@ func (u undo) whyUpdate(s *slot, _ Member) string { return "it goes back to " + 
 func (u undo) tryRemoveOrPark(s *slot, m Member, reason string) {
 	// An action that the stop has cancelled is not begun again, unless the slot is to go back.
 	// After a [Stop] no member is in doubt, so no slot is left with two.
-	slotRollsBack := u.Policy.Rollback && s.target != s.goal.Revision
+	slotRollsBack := u.Policy.Rollback && (s.target != s.goal.Revision || (!s.wanted && u.rollbackRemoves(m)))
 	staysCancelled := u.cancelled[m.ID] && !u.trials[m.ID] && !slotRollsBack && !u.stoppedFromOutside()
 	if staysCancelled || u.last[m.ID].Verb == Park || !u.removalCanStart(m) {
 		return

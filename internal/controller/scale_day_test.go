@@ -98,7 +98,7 @@ func simulateDay(w *tier, seed uint64, length time.Duration) {
 	random := func(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, stream)) } //nolint:gosec // It is a simulation.
 	d := &day{tier: w, start: time.Now(), length: length, loads: noisyLoad(random(0), int(length/dayStep))}
 	d.stopLeader()
-	d.log, d.interval, d.cloud.wait = io.Discard, dayInterval, dayDrainTime
+	d.log, d.interval, d.cloud.drain = io.Discard, dayInterval, dayDrainTime
 	outages := random(1)
 	d.setMetric(func() (float64, error) {
 		if outages.IntN(200) == 0 {

@@ -36,23 +36,27 @@ const (
 	perMember = 100
 )
 
-// drainingCloud waits before each deletion, as a cloud with a load balancer does.
-type drainingCloud struct {
+// slowCloud takes its time for each build, and drains before each deletion as a cloud with a load balancer does.
+type slowCloud struct {
 	cloud.Cloud
-	wait time.Duration
+	build, drain time.Duration
 }
 
-type drainingServers struct {
+type slowServers struct {
 	cloud.Servers
-	wait time.Duration
+	build, drain time.Duration
 }
 
-func (c drainingCloud) Open(g *cloud.Group) cloud.Servers {
-	return drainingServers{c.Cloud.Open(g), c.wait}
+func (c slowCloud) Open(g *cloud.Group) cloud.Servers {
+	return slowServers{c.Cloud.Open(g), c.build, c.drain}
 }
 
-func (s drainingServers) Delete(ctx context.Context, spec cloud.MemberSpec) error {
-	if err := rolling.Sleep(ctx, s.wait); err != nil {
+func (s slowServers) AwaitBoot(ctx context.Context, spec cloud.MemberSpec) error {
+	return cmp.Or(rolling.Sleep(ctx, s.build), s.Servers.AwaitBoot(ctx, spec))
+}
+
+func (s slowServers) Delete(ctx context.Context, spec cloud.MemberSpec) error {
+	if err := rolling.Sleep(ctx, s.drain); err != nil {
 		return err
 	}
 	return s.Servers.Delete(ctx, spec)
@@ -73,7 +77,7 @@ func (f throttledFleet) Examine(ctx context.Context) (published.Finding, error) 
 type tier struct {
 	actors
 	t     *testing.T
-	cloud drainingCloud
+	cloud slowCloud
 	store *store.Store
 	id    string
 	// spec and record are what Terraform's state holds.
@@ -114,7 +118,7 @@ func withTier(t *testing.T, spec group.Spec, test func(*tier)) {
 			t.Fatal(err)
 		}
 		w := &tier{
-			t: t, cloud: drainingCloud{cloudtest.NewMemory(), drainTime}, store: s, id: rolling.NewOwner(),
+			t: t, cloud: slowCloud{Cloud: cloudtest.NewMemory(), drain: drainTime}, store: s, id: rolling.NewOwner(),
 			log: t.Output(), interval: tierInterval, stopLeader: func() {},
 		}
 		defer func() {

@@ -140,6 +140,22 @@ func TestAnAbortLeavesNoSurplusServer(t *testing.T) {
 	}
 }
 
+func TestAnAbortDoesNotWaitForABuild(t *testing.T) {
+	withTier(t, fixedSpec(v1, 2), func(w *tier) {
+		w.stopLeader()
+		w.cloud.build, w.cloud.drain = 5*time.Minute, 0
+		wait := w.applyInBackground(fixedSpec(v2, 2))
+		time.Sleep(time.Second)
+		w.wantServers("v1 (v2) v1")
+		asked := time.Now()
+		w.steer(published.Abort, "It halts")
+		if err := wait(); err == nil || !strings.Contains(err.Error(), "aborted by") || time.Since(asked) > 5*time.Second {
+			w.t.Errorf("after %s, the apply ended with %v", time.Since(asked), err)
+		}
+		w.wantServers("v1 v1")
+	})
+}
+
 func TestARequestBindsNoLaterApply(t *testing.T) {
 	withTier(t, fixedSpec(v1, 2), func(w *tier) {
 		w.stopLeader()

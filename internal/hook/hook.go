@@ -71,7 +71,7 @@ func Steps(hooks []Hook, call Call) []rolling.Step {
 			continue
 		}
 		name := fmt.Sprintf("hook[%d] (%s)", i, h.When)
-		steps = append(steps, rolling.Step{Name: name, Do: func(ctx context.Context) error {
+		run := func(ctx context.Context) error {
 			err := h.run(ctx, call.Target())
 			if err == nil || ctx.Err() != nil {
 				return err
@@ -81,7 +81,13 @@ func Steps(hooks []Hook, call Call) []rolling.Step {
 				return nil
 			}
 			return failure{err}
-		}})
+		}
+		step := rolling.Step{Name: name, Do: run}
+		if h.When == AfterHealthy {
+			// The hook's member is undone, as after the hook's timeout. The other hooks may be handing over data, and always finish.
+			step.Do = func(ctx context.Context) error { return rolling.UntilGivenUp(ctx, run) }
+		}
+		steps = append(steps, step)
 	}
 	return steps
 }

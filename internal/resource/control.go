@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -28,6 +29,10 @@ type control struct {
 	summary             string
 	status              rolling.Status
 	steps               []published.MemberStep
+	// abort is the error of the abort that was accepted.
+	abort error
+	// interrupt ends the apply's preparation, and is nil after that.
+	interrupt context.CancelCauseFunc
 }
 
 func (c *control) locked(change func()) {
@@ -51,6 +56,20 @@ func (c *control) endRun() (unheeded bool) {
 	defer c.mu.Unlock()
 	c.stage = published.Finishing
 	return c.abortedBy != "" && !c.stopping
+}
+
+// skipRollout finishes an apply that has not run the engine, unless that apply is paused.
+func (c *control) skipRollout() (paused bool, abort error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stage != published.Preparing {
+		return false, nil
+	}
+	if c.pausedBy != "" {
+		return true, nil
+	}
+	c.stage = published.Finishing
+	return false, c.abort
 }
 
 func (c *control) end() {
@@ -170,12 +189,17 @@ func (c *control) carryOut(command published.Command, operator string) string {
 		answer = "It rolls back and fails."
 	}
 	switch {
+	case c.interrupt != nil && command == published.Abort:
+		// A rollback may have members of an earlier apply to return, and so needs the preparation.
+		c.interrupt(stop.Err)
+		answer = "It has not begun its rollout, and fails."
 	case c.stage == published.Preparing:
 		answer = "It has not begun its rollout, and fails once it gets there."
 	case command == published.RollBack && !c.hasWayBack:
 		answer = "It halts and fails. Its members have no way back, so the finished members stay as they are."
 	}
 	c.abortedBy = operator
+	c.abort = stop.Err
 	// A hold stays, so that no member begins before the run has seen the stop.
 	c.steering.Stop(stop)
 	c.setClockStopped(false)

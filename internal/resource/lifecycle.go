@@ -77,7 +77,7 @@ func (l *Lifecycle) Do(ctx context.Context, steps Steps) error {
 	if steps.Unlock != nil {
 		defer steps.Unlock(ctx)
 	}
-	stopFollowing := l.follow(ctx, steps.Verb)
+	preparing, stopFollowing := l.follow(ctx, steps.Verb)
 	defer stopFollowing()
 	announce := func(ctx context.Context) error { return l.announce(ctx, steps.Verb) }
 	for _, step := range []struct {
@@ -93,13 +93,19 @@ func (l *Lifecycle) Do(ctx context.Context, steps Steps) error {
 			continue
 		}
 		progress.Phase(ctx, step.phase)
-		if err := step.do(ctx); err != nil {
-			return err
+		if err := step.do(preparing); err != nil {
+			return cmp.Or(l.endPreparation(preparing), err)
 		}
+	}
+	if err := l.endPreparation(preparing); err != nil {
+		return err
 	}
 	l.Started = true
 	progress.Phase(ctx, "preparing the rollout")
 	runErr := steps.Run(ctx)
+	if runErr == nil {
+		runErr = l.heedWithoutRollout(ctx)
+	}
 	progress.Phase(ctx, "recording the result")
 	stopFollowing()
 	defer l.publish(ctx, steps.Verb, runErr)

@@ -34,7 +34,7 @@ func (l *Lifecycle) Report(err error, noun, census, nextStep string) error {
 	case errors.Is(err, report.ErrTimeout):
 		summary = "The rollout timed out"
 	case errors.Is(err, ErrAborted):
-		summary = "The rollout was aborted"
+		summary = abortedSummary
 		ending = "aborted"
 	case errors.Is(err, context.Canceled):
 		summary = "The rollout was interrupted"

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
@@ -15,12 +17,17 @@ import (
 // ErrAborted is among the causes of a rollout that `rollingctl abort` has stopped.
 var ErrAborted = errors.New("the rollout was aborted")
 
+const abortedSummary = "The rollout was aborted"
+
 // follow shows the apply in the store, and heeds the operators' requests, until end is called.
-func (l *Lifecycle) follow(ctx context.Context, verb Verb) (end func()) {
+// Preparing is the context for the work before [Lifecycle.endPreparation], which an abort interrupts.
+func (l *Lifecycle) follow(ctx context.Context, verb Verb) (preparing context.Context, end func()) {
 	if l.Subject.Store == nil {
-		return func() {}
+		return ctx, func() {}
 	}
+	preparing, interrupt := context.WithCancelCause(ctx)
 	l.control = &control{
+		interrupt:       interrupt,
 		steering:        &l.Steering,
 		setClockStopped: func(stopped bool) { report.SetClockStopped(ctx, stopped) },
 		destroying:      verb == Destroy,
@@ -37,12 +44,41 @@ func (l *Lifecycle) follow(ctx context.Context, verb Verb) (end func()) {
 		l.control.events(event)
 	}
 	follower.Start(ctx)
-	return sync.OnceFunc(func() {
+	return preparing, sync.OnceFunc(func() {
 		l.control.end()
 		if err := follower.Stop(ctx); err != nil && ctx.Err() == nil {
 			l.WarnUnsteerable(err)
 		}
 	})
+}
+
+// endPreparation returns the error for the operator if an abort has interrupted the preparation.
+func (l *Lifecycle) endPreparation(preparing context.Context) error {
+	if c := l.control; c != nil {
+		c.locked(func() { c.interrupt = nil })
+	}
+	cause := context.Cause(preparing)
+	if !errors.Is(cause, ErrAborted) {
+		return nil
+	}
+	l.Emit(rolling.Aborted, cause.Error())
+	return &report.Error{Summary: abortedSummary, Detail: progress.Printable("It was " + cause.Error() + " before any member was changed. " + NextStep(cause))}
+}
+
+// heedWithoutRollout follows the work of an apply. If that work has not run the engine, nothing has
+// heeded the requests so far. A pause then keeps the apply from ending, and an abort makes it fail.
+func (l *Lifecycle) heedWithoutRollout(ctx context.Context) error {
+	if l.control == nil {
+		return nil
+	}
+	for {
+		if paused, abort := l.control.skipRollout(); !paused {
+			return abort
+		}
+		if err := rolling.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
 }
 
 // WarnUnsteerable says that the store did not show the apply.

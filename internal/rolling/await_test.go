@@ -21,7 +21,7 @@ func TestAWaitForAVerdictDoesNotUseUpTheTimeout(t *testing.T) {
 			}}
 			r := &run{Runner: &Runner{Policy: Policy{Timeout: timeout, Interval: time.Second}}}
 			left := timeout
-			err := r.await(t.Context(), step, &left, nil)
+			err := r.await(t.Context(), step, &left)
 
 			wantErr, wantTook := error(nil), verdictAfter
 			if verdict == Down {

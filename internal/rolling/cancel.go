@@ -74,11 +74,11 @@ func (p *pass) whyCancel(a Action) *CancelReason {
 	}
 }
 
-// canceller lets the runner end those steps of an action that have a [Step.CancelOn], and the action's health waits.
+// canceller lets the runner end those steps of an action that have a [Step.CancelOn], and the work within [UntilGivenUp].
 type canceller struct {
-	// givenUp is closed by giveUp. A health wait then fails before its next probe.
-	givenUp chan struct{}
-	giveUp  func()
+	// givenUp ends when giveUp is called.
+	givenUp context.Context
+	giveUp  context.CancelFunc
 
 	mu sync.Mutex
 	// reason is the planner's latest reason to cancel the action, or nil.
@@ -89,8 +89,33 @@ type canceller struct {
 }
 
 func newCanceller() *canceller {
-	givenUp := make(chan struct{})
-	return &canceller{givenUp: givenUp, giveUp: sync.OnceFunc(func() { close(givenUp) })}
+	givenUp, giveUp := context.WithCancel(context.Background())
+	return &canceller{givenUp: givenUp, giveUp: giveUp}
+}
+
+// cancellerKey gives a step's context the canceller of its action.
+type cancellerKey struct{}
+
+// UntilGivenUp runs a part of a step that an alarm or an operator's abort may cut short, such as the wait for a server's boot.
+// The action then fails, and is undone. That happens only where the slot can do without the action. Every health wait is such a part.
+func UntilGivenUp(ctx context.Context, work func(context.Context) error) error {
+	c, inAction := ctx.Value(cancellerKey{}).(*canceller)
+	if !inAction {
+		return work(ctx)
+	}
+	if c.givenUp.Err() != nil {
+		return errGivenUp
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stop := context.AfterFunc(c.givenUp, func() { cancel(errGivenUp) })
+	defer stop()
+	err := work(ctx)
+	if err != nil && !errors.Is(err, errLeaseLost) && errors.Is(context.Cause(ctx), errGivenUp) {
+		// A request that was cut short must not pass for trouble with the platform.
+		return errGivenUp
+	}
+	return err
 }
 
 // cancel ends the running step, or a later step, if the reason applies to that step. Nil withdraws an earlier reason.

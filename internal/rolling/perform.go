@@ -9,13 +9,14 @@ import (
 
 // perform runs an action's steps in order, up to the first that fails.
 func (r *run) perform(ctx context.Context, a Action, c *canceller) Outcome {
+	ctx = context.WithValue(ctx, cancellerKey{}, c)
 	started := time.Now()
 	// The health waits share the timeout. The steps between them, which may queue, do not use it up.
 	left := r.Policy.Timeout
 	begun := false
 	var passedAt time.Time
 	for _, step := range r.Driver.Steps(a) {
-		work := func(ctx context.Context) error { return r.runStep(ctx, a, step, &left, c.givenUp) }
+		work := func(ctx context.Context) error { return r.runStep(ctx, a, step, &left) }
 		err := CheckLease(ctx)
 		switch {
 		case err != nil:
@@ -42,7 +43,7 @@ func (r *run) perform(ctx context.Context, a Action, c *canceller) Outcome {
 	return Outcome{Action: a, At: time.Now(), passedAt: passedAt}
 }
 
-func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Duration, givenUp <-chan struct{}) error {
+func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Duration) error {
 	if ctx.Err() != nil || (step.Do == nil && step.Await == nil) {
 		return context.Cause(ctx)
 	}
@@ -55,7 +56,7 @@ func (r *run) runStep(ctx context.Context, a Action, step Step, left *time.Durat
 	if step.ResetTimeout {
 		*left = r.Policy.Timeout
 	}
-	return r.await(ctx, step, left, givenUp)
+	return UntilGivenUp(ctx, func(ctx context.Context) error { return r.await(ctx, step, left) })
 }
 
 func (r *run) undoStep(ctx context.Context, a Action, step Step, cause error) error {
@@ -97,7 +98,7 @@ func (r *Runner) failure(ctx context.Context, a Action, err error) Outcome {
 
 // await probes until the step passes, and subtracts the time that it takes from left. A hold that is
 // unbroken at the deadline may finish. Time in an outage counts towards neither the deadline nor the hold.
-func (r *run) await(ctx context.Context, step Step, left *time.Duration, givenUp <-chan struct{}) error {
+func (r *run) await(ctx context.Context, step Step, left *time.Duration) error {
 	var (
 		passingSince time.Time
 		waiting      outage
@@ -149,13 +150,7 @@ func (r *run) await(ctx context.Context, step Step, left *time.Duration, givenUp
 			}
 			wait = min(wait, time.Until(deadline))
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		case <-givenUp:
-			return errGivenUp
-		}
-		if err := context.Cause(ctx); err != nil {
+		if err := Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}

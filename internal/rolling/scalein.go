@@ -97,7 +97,7 @@ func (u undo) rollbackRemoves(m Member) bool {
 		return false
 	}
 	lacksRoom := u.roomUsed >= u.ceiling() && len(u.queueSlots().vacant) > 0
-	return m.Revision != u.Want.LastGood || (lacksRoom && u.idle())
+	return m.Revision != u.Want.LastGoodOf(m.Slot) || (lacksRoom && u.idle())
 }
 
 // pausesForScaleIn reports whether stable slots must keep their members until a surplus member has gone (P13).

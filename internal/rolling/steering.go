@@ -118,7 +118,7 @@ func (r *run) noteHold(reason string) {
 var errGivenUp = errors.New("given up, as the rollout has stopped")
 
 // giveUpHealthWaits keeps a [Stop] from waiting for a member that may never be healthy, or that does harm meanwhile.
-// The member fails as it would at its timeout, and is undone in the same way.
+// The member fails as it would at its timeout, and is undone in the same way. Drivers mark further waits with [UntilGivenUp].
 func (u undo) giveUpHealthWaits() {
 	if !u.stoppedFromOutside() || u.Want.Irreversible {
 		return

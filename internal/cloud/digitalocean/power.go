@@ -86,8 +86,13 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 	if d == nil {
 		return nil
 	}
+	limit := min(g.BootTimeout, actionLimit)
+	if d.Status == statusNew {
+		// A droplet is busy until its build ends.
+		limit = g.BootTimeout
+	}
 	remove := func() error { return rest.Delete(ctx, g.api, pathOf("droplets", d.Key()), nil) }
-	if err := cloud.RepeatOn(ctx, min(g.BootTimeout, actionLimit), remove, busy); err != nil {
+	if err := cloud.RepeatOn(ctx, limit, remove, busy); err != nil {
 		return cloud.StuckIfRefused(err)
 	}
 	g.Change(func(t *table) {

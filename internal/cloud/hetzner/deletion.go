@@ -36,6 +36,10 @@ func (g *group) Delete(ctx context.Context, m cloud.MemberSpec) error {
 	if s == nil || s.Status == "deleting" {
 		return nil
 	}
+	if s.Locked && s.Status == "initializing" {
+		// The lock lasts until the build ends, which can take longer than a request is repeated. The request reports a lock that stays.
+		_ = g.AwaitServer(ctx, m.ID, g.BootTimeout, func(s server) (bool, error) { return !s.Locked, nil })
+	}
 	if err := g.recordDeletion(ctx, m, *s); err != nil {
 		return err
 	}

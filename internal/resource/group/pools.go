@@ -27,7 +27,7 @@ func (j *job) joinAndWarmUp(ctx context.Context) error {
 	if err := j.joinPools(ctx); err != nil {
 		return err
 	}
-	return j.awaitWarmUp(ctx)
+	return rolling.UntilGivenUp(ctx, j.awaitWarmUp)
 }
 
 // join adds the member to the pool. With a weight of 0 the member is monitored, and gets no traffic.

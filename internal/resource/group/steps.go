@@ -124,7 +124,7 @@ func (j *job) createServer(ctx context.Context) error {
 }
 
 func (j *job) awaitBoot() []rolling.Step {
-	return j.cloudStep("wait for the server", j.servers.AwaitBoot)
+	return j.step("wait for the server", j.bootUntilGivenUp)
 }
 
 func (j *job) start() []rolling.Step {

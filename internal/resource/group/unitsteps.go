@@ -35,9 +35,9 @@ func (j *job) activate(move *systemd.Move) []rolling.Step {
 	})
 }
 
-// installUnits gives a new server its units.
+// installUnits gives a new server its units. Any step may be given up, as the server is then deleted.
 func (j *job) installUnits(move *systemd.Move) []rolling.Step {
-	return slices.Concat(
+	steps := slices.Concat(
 		when(j.usesSSH(), j.step("wait for SSH", func(ctx context.Context) error { return j.firstLogin(ctx, move.To, true) })),
 		when(len(move.To) > 0,
 			j.stage(move),
@@ -45,6 +45,12 @@ func (j *job) installUnits(move *systemd.Move) []rolling.Step {
 			j.activate(move),
 			j.step("retire what is left", move.Retire)),
 	)
+	for i, step := range steps {
+		if step.Do != nil {
+			steps[i].Do = func(ctx context.Context) error { return rolling.UntilGivenUp(ctx, step.Do) }
+		}
+	}
+	return steps
 }
 
 // update changes a member's units in place. From is the member before the update,

@@ -61,18 +61,22 @@ func (b *builder) create(ctx context.Context) error {
 
 // awaitServer also moves on, as a cloud may accept a request and then find no room.
 func (b *builder) awaitServer(ctx context.Context) error {
-	err := b.servers.AwaitBoot(ctx, b.spec())
+	err := b.bootUntilGivenUp(ctx)
 	for b.mayMoveOn(err) {
 		if err := b.createInNextZone(ctx); err != nil {
 			return err
 		}
-		err = b.servers.AwaitBoot(ctx, b.spec())
+		err = b.bootUntilGivenUp(ctx)
 	}
 	if err == nil && b.attempt > 0 {
 		b.log.Warn("A zone has no room", fmt.Sprintf("Members that belong in %s were built in another of the group's zones. "+
 			"Each stays there until it is next replaced.", b.zones[0]))
 	}
 	return b.withZonesTried(err)
+}
+
+func (j *job) bootUntilGivenUp(ctx context.Context) error {
+	return rolling.UntilGivenUp(ctx, func(ctx context.Context) error { return j.servers.AwaitBoot(ctx, j.spec()) })
 }
 
 // lacksRoom is false for a quota, which holds in every zone.

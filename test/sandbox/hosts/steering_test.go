@@ -6,15 +6,17 @@ import (
 	"testing"
 
 	"terraform.local/rolling/terraform-provider-rolling/test/support/ctl"
+	"terraform.local/rolling/terraform-provider-rolling/test/support/harness"
 )
 
-// abortAtFirstHost applies a change, and aborts it with a rollback while the first host is in flight.
-func (f *fleet) abortAtFirstHost(name, answer string, change set) {
+// applyUntilFirstHook applies a change, and returns while the first host is in its after_healthy hook.
+// That hook ends once there is a file named go-on. Any later hook ends at once.
+func (f *fleet) applyUntilFirstHook(change set) (wait func() harness.Result) {
 	f.t.Helper()
 	f.Setenv("ROLLING_STORE_URL=file://" + f.t.TempDir())
 	f.edit(change, set{
 		"hook.when": "after_healthy",
-		"hook.run":  "touch reached; until [ -e go-on ]; do sleep 0.1; done",
+		"hook.run":  "[ -e reached ] && exit; touch reached; until [ -e go-on ]; do sleep 0.1; done",
 	})
 	apply := f.Start("apply", "-auto-approve")
 	ctl.Eventually(f.t, "the first host is healthy", func() bool {
@@ -26,15 +28,34 @@ func (f *fleet) abortAtFirstHost(name, answer string, change set) {
 		_, err := os.Stat(filepath.Join(f.Dir, "reached"))
 		return err == nil
 	})
-	f.MustSucceed(ctl.Run(f.t, f.Environ(), "abort", "--rollback", name), answer)
-	f.WriteFile("go-on", "")
-	f.MustFail(f.Wait(apply), "The rollout was aborted")
+	return func() harness.Result { return f.Wait(apply) }
+}
+
+// abortAtFirstHost applies a change, and aborts it with a rollback. The abort must end the first host's hook.
+func (f *fleet) abortAtFirstHost(name string, change set) {
+	f.t.Helper()
+	wait := f.applyUntilFirstHook(change)
+	f.MustSucceed(ctl.Run(f.t, f.Environ(), "abort", "--rollback", name), "It rolls back")
+	f.MustFail(wait(), "The rollout was aborted", "given up")
+}
+
+func TestAPauseHoldsTheNextHost(t *testing.T) {
+	onFleet(t, "rolling_unit", func(t *testing.T, f *fleet) {
+		wait := f.applyUntilFirstHook(f.hostsAndHealth("").And(set{"name": web, "content": service("VERSION=1")}))
+		f.MustSucceed(ctl.Run(t, f.Environ(), "pause", web), "It is paused")
+		f.WriteFile("go-on", "")
+		ctl.Start(t, f.Environ(), "status", "--watch", "--json").Await(t, 1, `"stage":"paused"`)
+		f.wantCounts("restart "+web, 1, 0)
+		f.MustSucceed(ctl.Run(t, f.Environ(), "resume", web), "It goes on")
+		f.MustSucceed(wait())
+		f.wantRunning(web, "Environment=VERSION=1")
+	})
 }
 
 func TestAnAbortRollsAUnitBack(t *testing.T) {
 	onFleet(t, "rolling_unit", func(_ *testing.T, f *fleet) {
 		f.apply(f.hostsAndHealth(""), set{"name": web, "content": service("VERSION=1")})
-		f.abortAtFirstHost(web, "It rolls back", set{"content": service("VERSION=2")})
+		f.abortAtFirstHost(web, set{"content": service("VERSION=2")})
 		f.wantRunning(web, "Environment=VERSION=1")
 		f.wantCounts("restart "+web, 3, 1)
 	})
@@ -45,7 +66,7 @@ func TestAnAbortRollsAReleaseBack(t *testing.T) {
 		for _, host := range f.hosts {
 			host.AddService(web, service("WEB_IMAGE=example.test/web:1"))
 		}
-		f.abortAtFirstHost("release", "It rolls back", f.hostsAndHealth("workload.").And(set{
+		f.abortAtFirstHost("release", f.hostsAndHealth("workload.").And(set{
 			"workload.name": web, "workload.container.name": "web",
 			"workload.container.current": "example.test/web:1", "workload.container.target": "example.test/web:2",
 		}))
@@ -54,14 +75,17 @@ func TestAnAbortRollsAReleaseBack(t *testing.T) {
 }
 
 func TestAnAbortHaltsAnUpgrade(t *testing.T) {
-	onFleet(t, "rolling_host_upgrade", func(_ *testing.T, f *fleet) {
+	onFleet(t, "rolling_host_upgrade", func(t *testing.T, f *fleet) {
 		for _, host := range f.hosts {
 			host.Sh("echo 1 >/etc/version")
 		}
-		f.abortAtFirstHost("upgrade", "no way back", f.hostsAndHealth("").And(set{
+		wait := f.applyUntilFirstHook(f.hostsAndHealth("").And(set{
 			"version": "2", "reboot": "always",
 			"script.read_version": "cat /etc/version", "script.upgrade": `echo "$ROLLING_VERSION" >/etc/version`,
 		}))
+		f.MustSucceed(ctl.Run(t, f.Environ(), "abort", "--rollback", "upgrade"), "no way back")
+		f.WriteFile("go-on", "")
+		f.MustFail(wait(), "The rollout was aborted")
 		f.wantCounts("reboot", 1, 0)
 	})
 }

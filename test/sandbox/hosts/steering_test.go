@@ -41,14 +41,15 @@ func (f *fleet) abortAtFirstHost(name string, change set) {
 
 func TestAPauseHoldsTheNextHost(t *testing.T) {
 	onFleet(t, "rolling_unit", func(t *testing.T, f *fleet) {
-		wait := f.applyUntilFirstHook(f.hostsAndHealth("").And(set{"name": web, "content": service("VERSION=1")}))
+		f.apply(f.hostsAndHealth(""), set{"name": web, "content": service("VERSION=1")})
+		wait := f.applyUntilFirstHook(set{"content": service("VERSION=2")})
 		f.MustSucceed(ctl.Run(t, f.Environ(), "pause", web), "It is paused")
 		f.WriteFile("go-on", "")
 		ctl.Start(t, f.Environ(), "status", "--watch", "--json").Await(t, 1, `"stage":"paused"`)
-		f.wantCounts("restart "+web, 1, 0)
+		f.wantCounts("restart "+web, 2, 1)
 		f.MustSucceed(ctl.Run(t, f.Environ(), "resume", web), "It goes on")
 		f.MustSucceed(wait())
-		f.wantRunning(web, "Environment=VERSION=1")
+		f.wantRunning(web, "Environment=VERSION=2")
 	})
 }
 

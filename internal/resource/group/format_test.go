@@ -107,8 +107,12 @@ func expectEmptyPlan(t *testing.T, record group.Record) {
 		t.Errorf("the plan is not empty: %s", preview.Summary)
 	}
 	stored := frozenRecord(t).Members(frozenSpec())
+	// Format 1 lacks the other fields of a member, which the first refresh adds.
+	format1 := func(m group.Member) [7]string {
+		return [...]string{m.ID, m.Name, m.Address, m.FloatingIP, m.Zone, m.Revision, m.Status}
+	}
 	for slot, m := range preview.Members {
-		if m.Member != stored[slot] || m.Status != group.StatusReady || m.Address == "" || m.FloatingIP == "" {
+		if format1(m.Member) != format1(stored[slot]) || m.Status != group.StatusReady || m.Address == "" || m.FloatingIP == "" {
 			t.Errorf("slot %s is planned as %+v, and was stored as %+v", slot, m, stored[slot])
 		}
 	}

@@ -69,8 +69,8 @@ func (c *connection) checkRoutes(root, owner value, hosts map[string]host.Endpoi
 			root.diags.AddError("Cannot reach the host "+key, err.Error()+".")
 			return
 		case err == nil && check.NeedsBastion() && !route.Jumps:
-			owner.get("health").errorQuietly("via_bastion needs a jump host, and no ProxyJump applies to the host " + key +
-				". Add one, or remove via_bastion.")
+			owner.get("health").errorQuietly("via_bastion needs a jump host, and no ProxyJump applies to the host %s. "+
+				"Add one, or remove via_bastion.", key)
 			return
 		}
 	}

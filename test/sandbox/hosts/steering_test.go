@@ -13,6 +13,8 @@ import (
 // That hook ends once there is a file named go-on. Any later hook ends at once.
 func (f *fleet) applyUntilFirstHook(change set) (wait func() harness.Result) {
 	f.t.Helper()
+	// Building rollingctl later would count against the hook's timeout.
+	ctl.Path(f.t)
 	f.Setenv("ROLLING_STORE_URL=file://" + f.t.TempDir())
 	f.edit(change, set{
 		"hook.when": "after_healthy",

@@ -62,6 +62,10 @@ func TestLabPrometheusRollsBackAReleaseThatPassesItsProbe(t *testing.T) {
 	awaitQuiet()
 	f.refuse(set{"alarm.query": "sum(rate(errors_total))"}, "rejects the query", "expected type range vector")
 	f.refuse(set{"alarm.query": `{job="lab"}`}, "series, and must give one")
+	f.Setenv("ROLLING_STORE_URL=file://" + t.TempDir())
+	f.refuse(scaled.And(set{load + ".per_member": 100, load + ".prometheus_url": prometheus.URL, load + ".query": "sum(rate(requests_total))"}),
+		"scaling.metric[0].query", "rejects the query")
+	f.Setenv("ROLLING_STORE_URL=")
 
 	// During the roll. The pause outlasts the test, so only the alarm can end it.
 	visitors.dislikeV2.Store(true)

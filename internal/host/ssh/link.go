@@ -187,7 +187,12 @@ func (l *link) connect(ctx context.Context) (net.Conn, error) {
 		}
 		return proxy, nil
 	}
-	socket, err := (&net.Dialer{Timeout: l.timeout}).DialContext(ctx, settings.Network, l.at.hostPort())
+	network := settings.Network
+	if net.ParseIP(l.at.address) != nil {
+		// AddressFamily only chooses among the addresses of a name.
+		network = "tcp"
+	}
+	socket, err := (&net.Dialer{Timeout: l.timeout}).DialContext(ctx, network, l.at.hostPort())
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w%s", ErrUnreachable, err, l.directHint)
 	}

@@ -23,7 +23,8 @@ import (
 // login turns Credentials into what each handshake offers.
 type login struct {
 	Credentials
-	agentSocket string
+	// agentSockets are in the order in which to offer their keys.
+	agentSockets []string
 	// identities is nil if the Credentials stand alone.
 	identities *identities
 	keys       *keyCache
@@ -48,7 +49,7 @@ func (p *Pool) credentials(as role) Credentials {
 }
 
 func (p *Pool) newLogin(r *route) *login {
-	l := &login{Credentials: p.credentials(r.role), agentSocket: p.config.Environment.AgentSocket, keys: &p.keys}
+	l := &login{Credentials: p.credentials(r.role), agentSockets: []string{p.config.Environment.AgentSocket}, keys: &p.keys}
 	l.Password = trimLineBreak(l.Password)
 	l.Passphrase = trimLineBreak(l.Passphrase)
 	if p.config.readsNoFiles() || (r.role != roleJump && l.excludeFiles()) {
@@ -67,11 +68,16 @@ func (p *Pool) newLogin(r *route) *login {
 			l.identities.files = append(l.identities.files, p.file.Local.ExpandHome(path))
 		}
 	}
-	if l.Agent != nil && r.role != roleJump {
-		// agent = true asks for all of the agent's keys.
-		l.identities.only = l.identities.only && !*l.Agent
+	// agent = true asks for all the keys of the agent at SSH_AUTH_SOCK.
+	wantsAgent := r.role != roleJump && l.Agent != nil && *l.Agent
+	l.identities.only = l.identities.only && !wantsAgent
+	switch named := settings.IdentityAgent; {
+	case named == "none" && !wantsAgent:
+		l.agentSockets = []string{named}
+	case named != "" && named != "none" && named != p.config.Environment.AgentSocket:
+		// Password managers put IdentityAgent under "Host *". A key that was added with ssh-add is still offered, after theirs.
+		l.agentSockets = slices.Insert(l.agentSockets, 0, named)
 	}
-	l.agentSocket = cmp.Or(settings.IdentityAgent, l.agentSocket)
 	return l
 }
 
@@ -85,12 +91,12 @@ type offer struct {
 	// lastResort holds the agent's keys if there is a password. It is offered once, after all the methods.
 	lastResort ssh.AuthMethod
 	summary    string // for errors
-	agent      net.Conn
+	agents     []net.Conn
 }
 
 func (o *offer) close() {
-	if o.agent != nil {
-		_ = o.agent.Close()
+	for _, conn := range o.agents {
+		_ = conn.Close()
 	}
 }
 
@@ -117,11 +123,13 @@ func (l *login) prepare(ctx context.Context, timeout time.Duration) (*offer, err
 		parts = append(parts, "the key "+ssh.FingerprintSHA256(key.PublicKey()))
 	}
 	if l.usesAgent() {
-		var err error
-		if agentKeys, err = o.askAgent(ctx, l.agentSocket, timeout); err != nil {
-			parts = append(parts, fmt.Sprintf("no agent (%s)", err))
-		} else {
-			parts = append(parts, fmt.Sprintf("%d of the agent's keys", len(agentKeys)))
+		for _, socket := range l.agentSockets {
+			if keys, err := o.askAgent(ctx, socket, timeout); err != nil {
+				parts = append(parts, fmt.Sprintf("no agent (%s)", err))
+			} else {
+				agentKeys = append(agentKeys, keys...)
+				parts = append(parts, fmt.Sprintf("%d of the agent's keys", len(keys)))
+			}
 		}
 	}
 	otherKeys := agentKeys
@@ -191,9 +199,9 @@ func (o *offer) askAgent(ctx context.Context, socket string, timeout time.Durati
 	if err != nil {
 		return nil, err
 	}
-	o.agent = conn
+	o.agents = append(o.agents, conn)
 	// This time-out covers listing the keys. The handshake's deadline covers signing.
-	timer := time.AfterFunc(timeout, o.close)
+	timer := time.AfterFunc(timeout, func() { _ = conn.Close() })
 	defer timer.Stop()
 	signers, err := agent.NewClient(conn).Signers()
 	if err == nil && len(signers) == 0 {

@@ -94,12 +94,14 @@ func TestTheConfigFile(t *testing.T) {
 	wantLogin(t, login(""))
 	wantFailure(t, login("~/absent"), Script{}, ErrConfig, "no such file", "correct config_file")
 	wantFailure(t, login("Host a\n  User s3cret\n"), Script{}, ErrConfig, "without file()")
+	h.write("config", "Host *\nAddressFamily inet6\nMACs hmac-sha2-512\nUseKeychain yes")
+	wantLogin(t, login(""))
 	path := h.write("config", "\nMatch exec on-vpn\n  ProxyJump gate\n")
 	wantFailure(t, login(""), Script{}, ErrConfig, path+", line 2", path+", line 3", `to "none"`)
 	wantLogin(t, login(NoConfigFile))
 	h.write("config", "ProxyJump gate\n")
 	wantFailure(t, login(""), Script{}, ErrConfig, "line 1", "ProxyJump none")
-	wantCount(t, "logins", s.logins.Load(), 2)
+	wantCount(t, "logins", s.logins.Load(), 3)
 }
 
 func TestOneAddressBehindTwoJumpHosts(t *testing.T) {
@@ -195,6 +197,10 @@ func TestIdentityFiles(t *testing.T) {
 		"IdentityAgent none":         {config: "IdentityAgent none", agent: []*testKey{userKey}, refusal: "IdentityAgent"},
 		"below Match exec":           {config: "Match exec on-desktop\nIdentityAgent none", agent: []*testKey{userKey}},
 		"only below Match exec":      {config: "Match exec on-desktop\nIdentityFile ~/.ssh/work", refusal: "line 2), whose Match is not supported"},
+		"both agents":                {config: "IdentityAgent " + withAgent(t, newKey()).AgentSocket, agent: []*testKey{userKey}},
+		"the named agent first":      {config: "IdentityAgent " + withAgent(t, userKey).AgentSocket, agent: tenWrongKeys()},
+		"the named agent is off":     {config: "IdentityAgent ~/absent.sock", agent: []*testKey{userKey}},
+		"agent = true over none":     {config: "IdentityAgent none", agent: []*testKey{userKey}, credentials: Credentials{Agent: new(true)}},
 		"another agent":              {config: "IdentityAgent " + withAgent(t, userKey).AgentSocket},
 	} {
 		t.Run(name, func(t *testing.T) {

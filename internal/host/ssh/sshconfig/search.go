@@ -186,9 +186,13 @@ func (s *search) hasJump() bool {
 // checkSpelling refuses a slip in a keyword that decides where a login goes. ssh refuses every unknown keyword,
 // but here most are let pass, as each release and each vendor of OpenSSH adds some.
 func checkSpelling(d Directive) error {
+	if d.key() == "macs" || d.key() == "usersh" {
+		// These real keywords are within two edits of Match and User.
+		return nil
+	}
 	for _, meant := range []string{"Host", "HostName", "User", "Port", "Match", "Include", "ProxyJump", "ProxyCommand"} {
-		// Two edits cover swapped letters. The limit on the length spares the old keyword UseRsh.
-		if len(d.Keyword) <= len(meant)+1 && levenshtein.Distance(d.key(), strings.ToLower(meant), nil) <= 2 {
+		// Two edits cover swapped letters.
+		if levenshtein.Distance(d.key(), strings.ToLower(meant), nil) <= 2 {
 			return fmt.Errorf("%s is no keyword of OpenSSH; correct that line, perhaps to %s", d, meant)
 		}
 	}

@@ -113,3 +113,24 @@ func TestHasProxyJump(t *testing.T) {
 		}
 	}
 }
+
+func TestNoKeywordOfOpenSSHIsTakenForASlip(t *testing.T) {
+	// These are the keywords that are ignored: present ones, retired ones, and those that Apple and Linux distributions add.
+	const ignored = `AddKeysToAgent AFSTokenPassing AppleMultipath BatchMode CASignatureAlgorithms ChallengeResponseAuthentication
+		ChannelTimeout CheckHostIP Cipher Ciphers ClearAllForwardings Compression CompressionLevel ConnectionAttempts ConnectTimeout
+		ControlMaster ControlPath ControlPersist DSAAuthentication DynamicForward EnableEscapeCommandline EnableSSHKeysign EscapeChar
+		ExitOnForwardFailure FallBackToRsh FingerprintHash ForkAfterAuthentication ForwardAgent ForwardX11 ForwardX11Timeout
+		ForwardX11Trusted GatewayPorts GSSAPIAuthentication GSSAPIDelegateCredentials GSSAPIKeyExchange GSSAPITrustDns HashKnownHosts
+		HostbasedAcceptedAlgorithms HostbasedAuthentication HostKeyAlgorithms IgnoreUnknown IPQoS KbdInteractiveAuthentication
+		KbdInteractiveDevices KeepAlive KexAlgorithms LocalCommand LocalForward LogLevel LogVerbose MACs NoHostAuthenticationForLocalhost
+		NumberOfPasswordPrompts ObscureKeystrokeTiming PasswordAuthentication PermitLocalCommand PermitRemoteOpen PKCS11Provider
+		PreferredAuthentications Protocol PubkeyAcceptedAlgorithms PubkeyAcceptedKeyTypes PubkeyAuthentication RekeyLimit RemoteCommand
+		RemoteForward RequestTTY RequiredRSASize RSAAuthentication SecurityKeyProvider SendEnv ServerAliveCountMax ServerAliveInterval
+		SessionType SetEnv StdinNull StreamLocalBindMask StreamLocalBindUnlink SyslogFacility TCPKeepAlive Tunnel TunnelDevice
+		UpdateHostKeys UseKeychain UsePrivilegedPort UseRoaming UseRsh VersionAddendum VisualHostKey WarnWeakCrypto XAuthLocation`
+	for keyword := range strings.FieldsSeq(ignored) {
+		if err := checkSpelling(Directive{Keyword: keyword}); err != nil {
+			t.Error(err)
+		}
+	}
+}

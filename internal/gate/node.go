@@ -39,6 +39,8 @@ type Drain struct {
 // Machine is what is known of a member, to find its node by. Any part may be empty.
 type Machine struct {
 	Slot, Name, Address, FloatingIP string
+	// Alias is a host's address as it is configured, if OpenSSH's configuration has replaced that with Address.
+	Alias string
 	// ServerID is the cloud's id for a server, and MachineID a host's /etc/machine-id.
 	ServerID, MachineID string
 	// MayBeContainer says that a system UUID other than ServerID is no evidence against a node.

@@ -43,10 +43,15 @@ func (e Endpoint) Label(key string) string { return cmp.Or(e.Name, key) }
 
 // Gated describes the host to the gates. What names the work for which the host takes a hold, such
 // as a unit's name. The caller adds Held and Mark, which read and write the hold in its own record.
-func (e Endpoint) Gated(gates *gate.Keeper, what string, m rolling.Member, machineID string) gate.Member {
+func (e Endpoint) Gated(dialer Dialer, gates *gate.Keeper, what string, m rolling.Member, machineID string) gate.Member {
 	machine := gate.Machine{
 		Slot: m.Slot, Name: e.Label(m.Slot), Address: e.Address, MachineID: machineID,
 		ServerID: e.ServerID, MayBeContainer: e.Cloud != "",
+	}
+	// A host with no route gives its error at the login.
+	if route, _ := dialer.Route(e.Target()); route.HostName != "" {
+		machine.Alias = e.Address
+		machine.Address = route.HostName
 	}
 	return gate.Member{
 		Member:  m,

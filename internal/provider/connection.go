@@ -78,7 +78,7 @@ func (c *connection) checkRoutes(root, owner value, hosts map[string]host.Endpoi
 
 // checkMemberRoutes is [connection.checkRoutes] for a group's present members, whose successors will have like addresses.
 // A stable slot would otherwise lose its server before the first login failed (P6).
-func (c *connection) checkMemberRoutes(members value) {
+func (c *connection) checkMemberRoutes(members value, check health.Check) {
 	if !c.known {
 		return
 	}
@@ -86,7 +86,11 @@ func (c *connection) checkMemberRoutes(members value) {
 	for _, slot := range slices.Sorted(maps.Keys(entries)) {
 		facts := command.Facts{Address: entries[slot].get("address").text(), FloatingIP: entries[slot].get("floating_ip").text()}
 		target := group.SSHTarget(c.ssh, facts)
-		if _, err := c.ssh.Route(target); err != nil && target.Address != "" && !ssh.IsMissingConfigFile(err) {
+		route, err := c.ssh.Route(target)
+		if err == nil && check.NeedsBastion() && !route.Jumps {
+			err = errors.New("via_bastion needs a jump host, and no ProxyJump applies to " + target.Address + ". Add one, or remove via_bastion")
+		}
+		if err != nil && target.Address != "" && !ssh.IsMissingConfigFile(err) {
 			members.diags.AddError("Cannot reach the member in slot "+slot, err.Error()+".")
 			return
 		}

@@ -10,10 +10,12 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/gate"
 	"terraform.local/rolling/terraform-provider-rolling/internal/health"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
+	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // connectionWith reads this OpenSSH configuration. With "", the file does not exist.
@@ -63,10 +65,23 @@ func TestThePlanChecksEachMembersRoute(t *testing.T) {
 	members := membersValue(map[string]group.Member{"0": {Address: "10.0.0.1"}, "1": {Address: "10.0.0.2", FloatingIP: "192.0.2.2"}})
 	for config, says := range map[string]string{"": "", "Host 10.0.0.2\nPort x": "", "Host 192.*\nPort x": "the member in slot 1"} {
 		var diags diag.Diagnostics
-		connectionWith(t, config).checkMemberRoutes(rootValue(members, &diags))
+		connectionWith(t, config).checkMemberRoutes(rootValue(members, &diags), health.Check{})
+		wantDiagnostic(t, diags, says)
+	}
+	for config, says := range map[string]string{"Host 10.* 192.*\nProxyJump gate": "", "Host other\nProxyJump gate": "no ProxyJump applies to 10.0.0.1"} {
+		var diags diag.Diagnostics
+		connectionWith(t, config).checkMemberRoutes(rootValue(members, &diags), health.Check{TCP: &health.TCP{ViaBastion: true}})
 		wantDiagnostic(t, diags, says)
 	}
 	var diags diag.Diagnostics
-	connectionWith(t, "Port x").checkMemberRoutes(rootValue(tftypes.NewValue(membersType, nil), &diags))
+	connectionWith(t, "Port x").checkMemberRoutes(rootValue(tftypes.NewValue(membersType, nil), &diags), health.Check{})
 	wantDiagnostic(t, diags, "")
+}
+
+func TestTheGatesSeeAnAliasAndItsHostName(t *testing.T) {
+	dialer := connectionWith(t, "Host web\nHostName 10.0.0.1").ssh
+	machine := host.Endpoint{Address: "web"}.Gated(dialer, &gate.Keeper{}, "app", rolling.Member{Slot: "a"}, "m").Machine()
+	if machine.Address != "10.0.0.1" || machine.Alias != "web" {
+		t.Errorf("got %+v", machine)
+	}
 }

@@ -33,7 +33,9 @@ func planGroup(ctx context.Context, p *groupPlan) {
 	p.connection.checkBastion(p.spec.Check, p.config.get("health"))
 	if logsInToMembers(p.spec) {
 		p.connection.checkConsoleKeys(p.spec.Cloud, p.config)
-		p.connection.checkMemberRoutes(p.state.get("members"))
+	}
+	if !p.failed() && (logsInToMembers(p.spec) || p.spec.Check.NeedsBastion()) {
+		p.connection.checkMemberRoutes(p.state.get("members"), p.spec.Check)
 	}
 	refuseOtherCloud(p)
 	p.checkSources(ctx, p.config.get("unit").items(), p.spec.Units...)

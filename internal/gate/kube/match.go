@@ -51,8 +51,8 @@ const (
 )
 
 // names and addresses are those that a machine's Node may have. A host's address may be a name.
-func names(m gate.Machine) []string     { return nonEmpty(m.Name, m.Address) }
-func addresses(m gate.Machine) []string { return nonEmpty(m.Address, m.FloatingIP) }
+func names(m gate.Machine) []string     { return nonEmpty(m.Name, m.Address, m.Alias) }
+func addresses(m gate.Machine) []string { return nonEmpty(m.Address, m.FloatingIP, m.Alias) }
 
 func evidenceFor(m gate.Machine, n Node) evidence {
 	var e evidence

@@ -36,6 +36,7 @@ func TestMatch(t *testing.T) {
 		"the whole name is better":  {machine: gate.Machine{Name: web}, nodes: []facts{{name: "web.lan"}, {name: "web"}}, want: "web"},
 		"case and our own domain":   {machine: gate.Machine{Name: "WEB.example.org."}, nodes: []facts{{name: "web"}}, want: "web"},
 		"the reported host name":    {machine: gate.Machine{Name: web}, nodes: []facts{{name: "a", hostname: "web"}}, want: "a"},
+		"an alias":                  {machine: gate.Machine{Alias: web, Address: ip}, nodes: []facts{{name: "web"}}, want: "web"},
 		"another domain":            {machine: gate.Machine{Name: "web.a.org"}, nodes: []facts{{name: "web.b.org"}}},
 		"a longer name":             {machine: gate.Machine{Name: "web-1"}, nodes: []facts{{name: "web-10"}}},
 		"an address is no domain":   {machine: gate.Machine{Name: "10"}, nodes: []facts{{name: "10.0.0.1"}}},

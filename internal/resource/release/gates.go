@@ -9,7 +9,7 @@ import (
 
 func (o *Operation) gated(hw *hostWorkload) gate.Member {
 	member := hw.reading().member(hw.workload, hw.key, o.Owner)
-	gated := hw.endpoint.Gated(o.gates, hw.workload.Name, member, hw.host.MachineID())
+	gated := hw.endpoint.Gated(o.SSH, o.gates, hw.workload.Name, member, hw.host.MachineID())
 	gated.Held = func() gate.Hold { return hw.reading().Record.Held }
 	gated.Mark = func(ctx context.Context, hold gate.Hold) error {
 		record := hw.unit.Record()

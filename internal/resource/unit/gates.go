@@ -11,7 +11,7 @@ func (f *fleet) gated(m *machine, health rolling.Health) gate.Member {
 	seen := m.snapshot()
 	member := seen.judge(f.spec, seen.Key)
 	member.Health = health
-	gated := seen.Endpoint.Gated(f.gates, f.spec.Unit.Name, member, seen.MachineID)
+	gated := seen.Endpoint.Gated(f.SSH, f.gates, f.spec.Unit.Name, member, seen.MachineID)
 	gated.Held = func() gate.Hold { return m.unit.CachedStatus().Held }
 	gated.Mark = func(ctx context.Context, hold gate.Hold) error {
 		return m.track(func() error { return m.unit.SetHeld(ctx, hold) })

@@ -222,7 +222,7 @@ func (o *Operation) gated(m *machine) gate.Member {
 		// A host in mid-upgrade keeps its lock and its cordon.
 		member.State = rolling.Unproven
 	}
-	gated := m.endpoint.Gated(o.gates, "upgrade", member, seen.MachineID)
+	gated := m.endpoint.Gated(o.SSH, o.gates, "upgrade", member, seen.MachineID)
 	withoutBoot := gated.Machine
 	gated.Machine = func() gate.Machine {
 		machine := withoutBoot()

@@ -93,7 +93,7 @@ func TestAFileIsInstalledAndRestored(t *testing.T) {
 	}
 
 	s := begin().Call("use_stage", "files-1").Call("stage_text", path, content)
-	s.Call("inherit_staged_mode", path, "", "keep", 0o644, "other mode")
+	s.Call("inherit_staged_mode", path, "", "keep", 0o644, "other mode", 0o644)
 	s.Call("keep_copy", path, "originals").Call("install_copy", path, "files-1")
 	s.Call("print_edited", "files-1", path+"-gone", path)
 	if got := run(t, s); got != "other mode\n0 \n" {

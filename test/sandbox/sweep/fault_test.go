@@ -88,8 +88,8 @@ type sightings struct {
 	points []point
 	// fewestInPool is the fewest members that were taking the pool's traffic.
 	fewestInPool int
-	// servers holds the id of each server that existed after a write.
-	servers map[string]bool
+	// servers holds the image of each server that existed after a write, by the server's id.
+	servers map[string]string
 }
 
 func (t *tap) intercept(r core.Request) core.Fault {
@@ -118,7 +118,7 @@ func (t *tap) intercept(r core.Request) core.Fault {
 		now := t.cloud.look()
 		t.fewestInPool = min(t.fewestInPool, len(now.inPool()))
 		for _, s := range now.servers {
-			t.servers[s.id] = true
+			t.servers[s.id] = s.image
 		}
 		if t.killed {
 			t.kill()

@@ -88,7 +88,14 @@ func (tr *trial) run(g goal, in injection, arguments ...string) outcome {
 	for _, s := range before.servers {
 		delete(seen.servers, s.id)
 	}
-	p.require(len(seen.servers) <= g.size, "the run made %d servers for %d slots", len(seen.servers), g.size)
+	// A run that halts refills the slot that it had emptied, from the old image. So each image has its own count.
+	made := map[string]int{}
+	for _, image := range seen.servers {
+		made[image]++
+	}
+	for image, count := range made {
+		p.require(count <= g.size, "the run made %d servers of %s for %d slots", count, image, g.size)
+	}
 	p = append(p, after.lostSince(before, g, tr.stable)...)
 	if result.ExitCode == 0 {
 		p = append(p, after.differsFrom(g, tr.stable, tr.state())...)
@@ -109,7 +116,7 @@ func (tr *trial) execute(g goal, in injection, arguments []string) (harness.Resu
 
 	started := make(chan *harness.Process, 1)
 	tap := &tap{injection: in, cloud: tr.cloud, counts: map[string]int{}}
-	tap.sightings = sightings{fewestInPool: len(tr.cloud.look().inPool()), servers: map[string]bool{}}
+	tap.sightings = sightings{fewestInPool: len(tr.cloud.look().inPool()), servers: map[string]string{}}
 	tap.kill = func() {
 		process := <-started
 		_ = process.SignalGroup(syscall.SIGKILL) // The exit code is checked below.

@@ -78,9 +78,9 @@ func (h hosts) countBytes(i int) {
 	h.replaceTool(i, "tee", `exec "$real" "$@" /var/received`)
 }
 
-func (h hosts) wantReceived(i, bytes int) {
+func (h hosts) wantReceived(bytes int) {
 	h.t.Helper()
-	h.wantOutputOn(i, "wc -c </var/received; : >/var/received", fmt.Sprint(bytes))
+	h.wantOutputOn(0, "wc -c </var/received; : >/var/received", fmt.Sprint(bytes))
 }
 
 func TestALargeSourceIsSentOnce(t *testing.T) {
@@ -90,7 +90,7 @@ func TestALargeSourceIsSentOnce(t *testing.T) {
 	build(t, "v1")
 	c := h.create(shipping(fromSource, arguments{"prepare": "echo ran >>/var/prepared\r\n"}), 0)
 	h.wantProgram(0, "v1")
-	h.wantReceived(0, size)
+	h.wantReceived(size)
 	h.wantOutputOn(0, "stat -c %a "+programPath+"; cat /var/prepared", "755\nran")
 	if stored := len(c.state.String()) + len(c.private); stored > size/20 {
 		t.Errorf("the state has %d bytes", stored)
@@ -99,13 +99,13 @@ func TestALargeSourceIsSentOnce(t *testing.T) {
 	// Another mode needs another copy, which must leave the previous revision's copy as it is.
 	config := c.config(h.webUnit(shipping(merged(fromSource, arguments{"mode": "0750"}), nil), 0))
 	c.must(c.apply(config))
-	h.wantReceived(0, 0)
+	h.wantReceived(0)
 	h.wantOutputOn(0, "find /var/lib/rolling/units/*/files-* -name server -printf '%m\\n' | sort", "750\n755")
 
 	h.replaceTool(0, "cmp", `[ "$2" != `+programPath+` ] || echo read >>/var/received; exec "$real" "$@"`)
 	c.refresh()
 	c.planNothing(config)
-	h.wantReceived(0, 0)
+	h.wantReceived(0)
 
 	// An edit shows although it keeps the size and the time of modification.
 	h.all[0].Sh("cp -p " + programPath + " /var/old; printf x 1<>" + programPath + "; touch -r /var/old " + programPath)
@@ -113,7 +113,7 @@ func TestALargeSourceIsSentOnce(t *testing.T) {
 	c.refresh()
 	c.must(c.apply(config))
 	h.wantProgram(0, "v1")
-	h.wantReceived(0, 0)
+	h.wantReceived(0)
 
 	// From here on the host computes digests with OpenSSL, where the machine has that.
 	if openssl, err := exec.LookPath("openssl"); err == nil {
@@ -128,7 +128,7 @@ func TestALargeSourceIsSentOnce(t *testing.T) {
 		h.all[0].Sh(fmt.Sprintf("cd /var/lib/rolling/artifacts; mkdir %s; printf %s >%[1]s/partial", digestOf(program(next.version)), next.start))
 		c.must(c.apply(config))
 		h.wantProgram(0, next.version)
-		h.wantReceived(0, next.received)
+		h.wantReceived(next.received)
 	}
 	h.wantArtifacts(0, "v2", "v3")
 
@@ -234,7 +234,7 @@ func TestAPlanRefusesABadOrigin(t *testing.T) {
 		"is not a SHA-256 digest":                           {"url": "https://example.test/a", "sha256": "abc"},
 		"not an http or https URL":                          {"url": "file:///etc/shadow", "sha256": digest},
 		"percent-encoding":                                  {"url": "https://example.test/a\"b", "sha256": digest},
-		"~/.netrc":                                          {"url": "https://me:pw@example.test/a", "sha256": digest},
+		"~/.netrc":                                          {"url": "https://me:pw@example.test/a", "sha256": digest}, //nolint:gosec // The login guards nothing.
 		"the block has neither":                             {"content": "a", "sha256": digest},
 		"Set only one of":                                   {"url": "https://example.test/a", "source": "server", "sha256": digest},
 	} {

@@ -82,7 +82,7 @@ func TestARenamedKeyRestartsNothing(t *testing.T) {
 }
 
 func TestEachHostGetsOnlyItsOwnSecret(t *testing.T) {
-	const secretsOnHost = "grep -rhoa 'secret-[a-z0-9]*' /etc /var | sort -u"
+	const secretsOnHost = "grep -rhoa 'secret-[a-z0-9]*' /etc /var | sort -u" //nolint:gosec // It searches for secrets, and holds none.
 	h := newHosts(t, 3)
 	unit := func(version string, secrets ...string) arguments {
 		file := arguments{"path": "/etc/web.conf", "content_wo_by_host": byHost(secrets...), "content_wo_version": version}

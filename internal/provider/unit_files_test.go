@@ -34,10 +34,12 @@ func (h hosts) watchActions() func(want ...string) {
 // wantOutput checks what a script prints on each host.
 func (h hosts) wantOutput(script string, want ...string) {
 	h.t.Helper()
-	for i, host := range h.all {
-		if got := host.Sh(script); got != want[i] {
-			h.t.Errorf("on host %d, %s prints %q, want %q", i, script, got, want[i])
-		}
+	var got []string
+	for _, host := range h.all {
+		got = append(got, host.Sh(script))
+	}
+	if !slices.Equal(got, want) {
+		h.t.Errorf("on the hosts, %s prints %q, want %q", script, got, want)
 	}
 }
 

@@ -13,8 +13,6 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/hetznersim"
 )
 
-func stable(shape *cloud.Shape) { shape.Stable = true }
-
 func TestAServerThatLacksItsVolumeIsNeverBroughtUp(t *testing.T) {
 	for name, fault := range map[string]core.Fault{"answered": {}, "a lost reply": {Drop: true, AfterEffect: true}} {
 		t.Run(name, func(t *testing.T) {

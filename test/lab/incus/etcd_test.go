@@ -67,17 +67,19 @@ func keepWriting(t *testing.T, addresses []string) (stop func() []string) {
 // watchQuorum asks each address for the cluster's members, again and again. Stop returns the most members that were ever
 // silent together, and whether those that answered were always a quorum. It goes by no election, whose length depends on the machine.
 func watchQuorum(t *testing.T, addresses []string) (stop func() (mostDown int, kept bool)) {
-	ctx, cancel := context.WithCancel(t.Context())
+	// Stop leaves the calls of the last round alone, as a cancelled call would count as a silent member.
+	ctx := t.Context()
+	watching, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	mostDown, kept := 0, true
 	watcher.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+		for ; watching.Err() == nil; time.Sleep(200 * time.Millisecond) {
 			sizes := make([]int, len(addresses))
 			var round sync.WaitGroup
 			for i, address := range addresses {
 				round.Go(func() {
 					var list struct{ Members []struct{} }
-					_ = etcdCall(t.Context(), address, "cluster/member/list", struct{}{}, &list)
+					_ = etcdCall(ctx, address, "cluster/member/list", struct{}{}, &list)
 					sizes[i] = len(list.Members)
 				})
 			}

@@ -176,7 +176,7 @@ func (p *Project) GiveGuests(program, path string) {
 	p.t.Helper()
 	content, err := os.Open(program) //nolint:gosec // The test names the program.
 	p.check(err)
-	defer content.Close()
+	defer func() { _ = content.Close() }()
 	copied := "/var/tmp/" + p.Name + "-" + filepath.Base(path)
 	_, err = controlWithInput(content, "exec", "sh", "-c", `cat >"$0" && chmod 755 "$0"`, copied)
 	p.check(err)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 )
 
 // hookedGroup is a group whose hooks write their names to a file. A hook fails while there is a file named fail-NAME.
@@ -101,4 +103,45 @@ func TestRolloutHooksSpanTheStages(t *testing.T) {
 	shrunk := merged(stage("1"), arguments{"size": 1})
 	g.run(shrunk, "notify", "notify")
 	g.run(shrunk, "", "notify tidy")
+}
+
+func TestASlotThatIsAheadSkipsNoRolloutHook(t *testing.T) {
+	g := newHookedGroup(t)
+	scripts := func(first, second, limit string) arguments {
+		members := []arguments{scripted("0", first), scripted("1", second)}
+		return g.with("1", arguments{"member": members, "rollout": arguments{"update_limit": limit}})
+	}
+	g.run(scripts("a", "a", "2"), "", "backup migrate member member notify tidy")
+	g.run(scripts("b", "b", "1"), "", "backup migrate member")
+	// Slot 1 has the script "a" from the first of these revisions, which does not show that the third has begun.
+	g.run(scripts("c", "a", "2"), "", "backup migrate member notify tidy")
+}
+
+func TestAReplacementRunsOnlyTheRolloutHooksThatAreLeft(t *testing.T) {
+	g := newHookedGroup(t)
+	replace := func(args arguments, want string) {
+		t.Helper()
+		// The CLI plans an update and then a create, and gives the Delete the private state of the create's plan.
+		g.server = g.project.client().server
+		update, said := g.plan(g.config(args))
+		g.must(said)
+		successor := g.withoutState()
+		successor.private = update.PlannedPrivate
+		create, said := successor.plan(g.config(args))
+		g.must(said)
+		// The apply has a provider of its own, which has not counted the planned create.
+		g.server = g.project.client().server
+		successor.server = g.server
+		none := g.encode(successor.state)
+		deleted, err := g.server.ApplyResourceChange(t.Context(), &tfprotov6.ApplyResourceChangeRequest{
+			TypeName: g.typeName, PriorState: g.encode(g.state), Config: none, PlannedState: none, PlannedPrivate: create.PlannedPrivate,
+		})
+		noError(t, err)
+		g.must(describeDiagnostics(deleted.Diagnostics))
+		*g.protocolClient = *successor
+		g.run(args, "", want)
+	}
+	replace(g.with("1", nil), "member member")
+	g.run(g.with("2", arguments{"rollout": arguments{"update_limit": "0"}}), "", "")
+	replace(g.with("2", nil), "backup migrate member member notify tidy")
 }

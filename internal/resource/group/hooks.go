@@ -20,14 +20,20 @@ func (o *Operation) rollWithHooks(ctx context.Context) error {
 	case o.Handed && !o.neverWhole:
 		// A replacement of the resource is no new revision by itself.
 		hooks.Prior = o.Prior.Revision()
-		if hooks.Any() && hooks.Prior == hooks.Revision {
+		switch {
+		case !hooks.Any() || hooks.Prior != hooks.Revision:
+		case o.hasMemberOfAnotherRevision():
+			// A stage or a closed window has put the revision in the state, and has left its rollout unfinished.
+			hooks.Prior = ""
+		default:
 			hooks.Record.SetFinished(hooks.Revision)
 		}
 	}
+	moves := resource.MovesMembers(o.plan.want, o.plan.scope, o.plan.members)
 	return o.WithRolloutHooks(ctx, hooks, resource.HookSite{
 		Marks:    hookMarks{o.driver},
-		Moves:    resource.MovesMembers(o.plan.want, o.plan.scope, o.plan.members),
-		Begun:    hooks.Due() && o.rolloutHasBegun(),
+		Moves:    moves,
+		Begun:    hooks.Due() && o.rolloutHasBegun(moves),
 		Facts:    command.Facts{Group: o.Spec.Shape.Name},
 		Complete: func() bool { return o.Spec.Size > 0 && o.plan.HeldBack == 0 },
 		Member: func() (command.Target, bool) {
@@ -41,9 +47,16 @@ func (o *Operation) rollWithHooks(ctx context.Context) error {
 	}, func() error { return o.UnlessDeferred(o.Spec.Policy, o.rollAndGrow(ctx)) })
 }
 
+func (o *Operation) hasMemberOfAnotherRevision() bool {
+	return slices.ContainsFunc(o.Record.Snapshot.Members, func(m cloud.Observed) bool {
+		return m.State == rolling.Ready && m.Revision != o.plan.want.RevisionOf(m.Slot)
+	})
+}
+
 // rolloutHasBegun reports whether a slot has a server with a revision that is new to the slot.
 // No server gets such a revision until the before_rollout hooks have finished.
-func (o *Operation) rolloutHasBegun() bool {
+// While members are left to move, a server does not count if another revision of the group may have built it.
+func (o *Operation) rolloutHasBegun(moves bool) bool {
 	earlier := o.Prior.revisions()
 	switch {
 	case o.neverWhole:
@@ -53,8 +66,19 @@ func (o *Operation) rolloutHasBegun() bool {
 		earlier = o.Record.revisionsOf(o.Record.LastGood)
 	}
 	return slices.ContainsFunc(o.Record.Snapshot.Members, func(m cloud.Observed) bool {
-		return m.Revision == o.plan.want.RevisionOf(m.Slot) && m.Revision != earlier.Of(m.Slot) && !m.Adopted
+		isNew := m.Revision == o.plan.want.RevisionOf(m.Slot) && m.Revision != earlier.Of(m.Slot) && !m.Adopted
+		return isNew && (!moves || !o.fitsAnotherRevision(m))
 	})
+}
+
+// fitsAnotherRevision reports whether a stored revision other than the wanted one gives the slot what its server runs.
+func (o *Operation) fitsAnotherRevision(m cloud.Observed) bool {
+	for revision := range o.Record.Templates {
+		if revision != o.plan.Revision && o.Record.revisionsOf(revision).Of(m.Slot) == m.Revision {
+			return true
+		}
+	}
+	return false
 }
 
 // runningMembers lists the ready members with which the cloud sees nothing wrong, by slot.

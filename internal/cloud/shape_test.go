@@ -45,6 +45,12 @@ func shapeOfEveryField() Shape {
 	return shape
 }
 
+func shapeOfOneSlot() Shape {
+	shape := shapeOfEveryField()
+	shape.OwnName, shape.OwnMetadata, shape.ScriptSlot = "db01", map[string]string{"role": "first"}, "0"
+	return shape
+}
+
 // If one of these changes, upgrading the provider replaces or reworks users' servers (P7).
 func TestDigestsNeverChange(t *testing.T) {
 	settings := Settings{Tags: []string{"a"}, Metadata: map[string]string{"k": "v"}}
@@ -53,6 +59,7 @@ func TestDigestsNeverChange(t *testing.T) {
 		"a full revision":  {fullShape().Revision(), "e8d402ddf1a2"},
 		"all clouds":       {shapeOfAllClouds().Revision(), "6d9d6ac342a7"},
 		"every field":      {shapeOfEveryField().Revision(), "5dbf35f0d510"},
+		"a member block":   {shapeOfOneSlot().Revision(), "d890d343bb41"},
 		"a name":           {NameDigest("web"), "ee9e1e57b5b8904c"},
 		"labels":           {settings.Fingerprints(), "410e82,506e82"},
 	} {
@@ -81,9 +88,9 @@ func TestUnsetFieldsLeaveNoTrace(t *testing.T) {
 
 func TestEveryFieldIsInTheRevision(t *testing.T) {
 	for i := range reflect.TypeFor[Shape]().NumField() {
-		shape := shapeOfEveryField()
+		shape := shapeOfOneSlot()
 		reflect.ValueOf(&shape).Elem().Field(i).SetZero()
-		if shape.Revision() == shapeOfEveryField().Revision() {
+		if shape.Revision() == shapeOfOneSlot().Revision() {
 			t.Errorf("%s makes no difference", reflect.TypeFor[Shape]().Field(i).Name)
 		}
 	}

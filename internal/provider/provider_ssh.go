@@ -100,7 +100,7 @@ func sshLoginAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"port": providerNumber("The port of sshd. Defaults to the host's `Port` in `config_file`, or 22."),
 		"private_key": providerSecret("The text of a private key, in OpenSSH or PEM format. " +
-			"Unless this or `password` is set, the host's `IdentityFile` in `config_file` is used, or a default file such as `~/.ssh/id_ed25519`."),
+			"Default, unless `password` is set: the host's `IdentityFile` in `config_file`, or a standard file such as `~/.ssh/id_ed25519`."),
 		"passphrase": providerSecret("The passphrase of `private_key` or of an identity file, if that is encrypted. Default: none."),
 		"certificate": providerText("The text of an OpenSSH user certificate, for `private_key` or for one of the agent's keys. " +
 			"Default: none."),

@@ -70,7 +70,7 @@ func TestBadInputFailsAtValidate(t *testing.T) {
 		{file(set{"file.content": expr(`format("%1048577s", "` + secret + `")`)}), "file[0].content", "larger than 1 MiB"},
 		{file(set{"file.content": nil, "file.source": "."}), "file[0].source", "not a regular file"},
 		{file(set{"file.content": nil}), "file[0]", "Set one of content, source, url, content_wo"},
-		{file(set{"file.source": "small"}), "file[0]", "Set only one of content, source, content_wo"},
+		{file(set{"file.source": "small"}), "file[0]", "Set only one of content, source, url, content_wo"},
 		{file(set{"file.content": nil, "file.content_wo": secret}), "file[0].content_wo", "needs content_wo_version"},
 		{file(set{"file.content_wo_version": 1}), "file[0].content_wo_version", "which is not set"},
 		{file(set{"file.mode": "rw-r--r--"}), "file[0].mode", "in octal"},

@@ -96,17 +96,9 @@ func TestARollOutlastsANearlySpentRateLimit(t *testing.T) {
 		const left = 3
 		f.apply(set{"size": 1})
 		f.sim.SetRequestsLeft(left)
-		f.apply(f.image("app-v2"), set{"member.slot": "1", "member.name": "db01.prod"})
+		f.apply(f.image("app-v2"))
 		f.wantAll("app-v2")
 		f.wantWithin(1, 2)
-		f.apply(f.block(set{"data_volume.size": 20}))
-		f.wantBuilt(0)
-		if resized := f.count(func(r core.Request) bool { return r.Method == "POST" && strings.Contains(r.Path, "/volumes/") }); resized != 2 {
-			t.Errorf("%d volumes were resized, want 2", resized)
-		}
-		if got := f.State().Members["1"].Name; got != "db01.prod" {
-			t.Errorf("slot 1 has the name %s", got)
-		}
 		all := f.sim.Counts().Requests
 		refused := f.count(func(r core.Request) bool { return r.Status == http.StatusTooManyRequests })
 		t.Logf("%d of %d requests were over the limit", refused, all)

@@ -43,6 +43,7 @@ done
 case "$*" in
 "env GOOS") echo %s ;;
 "env GOARCH") echo %s ;;
+"env GOFLAGS") echo ;;
 "build "*" .") mkdir -p "$(dirname "$output")" && ln -sf %q "$output" ;;
 "build "*" -o bin/ ./cmd/...") mkdir -p bin && ln -sf %q bin/rollingctl ;;
 *) echo "the stand-in for go does not know: $*" >&2; exit 1 ;;

@@ -10,7 +10,7 @@ variable "addresses" {
 
 variable "image" {
   description = "An image with cloud-init. If it lacks etcd, the members install Debian's package."
-  default     = "debian/13/cloud"
+  default     = "debian/13"
 }
 
 variable "network" {

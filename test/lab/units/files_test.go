@@ -44,7 +44,7 @@ func TestLabFilesAndDropIns(t *testing.T) {
 	f.edit(set{"drop_ins": dict{"b.conf": "[Service]\n"}, "file[0]": nil})
 	plan := f.SavePlan()
 	f.WriteFile("blob", "changed since the plan")
-	f.MustFail(f.Apply(plan.Path), "inconsistent final plan")
+	f.MustFail(f.Apply(plan.Path), "has changed since the plan was made")
 	f.wantRestarted(before)
 	f.MustApply()
 	f.wantOutput(0, "cat /etc/t-web.conf /etc/t-web/deep/blob; echo; "+dropIns, "theirs\nchanged since the plan\nb.conf theirs.conf")

@@ -3,6 +3,7 @@ package resource
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -32,6 +33,9 @@ type HookSite struct {
 	Moves bool
 	// Begun is set if the members show by themselves that the revision's rollout has begun.
 	Begun bool
+	// Memberless is set if the rollout began with no member, as a group's first create does.
+	// A before_rollout hook that needs a member then runs after the rollout.
+	Memberless bool
 	// Complete reports, after a rollout that has succeeded, whether there are members and all have the revision.
 	Complete func() bool
 	// Facts are for a local hook.
@@ -53,9 +57,9 @@ func MovesMembers(want rolling.Desired, scope rolling.Scope, members []rolling.M
 }
 
 // hookFailure reports a rollout hook's error as the failure of the rollout, with the hook's output.
-func hookFailure(name string, when hook.When, err error) error {
+func (r *hookRun) hookFailure(name string, err error) error {
 	consequence := "no member is begun"
-	if when == hook.AfterRollout {
+	if r.rolled {
 		consequence = "the members keep the new revision"
 	}
 	err = fmt.Errorf("%s: %w; %s, and the next apply runs this hook again", name, err, consequence)
@@ -69,6 +73,8 @@ type hookRun struct {
 	log *report.Log
 	// finished counts the hooks that need not run again, in the order of [RolloutHooks.inOrder].
 	finished int
+	// rolled is set once every member has the revision.
+	rolled bool
 }
 
 // WithRolloutHooks calls roll, which rolls the members through [Lifecycle.Roll]. The before_rollout hooks run just before
@@ -118,8 +124,14 @@ func (r *hookRun) resume(ctx context.Context) error {
 	return nil
 }
 
+// skipBefore counts as finished the before_rollout hooks that must have run before the first member was begun.
 func (r *hookRun) skipBefore() {
-	r.finished = max(r.finished, len(hook.At(r.Hooks, hook.BeforeRollout)))
+	for i, h := range hook.At(r.Hooks, hook.BeforeRollout) {
+		if h.OnMember && r.Memberless {
+			return
+		}
+		r.finished = max(r.finished, i+1)
+	}
 }
 
 func (r *hookRun) runBefore(ctx context.Context) error {
@@ -133,6 +145,10 @@ func (r *hookRun) runAfter(ctx context.Context) error {
 		r.skipBefore()
 		// The members that had the mark may have been replaced since.
 		r.save(ctx)
+		r.rolled = true
+		if err := r.run(ctx, hook.BeforeRollout, 0); err != nil {
+			return err
+		}
 		if err := r.run(ctx, hook.AfterRollout, len(hook.At(r.Hooks, hook.BeforeRollout))); err != nil {
 			return err
 		}
@@ -157,10 +173,18 @@ func (r *hookRun) run(ctx context.Context, when hook.When, earlier int) error {
 			continue
 		}
 		var found bool
-		if target, found = r.targetOf(h); !found {
-			r.warn("A hook was skipped", steps[i].Name+` has on = "member", and no member runs`)
-		} else if err := r.runStep(ctx, steps[i], target); err != nil {
-			return hookFailure(steps[i].Name, when, err)
+		target, found = r.targetOf(h)
+		switch {
+		case !found && r.rolled:
+			return r.hookFailure(steps[i].Name, errors.New(`it has on = "member", and no member runs`))
+		case !found:
+			// The later hooks wait too, as they may depend on this hook.
+			r.Memberless = true
+			progress.Note(ctx, steps[i].Name+" needs a member, and runs after the rollout")
+			return nil
+		}
+		if err := r.runStep(ctx, steps[i], target); err != nil {
+			return r.hookFailure(steps[i].Name, err)
 		}
 		r.finished++
 		r.save(ctx)
@@ -204,10 +228,10 @@ func (r *hookRun) warn(summary, message string) {
 	r.log.Warn(summary, message)
 }
 
-// PreferHealthy picks the host for a hook: the first healthy host, or else the first host, as a rollout may be the cure (P8).
-func PreferHealthy[Host any](hosts []Host, healthy func(Host) bool) (picked Host, found bool) {
-	if len(hosts) == 0 {
+// PreferHealthy picks the member for a hook: the first healthy member, or else the first member, as a rollout may be the cure (P8).
+func PreferHealthy[Member any](members []Member, healthy func(Member) bool) (picked Member, found bool) {
+	if len(members) == 0 {
 		return picked, false
 	}
-	return hosts[max(0, slices.IndexFunc(hosts, healthy))], true
+	return members[max(0, slices.IndexFunc(members, healthy))], true
 }

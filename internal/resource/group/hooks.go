@@ -31,18 +31,18 @@ func (o *Operation) rollWithHooks(ctx context.Context) error {
 	}
 	moves := resource.MovesMembers(o.plan.want, o.plan.scope, o.plan.members)
 	return o.WithRolloutHooks(ctx, hooks, resource.HookSite{
-		Marks:    hookMarks{o.driver},
-		Moves:    moves,
-		Begun:    hooks.Due() && o.rolloutHasBegun(moves),
-		Facts:    command.Facts{Group: o.Spec.Shape.Name},
-		Complete: func() bool { return o.Spec.Size > 0 && o.plan.HeldBack == 0 },
+		Marks:      hookMarks{o.driver},
+		Moves:      moves,
+		Begun:      hooks.Due() && o.rolloutHasBegun(moves),
+		Memberless: o.neverWhole || (!o.Handed && hooks.Prior == ""),
+		Facts:      command.Facts{Group: o.Spec.Shape.Name},
+		Complete:   func() bool { return o.Spec.Size > 0 && o.plan.HeldBack == 0 },
 		Member: func() (command.Target, bool) {
-			for _, m := range o.driver.runningMembers() {
-				if o.Down[m.ID] == "" {
-					return o.driver.job(m, false).target(), true
-				}
+			m, found := resource.PreferHealthy(o.driver.runningMembers(), func(m rolling.Member) bool { return o.Down[m.ID] == "" })
+			if !found {
+				return command.Target{}, false
 			}
-			return command.Target{}, false
+			return o.driver.job(m, false).target(), true
 		},
 	}, func() error { return o.UnlessDeferred(o.Spec.Policy, o.rollAndGrow(ctx)) })
 }

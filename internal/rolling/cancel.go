@@ -108,7 +108,7 @@ func UntilGivenUp(ctx context.Context, work func(context.Context) error) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	stop := context.AfterFunc(c.givenUp, func() { cancel(errGivenUp) })
+	stop := context.AfterFunc(c.givenUp, func() { cancel(errGivenUp) }) //nolint:contextcheck // The work ends with either context.
 	defer stop()
 	err := work(ctx)
 	if err != nil && !errors.Is(err, errLeaseLost) && errors.Is(context.Cause(ctx), errGivenUp) {

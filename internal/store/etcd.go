@@ -147,7 +147,7 @@ func (e *etcd) ttl(ctx context.Context, cand candidate) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	return time.Duration(max(0, min(reply.TTL, int64(leaseTime/time.Second)))) * time.Second, nil
+	return time.Duration(min(reply.TTL, int64(leaseTime/time.Second))) * time.Second, nil
 }
 
 func (e *etcd) leave(ctx context.Context, cand candidate) error {

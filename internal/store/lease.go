@@ -28,6 +28,8 @@ const (
 // ErrLost means that a lease has expired or was taken away.
 var ErrLost = errors.New("the lease in the store was lost")
 
+var errLeaseGone = fmt.Errorf("%w: it has expired, or was taken away with rollingctl unlock", ErrLost)
+
 // Holder says who has a lease. Its JSON form is stored.
 type Holder struct {
 	// Role is what the holder does, such as "apply".
@@ -145,13 +147,18 @@ func (l *Lease) position(ctx context.Context) (queue []storedCandidate, position
 	queue, err = l.store.queue(ctx, l.cand.lease)
 	position = slices.IndexFunc(queue, func(t storedCandidate) bool { return t.Token == l.cand.token })
 	if err == nil && position < 0 {
-		err = fmt.Errorf("%w: it has expired, or was taken away with rollingctl unlock", ErrLost)
+		err = errLeaseGone
 	}
 	return queue, position, err
 }
 
 func (l *Lease) ttl(ctx context.Context) (time.Duration, error) {
-	return call(ctx, l.store, func(ctx context.Context) (time.Duration, error) { return l.store.backend.ttl(ctx, l.cand) })
+	left, err := call(ctx, l.store, func(ctx context.Context) (time.Duration, error) { return l.store.backend.ttl(ctx, l.cand) })
+	if err == nil && left < 0 {
+		// That is etcd's answer for a lease that it no longer has.
+		return 0, errLeaseGone
+	}
+	return left, err
 }
 
 // watch asks the store at every heartbeat about the lease, which the back end renews. Only an answer moves the deadline.

@@ -57,3 +57,21 @@ func TestAWriteChecksTheLeaseWithNoTimer(t *testing.T) {
 		_ = s.Close()
 	}
 }
+
+// revoking is a back end whose lease is taken away between the two requests of a heartbeat.
+type revoking struct{ backend }
+
+func (revoking) ttl(context.Context, candidate) (time.Duration, error) { return -time.Second, nil }
+
+func TestALeaseThatGoesDuringAHeartbeatDoesNotBlameTheStore(t *testing.T) {
+	s, err := Open(t.Context(), Config{URL: "file://" + filepath.ToSlash(t.TempDir())})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.backend = revoking{s.backend}
+	lease := suspended(t, s, "web", 0)
+	lease.watch(lease.alive)
+	if cause := context.Cause(lease.alive); !errors.Is(cause, errLeaseGone) {
+		t.Errorf("the lease ended with %v, want %v", cause, errLeaseGone)
+	}
+}

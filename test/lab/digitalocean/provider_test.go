@@ -90,7 +90,8 @@ resource "rolling_group" "web" {
 func TestLabAdoptCountFleet(t *testing.T) {
 	harness.EachCLI(t, func(t *testing.T, cli harness.CLI) {
 		t.Parallel()
-		sim := harness.Sandbox(t, "digitalocean", core.Options{BuildTime: 2 * time.Second, DeleteTime: time.Second})
+		// This release of DigitalOcean's provider does not retry a 429.
+		sim := harness.Sandbox(t, "digitalocean", core.Options{BuildTime: 2 * time.Second, DeleteTime: time.Second, NoRateLimit: true})
 		empty := sim.Objects()
 		tf := harness.New(t, cli, sim.Env()...)
 		tf.Write(shared + fleet)

@@ -61,6 +61,7 @@ type backend interface {
 	join(ctx context.Context, lease string, holder Holder) (candidate, error)
 	queue(ctx context.Context, lease string) ([]storedCandidate, error)
 	// ttl is the least time for which the candidate would stay in its queue if this process died now.
+	// It is negative if the candidate has gone.
 	ttl(ctx context.Context, cand candidate) (time.Duration, error)
 	leave(ctx context.Context, cand candidate) error
 

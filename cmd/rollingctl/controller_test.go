@@ -157,15 +157,17 @@ func TestStatusAndHistory(t *testing.T) {
 	}
 }
 
+// wantAnswer runs a command line, and looks for a text in its output or its error.
+func wantAnswer(t *testing.T, line, want string) {
+	t.Helper()
+	if out, err := execute(t, line); !strings.Contains(fmt.Sprint(out, err), want) {
+		t.Errorf("%s: got %q and %v, want %q", line, out, err, want)
+	}
+}
+
 func TestForget(t *testing.T) {
 	const group, unit = "7abe183c00d7f332880a", "7f45d53983238d3cc757"
 	dir := frozenStore(t)
-	says := func(line, want string) {
-		t.Helper()
-		if out, err := execute(t, line); !strings.Contains(fmt.Sprint(out, err), want) {
-			t.Errorf("%s: got %q and %v, want %q", line, out, err, want)
-		}
-	}
 	s, err := store.OpenExisting(t.Context(), store.Config{URL: os.Getenv(store.EnvURL)})
 	if err != nil {
 		t.Fatal(err)
@@ -174,9 +176,9 @@ func TestForget(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	says("forget db", "its lease is held for apply")
+	wantAnswer(t, "forget db", "its lease is held for apply")
 	apply.Release(t.Context())
-	says("forget db", "Removed db")
+	wantAnswer(t, "forget db", "Removed db")
 	if left, _ := filepath.Glob(filepath.Join(dir, "*", group+"*")); len(left) > 0 {
 		t.Errorf("the store still has %v", left)
 	}
@@ -184,6 +186,6 @@ func TestForget(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "resources", unit+".json"), []byte(`{"version":99}`), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	says("forget "+unit, "has format 99")
-	says("status "+unit, "has format 99")
+	wantAnswer(t, "forget "+unit, "has format 99")
+	wantAnswer(t, "status "+unit, "has format 99")
 }

@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"sync"
 	"time"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
@@ -21,9 +19,6 @@ import (
 // Writing each reading would fill etcd's history.
 const numbersAge = time.Minute
 
-// usualFindTime is how long a decision waits for the members, before the load is followed without them.
-const usualFindTime = time.Second
-
 // scaler is what the leader remembers of a group with scaling. Only the group's worker uses it.
 type scaler struct {
 	// memory holds for the policy, and for the size that was set at since.
@@ -32,64 +27,6 @@ type scaler struct {
 	since  time.Time
 	// serial is that of the entry at the last decision.
 	serial string
-}
-
-// findAndRead is [resourceState.find] with the readings of the entry's metrics.
-// A cloud's rate limit can make find take many intervals. The metrics are then read in each of those, and the load is followed.
-func (r *resourceState) findAndRead(
-	ctx context.Context, entry *published.Entry,
-) (found published.Finding, readings []scaling.Reading, err error) {
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		found, err = r.find(ctx, entry)
-	}()
-	endsWithin := func(limit time.Duration) bool {
-		select {
-		case <-ended:
-			return true
-		case <-time.After(limit):
-			return false
-		}
-	}
-	for entry.Scaling != nil && ctx.Err() == nil {
-		next := time.Now().Add(r.Interval)
-		readings = r.readMetrics(ctx, entry)
-		if endsWithin(min(usualFindTime, r.Interval/2)) {
-			break
-		}
-		r.followLoad(ctx, entry, readings)
-		if endsWithin(time.Until(next)) {
-			break
-		}
-	}
-	<-ended
-	return found, readings, cmp.Or(err, context.Cause(ctx))
-}
-
-// readMetrics reads all the metrics of a group with scaling at the same time.
-func (r *resourceState) readMetrics(ctx context.Context, entry *published.Entry) []scaling.Reading {
-	readings := make([]scaling.Reading, len(entry.Scaling.Metrics))
-	policy, sealErr := entry.ScalingPolicy(r.Store, r.id)
-	var readers sync.WaitGroup
-	for i := range readings {
-		if sealErr != nil {
-			readings[i].Err = sealErr
-			continue
-		}
-		readers.Go(func() {
-			source := policy.Metrics[i]
-			if source.Run != "" {
-				if readings[i].Err = r.commandLimit.Acquire(ctx, 1); readings[i].Err != nil {
-					return
-				}
-				defer r.commandLimit.Release(1)
-			}
-			readings[i].Value, readings[i].Err = r.readMetric(source.Source, ctx, "ROLLING_GROUP="+entry.Name)
-		})
-	}
-	readers.Wait()
-	return readings
 }
 
 // followLoad decides while the members are unknown. That keeps the delay of a scale-in running, and can raise the size.
@@ -231,45 +168,6 @@ func (r *resourceState) announceScale(ctx context.Context, before, after publish
 	err := published.AddToHistory(ctx, r.lease, r.id, store.Self(published.RoleController), event)
 	if err != nil && ctx.Err() == nil {
 		r.log.Warn("this decision is missing from the history", "error", err)
-	}
-}
-
-// atSize is the finding with the given number of wanted slots. A slot that has had no member gets the revision for new slots.
-func atSize(found published.Finding, entry *published.Entry, size int) published.Finding {
-	found.Want.Slots = group.Slots(size)
-	revisions := map[string]string{}
-	for _, slot := range found.Want.Slots {
-		revisions[slot] = cmp.Or(found.Revisions[slot], entry.Scaling.RevisionOf(slot))
-	}
-	found.Revisions = revisions
-	return found
-}
-
-// planScaleIn empties the slots beyond the size, and gives up their revisions, so that no plan takes them for lost.
-func (p *repairPlan) planScaleIn(entry *published.Entry) {
-	surplus := func(slot string) bool { return scaling.SizeWith(slot) > len(p.Want.Slots) }
-	for slot, revision := range entry.Slots {
-		if surplus(slot) && revision != "" {
-			p.unrecorded[slot] = ""
-		}
-	}
-	for _, m := range p.members {
-		why, spared := p.Spared[m.Slot]
-		switch {
-		case !surplus(m.Slot):
-		case spared:
-			p.note(why)
-		case p.majorityUnhealthy && m.State == rolling.Ready:
-			p.note("it does not scale in while most members look sick")
-		default:
-			p.goals[m.Slot] = rolling.Goal{Aim: rolling.Vacate}
-			if _, recorded := entry.Slots[m.Slot]; !recorded {
-				p.unrecorded[m.Slot] = ""
-			}
-		}
-	}
-	for slot, goal := range p.goals {
-		p.resizes = p.resizes || goal.Aim == rolling.Vacate || (goal.Aim == rolling.Fill && entry.Slots[slot] == "")
 	}
 }
 

@@ -82,14 +82,3 @@ func readThreshold(v value) *float64 {
 	threshold, _ := number.Float64()
 	return &threshold
 }
-
-// changesLimit reports whether update_limit is not as in the state.
-func (r *request[_, _]) changesLimit() bool {
-	limit := func(root value) string { return root.get("rollout").get("update_limit").text() }
-	return limit(r.state) != limit(r.config)
-}
-
-// changesRevisionOrLimit is for a group or a unit, and is false in a create.
-func (r *request[_, _]) changesRevisionOrLimit(revision string) bool {
-	return !r.creating() && (r.changesLimit() || r.state.get("revision").text() != revision)
-}

@@ -3,7 +3,6 @@ package provider
 import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/unit"
@@ -20,12 +19,6 @@ func byHostArguments() attributes {
 				"A new `content_wo_version` restarts only the hosts whose content has changed. Default: none.",
 		},
 	}
-}
-
-// has reports whether the block's schema has the argument.
-func (v value) has(name string) bool {
-	object, _ := v.raw.Type().(tftypes.Object)
-	return object.AttributeTypes[name] != nil
 }
 
 // readByHost gives nil for a map that is unset or not known yet. An entry that is not known yet reads as empty.

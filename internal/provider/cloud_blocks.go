@@ -13,3 +13,16 @@ func blockUncertainty(block value, inPlace ...string) uncertainty {
 		return certain
 	}
 }
+
+// inPlaceKnowns is the [cloudSupport.groupKnowns] of a block that has a [targetBlock].
+// The named arguments change in place, and so does load_balancer. The caller fills in networks and addresses.
+func inPlaceKnowns(block value, inPlace ...string) cloudKnowns {
+	knowns := cloudKnowns{pools: block.allShallowKnown("load_balancer")}
+	switch {
+	case !block.present() || !knowns.pools || !block.knownExcept(append(inPlace, "load_balancer")...):
+		knowns.uncertainty = replacementsUnknown
+	case !block.known():
+		knowns.uncertainty = settingsUnknown
+	}
+	return knowns
+}

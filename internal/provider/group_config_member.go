@@ -10,8 +10,6 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 
-	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
-	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/incus"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 )
 
@@ -150,35 +148,6 @@ func memberArguments(spec group.Spec) []arguments {
 		}
 	}
 	return blocks
-}
-
-// These functions are each cloud's [cloudSupport.checkMember].
-
-func checkOpenStackMember(r cloudReader, block value) {
-	readMetadata(block.get("metadata"))
-	checkRequestSize(block, r.Spec)
-}
-
-func checkIncusMember(r cloudReader, block value) {
-	requireTextScript(r, block)
-	if name := r.Shape.OwnName; strings.Contains(name, ".") || strings.IndexAny(name, "0123456789") == 0 {
-		block.get("name").errorf("An Incus instance's name starts with a letter, and has no dots. Change the name.")
-	}
-	if err := incus.Validate(cloud.Shape{Config: r.Shape.Config}, cloud.Settings{Metadata: r.Shape.OwnMetadata}, cloud.Identities{}); err != nil {
-		block.get("metadata").errorf("%s", err)
-	}
-}
-
-func checkHetznerMember(r cloudReader, block value) {
-	requireTextScript(r, block)
-	hetznerReader{r}.labels(block.get("metadata"))
-}
-
-func checkDigitalOceanMember(r cloudReader, block value) {
-	requireTextScript(r, block)
-	if len(r.Shape.OwnMetadata) > 0 {
-		block.get("metadata").errorf("A droplet has no metadata. Put these values in the block's user_data, and remove this.")
-	}
 }
 
 func requireTextScript(r cloudReader, block value) {

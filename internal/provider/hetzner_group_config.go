@@ -191,3 +191,8 @@ func (r hetznerReader) loadBalancers(v, networks value) {
 		}
 	}
 }
+
+func checkHetznerMember(r cloudReader, block value) {
+	requireTextScript(r, block)
+	hetznerReader{r}.labels(block.get("metadata"))
+}

@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/incus"
@@ -88,4 +89,14 @@ var incusCauses = argumentCauses{
 func incusKnowns(block value) cloudKnowns {
 	known := block.allKnown("network")
 	return cloudKnowns{uncertainty: blockUncertainty(block, "tags", "metadata"), pools: true, networks: known, addresses: known}
+}
+
+func checkIncusMember(r cloudReader, block value) {
+	requireTextScript(r, block)
+	if name := r.Shape.OwnName; strings.Contains(name, ".") || strings.IndexAny(name, "0123456789") == 0 {
+		block.get("name").errorf("An Incus instance's name starts with a letter, and has no dots. Change the name.")
+	}
+	if err := incus.Validate(cloud.Shape{Config: r.Shape.Config}, cloud.Settings{Metadata: r.Shape.OwnMetadata}, cloud.Identities{}); err != nil {
+		block.get("metadata").errorf("%s", err)
+	}
 }

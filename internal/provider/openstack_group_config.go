@@ -237,3 +237,8 @@ func readHints(v value) map[string]any {
 	}
 	return hints
 }
+
+func checkOpenStackMember(r cloudReader, block value) {
+	readMetadata(block.get("metadata"))
+	checkRequestSize(block, r.Spec)
+}

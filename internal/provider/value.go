@@ -72,6 +72,12 @@ func (v value) absent() bool { return v.raw.IsKnown() && v.raw.IsNull() }
 // present reports a value that is known to be set, although its parts may be unknown.
 func (v value) present() bool { return v.raw.IsKnown() && !v.raw.IsNull() }
 
+// has reports whether the block's schema has the argument.
+func (v value) has(name string) bool {
+	object, _ := v.raw.Type().(tftypes.Object)
+	return object.AttributeTypes[name] != nil
+}
+
 // get returns an attribute or a nested block. That of a null or unknown value is null or unknown too.
 func (v value) get(name string) value {
 	child := value{raw: v.raw, path: v.path.AtName(name), diags: v.diags}

@@ -35,7 +35,8 @@
 //
 // A run goes forward (forward.go) until its failures are more than the policy tolerates.
 // The rollout has then stopped, and the rest of the run is an undo (undo.go).
-// An alarm (alarm.go) or an operator (steering.go) can also stop a rollout, or hold it. A release ends with its bake (bake.go).
-// Members go in the order of order.go, which asks the user's command through last.go.
+// An alarm (alarm.go) or an operator (steering.go) can also stop a rollout (stop.go), or hold it (hold.go).
+// A release ends with its bake (bake.go).
+// Members go in the order of order.go, which asks the user's command through last.go and asker.go.
 // The planner's other files serve both directions, and do not ask which is in force.
 package rolling

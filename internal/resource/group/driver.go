@@ -195,6 +195,14 @@ func (d *driver) Observe(ctx context.Context) ([]rolling.Member, error) {
 	return d.withZones(d.members()), nil
 }
 
+// withZones gives each member the zone in which its server runs, which need not be its slot's zone.
+func (d *driver) withZones(members []rolling.Member) []rolling.Member {
+	for i, m := range members {
+		members[i].Zone = d.observe(d.servers.Member(m.ID)).Zone
+	}
+	return members
+}
+
 // Name implements [rolling.Driver].
 func (d *driver) Name(m rolling.Member) string {
 	shape := d.Templates[m.Revision].Shape

@@ -42,6 +42,11 @@ func (d *driver) Probe(ctx context.Context, m rolling.Member) rolling.Reading {
 	return reading
 }
 
+// GoesLast implements [rolling.Driver].
+func (d *driver) GoesLast(ctx context.Context, m rolling.Member, last rolling.LastCommand) (bool, error) {
+	return d.job(m, false).target().GoesLast(ctx, last)
+}
+
 // hasOwnProbe reports whether the member has a check that asks the member itself, or its Kubernetes node.
 func (j *job) hasOwnProbe() bool {
 	return j.template.Check.Probes() || len(j.template.Units) > 0 || (j.Gates.Any() && j.Gates.Kubernetes != nil)

@@ -75,6 +75,10 @@ func (m releaseMember) Probe(ctx context.Context) rolling.Reading {
 	return m.host.WithImpairment(ctx, reading, slices.Concat(m.workload.Check.IgnoreUnits, m.op.fleet.unitsOn(m.host)))
 }
 
+func (m releaseMember) GoesLast(ctx context.Context, last rolling.LastCommand) (bool, error) {
+	return m.target().GoesLast(ctx, last)
+}
+
 // checkFits reports whether the health check can judge the images that the host runs.
 func (m releaseMember) checkFits() bool {
 	return m.checkFitsOld || m.reading().runs(m.workload.targets())

@@ -40,6 +40,10 @@ func (m upgradeMember) Probe(ctx context.Context) rolling.Reading {
 	return m.host.WithImpairment(ctx, m.check(ctx), m.spec.Check.IgnoreUnits)
 }
 
+func (m upgradeMember) GoesLast(ctx context.Context, last rolling.LastCommand) (bool, error) {
+	return m.target().GoesLast(ctx, last)
+}
+
 // check counts a reboot between two probes as a failure, as a host in a boot loop is often up.
 func (m upgradeMember) check(ctx context.Context) rolling.Reading {
 	progress, err := m.upgrade.Progress(ctx)

@@ -2,7 +2,6 @@ package published
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -110,9 +109,4 @@ const Scaled rolling.EventType = "scaled"
 // ScaledEvent describes a change of size.
 func ScaledEvent(from, to int, reason string) rolling.Event {
 	return rolling.Event{Time: time.Now(), Type: Scaled, Message: fmt.Sprintf("size %d to %d: %s", from, to, reason)}
-}
-
-// AddToHistory adds one event, and needs no lease.
-func AddToHistory(ctx context.Context, w store.Writer, id string, by store.Holder, event rolling.Event) error {
-	return appendHistory(ctx, w, id, []Event{historyEvent(by, event)})
 }

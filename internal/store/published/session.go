@@ -163,6 +163,11 @@ func (s *Session) FlushHistory(ctx context.Context) error {
 	return err
 }
 
+// AddToHistory adds one event, and needs no lease.
+func AddToHistory(ctx context.Context, w store.Writer, id string, by store.Holder, event rolling.Event) error {
+	return appendHistory(ctx, w, id, []Event{historyEvent(by, event)})
+}
+
 func appendHistory(ctx context.Context, w store.Writer, id string, events []Event) error {
 	return Histories.Update(ctx, w, id, func(history *[]Event) (*[]Event, error) {
 		if len(events) == 0 {

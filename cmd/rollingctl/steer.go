@@ -26,25 +26,25 @@ const abortHelp = `Make a running apply fail. No further member starts, and what
 The finished members stay as they are, whatever on_failure says. With --rollback they
 return to the last good revision. The command does not wait for the apply to end.`
 
-const steerNames = `
+const steerHelp = `
 
 The apply must have the same store. A resource goes by its name or its id. A rolling_release is
 named "release", and a rolling_host_upgrade "upgrade". "rollingctl status" lists the running applies.`
 
 func newPauseCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "pause NAME|ID", Short: "Pause the rollout of a running apply", Long: pauseHelp}
-	return steering(cmd, func() published.Command { return published.Pause })
+	return sendToApply(cmd, func() published.Command { return published.Pause })
 }
 
 func newResumeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "resume NAME|ID", Short: "Let a paused rollout go on", Long: "Let a paused rollout go on."}
-	return steering(cmd, func() published.Command { return published.Resume })
+	return sendToApply(cmd, func() published.Command { return published.Resume })
 }
 
 func newAbortCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "abort NAME|ID", Short: "Make a running apply halt or roll back, and fail", Long: abortHelp}
 	rollback := cmd.Flags().Bool("rollback", false, "also return the finished members to the last good revision")
-	return steering(cmd, func() published.Command {
+	return sendToApply(cmd, func() published.Command {
 		if *rollback {
 			return published.RollBack
 		}
@@ -52,10 +52,10 @@ func newAbortCommand() *cobra.Command {
 	})
 }
 
-// steering makes cmd give a command to the apply that its argument names.
-func steering(cmd *cobra.Command, command func() published.Command) *cobra.Command {
+// sendToApply makes cmd give a command to the apply that its argument names.
+func sendToApply(cmd *cobra.Command, command func() published.Command) *cobra.Command {
 	cmd.Args = cobra.ExactArgs(1)
-	cmd.Long += steerNames
+	cmd.Long += steerHelp
 	onStore(cmd, func(ctx context.Context, s *store.Store, args []string) error {
 		record, err := findRollout(ctx, s, args[0], cmd.Name())
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 func TestTheControllerBuildsEachSlotFromItsOwnValues(t *testing.T) {
 	withRoles := func(second, third string) group.Spec {
 		spec := tierSpec(v1, 2, 4)
-		spec.Members = map[string]group.Own{
+		spec.Members = map[string]group.MemberBlock{
 			"1": {Metadata: map[string]string{"role": second}},
 			"2": {Metadata: map[string]string{"role": third}},
 		}

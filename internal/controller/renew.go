@@ -12,8 +12,8 @@ import (
 
 // This file replaces members that work: those that are older than max_member_age, and those that `rollingctl replace` names.
 
-// readRequests gives the requests that are still open, and deletes the others.
-func (r *resourceState) readRequests(ctx context.Context, entry *published.Entry, found published.Finding) []published.Replacement {
+// openRequests gives the requests that are still open, and deletes the others.
+func (r *resourceState) openRequests(ctx context.Context, entry *published.Entry, found published.Finding) []published.Replacement {
 	if entry.Kind != published.Group {
 		return nil
 	}
@@ -52,8 +52,8 @@ func markDue(members []rolling.Member, requests []published.Replacement, maxAge 
 	return members
 }
 
-// keepDue gives a run's members the flags that [markDue] gave them when the run was planned.
-func (p *repairPlan) keepDue(members []rolling.Member) {
+// markDueAsPlanned gives a run's members the flags that [markDue] gave them when the run was planned.
+func (p *repairPlan) markDueAsPlanned(members []rolling.Member) {
 	expired := map[string]bool{}
 	for _, m := range p.members {
 		expired[m.ID] = m.Expired

@@ -141,7 +141,7 @@ func (r *repair) runEngine(ctx context.Context, entry *published.Entry, plan rep
 		return r.giveWayToUpgrade(ctx, plan.Finding, a.Member.Slot)
 	}
 	guarded := newGuard(driver, plan.Finding, entry.Phase == published.Settled, confirm)
-	guarded.markDue = plan.keepDue
+	guarded.markDue = plan.markDueAsPlanned
 	scope := rolling.Scope{Goals: plan.goals}
 	run := func(driver rolling.Driver) error {
 		runner := rolling.Runner{Driver: driver, Want: plan.Want, Scope: scope, Policy: plan.policy, Events: r.emit}

@@ -117,7 +117,7 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 	found, readings, err := r.findAndRead(ctx, entry)
 	var requests []published.Replacement
 	if err == nil {
-		requests = r.readRequests(ctx, entry, found)
+		requests = r.openRequests(ctx, entry, found)
 	}
 	var scaled published.Scale
 	var unreadableScale error

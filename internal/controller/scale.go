@@ -15,9 +15,9 @@ import (
 
 // This file decides the size of a group with scaling. A repair then adds or removes the members.
 
-// numbersAge is how long the numbers of a decision stay in the store while the size and the state stay the same.
+// reasonLifetime is how long the numbers of a decision stay in the store while the size and the state stay the same.
 // Writing each reading would fill etcd's history.
-const numbersAge = time.Minute
+const reasonLifetime = time.Minute
 
 // scaler is what the leader remembers of a group with scaling. Only the group's worker uses it.
 type scaler struct {
@@ -73,13 +73,13 @@ func (r *resourceState) scale(
 		decision      scaling.Decision
 	)
 	err = published.Scales.Update(ctx, r.lease, r.id, func(stored *published.Scale) (*published.Scale, error) {
-		standing := r.scaler.standing(stored, entry, members)
-		before = *cmp.Or(stored, &standing)
-		decision = r.scaler.decide(entry, standing, members, scaling.Input{Interval: r.Interval, Readings: readings}, applying)
-		after = withDecision(standing, decision)
-		if after.Size < standing.Size && !r.isCurrent(ctx, entry) {
+		start := r.scaler.startingScale(stored, entry, members)
+		before = *cmp.Or(stored, &start)
+		decision = r.scaler.decide(entry, start, members, scaling.Input{Interval: r.Interval, Readings: readings}, applying)
+		after = withDecision(start, decision)
+		if after.Size < start.Size && !r.isCurrent(ctx, entry) {
 			// An apply has come since the examination began, and may have left a canary or other bounds.
-			after = standing
+			after = start
 		}
 		return &after, nil
 	})
@@ -101,19 +101,19 @@ func (s *scaler) follows(stored *published.Scale, entry *published.Entry) bool {
 	return s.serial == entry.Serial && !s.since.IsZero() && !stored.Since.Before(s.since)
 }
 
-// standing is the scale from which a decision starts. The members stand in for a stored scale that is lost.
+// startingScale is the scale from which a decision starts. The members stand in for a stored scale that is lost.
 // They also correct one that may be out of date: at a change of leader, after an apply, and in a store that was restored.
-func (s *scaler) standing(stored *published.Scale, entry *published.Entry, members []rolling.Member) published.Scale {
+func (s *scaler) startingScale(stored *published.Scale, entry *published.Entry, members []rolling.Member) published.Scale {
 	if stored == nil {
-		return sizedByController(published.Scale{}, scaling.Observed(members, entry.Slots))
+		return withControllerSize(published.Scale{}, scaling.Observed(members, entry.Slots))
 	}
 	if proven := min(scaling.ProvenSince(members, stored.Since), entry.Scaling.Max); !s.follows(stored, entry) && proven > stored.Size {
-		return sizedByController(*stored, proven)
+		return withControllerSize(*stored, proven)
 	}
 	return *stored
 }
 
-func sizedByController(scale published.Scale, size int) published.Scale {
+func withControllerSize(scale published.Scale, size int) published.Scale {
 	scale.Size = size
 	scale.Since = time.Now().UTC()
 	scale.By = store.Self(published.RoleController).Name()
@@ -124,11 +124,11 @@ func sizedByController(scale published.Scale, size int) published.Scale {
 
 // decide completes the input, and calls [scaling.Decide].
 func (s *scaler) decide(
-	entry *published.Entry, standing published.Scale, members []rolling.Member, in scaling.Input, applying bool,
+	entry *published.Entry, start published.Scale, members []rolling.Member, in scaling.Input, applying bool,
 ) scaling.Decision {
 	in.Now = time.Now()
-	in.Size, in.Manual = standing.Size, standing.Manual
-	if standing.Since.Equal(s.since) && reflect.DeepEqual(entry.Scaling.Policy, s.policy) {
+	in.Size, in.Manual = start.Size, start.Manual
+	if start.Since.Equal(s.since) && reflect.DeepEqual(entry.Scaling.Policy, s.policy) {
 		in.Memory = s.memory
 	}
 	in.Hold = scaling.CanaryHold(members, entry.Scaling.RevisionOf)
@@ -140,9 +140,9 @@ func (s *scaler) decide(
 
 func withDecision(scale published.Scale, d scaling.Decision) published.Scale {
 	if d.Size != scale.Size {
-		scale = sizedByController(scale, d.Size)
+		scale = withControllerSize(scale, d.Size)
 	}
-	if d.State != scale.State || time.Since(scale.DecidedAt) >= numbersAge {
+	if d.State != scale.State || time.Since(scale.DecidedAt) >= reasonLifetime {
 		scale.Need, scale.State, scale.Reason = d.Need, d.State, d.Reason
 		scale.DecidedAt = time.Now().UTC()
 	}

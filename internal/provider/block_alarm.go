@@ -66,7 +66,7 @@ func readAlarms(blocks value) []rolling.Alarm {
 			Name:     name,
 			Read:     alarm.Read,
 			Interval: block.get("interval").duration(10*time.Second, shortestDuration),
-			Patience: block.get("unreadable_timeout").duration(5*time.Minute, shortestDuration),
+			UnreadableTimeout: block.get("unreadable_timeout").duration(5*time.Minute, shortestDuration),
 		})
 	}
 	return alarms

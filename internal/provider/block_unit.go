@@ -77,7 +77,7 @@ func readUnit(v value, during phase) (systemd.Unit, unitfile.Match) {
 		u.Slices = max(1, u.Slices)
 	}
 	checkUnitKind(v, u, name, file)
-	checkFileModes(v, u, name)
+	checkFileOnChange(v, u, name)
 	if !parsed && !u.Packaged {
 		return u, nil
 	}
@@ -189,8 +189,8 @@ func checkUnitKind(v value, u systemd.Unit, name unitfile.Name, file unitfile.Fi
 	}
 }
 
-// checkFileModes refuses an on_change in a file block that the unit could not follow.
-func checkFileModes(v value, u systemd.Unit, name unitfile.Name) {
+// checkFileOnChange refuses an on_change in a file block that the unit could not follow.
+func checkFileOnChange(v value, u systemd.Unit, name unitfile.Name) {
 	for _, file := range v.get("file").items() {
 		onChange := file.get("on_change")
 		switch mode := systemd.OnChange(onChange.text()); {

@@ -35,7 +35,7 @@ func readMembers(root value, spec *group.Spec, during phase) {
 	blockOf := map[string]value{}
 	for _, block := range root.get("member").items() {
 		script := support.readScript(block, during)
-		own := group.Own{
+		own := group.MemberBlock{
 			Name:            readMemberName(cloudReader{root, spec}, block.get("name")),
 			UserData:        script.data,
 			UserDataVersion: script.version,
@@ -62,12 +62,12 @@ func readMembers(root value, spec *group.Spec, during phase) {
 	checkMemberNames(*spec, blockOf)
 }
 
-func addMember(spec *group.Spec, slot string, own group.Own, writeOnlyScript []byte) {
+func addMember(spec *group.Spec, slot string, own group.MemberBlock, writeOnlyScript []byte) {
 	if own.Empty() {
 		return
 	}
 	if spec.Members == nil {
-		spec.Members, spec.SlotScripts = map[string]group.Own{}, map[string][]byte{}
+		spec.Members, spec.SlotScripts = map[string]group.MemberBlock{}, map[string][]byte{}
 	}
 	spec.Members[slot] = own
 	if own.UserDataVersion != "" {

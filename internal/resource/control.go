@@ -20,7 +20,7 @@ type control struct {
 	destroying      bool
 
 	mu sync.Mutex
-	// stage is Preparing before the first run of the engine, Rolling during a run or an interlude, and Finishing after one.
+	// stage is Preparing before the first run of the engine, Rolling during a run or a wait between runs, and Finishing after either.
 	stage published.Stage
 	// stopping is set once the rollout has failed, and ended once no further run can follow.
 	stopping, ended     bool

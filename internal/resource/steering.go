@@ -101,16 +101,16 @@ func (l *Lifecycle) RunSteered(ctx context.Context, runner rolling.Runner) error
 	return err
 }
 
-// BeginInterlude comes after a run of the engine, where a wait and a further run may follow.
-// Until [Lifecycle.EndInterlude], operators' requests are answered as during a run.
-func (l *Lifecycle) BeginInterlude() {
+// BeginWaitBetweenRuns comes after a run of the engine, where a wait and a further run may follow.
+// Until [Lifecycle.EndWaitBetweenRuns], operators' requests are answered as during a run.
+func (l *Lifecycle) BeginWaitBetweenRuns() {
 	if c := l.control; c != nil {
 		c.locked(func() { c.stage = published.Rolling })
 	}
 }
 
-// EndInterlude reports whether the apply is paused or aborted. The caller must then run the engine again, which heeds that.
-func (l *Lifecycle) EndInterlude() (steered bool) {
+// EndWaitBetweenRuns reports whether the apply is paused or aborted. The caller must then run the engine again, which heeds that.
+func (l *Lifecycle) EndWaitBetweenRuns() (steered bool) {
 	if c := l.control; c != nil {
 		c.locked(func() {
 			c.stage = published.Finishing

@@ -17,8 +17,8 @@ type Alarm struct {
 	Read func(ctx context.Context) error
 	// Interval is the longest time between two readings.
 	Interval time.Duration
-	// Patience is how long the alarm may stay unreadable before the rollout fails.
-	Patience time.Duration
+	// UnreadableTimeout is how long the alarm may stay unreadable before the rollout fails.
+	UnreadableTimeout time.Duration
 }
 
 var (
@@ -138,8 +138,8 @@ func (w *alarmWatch) readAgain() {
 	w.each(func(state *alarmState) { signal(state.wake) })
 }
 
-// renewPatience follows a wait in which an unreadable alarm has held nothing up.
-func (w *alarmWatch) renewPatience() {
+// restartUnreadableTimeouts follows a wait in which an unreadable alarm has held nothing up.
+func (w *alarmWatch) restartUnreadableTimeouts() {
 	w.each(func(state *alarmState) {
 		if state.err != nil {
 			state.unreadableSince = time.Now()
@@ -158,8 +158,8 @@ func (w *alarmWatch) wait() {
 	}
 }
 
-// verdict is what the alarms say together.
-type verdict struct {
+// alarmVerdict is what the alarms say together.
+type alarmVerdict struct {
 	// unread is set while an alarm has yet to give its first reading, and stale while one has yet to give a fresh reading.
 	unread, stale bool
 	// hold names an alarm that cannot be read.
@@ -167,7 +167,7 @@ type verdict struct {
 	stop *Stop
 }
 
-func (w *alarmWatch) verdict() (v verdict) {
+func (w *alarmWatch) verdict() (v alarmVerdict) {
 	w.each(func(state *alarmState) {
 		v.unread = v.unread || state.round == 0
 		v.stale = v.stale || state.round < w.round
@@ -175,11 +175,11 @@ func (w *alarmWatch) verdict() (v verdict) {
 		case state.err == nil:
 		case errors.Is(state.err, ErrAlarmFired):
 			v.stop = &Stop{Err: fmt.Errorf("%s fires: %w", state.Name, state.err)}
-		case time.Since(state.unreadableSince) < state.Patience:
-			v.hold = fmt.Sprintf("%s cannot be read, and fails the rollout after %s: %v", state.Name, state.Patience, state.err)
+		case time.Since(state.unreadableSince) < state.UnreadableTimeout:
+			v.hold = fmt.Sprintf("%s cannot be read, and fails the rollout after %s: %v", state.Name, state.UnreadableTimeout, state.err)
 		case v.stop == nil:
 			// The reading's error is not wrapped: its ErrPlatform would pass for trouble with the members' cloud.
-			err := errors.New(state.Name + " could not be read for " + state.Patience.String() + ": " + state.err.Error())
+			err := errors.New(state.Name + " could not be read for " + state.UnreadableTimeout.String() + ": " + state.err.Error())
 			if printed, ok := errors.AsType[*OutputError](state.err); ok {
 				err = &OutputError{Err: err, Output: printed.Output}
 			}

@@ -236,16 +236,16 @@ func (r *run) awaitWindow(ctx context.Context, opens time.Time) error {
 	}
 	// Short sleeps by the wall clock end on time even if the machine is suspended meanwhile.
 	opens = opens.Round(0)
-	nap := time.Minute
+	longestSleep := time.Minute
 	if r.Steering != nil || r.alarms != nil {
-		nap = time.Second
+		longestSleep = time.Second
 	}
 	for time.Now().Before(opens) && !r.stopIsWaiting() {
-		if err := Sleep(ctx, min(time.Until(opens), nap)); err != nil {
+		if err := Sleep(ctx, min(time.Until(opens), longestSleep)); err != nil {
 			return fmt.Errorf("%w; %w, and the next opens on %s", err, ErrAwaitingWindow, closed.Opening())
 		}
 	}
-	r.alarms.renewPatience()
+	r.alarms.restartUnreadableTimeouts()
 	return nil
 }
 

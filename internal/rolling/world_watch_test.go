@@ -51,7 +51,7 @@ type watch struct {
 var errAborted = errors.New("aborted by an operator")
 
 func (w *world) alarm() rolling.Alarm {
-	return rolling.Alarm{Name: "the alarm", Interval: alarmInterval, Patience: alarmPatience, Read: func(ctx context.Context) error {
+	return rolling.Alarm{Name: "the alarm", Interval: alarmInterval, UnreadableTimeout: alarmPatience, Read: func(ctx context.Context) error {
 		asked := time.Now()
 		if err := rolling.Sleep(ctx, alarmLatency); err != nil {
 			return err

@@ -38,15 +38,15 @@ type Operation struct {
 	abandoned abandonedGroup
 	// neverWhole is set if no create of the group has succeeded: in a first create, or a replacement that resumes it.
 	neverWhole bool
-	// leavesMembers is set if the plan of a group with scaling had no work for members. Any work since is the controller's.
-	leavesMembers bool
+	// noMemberWork is set if the plan of a group with scaling had no work for members. Any work since is the controller's.
+	noMemberWork bool
 }
 
 // Update applies the change, to the members that its plan showed and no others.
 func (o *Operation) Update(ctx context.Context) error { return o.withLease(ctx, o.update) }
 
 func (o *Operation) update(ctx context.Context) error {
-	if err := o.catchUp(ctx); err != nil {
+	if err := o.replanAfterScaling(ctx); err != nil {
 		return err
 	}
 	if err := o.prepare(ctx); err != nil {
@@ -76,7 +76,7 @@ func (o *Operation) update(ctx context.Context) error {
 
 // confirm compares the members with what the plan saw, and checks all else that could stop the rollout.
 func (o *Operation) confirm(ctx context.Context, planned Change) error {
-	// With scaling, the plan has just been compared and made again: see [Operation.catchUp].
+	// With scaling, the plan has just been compared and made again: see [Operation.replanAfterScaling].
 	if o.Spec.Scaling == nil {
 		if err := planned.checkUnchanged(o.plan, o.Record.Snapshot); err != nil {
 			return err
@@ -184,7 +184,7 @@ func (o *Operation) mayHaveVolumes() bool {
 // prepare sets the plan, the template and the driver. Names are resolved and checked before anything is made.
 func (o *Operation) prepare(ctx context.Context) (err error) {
 	o.plan = o.Preview()
-	o.plan.CloudWork = o.plan.CloudWork && !o.leavesMembers
+	o.plan.CloudWork = o.plan.CloudWork && !o.noMemberWork
 	if o.template, err = o.Resolve(ctx, o.Cloud, o.plan); err != nil {
 		return err
 	}

@@ -19,13 +19,13 @@ func (r *recovery) recoverMemberBlocks(ctx context.Context) error {
 	}
 	metadata, err := r.ownMetadata(ctx, built)
 	for _, o := range built {
-		own := Own{Metadata: metadata[o.ServerID]}
+		own := MemberBlock{Metadata: metadata[o.ServerID]}
 		if r.stable() && o.Name != (cloud.Shape{Name: o.Group, Stable: true}).MemberName(o.Slot, "") && len(o.Addresses) > 0 {
 			own.Name = o.Name
 		}
 		if !own.Empty() {
 			if r.Spec.Members == nil {
-				r.Spec.Members = map[string]Own{}
+				r.Spec.Members = map[string]MemberBlock{}
 			}
 			r.Spec.Members[o.Slot] = own
 		}

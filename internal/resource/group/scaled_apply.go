@@ -15,9 +15,9 @@ import (
 
 // This file is what an apply does differently for a group with scaling.
 
-// catchUp takes in what the controller has done since the plan, so that the apply covers the members that exist.
+// replanAfterScaling takes in what the controller has done since the plan, so that the apply covers the members that exist.
 // It refuses any other change of the members (P6). The lease keeps the controller from changing more.
-func (o *Operation) catchUp(ctx context.Context) error {
+func (o *Operation) replanAfterScaling(ctx context.Context) error {
 	if o.Spec.Scaling == nil {
 		return nil
 	}
@@ -32,12 +32,12 @@ func (o *Operation) catchUp(ctx context.Context) error {
 	}
 	o.Record = o.Record.withFilled(entry).withLastGood(ctx, o.Cloud, o.Prior).WithBakedLastGood(o.Spec)
 	o.Change = o.Sized()
-	if o.Spec.mayHold() {
+	if o.Spec.limitsUpdate() {
 		o.Spec.Policy.UpdateLimit = min(o.Spec.Policy.UpdateLimit, planned.Spec.Policy.UpdateLimit)
 	}
 	// A group that had no member at the plan may have some now, and those are due if the revision changes.
-	o.leavesMembers = !shown.CloudWork && !planned.ChangesMembers(shown)
-	if o.leavesMembers {
+	o.noMemberWork = !shown.CloudWork && !planned.ChangesMembers(shown)
+	if o.noMemberWork {
 		return nil
 	}
 	now := o.Preview()
@@ -86,7 +86,7 @@ func (o *Operation) rollAndGrow(ctx context.Context) error {
 		err := roll(driver)
 		if err == nil {
 			// Further members may still be starting, which can take minutes.
-			o.BeginInterlude()
+			o.BeginWaitBetweenRuns()
 		}
 		return err
 	}
@@ -98,7 +98,7 @@ func (o *Operation) rollAndGrow(ctx context.Context) error {
 		if err := growth.Around(ctx, round); err != nil {
 			return err
 		}
-		steered := o.EndInterlude()
+		steered := o.EndWaitBetweenRuns()
 		if due := o.planGrownSlots(); !due && !steered {
 			return nil
 		}
@@ -108,7 +108,7 @@ func (o *Operation) rollAndGrow(ctx context.Context) error {
 // growthRevisions are those of the last good revision, as the wanted revision may yet fail.
 // In a revert the wanted revision is proven, and the last good revision is the one in doubt.
 func (o *Operation) growthRevisions() rolling.Revisions {
-	isRevert := slices.Contains(o.Record.Concluded, o.plan.Revision) && !o.Spec.mayHold()
+	isRevert := slices.Contains(o.Record.Concluded, o.plan.Revision) && !o.Spec.limitsUpdate()
 	if isRevert || o.plan.want.LastGood == "" {
 		return o.plan.want.Wanted
 	}
@@ -134,7 +134,7 @@ func (o *Operation) planGrownSlots() bool {
 	}
 	o.Spec = before.resized(size)
 	o.driver.Size = size
-	if before.mayHold() {
+	if before.limitsUpdate() {
 		o.Spec.Policy.UpdateLimit = before.Policy.UpdateLimit
 	}
 	p := &o.plan

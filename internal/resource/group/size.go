@@ -26,8 +26,8 @@ func (s Spec) resized(size int) Spec {
 	return s
 }
 
-// mayHold reports whether update_limit is anything but all members.
-func (s Spec) mayHold() bool {
+// limitsUpdate reports whether update_limit is anything but all members.
+func (s Spec) limitsUpdate() bool {
 	return s.Amounts.UpdateLimit != rolling.Amount{Value: 100, Percent: true}
 }
 

@@ -39,7 +39,7 @@ type Spec struct {
 	// WriteOnlyUserData must reach nothing but the call that creates a server (P10).
 	WriteOnlyUserData []byte
 	// Members holds the member blocks that are not empty, and SlotScripts their write-only scripts. Both are by slot.
-	Members     map[string]Own
+	Members     map[string]MemberBlock
 	SlotScripts map[string][]byte
 	// Adopt holds server ids, by slot.
 	Adopt   map[string]string

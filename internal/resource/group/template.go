@@ -23,7 +23,7 @@ type Template struct {
 	// Identities serve a slot for which the configuration no longer has a value.
 	Identities cloud.Identities `json:"identities,omitzero"`
 	// Members holds the values of member blocks, by slot: see [Template.forSlot].
-	Members map[string]Own `json:"members,omitempty"`
+	Members map[string]MemberBlock `json:"members,omitempty"`
 }
 
 // unitsSeparator stands between the server's revision and that of its units.
@@ -43,7 +43,7 @@ func (t Template) Revision() string {
 
 // WriteOnly reports whether the template has write-only values, so that a stored copy is not enough to build a member.
 func (t Template) WriteOnly() bool {
-	return t.Shape.WriteOnly() || t.Units.WriteOnly() || slices.ContainsFunc(slices.Collect(maps.Values(t.Members)), Own.writeOnly)
+	return t.Shape.WriteOnly() || t.Units.WriteOnly() || slices.ContainsFunc(slices.Collect(maps.Values(t.Members)), MemberBlock.writeOnly)
 }
 
 // isResolved reports whether the template has the ids that a build needs.

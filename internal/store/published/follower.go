@@ -15,8 +15,8 @@ import (
 const (
 	// followInterval is how often an apply reads its record, and so how soon it sees a request.
 	followInterval = 500 * time.Millisecond
-	// waitingAge is how long a countdown stays in the store. Writing each second of it would fill etcd's history.
-	waitingAge = 10 * time.Second
+	// countdownLifetime is how long a countdown stays in the store. Writing each second of it would fill etcd's history.
+	countdownLifetime = 10 * time.Second
 	// collectTime is how long an apply that has ended leaves an answer for the operator's command.
 	collectTime = 3 * time.Second
 	// mostLiveEvents bounds [Rollout.Events].
@@ -192,7 +192,7 @@ func (f *Follower) progress() Progress {
 	butForWaiting := now
 	butForWaiting.Waiting = f.shown.Waiting
 	stillWaits := now.Waiting != "" && f.shown.Waiting != "" && reflect.DeepEqual(butForWaiting, f.shown)
-	if !stillWaits || time.Since(f.shownAt) >= waitingAge {
+	if !stillWaits || time.Since(f.shownAt) >= countdownLifetime {
 		f.shown = now
 		f.shownAt = time.Now()
 	}

@@ -40,7 +40,7 @@ var (
 
 // Ask gives a command to the apply of a record from [RunningRollouts], and waits for the answer.
 // After [ErrNoAnswer] the request stays, for that apply alone.
-func Ask(ctx context.Context, s *store.Store, to store.Record[Rollout], command Command, patience time.Duration) (Request, error) {
+func Ask(ctx context.Context, s *store.Store, to store.Record[Rollout], command Command, timeout time.Duration) (Request, error) {
 	table := Rollouts
 	if !to.Sealed {
 		// The apply has no key.
@@ -48,7 +48,7 @@ func Ask(ctx context.Context, s *store.Store, to store.Record[Rollout], command 
 	}
 	request := Request{ID: rolling.NewID(8), Command: command, By: store.Self(string(command))}
 	sent := false
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
 		var sending bool
 		err := table.Update(ctx, s, to.Name, func(r *Rollout) (*Rollout, error) {
 			sending = false

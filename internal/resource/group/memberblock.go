@@ -11,8 +11,8 @@ import (
 // what the record and the store keep. A member is built from its slot's template, and is marked with that template's
 // revision. So two revisions of the group share the revision of each slot that they do not change (P7).
 
-// Own is what a member block gives one slot. Its JSON form is stored, and goes into the group's revision.
-type Own struct {
+// MemberBlock is what a member block gives one slot. Its JSON form is stored, and goes into the group's revision.
+type MemberBlock struct {
 	Name     string `json:"name,omitempty"`
 	UserData []byte `json:"user_data,omitempty"`
 	// UserDataVersion stands for a write-only script, which is never stored.
@@ -21,10 +21,10 @@ type Own struct {
 }
 
 // Empty reports a block that leaves its slot like the others.
-func (o Own) Empty() bool { return o.Name == "" && len(o.Metadata) == 0 && !o.hasScript() }
+func (o MemberBlock) Empty() bool { return o.Name == "" && len(o.Metadata) == 0 && !o.hasScript() }
 
-func (o Own) hasScript() bool { return len(o.UserData) > 0 || o.writeOnly() }
-func (o Own) writeOnly() bool { return o.UserDataVersion != "" }
+func (o MemberBlock) hasScript() bool { return len(o.UserData) > 0 || o.writeOnly() }
+func (o MemberBlock) writeOnly() bool { return o.UserDataVersion != "" }
 
 // noSlot stands for any slot that has no member block.
 const noSlot = ""

@@ -66,7 +66,7 @@ func requestReplacement(ctx context.Context, s *store.Store, record entryRecord,
 	event := rolling.Event{
 		Time: time.Now(), Type: published.Requested, Slot: slot, Member: member.Name, Message: "its replacement is asked for",
 	}
-	// The request stands, whether or not the history can say so.
+	// The request is stored, so a history that cannot be written is no error.
 	_ = published.AddToHistory(ctx, s, record.Name, self, event)
 
 	fmt.Fprintf(out, "The controller will replace %s, in slot %s of %s.\n", progress.Printable(member.Name), slot, label(record))
@@ -76,7 +76,7 @@ func requestReplacement(ctx context.Context, s *store.Store, record entryRecord,
 	if record.Value.Phase != published.Settled {
 		fmt.Fprintln(out, "The request waits until an apply has finished, as the last apply has not.")
 	}
-	if leader, err := s.HolderOf(ctx, published.LeaderLease); err == nil && leader == nil {
+	if hasNoController(ctx, s) {
 		fmt.Fprintln(out, "No controller is running, so the request waits until one starts.")
 	}
 	return nil
@@ -105,7 +105,8 @@ func withoutSlot(requests []published.Replacement, slot string) []published.Repl
 }
 
 // memberToReplace finds the slot's one member, as the status has it.
-func memberToReplace(ctx context.Context, s *store.Store, record entryRecord, slot string) (none published.Member, err error) {
+func memberToReplace(ctx context.Context, s *store.Store, record entryRecord, slot string) (published.Member, error) {
+	var none published.Member
 	switch {
 	case record.Value.Kind != published.Group:
 		return none, errors.New("it is a unit, whose hosts are not replaced; to restart the unit on one host, apply with member_triggers")

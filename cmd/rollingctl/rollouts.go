@@ -83,7 +83,7 @@ func findWithRollouts(ctx context.Context, s *store.Store, args []string) ([]ent
 		return nil, nil, err
 	}
 	for _, arg := range args {
-		if len(rolloutsNamed(running, arg))+len(resourcesNamed(entries, arg)) == 0 {
+		if len(rolloutsNamed(running, arg)) == 0 && len(resourcesNamed(entries, arg)) == 0 {
 			return nil, nil, notFound(arg, entries)
 		}
 	}

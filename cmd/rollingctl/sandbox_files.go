@@ -24,20 +24,21 @@ type sandboxFiles []string
 
 // publish writes the files that the flags ask for, and returns the shell
 // exports. The env file comes last, so that a script can wait for it alone.
-func (files *sandboxFiles) publish(cloud core.Simulator, f *sandboxFlags) (string, error) {
-	exports := shellExports(cloud, nil, []string{"web", "web-next"})
-	if openStack, is := cloud.(*sandbox.Sandbox); is {
-		var err error
-		if exports, err = files.publishOpenStack(openStack, f); err != nil {
-			return "", err
-		}
+func (files *sandboxFiles) publish(cloud core.Simulator, f *sandboxFlags) (exports string, err error) {
+	if openStack, isOpenStack := cloud.(*sandbox.Sandbox); isOpenStack {
+		exports, err = files.publishOpenStack(openStack, f)
+	} else {
+		exports = shellExports(cloud, nil, []string{"web", "web-next"})
 	}
-	_, err := files.write("--env-file", f.envFile, exports)
+	if err != nil {
+		return "", err
+	}
+	_, err = files.write("--env-file", f.envFile, exports)
 	return exports, err
 }
 
-// Any of these, left over from a real cloud, would win over the sandbox's
-// variables, and OS_CLOUD would send a test to that cloud.
+// unsetOpenStack clears the variables that would win over the sandbox's, if they
+// were left over from a real cloud. OS_CLOUD would send a test to that cloud.
 const unsetOpenStack = "unset OS_CLOUD OS_TOKEN OS_AUTH_TOKEN OS_USER_ID OS_PROJECT_ID OS_TENANT_ID OS_TENANT_NAME" +
 	" OS_USER_DOMAIN_ID OS_PROJECT_DOMAIN_ID OS_APPLICATION_CREDENTIAL_ID OS_APPLICATION_CREDENTIAL_NAME" +
 	" OS_APPLICATION_CREDENTIAL_SECRET OS_AUTH_TYPE\n"

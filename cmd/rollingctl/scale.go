@@ -48,7 +48,7 @@ func newScaleCommand() *cobra.Command {
 		if len(policy.Metrics) > 0 {
 			fmt.Fprintf(out, "Its metrics can raise the size at once, and lower it after %s.\n", policy.Delay)
 		}
-		if leader, err := s.HolderOf(ctx, published.LeaderLease); err == nil && leader == nil {
+		if hasNoController(ctx, s) {
 			fmt.Fprintln(out, "No controller is running, so the members stay as they are until one starts.")
 		}
 		return nil
@@ -73,12 +73,8 @@ func setSize(ctx context.Context, s *store.Store, record entryRecord, size int) 
 	if err != nil {
 		return err
 	}
-	var members []rolling.Member
-	for slot, revision := range entry.Slots {
-		if revision != "" {
-			members = append(members, rolling.Member{Slot: slot, Revision: revision, State: rolling.Ready})
-		}
-	}
+	applying := holder != nil && holder.Role == published.RoleApply
+	hold := scaling.CanaryHold(provenMembers(entry), entry.Scaling.RevisionOf)
 	self := store.Self(roleScale)
 	var before int
 	err = published.Scales.Update(ctx, s, record.Name, func(stored *published.Scale) (*published.Scale, error) {
@@ -86,9 +82,8 @@ func setSize(ctx context.Context, s *store.Store, record entryRecord, size int) 
 		if stored != nil {
 			before = stored.Size
 		}
-		hold := scaling.CanaryHold(members, entry.Scaling.RevisionOf)
 		switch {
-		case size < before && holder != nil && holder.Role == published.RoleApply:
+		case size < before && applying:
 			return nil, fmt.Errorf("it cannot shrink while its lease is held for %s; try again once that has ended", holder)
 		case size < min(before, hold.Size):
 			return nil, fmt.Errorf("it keeps %d members, as %s; finish or revert the rollout first", hold.Size, hold.Reason)
@@ -98,9 +93,20 @@ func setSize(ctx context.Context, s *store.Store, record entryRecord, size int) 
 	if err != nil {
 		return err
 	}
-	// The size is set, whether or not the history can say so.
+	// The size is stored, so a history that cannot be written is no error.
 	_ = published.AddToHistory(ctx, s, record.Name, self, published.ScaledEvent(before, size, "set with rollingctl scale"))
 	return nil
+}
+
+// provenMembers gives a ready member for each slot that has a proven revision, as this command reads only the store.
+func provenMembers(entry *published.Entry) []rolling.Member {
+	var members []rolling.Member
+	for slot, revision := range entry.Slots {
+		if revision != "" {
+			members = append(members, rolling.Member{Slot: slot, Revision: revision, State: rolling.Ready})
+		}
+	}
+	return members
 }
 
 // scalingView is a group's bounds, and its size once one has been decided.

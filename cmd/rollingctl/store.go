@@ -138,3 +138,9 @@ func nameOf(r entryRecord) string {
 func label(r entryRecord) string {
 	return progress.Printable(fmt.Sprintf("%s (%s)", nameOf(r), r.Name))
 }
+
+// hasNoController is false if the store does not answer.
+func hasNoController(ctx context.Context, s *store.Store) bool {
+	leader, err := s.HolderOf(ctx, published.LeaderLease)
+	return err == nil && leader == nil
+}

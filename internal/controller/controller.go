@@ -58,7 +58,7 @@ type Controller struct {
 	commandLimit     *semaphore.Weighted
 	// open gives access to the members of the resource with the given id.
 	open func(ctx context.Context, id string, entry *published.Entry) (published.Fleet, error)
-	// readMetric is [metric.Source.Read], but in tests.
+	// readMetric is [metric.Source.Read]. Tests replace it.
 	readMetric func(metric.Source, context.Context, ...string) (float64, error)
 
 	// logins holds a *login for each [cloud.Kind] that a resource has needed.

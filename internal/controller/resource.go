@@ -125,7 +125,8 @@ func (r *resourceState) examine(ctx context.Context, entry *published.Entry) (re
 		scaled, err = r.scale(ctx, entry, found.Members, readings)
 		if errors.Is(err, store.ErrUnreadable) {
 			// The record stays as it is, and repairs go on at the size that the members show (P8).
-			unreadableScale, err = err, nil
+			unreadableScale = err
+			err = nil
 			scaled = published.Scale{Size: entry.Scaling.Bound(scaling.Observed(found.Members, entry.Slots))}
 		}
 	}
@@ -244,8 +245,9 @@ func (r *resourceState) report(ctx context.Context, entry *published.Entry, plan
 		r.log.Log(ctx, level, status.Note)
 	}
 	r.status = status
-	blind := plan.scale.State == scaling.Blind
-	r.metrics.observe(r.id, entry, status, err != nil || plan.majorityUnhealthy || plan.needsOperator || plan.backingOff || blind)
+	lacksReading := plan.scale.State == scaling.Blind
+	needsAttention := err != nil || plan.majorityUnhealthy || plan.needsOperator || plan.backingOff || lacksReading
+	r.metrics.observe(r.id, entry, status, needsAttention)
 	if status.Same(stored) {
 		return
 	}

@@ -21,7 +21,7 @@ const reasonLifetime = time.Minute
 
 // scaler is what the leader remembers of a group with scaling. Only the group's worker uses it.
 type scaler struct {
-	// memory holds for the policy, and for the size that was set at since.
+	// memory is valid only while the group's policy equals policy, and its [published.Scale.Since] equals since.
 	memory scaling.Memory
 	policy scaling.Policy
 	since  time.Time
@@ -29,8 +29,8 @@ type scaler struct {
 	serial string
 }
 
-// followLoad decides while the members are unknown. That keeps the delay of a scale-in running, and can raise the size.
-// It never lowers the size, as only the members show a held canary. The next call of [resourceState.scale] reports any error.
+// followLoad decides the size while the members are unknown. That keeps the delay of a scale-in running, and can raise the size.
+// The size never falls here, as only the members show a held canary. The next call of [resourceState.scale] reports any error.
 func (r *resourceState) followLoad(ctx context.Context, entry *published.Entry, readings []scaling.Reading) {
 	stored, err := published.Scales.Get(ctx, r.Store, r.id)
 	if err != nil || stored.Value == nil || !r.scaler.follows(stored.Value, entry) {
@@ -38,7 +38,7 @@ func (r *resourceState) followLoad(ctx context.Context, entry *published.Entry, 
 	}
 	before := *stored.Value
 	after := before
-	decision := r.scaler.decide(entry, before, nil, scaling.Input{Interval: r.Interval, Readings: readings}, false)
+	decision := r.decideSize(entry, before, nil, readings, false)
 	if decision.Size > before.Size {
 		after = withDecision(before, decision)
 		if !r.isCurrent(ctx, entry) || published.Scales.Swap(ctx, r.lease, stored, &after) != nil {
@@ -75,7 +75,7 @@ func (r *resourceState) scale(
 	err = published.Scales.Update(ctx, r.lease, r.id, func(stored *published.Scale) (*published.Scale, error) {
 		start := r.scaler.startingScale(stored, entry, members)
 		before = *cmp.Or(stored, &start)
-		decision = r.scaler.decide(entry, start, members, scaling.Input{Interval: r.Interval, Readings: readings}, applying)
+		decision = r.decideSize(entry, start, members, readings, applying)
 		after = withDecision(start, decision)
 		if after.Size < start.Size && !r.isCurrent(ctx, entry) {
 			// An apply has come since the examination began, and may have left a canary or other bounds.
@@ -102,12 +102,13 @@ func (s *scaler) follows(stored *published.Scale, entry *published.Entry) bool {
 }
 
 // startingScale is the scale from which a decision starts. The members stand in for a stored scale that is lost.
-// They also correct one that may be out of date: at a change of leader, after an apply, and in a store that was restored.
+// They also correct a stored scale that may be out of date: at a change of leader, after an apply, and in a store that was restored.
 func (s *scaler) startingScale(stored *published.Scale, entry *published.Entry, members []rolling.Member) published.Scale {
 	if stored == nil {
 		return withControllerSize(published.Scale{}, scaling.Observed(members, entry.Slots))
 	}
-	if proven := min(scaling.ProvenSince(members, stored.Since), entry.Scaling.Max); !s.follows(stored, entry) && proven > stored.Size {
+	proven := min(scaling.ProvenSince(members, stored.Since), entry.Scaling.Max)
+	if proven > stored.Size && !s.follows(stored, entry) {
 		return withControllerSize(*stored, proven)
 	}
 	return *stored
@@ -122,16 +123,21 @@ func withControllerSize(scale published.Scale, size int) published.Scale {
 	return scale
 }
 
-// decide completes the input, and calls [scaling.Decide].
-func (s *scaler) decide(
-	entry *published.Entry, start published.Scale, members []rolling.Member, in scaling.Input, applying bool,
+// decideSize gathers the input of [scaling.Decide]. Applying says whether an apply has the group's lease.
+func (r *resourceState) decideSize(
+	entry *published.Entry, start published.Scale, members []rolling.Member, readings []scaling.Reading, applying bool,
 ) scaling.Decision {
-	in.Now = time.Now()
-	in.Size, in.Manual = start.Size, start.Manual
-	if start.Since.Equal(s.since) && reflect.DeepEqual(entry.Scaling.Policy, s.policy) {
-		in.Memory = s.memory
+	in := scaling.Input{
+		Now:      time.Now(),
+		Interval: r.Interval,
+		Size:     start.Size,
+		Manual:   start.Manual,
+		Readings: readings,
+		Hold:     scaling.CanaryHold(members, entry.Scaling.RevisionOf),
 	}
-	in.Hold = scaling.CanaryHold(members, entry.Scaling.RevisionOf)
+	if start.Since.Equal(r.scaler.since) && reflect.DeepEqual(entry.Scaling.Policy, r.scaler.policy) {
+		in.Memory = r.scaler.memory
+	}
 	if applying {
 		in.Hold = scaling.Hold{Size: in.Size, Reason: "an apply is running"}
 	}
@@ -143,7 +149,9 @@ func withDecision(scale published.Scale, d scaling.Decision) published.Scale {
 		scale = withControllerSize(scale, d.Size)
 	}
 	if d.State != scale.State || time.Since(scale.DecidedAt) >= reasonLifetime {
-		scale.Need, scale.State, scale.Reason = d.Need, d.State, d.Reason
+		scale.Need = d.Need
+		scale.State = d.State
+		scale.Reason = d.Reason
 		scale.DecidedAt = time.Now().UTC()
 	}
 	return scale

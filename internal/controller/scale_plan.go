@@ -46,6 +46,9 @@ func (p *repairPlan) planScaleIn(entry *published.Entry) {
 		}
 	}
 	for slot, goal := range p.goals {
-		p.resizes = p.resizes || goal.Aim == rolling.Vacate || (goal.Aim == rolling.Fill && entry.Slots[slot] == "")
+		addsSlot := goal.Aim == rolling.Fill && entry.Slots[slot] == ""
+		if addsSlot || goal.Aim == rolling.Vacate {
+			p.resizes = true
+		}
 	}
 }

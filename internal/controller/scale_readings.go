@@ -6,17 +6,18 @@ import (
 	"sync"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/metric"
 	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
 
 // This file reads the metrics of a group with scaling.
 
-// usualFindTime is how long a decision waits for the members, before the load is followed without them.
+// usualFindTime is how long a decision waits for the members. After that, [resourceState.followLoad] decides without them.
 const usualFindTime = time.Second
 
 // findAndRead is [resourceState.find] with the readings of the entry's metrics.
-// A cloud's rate limit can make find take many intervals. The metrics are then read in each of those, and the load is followed.
+// A cloud's rate limit can make find take many intervals. In each interval, the metrics are then read again for [resourceState.followLoad].
 func (r *resourceState) findAndRead(
 	ctx context.Context, entry *published.Entry,
 ) (found published.Finding, readings []scaling.Reading, err error) {
@@ -58,17 +59,20 @@ func (r *resourceState) readMetrics(ctx context.Context, entry *published.Entry)
 			readings[i].Err = sealErr
 			continue
 		}
-		readers.Go(func() {
-			source := policy.Metrics[i]
-			if source.Run != "" {
-				if readings[i].Err = r.commandLimit.Acquire(ctx, 1); readings[i].Err != nil {
-					return
-				}
-				defer r.commandLimit.Release(1)
-			}
-			readings[i].Value, readings[i].Err = r.readMetric(source.Source, ctx, "ROLLING_GROUP="+entry.Name)
-		})
+		readers.Go(func() { readings[i] = r.takeReading(ctx, policy.Metrics[i].Source, entry.Name) })
 	}
 	readers.Wait()
 	return readings
+}
+
+// takeReading keeps to [maxCommands].
+func (r *resourceState) takeReading(ctx context.Context, source metric.Source, groupName string) scaling.Reading {
+	if source.Run != "" {
+		if err := r.commandLimit.Acquire(ctx, 1); err != nil {
+			return scaling.Reading{Err: err}
+		}
+		defer r.commandLimit.Release(1)
+	}
+	value, err := r.readMetric(source, ctx, "ROLLING_GROUP="+groupName)
+	return scaling.Reading{Value: value, Err: err}
 }

@@ -11,7 +11,8 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// Alarm fires when its source's number is beyond a threshold. With no threshold, it fires when its source's command exits with another status than 0.
+// Alarm fires when its source's number is beyond a threshold.
+// With no threshold, the alarm fires when its source's command exits with another status than 0.
 type Alarm struct {
 	Source       Source
 	Above, Below *float64
@@ -30,7 +31,7 @@ func (a Alarm) Read(ctx context.Context) error {
 	value, err := a.Source.Read(ctx)
 	switch {
 	case errors.Is(err, ErrNoData) || errors.Is(err, ErrNotFinite):
-		// The release may be why, as when its members get no requests.
+		// The release may be the cause, as when its members get no requests.
 		return err
 	case err != nil:
 		return rolling.Classify(err, rolling.ErrPlatform)

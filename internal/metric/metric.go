@@ -55,9 +55,9 @@ func (s Source) String() string {
 	return endpoint.Line(s.Query)
 }
 
-// HasSecrets reports whether the JSON form may hold a login.
-func (s Source) HasSecrets() bool {
-	return s.Run != "" || len(s.Headers) > 0 || strings.ContainsAny(s.URL, "@?")
+// HasLogin reports whether the URL or the headers may hold credentials. Like a hook's command, Run does not count as a secret.
+func (s Source) HasLogin() bool {
+	return s.Run == "" && (len(s.Headers) > 0 || strings.ContainsAny(s.URL, "@?"))
 }
 
 // Limit is how long one reading may take.

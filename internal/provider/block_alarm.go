@@ -2,7 +2,6 @@ package provider
 
 import (
 	"fmt"
-	"math/big"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -63,9 +62,9 @@ func readAlarms(blocks value) []rolling.Alarm {
 			name = fmt.Sprintf("alarm %q", endpoint.Line(given))
 		}
 		alarms = append(alarms, rolling.Alarm{
-			Name:     name,
-			Read:     alarm.Read,
-			Interval: block.get("interval").duration(10*time.Second, shortestDuration),
+			Name:              name,
+			Read:              alarm.Read,
+			Interval:          block.get("interval").duration(10*time.Second, shortestDuration),
 			UnreadableTimeout: block.get("unreadable_timeout").duration(5*time.Minute, shortestDuration),
 		})
 	}
@@ -77,8 +76,5 @@ func readThreshold(v value) *float64 {
 	if !v.present() {
 		return nil
 	}
-	var number big.Float
-	_ = v.raw.As(&number)
-	threshold, _ := number.Float64()
-	return &threshold
+	return new(v.float(0))
 }

@@ -15,7 +15,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/systemd"
 )
 
-// fileBlock has the further arguments too.
+// fileBlock takes the further arguments that only one kind of resource has.
 func fileBlock(further attributes) schema.Block {
 	return repeatedBlock("A further file that belongs to the unit. A change rolls like a change of `content`. "+
 		"Exactly one argument must give the content, such as `content`, `source`, `url` or `content_wo`. A unit can have 100 files. "+
@@ -61,10 +61,7 @@ func readFiles(v value, u *systemd.Unit, during phase) {
 	for _, block := range v.items() {
 		f := readFile(block, during)
 		if origin := readOrigin(block, &f, during); origin != (systemd.Origin{}) {
-			if u.Handling.Origins == nil {
-				u.Handling.Origins = map[string]systemd.Origin{}
-			}
-			u.Handling.Origins[f.Path] = origin
+			setEntry(&u.Handling.Origins, f.Path, origin)
 		}
 		if _, twice := byPath[f.Path]; twice && f.Path != "" {
 			block.get("path").errorf("Two file blocks have the path %q. Remove one.", f.Path)
@@ -93,27 +90,26 @@ func readFileHandling(v value, filePath string, handling *systemd.Handling) {
 		handling.Sources = append(handling.Sources, filePath)
 	}
 	if v.get("mode").absent() {
-		if handling.Modes == nil {
-			handling.Modes = map[string]systemd.ModeRule{}
-		}
-		handling.Modes[filePath] = modeRule(v)
+		setEntry(&handling.Modes, filePath, modeRule(v))
 	}
 	if onChange := v.get("on_change"); onChange.present() {
-		if handling.FileOnChange == nil {
-			handling.FileOnChange = map[string]systemd.OnChange{}
-		}
-		handling.FileOnChange[filePath] = systemd.OnChange(onChange.choice("restart", "reload", "none"))
+		setEntry(&handling.FileOnChange, filePath, systemd.OnChange(onChange.choice("restart", "reload", "none")))
 	}
 	if validator := v.get("validate"); validator.present() {
 		command := validator.nonEmpty()
 		if !strings.Contains(command, "%s") && !strings.Contains(command, "ROLLING_FILE") {
 			validator.errorf("It has no %%s, so it would not look at the staged copy. Put %%s where the file's path goes.")
 		}
-		if handling.Validators == nil {
-			handling.Validators = map[string]string{}
-		}
-		handling.Validators[filePath] = command
+		setEntry(&handling.Validators, filePath, command)
 	}
+}
+
+// setEntry makes the map at its first entry, so that a map with no entries stays nil.
+func setEntry[V any](entries *map[string]V, key string, entry V) {
+	if *entries == nil {
+		*entries = map[string]V{}
+	}
+	(*entries)[key] = entry
 }
 
 func readFile(v value, during phase) systemd.File {
@@ -133,7 +129,8 @@ func readFile(v value, during phase) systemd.File {
 		Group:   readAccount(v.get("group")),
 	}
 	if hasHosts {
-		f.ByHost, f.SecretByHost = readByHost(v.get("content_by_host")), readByHost(v.get("content_wo_by_host"))
+		f.ByHost = readByHost(v.get("content_by_host"))
+		f.SecretByHost = readByHost(v.get("content_wo_by_host"))
 		if writeOnly.absent() {
 			writeOnly = v.get("content_wo_by_host")
 		}

@@ -100,11 +100,14 @@ func (p *planRequest[_, _]) checkMetrics(ctx context.Context, blocks, priorBlock
 		}
 		wrong := errors.Is(err, metric.ErrRejected) || errors.Is(err, metric.ErrSeveral)
 		tooEarly := p.creating() && (errors.Is(err, metric.ErrNoData) || errors.Is(err, metric.ErrNotFinite))
+		if err == nil || tooEarly {
+			continue
+		}
+		// The plan that is repeated before a create may follow the destroy of a replacement, and so must not refuse (P6).
+		mayRefuse := !p.creating() || !p.repeatsPlan()
 		query := items[i].get("query")
 		switch {
-		case err == nil || tooEarly:
-		// The plan that is repeated before a create may follow the destroy of a replacement, and so must not refuse (P6).
-		case wrong && !slices.ContainsFunc(priorBlocks.items(), sameQuery) && (!p.creating() || !p.repeatsPlan()):
+		case wrong && mayRefuse && !slices.ContainsFunc(priorBlocks.items(), sameQuery):
 			query.errorf("It cannot be used, as %s.", err)
 		case wrong || !p.repeatsPlan():
 			p.diags.AddAttributeWarning(query.path, "Cannot read "+items[i].path.String(), "The plan has tried the query: "+err.Error()+".")

@@ -146,8 +146,6 @@ func readGroupRollout(v value, size int, stableIdentity bool) (rolling.Policy, g
 	policy := readSharedRollout(v, size)
 	policy.StableSlots = stableIdentity
 	policy.MaxSurge, policy.MaxUnavailable, _ = rolling.Budget(size, surge, unavailable)
-	// Reading these two again must report no error again.
-	v.diags = &diag.Diagnostics{}
 	return policy, group.Amounts{MaxSurge: surge, MaxUnavailable: unavailable, Canary: readCanary(v), UpdateLimit: readUpdateLimit(v)}
 }
 

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"math"
-	"math/big"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -77,12 +76,7 @@ func readScaling(root value, during phase) *scaling.Policy {
 }
 
 func readPerMember(v value) float64 {
-	if !v.present() {
-		return 1
-	}
-	var number big.Float
-	_ = v.raw.As(&number)
-	share, _ := number.Float64()
+	share := v.float(1)
 	if share <= 0 || math.IsInf(share, 0) {
 		v.errorf("It is %v. Give the load that one member should carry, which is above 0.", share)
 	}

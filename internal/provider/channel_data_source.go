@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"math/big"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
@@ -123,12 +122,7 @@ func readBasearch(v value) string {
 }
 
 func readWariness(v value) float64 {
-	if !v.present() {
-		return 1
-	}
-	var number big.Float
-	_ = v.raw.As(&number)
-	wariness, _ := number.Float64()
+	wariness := v.float(1)
 	if wariness < 0 || wariness > 1 {
 		v.errorf("%g is out of range. Use 0, to take a new release at once, to 1, to wait until its rollout is complete.", wariness)
 	}

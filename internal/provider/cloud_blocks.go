@@ -17,12 +17,8 @@ func blockUncertainty(block value, inPlace ...string) uncertainty {
 // inPlaceKnowns is the [cloudSupport.groupKnowns] of a block that has a [targetBlock].
 // The named arguments change in place, and so does load_balancer. The caller fills in networks and addresses.
 func inPlaceKnowns(block value, inPlace ...string) cloudKnowns {
-	knowns := cloudKnowns{pools: block.allShallowKnown("load_balancer")}
-	switch {
-	case !block.present() || !knowns.pools || !block.knownExcept(append(inPlace, "load_balancer")...):
-		knowns.uncertainty = replacementsUnknown
-	case !block.known():
-		knowns.uncertainty = settingsUnknown
+	if !block.allShallowKnown("load_balancer") {
+		return cloudKnowns{uncertainty: replacementsUnknown}
 	}
-	return knowns
+	return cloudKnowns{uncertainty: blockUncertainty(block, append(inPlace, "load_balancer")...), pools: true}
 }

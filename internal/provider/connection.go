@@ -76,7 +76,7 @@ func (c *connection) checkRoutes(root, owner value, hosts map[string]host.Endpoi
 	}
 }
 
-// checkMemberRoutes is [connection.checkRoutes] for a group's present members, whose successors will have like addresses.
+// checkMemberRoutes is [connection.checkRoutes] for a group's present members, whose successors will have similar addresses.
 // A stable slot would otherwise lose its server before the first login failed (P6).
 func (c *connection) checkMemberRoutes(members value, check health.Check) {
 	if !c.known {

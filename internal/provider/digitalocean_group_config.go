@@ -1,11 +1,9 @@
 package provider
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/google/uuid"
 
@@ -40,7 +38,8 @@ func readDigitalOcean(r cloudReader, v value) {
 		r.Shape.FloatingIP = &cloud.FloatingIP{Supplied: true}
 		r.Identities.FloatingIPs = r.addressesPerSlot(reserved.get("addresses"))
 	}
-	if options.NoPublicNetworking && (options.IPv6 || r.Shape.FloatingIP != nil || v.get("access_network").text() == digitalocean.Public) {
+	needsPublicInterface := options.IPv6 || r.Shape.FloatingIP != nil || v.get("access_network").text() == digitalocean.Public
+	if options.NoPublicNetworking && needsPublicInterface {
 		v.get("public_networking").errorf(`ipv6, floating_ip and access_network = "public" need a public interface. Remove those, or this.`)
 	}
 	for _, block := range v.get("data_volume").items() {
@@ -111,7 +110,7 @@ func (r cloudReader) refuseWhatDropletsLack() {
 		r.root.get("name").errorf("%q cannot begin a droplet's name. "+
 			"Use only the letters a to z, digits, hyphens and dots, and begin with a letter or a digit.", name)
 	}
-	if script := r.Shape.UserData; !utf8.Valid(script) || bytes.ContainsRune(script, 0) {
+	if !isText(r.Shape.UserData) {
 		r.root.get("user_data_base64").errorQuietly("DigitalOcean takes user data only as UTF-8 text. Do not compress it.")
 	}
 }

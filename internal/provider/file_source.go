@@ -136,12 +136,16 @@ type cachedDigest struct {
 	digest string
 }
 
+func isUnchanged(before, now fs.FileInfo) bool {
+	return os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
+}
+
 func (c *digestCache) of(file *os.File, info fs.FileInfo) (string, error) {
 	entry, _ := c.byName.LoadOrStore(file.Name(), new(cachedDigest))
 	cached := entry.(*cachedDigest)
 	cached.mu.Lock()
 	defer cached.mu.Unlock()
-	if was := cached.info; was != nil && os.SameFile(was, info) && was.Size() == info.Size() && was.ModTime().Equal(info.ModTime()) {
+	if cached.info != nil && isUnchanged(cached.info, info) {
 		return cached.digest, nil
 	}
 	hash := sha256.New()

@@ -110,16 +110,21 @@ func readBySlot(root value, name string, size int) map[string]string {
 	v := root.get(name)
 	values := v.textMap()
 	for key := range v.entries() {
-		slot, err := strconv.Atoi(key)
-		switch {
-		case err != nil || slot < 0 || strconv.Itoa(slot) != key:
+		switch index, isSlot := parseSlot(key); {
+		case !isSlot:
 			v.errorf(`%q is not a slot. The keys are those of members: "0", "1" and so on.`, key)
-		case slot >= size && sizeIsKnown(root):
+		case index >= size && sizeIsKnown(root):
 			// An entry that is left over must not block a scale-in.
 			delete(values, key)
 		}
 	}
 	return values
+}
+
+// parseSlot takes only the spelling of the keys of members: "1", but not "01" or "+1".
+func parseSlot(text string) (index int, isSlot bool) {
+	index, err := strconv.Atoi(text)
+	return index, err == nil && index >= 0 && strconv.Itoa(index) == text
 }
 
 func readAdopt(root value, size int) map[string]string {

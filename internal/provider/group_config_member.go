@@ -4,7 +4,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -67,7 +66,8 @@ func addMember(spec *group.Spec, slot string, own group.MemberBlock, writeOnlySc
 		return
 	}
 	if spec.Members == nil {
-		spec.Members, spec.SlotScripts = map[string]group.MemberBlock{}, map[string][]byte{}
+		spec.Members = map[string]group.MemberBlock{}
+		spec.SlotScripts = map[string][]byte{}
 	}
 	spec.Members[slot] = own
 	if own.UserDataVersion != "" {
@@ -83,8 +83,8 @@ func readMemberSlot(root, v value, spec *group.Spec, during phase) string {
 	slot := v.text()
 	// The state of a failed apply may have another size than its blocks were written for.
 	sizeCounts := sizeIsKnown(root) && during != fromState
-	switch index, err := strconv.Atoi(slot); {
-	case err != nil || index < 0 || strconv.Itoa(index) != slot:
+	switch index, isSlot := parseSlot(slot); {
+	case !isSlot:
 		v.errorf(`%q is not a slot. The slots are the keys of members: "0", "1" and so on.`, slot)
 	case sizeCounts && index >= spec.Size && spec.Scaling != nil:
 		v.errorf("With scaling.max = %d the group never has a slot %s. Remove this block, or raise scaling.max.", spec.Size, slot)
@@ -150,9 +150,10 @@ func memberArguments(spec group.Spec) []arguments {
 	return blocks
 }
 
+func isText(script []byte) bool { return utf8.Valid(script) && !slices.Contains(script, 0) }
+
 func requireTextScript(r cloudReader, block value) {
-	script := r.Shape.UserData
-	if encoded := block.get("user_data_base64"); encoded.present() && (!utf8.Valid(script) || slices.Contains(script, 0)) {
+	if encoded := block.get("user_data_base64"); encoded.present() && !isText(r.Shape.UserData) {
 		encoded.errorQuietly("%s takes only text as user data. Do not compress it.", r.Cloud.Name)
 	}
 }

@@ -9,8 +9,10 @@ import (
 
 func readUserData(v value, spec *group.Spec, during phase) {
 	support, _ := configuredCloud(v)
-	read := support.readScript(v, during)
-	spec.Shape.UserData, spec.Shape.UserDataVersion, spec.WriteOnlyUserData = read.data, read.version, read.writeOnly
+	script := support.readScript(v, during)
+	spec.Shape.UserData = script.data
+	spec.Shape.UserDataVersion = script.version
+	spec.WriteOnlyUserData = script.writeOnly
 }
 
 // bootScript is the user data of a group, or of a member block.

@@ -43,7 +43,10 @@ func groupChange(r *groupRequest) group.Change {
 		record.LostCheck = ""
 	}
 	return group.Change{
-		Prior: r.prior, Spec: r.spec, Record: record.WithBakedLastGood(r.spec), NewStage: r.changesRevisionOrLimit(r.spec.Revision()),
+		Prior:        r.prior,
+		Spec:         r.spec,
+		Record:       record.WithBakedLastGood(r.spec),
+		NewStage:     r.changesRevisionOrLimit(r.spec.Revision()),
 		RolloutHooks: groupRolloutHooks(r),
 	}.Sized()
 }

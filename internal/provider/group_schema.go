@@ -72,7 +72,7 @@ func groupSchema(ctx context.Context) schema.Schema {
 	}
 }
 
-// memberFields has no list, as a plan prints three lines for each list of each member that is replaced, and one for a string.
+// memberFields joins its lists into strings. For each member that is replaced, a plan prints three lines for a list, and one for a string.
 var memberFields = map[string]string{
 	"id":          "The server's id.",
 	"name":        "The server's name.",

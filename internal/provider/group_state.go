@@ -58,12 +58,13 @@ func plannedMembersValue(members map[string]group.Planned) tftypes.Value {
 	return tftypes.NewValue(membersType, values)
 }
 
-// withoutUnreadDetails leaves out the fields that a state from before those fields lacks until its next refresh.
-// A plan with no refresh would otherwise show them as a change (P7).
+// withoutUnreadDetails leaves out addresses, port_ids, volume_ids, image_id and created_at, where the state is from a release
+// that had no such fields and has not been refreshed since. A plan would otherwise show those fields as a change (P7).
 func withoutUnreadDetails(members map[string]group.Planned, state value) map[string]group.Planned {
 	members = maps.Clone(members)
 	for slot, stored := range state.entries() {
-		if m, planned := members[slot]; planned && !m.Replaced && stored.get("address").present() && stored.get("addresses").absent() {
+		lacksDetails := stored.get("address").present() && stored.get("addresses").absent()
+		if m, planned := members[slot]; planned && !m.Replaced && lacksDetails {
 			m.Addresses, m.PortIDs, m.VolumeIDs, m.ImageID, m.CreatedAt = "", "", "", "", ""
 			members[slot] = m
 		}

@@ -93,10 +93,13 @@ func incusKnowns(block value) cloudKnowns {
 
 func checkIncusMember(r cloudReader, block value) {
 	requireTextScript(r, block)
-	if name := r.Shape.OwnName; strings.Contains(name, ".") || strings.IndexAny(name, "0123456789") == 0 {
+	startsWithDigit := strings.IndexAny(r.Shape.OwnName, "0123456789") == 0
+	if startsWithDigit || strings.Contains(r.Shape.OwnName, ".") {
 		block.get("name").errorf("An Incus instance's name starts with a letter, and has no dots. Change the name.")
 	}
-	if err := incus.Validate(cloud.Shape{Config: r.Shape.Config}, cloud.Settings{Metadata: r.Shape.OwnMetadata}, cloud.Identities{}); err != nil {
+	shape := cloud.Shape{Config: r.Shape.Config}
+	settings := cloud.Settings{Metadata: r.Shape.OwnMetadata}
+	if err := incus.Validate(shape, settings, cloud.Identities{}); err != nil {
 		block.get("metadata").errorf("%s", err)
 	}
 }

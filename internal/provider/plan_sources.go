@@ -14,8 +14,8 @@ import (
 )
 
 // If a source changes after the plan, Terraform refuses the apply as a bug in the provider, and names no file.
-// It passes the second plan nothing of the first. But a saved plan holds the first plan's private state,
-// so the provider can look the digests up there, and name the file. Where that fails, Terraform's own refusal remains.
+// An apply plans a second time, and Terraform gives that plan nothing from the first plan. But a saved plan holds the first plan's
+// private state, so the provider can look the digests up there, and name the file. Where that fails, Terraform's own refusal remains.
 
 // plannedSourcesKey is in private state from a plan until its apply. It holds each source's digest by its name.
 const plannedSourcesKey = "planned_sources"
@@ -29,8 +29,11 @@ func (p *planRequest[_, _]) checkSources(ctx context.Context, blocks []value, un
 	var sources []value
 	for _, block := range blocks {
 		i := slices.IndexFunc(units, func(u systemd.Unit) bool { return u.Name == block.get("name").text() })
+		if i < 0 || !block.allKnown("name") {
+			continue
+		}
 		for _, file := range block.get("file").items() {
-			if source := file.get("source"); source.present() && i >= 0 && file.allKnown("path") && block.allKnown("name") {
+			if source := file.get("source"); source.present() && file.allKnown("path") {
 				digests[source.text()] = units[i].SourceDigest(file.get("path").text())
 				sources = append(sources, source)
 			}

@@ -58,7 +58,7 @@ func applyRelease(ctx context.Context, r *releaseRequest) {
 		Planned:    knownResults(r.config.get("results")),
 	}
 	succeeded := r.run(ctx, "release", r.id, &op.Log, func(ctx context.Context) error {
-		// A release needs the store for nothing else, so it goes on without.
+		// A release needs the store only for rollingctl, so a store that cannot be opened gives only a warning.
 		access, err := r.connection.store.open(ctx)
 		if err != nil {
 			op.WarnUnsteerable(err)

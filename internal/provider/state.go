@@ -73,7 +73,9 @@ func findWriteOnly(v tftypes.Value) map[writeOnlyArgument]tftypes.Value {
 	secrets := map[writeOnlyArgument]tftypes.Value{}
 	for _, name := range []string{"user_data_wo", "content_wo", "content_wo_by_host"} {
 		if secret, found := object[name]; found {
-			secrets[writeOnlyArgument{name, value{raw: object["path"]}.text(), value{raw: object["slot"]}.text()}] = secret
+			filePath := value{raw: object["path"]}.text()
+			slot := value{raw: object["slot"]}.text()
+			secrets[writeOnlyArgument{name, filePath, slot}] = secret
 		}
 	}
 	return secrets

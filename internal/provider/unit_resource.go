@@ -43,7 +43,10 @@ func unitChange(r *unitRequest) unit.Change {
 		record.LostCheck = ""
 	}
 	return unit.Change{
-		Prior: r.prior, Spec: r.spec, Record: record, NewStage: r.changesRevisionOrLimit(r.spec.Unit.Revision()),
+		Prior:        r.prior,
+		Spec:         r.spec,
+		Record:       record,
+		NewStage:     r.changesRevisionOrLimit(r.spec.Unit.Revision()),
 		RolloutHooks: unitRolloutHooks(r),
 	}
 }

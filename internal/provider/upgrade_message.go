@@ -50,7 +50,7 @@ func forecastUpgrade(p *upgradePlan, change upgrade.Change, preview upgrade.Prev
 		wayBack:   "none. An upgrade cannot be undone.",
 	}
 	if why.onlyPending() && !unread {
-		// No edit and no earlier rollout need be the cause: a host can change the version that it reports.
+		// A host can change the version that it reports, so the cause need not be an edit or an earlier rollout.
 		d.why = "hosts do not report the wanted version."
 	}
 	if unread {

@@ -243,6 +243,16 @@ func (v value) integer(fallback, least, most int) int {
 	return int(n)
 }
 
+func (v value) float(fallback float64) float64 {
+	if !v.present() {
+		return fallback
+	}
+	var number big.Float
+	_ = v.raw.As(&number)
+	f, _ := number.Float64()
+	return f
+}
+
 func (v value) port() int { return v.integer(0, 1, 65535) }
 
 func (v value) duration(fallback, least time.Duration) time.Duration {

@@ -16,7 +16,7 @@ func (c Concluded) With(revision string) Concluded {
 	return append(slices.Clone(c[max(0, len(c)-most+1):]), revision)
 }
 
-// Or stands in for the list where a record has none, as after an import. The revision may be "".
+// Or gives a list of the revision alone if c is empty, as after an import. A revision of "" leaves the list empty.
 func (c Concluded) Or(revision string) Concluded {
 	if len(c) == 0 && revision != "" {
 		return Concluded{revision}

@@ -22,8 +22,10 @@ type control struct {
 	mu sync.Mutex
 	// stage is Preparing before the first run of the engine, Rolling during a run or a wait between runs, and Finishing after either.
 	stage published.Stage
-	// stopping is set once the rollout has failed, and ended once no further run can follow.
-	stopping, ended     bool
+	// stopping is set once the rollout has failed.
+	stopping bool
+	// ended is set once no further run can follow.
+	ended               bool
 	hasWayBack          bool
 	pausedBy, abortedBy string
 	summary             string
@@ -137,7 +139,8 @@ func (c *control) Answer(request published.Request) published.Request {
 	defer c.mu.Unlock()
 	switch refusal := c.refusal(request.Command); {
 	case refusal != "":
-		request.Answer, request.Refused = refusal, true
+		request.Answer = refusal
+		request.Refused = true
 	case c.stage == published.Finishing:
 		// The answer waits until it is known whether a further run follows.
 	default:
@@ -181,7 +184,13 @@ func (c *control) carryOut(command published.Command, operator string) string {
 	case command == published.Resume:
 		c.setPausedBy("")
 		return "It goes on."
+	default:
+		return c.carryOutAbort(command, operator)
 	}
+}
+
+// carryOutAbort is [control.carryOut] for an abort, with or without a rollback.
+func (c *control) carryOutAbort(command published.Command, operator string) string {
 	stop := rolling.Stop{Err: rolling.Classify(fmt.Errorf("aborted by %s", operator), ErrAborted), Then: rolling.Halt}
 	answer := "It halts and fails. The finished members stay as they are."
 	if command == published.RollBack {

@@ -62,7 +62,8 @@ type growing struct {
 // once the members that were begun have been finished.
 func (g Growth) Around(ctx context.Context, main func(rolling.Driver) error) (err error) {
 	mainEnded := make(chan error)
-	go func() { mainEnded <- main(partOf{g.Driver, func(slot string) bool { return !g.owns(slot) }}) }()
+	mainDriver := partOf{Driver: g.Driver, has: func(slot string) bool { return !g.owns(slot) }}
+	go func() { mainEnded <- main(mainDriver) }()
 
 	state := growing{Growth: g, busy: map[string]bool{}, failedAt: map[string]time.Time{}, mainEnded: mainEnded}
 	ended := make(chan batch)
@@ -98,7 +99,8 @@ func (g *growing) next(ctx context.Context) batch {
 		g.busy[slot] = true
 	}
 	if len(b.goals) == 0 {
-		g.idleAt, g.idleSize = time.Now(), wanted
+		g.idleAt = time.Now()
+		g.idleSize = wanted
 	}
 	return b
 }
@@ -116,7 +118,9 @@ func (g *growing) finish(b batch) {
 // mayTry leaves a slot that has failed to the controller's next pass, once the main run has ended.
 func (g *growing) mayTry(slot string) bool {
 	at, failed := g.failedAt[slot]
-	return g.owns(slot) && !g.busy[slot] && (!failed || (g.mainEnded != nil && time.Since(at) >= growthBackOff))
+	mainIsRunning := g.mainEnded != nil
+	mayRetry := mainIsRunning && time.Since(at) >= growthBackOff
+	return g.owns(slot) && !g.busy[slot] && (!failed || mayRetry)
 }
 
 func (g Growth) owns(slot string) bool {
@@ -138,7 +142,7 @@ func (g *growing) plan(wanted int, bySlot map[string][]rolling.Member) batch {
 		}
 	}
 	if len(b.goals) > 0 {
-		// Removals get a batch of their own, so that a slow removal keeps no slot that is wanted busy.
+		// Removals get a batch of their own, so that a slow removal does not keep a wanted slot busy.
 		return b
 	}
 	for slot := range bySlot {

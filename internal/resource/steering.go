@@ -62,7 +62,8 @@ func (l *Lifecycle) endPreparation(preparing context.Context) error {
 		return nil
 	}
 	l.Emit(rolling.Aborted, cause.Error())
-	return &report.Error{Summary: abortedSummary, Detail: progress.Printable("It was " + cause.Error() + " before any member was changed. " + NextStep(cause))}
+	detail := "It was " + cause.Error() + " before any member was changed. " + NextStep(cause)
+	return &report.Error{Summary: abortedSummary, Detail: progress.Printable(detail)}
 }
 
 // heedWithoutRollout follows the work of an apply. If that work has not run the engine, nothing has

@@ -7,10 +7,10 @@ import (
 )
 
 // This file paces the replacement of members that are due for their age alone. Members that were built together
-// come of age together, and a rebuild can fail although nothing has changed, as when a package has gone from its repository.
+// pass the age limit together, and a rebuild can fail although nothing has changed, as when a package has gone from its repository.
 
 // OlderThan reports whether a member is past the age limit at the given time. A limit of 0 is no limit.
-// A member with a [Claim] has no age: a stopped member is first started, which needs no window.
+// Only a member that is [Running] counts. A stopped member is first started, which needs no window.
 func (m Member) OlderThan(limit time.Duration, now time.Time) bool {
 	built := m.builtAt()
 	return limit > 0 && m.State == Ready && m.Claim == Running && !built.IsZero() && now.Sub(built) > limit
@@ -37,7 +37,7 @@ func (m Member) dueForAgeAlone(revision string) bool { return m.Expired && m.Rev
 func mostRenewedTogether(size int) int { return max(1, size/2) }
 
 // paceRenewals takes the healthy slots that need a new member. The slots that are due for their age alone
-// go last, oldest first. One of them goes alone, until the run has proven a new member.
+// go last, oldest first. Only one such slot goes at a time, until the run has proven a new member.
 func (f forward) paceRenewals(healthy []*slot) []*slot {
 	isRenewal := func(s *slot) bool { return f.leastUseful(s).dueForAgeAlone(s.target) }
 	renewals := filter(healthy, isRenewal)

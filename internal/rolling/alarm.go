@@ -24,10 +24,10 @@ type Alarm struct {
 var (
 	// ErrAlarmFired is a failure of the release.
 	ErrAlarmFired = errors.New("an alarm has fired")
-	// ErrAlarmUnreadable means that an alarm stayed unreadable. That is a failure of the release, which may be why
-	// the data is missing, unless the reading's error matches [ErrPlatform] (P11).
+	// ErrAlarmUnreadable means that an alarm stayed unreadable. The release may be why the data is missing,
+	// so this counts as a failure of the release, unless the reading's error matches [ErrPlatform] (P11).
 	ErrAlarmUnreadable = errors.New("an alarm cannot be read")
-	// ErrNotBegun goes with either of those if no member had the release yet. Nothing is then rolled back.
+	// ErrNotBegun comes with ErrAlarmFired or ErrAlarmUnreadable if no member had the release yet. Nothing is then rolled back.
 	ErrNotBegun = errors.New("the release was not begun")
 )
 
@@ -41,7 +41,7 @@ type alarmWatch struct {
 	round int
 }
 
-// alarmState is the latest reading of one alarm. A reading that fires is the last.
+// alarmState is the latest reading of one alarm. An alarm that has fired is not read again.
 type alarmState struct {
 	Alarm
 	wake chan struct{}
@@ -160,8 +160,10 @@ func (w *alarmWatch) wait() {
 
 // alarmVerdict is what the alarms say together.
 type alarmVerdict struct {
-	// unread is set while an alarm has yet to give its first reading, and stale while one has yet to give a fresh reading.
-	unread, stale bool
+	// unread is set while an alarm has yet to give its first reading.
+	unread bool
+	// stale is set while an alarm has yet to give a fresh reading.
+	stale bool
 	// hold names an alarm that cannot be read.
 	hold string
 	stop *Stop
@@ -178,21 +180,27 @@ func (w *alarmWatch) verdict() (v alarmVerdict) {
 		case time.Since(state.unreadableSince) < state.UnreadableTimeout:
 			v.hold = fmt.Sprintf("%s cannot be read, and fails the rollout after %s: %v", state.Name, state.UnreadableTimeout, state.err)
 		case v.stop == nil:
-			// The reading's error is not wrapped: its ErrPlatform would pass for trouble with the members' cloud.
-			err := errors.New(state.Name + " could not be read for " + state.UnreadableTimeout.String() + ": " + state.err.Error())
-			if printed, ok := errors.AsType[*OutputError](state.err); ok {
-				err = &OutputError{Err: err, Output: printed.Output}
-			}
-			v.stop = &Stop{Err: Classify(err, ErrAlarmUnreadable)}
-			if errors.Is(state.err, ErrPlatform) {
-				v.stop.Then = Halt
-			}
+			v.stop = state.unreadableStop()
 		}
 	})
 	return v
 }
 
-// heedAlarms stops or holds the rollout as the alarms and the steering say. It needs the members to be known.
+// unreadableStop is the stop for an alarm that has stayed unreadable past its timeout.
+func (s *alarmState) unreadableStop() *Stop {
+	// The reading's error is not wrapped: its ErrPlatform would pass for trouble with the members' cloud.
+	err := fmt.Errorf("%s could not be read for %s: %s", s.Name, s.UnreadableTimeout, s.err.Error())
+	if printed, ok := errors.AsType[*OutputError](s.err); ok {
+		err = &OutputError{Err: err, Output: printed.Output}
+	}
+	stop := &Stop{Err: Classify(err, ErrAlarmUnreadable)}
+	if errors.Is(s.err, ErrPlatform) {
+		stop.Then = Halt
+	}
+	return stop
+}
+
+// heedAlarms stops or holds the rollout as the alarms and the steering say. The members must be known.
 // It returns false until every alarm has been read once, and until then the run does nothing.
 func (r *run) heedAlarms(ctx context.Context) bool {
 	v := r.alarms.verdict()

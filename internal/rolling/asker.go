@@ -55,7 +55,8 @@ func (a *asker) askAll(ctx context.Context, members []Member) map[string]Answer 
 	return answers
 }
 
-// announce tells of an answer that changes the member's place. The run does not write the answers while a batch is open.
+// announce emits an event if the answer changes the member's place in the order.
+// It reads a.answers from the batch's goroutine, which is safe, as the run does not write them while a batch is open.
 func (a *asker) announce(m Member, answer Answer) {
 	switch before := a.answers[m.Slot]; {
 	case answer.Err != nil && before.Err == nil:

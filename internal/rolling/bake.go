@@ -23,7 +23,7 @@ const (
 // Watches reports whether the policy has alarms or a bake.
 func (p Policy) Watches() bool { return len(p.Alarms) > 0 || p.BakeTime > 0 }
 
-// Standing is what earlier applies say of the wanted revision. The members cannot show that.
+// Standing says how far earlier applies have come with the wanted revision. The members alone cannot show that.
 type Standing struct {
 	// Good is set if a rollout has finished on the revision, so that a return to it is a revert.
 	Good bool
@@ -78,16 +78,19 @@ func (f forward) findBlockersOfBake() {
 	}
 }
 
-// bake is the time for which a run has watched its finished release. Each further action starts it over.
+// bake is the time for which a run has watched its finished release. Each further action starts the bake over.
 type bake struct {
 	begun bool
 	// watched leaves out the time in which the run was held or blocked, or could not list the members.
 	watched time.Duration
-	// counted is the moment up to which watched is counted. It is zero while the clock stands.
+	// counted is the moment up to which watched is counted. It is zero while the bake is suspended.
 	counted time.Time
 	// lastReading is set once the alarms have been asked for the reading that ends the run.
 	lastReading bool
 }
+
+// suspend keeps the time until the next call of [run.advanceBake] out of the bake.
+func (b *bake) suspend() { b.counted = time.Time{} }
 
 // advanceBake is called in each turn, and settled says whether the planner has nothing left to do.
 // It returns how much of the bake is left, and whether the run may end.
@@ -96,7 +99,7 @@ func (r *run) advanceBake(settled bool, past history) (left time.Duration, over 
 	changedNothing := len(r.outcomes) == 0 && !r.Scope.Unbaked
 	switch {
 	case !settled:
-		b.counted = time.Time{}
+		b.suspend()
 		return 0, false
 	case past.stopped() || len(past.stuck) > 0 || r.Scope.Watch == Unwatched || changedNothing:
 		return 0, true
@@ -105,7 +108,8 @@ func (r *run) advanceBake(settled bool, past history) (left time.Duration, over 
 		b.watched += time.Since(b.counted)
 	}
 	b.counted = time.Now()
-	if left = r.Policy.BakeTime - b.watched; left > 0 && r.Scope.Watch == WatchRelease {
+	left = r.Policy.BakeTime - b.watched
+	if left > 0 && r.Scope.Watch == WatchRelease {
 		if !b.begun {
 			r.emit(Event{Type: Baking, Message: fmt.Sprintf("baking for %s: watching %s", r.Policy.BakeTime, r.bakeWatches())})
 		}

@@ -37,7 +37,7 @@ type rank int
 const (
 	// goesEarly is also the rank of a member that has not been asked yet.
 	goesEarly rank = iota
-	// A member with noAnswer may be the leader, so it does not begin. Only the members that go last wait for it.
+	// A member with noAnswer may be the leader, so it does not begin. It delays only the members that go last.
 	noAnswer
 	goesLast
 )
@@ -53,8 +53,8 @@ func (p *pass) rank(s *slot) rank {
 	}
 }
 
-// answerAllows reports whether a healthy slot may begin. Until the pass awaits answers,
-// it takes old answers for fresh ones, so as to learn which members would begin.
+// answerAllows reports whether a healthy slot may begin. The first pass of [decide] accepts old answers,
+// so as to learn which members would begin. The second pass awaits answers, and accepts only fresh answers.
 func (p *pass) answerAllows(s *slot) bool {
 	if p.rank(s) == goesLast {
 		otherWork := slices.ContainsFunc(p.begunWork(), func(a Action) bool { return !p.Answers[a.Member.Slot].Last })
@@ -65,7 +65,7 @@ func (p *pass) answerAllows(s *slot) bool {
 	return !p.awaitsAnswers || p.answersAreFresh(s)
 }
 
-// slotsToAsk lists the slots on whose answers the start of a healthy slot rests.
+// slotsToAsk lists the slots that must answer before a healthy slot may begin.
 func (p *pass) slotsToAsk(s *slot) []*slot {
 	switch {
 	case p.Policy.Last.Run == "" || p.rank(s) == noAnswer:

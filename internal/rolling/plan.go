@@ -16,8 +16,9 @@ type Input struct {
 	// Outcomes are this run's finished actions, oldest first.
 	Outcomes []Outcome
 	Now      time.Time
-	// Hold is why no further member may begin, or "". AwaitsAlarms holds the rollout too, for the moment that a reading takes.
-	Hold         string
+	// Hold is why no further member may begin, or "".
+	Hold string
+	// AwaitsAlarms holds the rollout too, until every alarm has given a fresh reading.
 	AwaitsAlarms bool
 	// Answers holds what [Policy.Last] has said, by slot.
 	Answers map[string]Answer
@@ -111,8 +112,10 @@ type pass struct {
 	degradedWaitsForZone bool
 	// awaitsAnswers is set when some members could begin but for their answers to [Policy.Last].
 	awaitsAnswers bool
-	// saidLast and unanswered hold the due slots with those answers, and begunHealthy the healthy slots that this pass begins.
-	saidLast, unanswered, begunHealthy []*slot
+	// saidLast holds the due slots whose members say that they go last, and unanswered those whose members give no answer.
+	saidLast, unanswered []*slot
+	// begunHealthy holds the healthy slots that this pass begins.
+	begunHealthy []*slot
 
 	size          int // the wanted slots, less the new slots that an undo gives up
 	priorSize     int // the wanted slots that this run does not add

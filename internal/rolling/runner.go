@@ -177,7 +177,7 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 	known, err := r.observe(ctx)
 	r.answers = r.asker.collect()
 	if !known || !r.heedAlarms(ctx) {
-		r.bake.counted = time.Time{}
+		r.bake.suspend()
 		return wait, false, err
 	}
 	began := time.Now()
@@ -200,16 +200,7 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 		wait = min(wait, bakeLeft)
 	}
 	r.planTime = time.Since(began)
-	for id, c := range r.cancellers {
-		c.cancel(decision.Cancellations[id])
-	}
-	for _, id := range decision.GivenUp {
-		r.cancellers[id].giveUp()
-	}
-	for _, a := range decision.Actions {
-		r.start(ctx, a)
-	}
-	r.asker.ask(ctx, decision.Questions)
+	r.carryOut(ctx, decision)
 	if until := decision.PauseUntil; !until.IsZero() {
 		wait = min(wait, time.Until(until))
 		if !until.Equal(r.pausedUntil) {
@@ -222,6 +213,20 @@ func (r *run) turn(ctx context.Context) (wait time.Duration, done bool, err erro
 		return 0, false, r.awaitWindow(ctx, decision.ClosedUntil)
 	}
 	return wait, done, nil
+}
+
+// carryOut cancels and starts the decision's actions, and asks its questions.
+func (r *run) carryOut(ctx context.Context, decision Decision) {
+	for id, c := range r.cancellers {
+		c.cancel(decision.Cancellations[id])
+	}
+	for _, id := range decision.GivenUp {
+		r.cancellers[id].giveUp()
+	}
+	for _, a := range decision.Actions {
+		r.start(ctx, a)
+	}
+	r.asker.ask(ctx, decision.Questions)
 }
 
 // awaitWindow sleeps until a window opens, or ends the run, as the policy says.

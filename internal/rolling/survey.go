@@ -89,8 +89,9 @@ type Scope struct {
 	HeldBack int
 	// Trial is set when an extra member will be built, to prove settings that could cut the others off.
 	Trial bool
-	// Watch and Unbaked are set by [Scope.Watched]. Unbaked says that an earlier run has begun the release, so that it is baked in any case.
-	Watch   Watch
+	// Watch and Unbaked are set by [Scope.Watched].
+	Watch Watch
+	// Unbaked says that an earlier run has begun the release, so that this run bakes even if no member is due.
 	Unbaked bool
 }
 

@@ -103,9 +103,9 @@ func (u undo) cancelForwardActions() {
 
 // wantsBack reports whether a member that is being removed runs the revision that a rollback needs in its slot.
 func (u undo) wantsBack(m Member) bool {
-	lacksIt := func(s *slot) bool { return s.name == m.Slot && s.target == m.Revision && s.keeper == nil }
+	wantsItsRevision := func(s *slot) bool { return s.name == m.Slot && s.target == m.Revision && s.keeper == nil }
 	sound := u.couldServeAgain(m) && !m.MustReplace && m.Claim == Running
-	return u.Policy.Rollback && sound && slices.ContainsFunc(u.slots, lacksIt)
+	return u.Policy.Rollback && sound && slices.ContainsFunc(u.slots, wantsItsRevision)
 }
 
 // beginReplacements starts on the slots that need another member.
@@ -165,7 +165,7 @@ func (u undo) target(s *slot) string {
 	case u.Policy.Rollback && beforeUpdate != "":
 		return beforeUpdate
 	case u.stoppedFromOutside() && old >= 0:
-		// That the new member passes its check says nothing against an alarm or an operator.
+		// An alarm or an operator outweighs the new member's passing check.
 		return good[old].Revision
 	case has(s.goal.Revision):
 		return s.goal.Revision
@@ -237,7 +237,7 @@ func (u undo) whyUpdate(s *slot, _ Member) string { return "it goes back to " + 
 
 func (u undo) tryRemoveOrPark(s *slot, m Member, reason string) {
 	// An action that the stop has cancelled is not begun again, unless the slot is to go back.
-	// After a [Stop] no member is in doubt, so no slot is left with two.
+	// After a [Stop] no member is in doubt, so no slot is left with two members.
 	slotRollsBack := u.Policy.Rollback && (s.target != s.goal.Revision || (!s.wanted && u.rollbackRemoves(m)))
 	staysCancelled := u.cancelled[m.ID] && !u.trials[m.ID] && !slotRollsBack && !u.stoppedFromOutside()
 	if staysCancelled || u.last[m.ID].Verb == Park || !u.removalCanStart(m) {

@@ -75,7 +75,7 @@ func Decide(p Policy, in Input) Decision {
 	size := p.Bound(in.Size)
 	counted := need.size
 	if need.blind || !in.Memory.continues(in, p.Delay) {
-		// The load is unknown, or has been, so the group is taken to need all that it has.
+		// The load is unknown now, or was unknown until now, so the group is taken to need all that it has.
 		counted = max(counted, size)
 	}
 	memory := in.Memory.with(peak{in.Now, counted}, p.Delay)
@@ -90,6 +90,7 @@ func Decide(p Policy, in Input) Decision {
 		d.State = Blind
 		d.Reason += "; it does not scale in until every metric has a value"
 	case d.Size == d.Need:
+		// The group is steady.
 	case d.Size == held:
 		d.State = Held
 		d.Reason += fmt.Sprintf("; it keeps %d, as %s", held, in.Hold.Reason)

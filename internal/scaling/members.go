@@ -46,8 +46,8 @@ func ProvenSince(members []rolling.Member, decided time.Time) int {
 	return sizeWithAll(members, func(m rolling.Member) bool { return m.State == rolling.Ready && m.ReadyAt.After(decided) })
 }
 
-// CanaryHold keeps a scale-in from undoing or finishing a rollout that is held or has halted. It keeps each member
-// that has another revision than new members get, and beside those one member that has that revision.
+// CanaryHold keeps a scale-in from undoing or finishing a rollout that is held or has halted. Say that new members get v1.
+// The hold then keeps every member that has another revision than v1, and at least one member that has v1.
 func CanaryHold(members []rolling.Member, revisionOf func(slot string) string) Hold {
 	size := sizeWithAll(members, func(m rolling.Member) bool { return m.State == rolling.Ready && m.Revision != revisionOf(m.Slot) })
 	if size == 0 {

@@ -54,6 +54,7 @@ func (p Policy) need(in Input) need {
 	}
 	switch {
 	case len(p.Metrics) > 0:
+		// The metrics decide, even after `rollingctl scale`.
 	case in.Manual > 0:
 		n.add(in.Manual, "rollingctl scale has set %d", in.Manual)
 	case len(p.Schedules) == 0:

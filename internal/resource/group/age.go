@@ -27,7 +27,8 @@ func (r Record) refreshedAt(now time.Time, spec Spec) Record {
 // expired holds the ids of the members that are due for their age.
 func (r Record) expired(spec Spec) map[string]bool {
 	policy := spec.Policy
-	// Time alone must not make an apply fail. Nor may it leave an apply deferred, as a controller then renews no member.
+	// While the windows are closed, a member's age must not make an apply fail.
+	// With self_heal, age must not leave an apply deferred either, as the controller then renews no member.
 	applyCanWait := policy.WhenClosed == rolling.Wait || policy.WhenClosed == rolling.Defer
 	leftToOpenWindow := !policy.Windows.Open(r.RefreshedAt) && (!applyCanWait || spec.Healing.Enabled)
 	if policy.MaxAge == 0 || leftToOpenWindow {

@@ -26,8 +26,14 @@ func (r Record) needsBake(spec Spec) bool {
 func (c Change) standing(want rolling.Desired) rolling.Standing {
 	revision := want.Revision
 	ready := cloud.Filter(c.Record.Snapshot.Members, func(o cloud.Observed) bool { return o.State == rolling.Ready })
-	begun := slices.ContainsFunc(ready, func(o cloud.Observed) bool { return o.Revision == want.RevisionOf(o.Slot) && !want.Skips(o.Slot) })
-	othersLeft := slices.ContainsFunc(ready, func(o cloud.Observed) bool { return o.Revision != want.RevisionOf(o.Slot) })
+	var begun, othersLeft bool
+	for _, o := range ready {
+		if o.Revision != want.RevisionOf(o.Slot) {
+			othersLeft = true
+		} else if !want.Skips(o.Slot) {
+			begun = true
+		}
+	}
 	if c.Handed && len(c.Record.Concluded) == 0 {
 		// A tainted resource has no record, and its state has the configuration from before the replacement that failed.
 		// A group that has never been whole has no prior size.

@@ -74,7 +74,7 @@ func (g *storedGroup) buildable(revision string) error {
 	if len(g.config.Templates[revision].Resolved.NetworkIDs) == 0 {
 		return fmt.Errorf("no template of revision %s is stored", revision)
 	}
-	// Another revision of the group may have given the slot the values that one revision could not.
+	// Several revisions of the group can share a slot's revision, and it is enough that one of them could be unsealed.
 	if _, unsealed := g.config.Scripts[revision]; unsealed || !g.config.Templates[revision].WriteOnly() {
 		return nil
 	}

@@ -20,7 +20,8 @@ func (r *recovery) recoverMemberBlocks(ctx context.Context) error {
 	metadata, err := r.ownMetadata(ctx, built)
 	for _, o := range built {
 		own := MemberBlock{Metadata: metadata[o.ServerID]}
-		if r.stable() && o.Name != (cloud.Shape{Name: o.Group, Stable: true}).MemberName(o.Slot, "") && len(o.Addresses) > 0 {
+		usualName := cloud.Shape{Name: o.Group, Stable: true}.MemberName(o.Slot, "")
+		if r.stable() && o.Name != usualName && len(o.Addresses) > 0 {
 			own.Name = o.Name
 		}
 		if !own.Empty() {

@@ -190,7 +190,8 @@ func (o *Operation) unsealLastGood(ctx context.Context) error {
 	return nil
 }
 
-// setUnits gives the units to the revision's template, and to the templates of that revision's slots, unless they have their content.
+// setUnits gives the units to the revision's template, and to the templates of that revision's slots.
+// A template whose units have their content already is left as it is.
 func (config *driverConfig) setUnits(revision string, units systemd.Units) {
 	for ofSlot := range config.Templates[revision].withSlots(revision) {
 		if template := config.Templates[ofSlot]; template.Units.Withheld() {

@@ -151,6 +151,7 @@ func (c Change) earlier(wanted rolling.Revisions) rolling.Revisions {
 	return earlier
 }
 
+// slotsAddedWithBlocks lists the slots that this change adds with a member block which the last good revision lacks.
 func (c Change) slotsAddedWithBlocks() []string {
 	if c.Record.LastGood == "" {
 		return nil

@@ -17,8 +17,10 @@ type Member struct {
 	// Addresses, PortIDs and VolumeIDs are lists, joined by commas.
 	Addresses, PortIDs, VolumeIDs string
 	ImageID, CreatedAt            string
-	// addressesLast is set when all addresses are the slot's, and ownVolumes when the server has a volume for each block.
-	addressesLast, ownVolumes bool
+	// slotOwnsAddresses is set when all the addresses are the slot's, and so outlive the server.
+	slotOwnsAddresses bool
+	// hasAllVolumes is set when the server has a volume for each data_volume block.
+	hasAllVolumes bool
 	// lasting is set when the addresses and the zone will outlive the server.
 	lasting bool
 }
@@ -100,7 +102,7 @@ func (r Record) withDetails(m Member, o cloud.Observed, spec Spec) Member {
 		addresses = cloud.SplitList(o.Address)
 	}
 	m.Addresses = strings.Join(addresses, ",")
-	m.addressesLast = cloud.ContainsAll(o.Addresses, addresses)
+	m.slotOwnsAddresses = cloud.ContainsAll(o.Addresses, addresses)
 	if spec.Cloud.Ports {
 		m.PortIDs = strings.Join(o.PortIDs, ",")
 	}
@@ -116,7 +118,7 @@ func (r Record) withDetails(m Member, o cloud.Observed, spec Spec) Member {
 			volumes = append(volumes, id)
 		}
 	}
-	m.ownVolumes = len(volumes) == len(template.Shape.DataVolumes)
+	m.hasAllVolumes = len(volumes) == len(template.Shape.DataVolumes)
 	if !template.Shape.Configured() {
 		// A data source knows no blocks.
 		volumes = o.Volumes

@@ -11,6 +11,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/report"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
+	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store"
 	"terraform.local/rolling/terraform-provider-rolling/internal/store/published"
 )
@@ -46,7 +47,8 @@ func (c Change) CheckStore(access published.Access) error {
 	if err := access.Check(c.Record.Link, c.Spec.Healing, c.Spec.template().WriteOnly()); err != nil || c.Spec.Scaling == nil {
 		return err
 	}
-	if i := slices.IndexFunc(c.Spec.Scaling.Metrics, published.HasLogin); i >= 0 && access.Store != nil && !access.Store.CanSeal() {
+	lacksKey := access.Store != nil && !access.Store.CanSeal()
+	if i := slices.IndexFunc(c.Spec.Scaling.Metrics, scaling.Metric.HasLogin); i >= 0 && lacksKey {
 		return report.At("self_heal").Errorf("The controller needs the headers and the URL of scaling.metric[%d], which may hold a login "+
 			"and are stored only encrypted. Set %s, here and for the controller, to a key from `openssl rand -base64 32`.", i, store.EnvSecret)
 	}
@@ -103,7 +105,7 @@ func (o *Operation) describe(phase published.Phase, earlier *published.Entry) (r
 		Volumes:           o.driver.SlotVolumes(),
 		Token:             o.Cloud.Location().Token,
 	}
-	if len(content.Templates[o.Record.LastGood].Members)+len(o.Spec.Members) > 0 {
+	if len(content.Templates[o.Record.LastGood].Members) > 0 || len(o.Spec.Members) > 0 {
 		content.LastGood = o.Record.LastGood
 	}
 	if !applyFinished && o.Record.Settings != nil {
@@ -175,7 +177,8 @@ func (o *Operation) provenRevisions(earlier *published.Entry, applyFinished bool
 			ready[m.Slot] = append(ready[m.Slot], m.Revision)
 		}
 	}
-	slots, lastGood := map[string]string{}, o.Record.revisionsOf(o.Record.LastGood)
+	slots := map[string]string{}
+	lastGood := o.Record.revisionsOf(o.Record.LastGood)
 	for i, slot := range Slots(o.Spec.Size) {
 		switch {
 		case len(ready[slot]) == 1:

@@ -190,16 +190,18 @@ func (c Change) reviewVolumes() error {
 					"and destroy would delete them. Remove only the last block, or apply the change of delete_on_destroy on its own.")
 		}
 	}
-	for i, volume := range c.Spec.Shape.DataVolumes[:min(len(c.Spec.Shape.DataVolumes), len(c.Prior.Shape.DataVolumes))] {
-		old, size := c.Prior.Shape.DataVolumes[i], volume.Size
-		volume.Size = old.Size
+	for i := range min(len(c.Spec.Shape.DataVolumes), len(c.Prior.Shape.DataVolumes)) {
+		old := c.Prior.Shape.DataVolumes[i]
+		volume := c.Spec.Shape.DataVolumes[i]
+		atOldSize := volume
+		atOldSize.Size = old.Size
 		switch at := c.Spec.at("data_volume", i, "size"); {
-		case volume != old:
+		case atOldSize != old:
 			return c.Spec.at("data_volume", i).Errorf("The slots' volumes would change their type, pool or path. %s", keepsIdentity)
-		case old.Size == 0 && size > 0:
+		case old.Size == 0 && volume.Size > 0:
 			return at.Errorf("The slots' volumes were made with no size, so a size could cut off data. " +
 				"Remove size, and set it on the volumes with the cloud's own client.")
-		case size < old.Size:
+		case volume.Size < old.Size:
 			return at.Errorf("The slots' volumes have %d GB, and a volume cannot shrink. Give at least that size.", old.Size)
 		}
 	}

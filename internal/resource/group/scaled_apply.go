@@ -21,7 +21,8 @@ func (o *Operation) replanAfterScaling(ctx context.Context) error {
 	if o.Spec.Scaling == nil {
 		return nil
 	}
-	planned, shown := o.Change, o.Preview()
+	planned := o.Change
+	shown := o.Preview()
 	o.newDriver(o.Spec, o.Record)
 	if err := o.readAndCheckStore(ctx); err != nil {
 		return err
@@ -30,7 +31,8 @@ func (o *Operation) replanAfterScaling(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.Record = o.Record.withFilled(entry).withLastGood(ctx, o.Cloud, o.Prior).WithBakedLastGood(o.Spec)
+	o.Record = o.Record.withFilled(entry)
+	o.Record = o.Record.withLastGood(ctx, o.Cloud, o.Prior).WithBakedLastGood(o.Spec)
 	o.Change = o.Sized()
 	if o.Spec.limitsUpdate() {
 		o.Spec.Policy.UpdateLimit = min(o.Spec.Policy.UpdateLimit, planned.Spec.Policy.UpdateLimit)
@@ -73,8 +75,8 @@ func (o *Operation) keepSizeOfPredecessor() {
 	o.driver.Size = o.Spec.Size
 }
 
-// rollAndGrow runs the plan. While that takes its time, the group gets the further members that the controller asks for.
-// A further round gives those the wanted revision.
+// rollAndGrow runs the plan. Meanwhile, the group gets the further members that the controller asks for.
+// A further round gives those members the wanted revision.
 func (o *Operation) rollAndGrow(ctx context.Context) error {
 	roll := func(driver rolling.Driver) error {
 		return o.Roll(ctx, driver, o.plan.want, o.plan.scope, o.Spec.Policy)
@@ -99,7 +101,8 @@ func (o *Operation) rollAndGrow(ctx context.Context) error {
 			return err
 		}
 		steered := o.EndWaitBetweenRuns()
-		if due := o.planGrownSlots(); !due && !steered {
+		due := o.planGrownSlots()
+		if !due && !steered {
 			return nil
 		}
 	}
@@ -138,7 +141,8 @@ func (o *Operation) planGrownSlots() bool {
 		o.Spec.Policy.UpdateLimit = before.Policy.UpdateLimit
 	}
 	p := &o.plan
-	p.want.Slots, p.want.New = Slots(size), nil
+	p.want.Slots = Slots(size)
+	p.want.New = nil
 	earlier := p.scope
 	p.scope = rolling.Survey(p.want, o.driver.Configuration.compare(snapshot.Members), o.Spec.Policy)
 	// The bake follows the last member, so the further round has a bake too.
@@ -168,7 +172,8 @@ func (o *Operation) planGrownSlots() bool {
 
 // recordScaling follows an apply that has done all its work.
 func (o *Operation) recordScaling() {
-	o.Record.Filled, o.Record.HeldLimit = nil, 0
+	o.Record.Filled = nil
+	o.Record.HeldLimit = 0
 	if o.Spec.Scaling == nil {
 		return
 	}

@@ -78,16 +78,17 @@ func (c Change) leaveToController(scope rolling.Scope) rolling.Scope {
 		occupied[o.Slot] = occupied[o.Slot] || o.State == rolling.Ready || o.Kept()
 	}
 	maps.DeleteFunc(scope.Goals, func(slot string, goal rolling.Goal) bool {
-		leaves := goal.Aim == rolling.Vacate && !occupied[slot]
-		if leaves {
+		beingRemoved := goal.Aim == rolling.Vacate && !occupied[slot]
+		if beingRemoved {
 			scope.Pending--
 		}
-		return leaves
+		return beingRemoved
 	})
 	adopting := c.adopting()
 	for slot := range scope.Goals {
-		beingAdded := c.Prior.Scaling != nil && slotIndex(slot) >= c.Spec.Scaling.Min &&
-			!occupied[slot] && !slices.Contains(c.Record.Filled, slot) && adopting[slot] == ""
+		isNew := !occupied[slot] && !slices.Contains(c.Record.Filled, slot)
+		isAboveMin := slotIndex(slot) >= c.Spec.Scaling.Min
+		beingAdded := c.Prior.Scaling != nil && isNew && isAboveMin && adopting[slot] == ""
 		if !beingAdded {
 			return scope
 		}

@@ -10,7 +10,7 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
-// checkUnchanged compares the members with what the plan p of this change saw (P6).
+// checkUnchanged compares the members with those that the plan saw (P6). p is this change's preview.
 func (c Change) checkUnchanged(p Preview, now cloud.Snapshot) error {
 	before, after := liveMembers(c.Record.Snapshot), liveMembers(now)
 	changed := map[string]bool{}
@@ -19,12 +19,16 @@ func (c Change) checkUnchanged(p Preview, now cloud.Snapshot) error {
 		kept := p.scope.Goals[o.Slot].Aim == rolling.Keep || p.staying[o.Slot]
 		current, exists := after[key]
 		noLongerReady := o.State == rolling.Ready && (current.State != o.State || current.Claim != o.Claim)
-		if (!exists || (kept && noLongerReady)) && !c.controllerMayChange(p, o.Slot) {
+		differs := !exists || (kept && noLongerReady)
+		if differs && !c.controllerMayChange(p, o.Slot) {
 			changed[o.Slot] = true
 		}
 	}
 	for key, o := range after {
-		if _, existed := before[key]; !existed && (!c.controllerMayChange(p, o.Slot) || !c.controllerCouldBuild(o)) {
+		if _, existed := before[key]; existed {
+			continue
+		}
+		if !c.controllerMayChange(p, o.Slot) || !c.controllerCouldBuild(o) {
 			changed[o.Slot] = true
 		}
 	}
@@ -49,16 +53,17 @@ func (c Change) controllerMayChange(p Preview, slot string) bool {
 		return true
 	}
 	aim := p.scope.Goals[slot].Aim
-	return c.Prior.Healing.Enabled && (aim == rolling.Vacate || (aim == rolling.Fill && !p.staying[slot] && p.adopting[slot] == ""))
+	getsNewServer := aim == rolling.Fill && !p.staying[slot] && p.adopting[slot] == ""
+	return c.Prior.Healing.Enabled && (aim == rolling.Vacate || getsNewServer)
 }
 
 // controllerCouldBuild reports whether a member that the plan has not seen has a revision which was there already.
 // A member of any other revision is the work of another apply.
 func (c Change) controllerCouldBuild(o cloud.Observed) bool {
-	readyOnIt := func(seen cloud.Observed) bool { return seen.State == rolling.Ready && seen.Revision == o.Revision }
+	isReadyOnRevision := func(seen cloud.Observed) bool { return seen.State == rolling.Ready && seen.Revision == o.Revision }
 	revisionIn := func(t Template) string { return t.forSlot(o.Slot).Revision() }
 	applied := []string{c.Record.LastGood, revisionIn(c.Record.Templates[c.Record.LastGood]), revisionIn(c.Prior.template())}
-	return slices.Contains(applied, o.Revision) || slices.ContainsFunc(c.Record.Snapshot.Members, readyOnIt)
+	return slices.Contains(applied, o.Revision) || slices.ContainsFunc(c.Record.Snapshot.Members, isReadyOnRevision)
 }
 
 // checkNoneNewlyDue refuses to replace a member that the plan has shown as staying, and that someone has changed by hand since.

@@ -58,7 +58,7 @@ func (c Change) keptFields(shape cloud.Shape, slot string, current Member, store
 		next.NoPorts = !c.Spec.Cloud.Ports
 		next.NoVolumes = current.VolumeIDs == "" && len(shape.DataVolumes) == 0
 	}
-	if known && shape.Stable && current.ownVolumes && len(shape.DataVolumes) == len(c.Spec.Shape.DataVolumes) {
+	if known && shape.Stable && current.hasAllVolumes && len(shape.DataVolumes) == len(c.Spec.Shape.DataVolumes) {
 		next.VolumeIDs = current.VolumeIDs
 	}
 	if !current.lasting || !known || !shape.Stable || shape.AccessNetwork() != old.Shape.AccessNetwork() {
@@ -70,7 +70,7 @@ func (c Change) keptFields(shape cloud.Shape, slot string, current Member, store
 	}
 	if next.Address != "" && len(shape.Networks) == len(old.Shape.Networks) {
 		next.PortIDs = current.PortIDs
-		if current.addressesLast {
+		if current.slotOwnsAddresses {
 			next.Addresses = current.Addresses
 		}
 	}

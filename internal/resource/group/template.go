@@ -43,7 +43,8 @@ func (t Template) Revision() string {
 
 // WriteOnly reports whether the template has write-only values, so that a stored copy is not enough to build a member.
 func (t Template) WriteOnly() bool {
-	return t.Shape.WriteOnly() || t.Units.WriteOnly() || slices.ContainsFunc(slices.Collect(maps.Values(t.Members)), MemberBlock.writeOnly)
+	blocks := slices.Collect(maps.Values(t.Members))
+	return t.Shape.WriteOnly() || t.Units.WriteOnly() || slices.ContainsFunc(blocks, MemberBlock.writeOnly)
 }
 
 // isResolved reports whether the template has the ids that a build needs.

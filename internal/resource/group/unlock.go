@@ -13,13 +13,12 @@ import (
 // unlockSettledSlots frees the lock of a run that was killed just after it had deleted a slot's old member, where no mark
 // of that lock outlives the server. If the lock server does not answer, a later step that needs the lock reports that.
 func (d *driver) unlockSettledSlots(ctx context.Context) {
-	settled := map[string]bool{}
+	hasUnsettled := map[string]bool{}
 	for _, o := range d.observed() {
-		othersSettled, shared := settled[o.Slot]
-		settled[o.Slot] = (othersSettled || !shared) && o.State == rolling.Ready && !o.Held
+		hasUnsettled[o.Slot] = hasUnsettled[o.Slot] || o.State != rolling.Ready || o.Held
 	}
-	for slot, free := range settled {
-		if free && d.Gates.Unlock(ctx, d.lockHolder(slot)) != nil {
+	for slot, unsettled := range hasUnsettled {
+		if !unsettled && d.Gates.Unlock(ctx, d.lockHolder(slot)) != nil {
 			return
 		}
 	}

@@ -22,7 +22,7 @@ type Record struct {
 	resource.Versioned
 	// Hosts are as last seen, by their logins.
 	Hosts map[string]Seen `json:"hosts,omitempty"`
-	// Concluded lists versions.
+	// Concluded lists the versions on which an upgrade of every host has finished.
 	Concluded resource.Concluded `json:"concluded,omitempty"`
 	// Staged is set when the last apply that succeeded left hosts pending.
 	Staged bool `json:"staged,omitempty"`

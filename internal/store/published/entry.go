@@ -50,7 +50,8 @@ type Entry struct {
 	Project string `json:"project,omitempty"`
 	Region  string `json:"region,omitempty"`
 	// Slots holds the revision that was last proven in each slot. Rebuilding
-	// from that revision neither advances nor undoes a rollout. A slot that a scale-in gives up has "", until its fleet lock is known to be free.
+	// from that revision neither advances nor undoes a rollout.
+	// A slot that a scale-in gives up has "", until its fleet lock is known to be free.
 	Slots map[string]string `json:"slots,omitempty"`
 	// Refilling is when a controller began a repair that could leave no member. It is zero once a repair has succeeded.
 	Refilling time.Time `json:"refilling,omitzero"`

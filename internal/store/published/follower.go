@@ -15,7 +15,7 @@ import (
 const (
 	// followInterval is how often an apply reads its record, and so how soon it sees a request.
 	followInterval = 500 * time.Millisecond
-	// countdownLifetime is how long a countdown stays in the store. Writing each second of it would fill etcd's history.
+	// countdownLifetime is how long a countdown stays in the store. A write for each second would fill etcd's history.
 	countdownLifetime = 10 * time.Second
 	// collectTime is how long an apply that has ended leaves an answer for the operator's command.
 	collectTime = 3 * time.Second
@@ -23,7 +23,7 @@ const (
 	mostLiveEvents = 50
 )
 
-// Steerable is the apply that a [Follower] speaks for.
+// Steerable is the apply that a [Follower] reports on, and passes requests to.
 type Steerable interface {
 	Progress() Progress
 	// Answer carries out a request, or refuses it. The request comes again for as long as it gets no answer.
@@ -42,7 +42,7 @@ type Follower struct {
 	Subject
 	target Steerable
 	run    string
-	// apply is nil for a kind that needs no lease for its work. The follower then takes the lease, to show that the apply lives.
+	// apply is nil for a kind that needs no lease for its work. The follower then takes the lease, to show that the apply is running.
 	apply   *Apply
 	session *Session
 	stop    func()
@@ -69,7 +69,7 @@ func NewFollower(subject Subject, apply *Apply, target Steerable) *Follower {
 	return f
 }
 
-// Start follows the apply until [Follower.Stop]. A store that does not answer changes nothing: a pause then lasts.
+// Start follows the apply until [Follower.Stop]. While the store does not answer, the apply goes on, or stays paused if it is paused.
 func (f *Follower) Start(ctx context.Context) {
 	// An update that is cut short could store its record after the record's deletion.
 	work := context.WithoutCancel(ctx)
@@ -77,7 +77,8 @@ func (f *Follower) Start(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		PruneRollouts(waits, f.Store)
-		for f.update(work); rolling.Sleep(waits, followInterval) == nil; {
+		f.update(work)
+		for rolling.Sleep(waits, followInterval) == nil {
 			f.update(work)
 		}
 	})
@@ -88,13 +89,14 @@ func (f *Follower) Start(ctx context.Context) {
 }
 
 // Stop deletes the record, once the operator has the answer to the last request.
-// It returns an error if the apply could not be steered at any time.
+// Stop returns an error if the record could never be written, so that no operator could steer the apply.
 func (f *Follower) Stop(ctx context.Context) error {
 	f.stop()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*collectTime)
 	defer cancel()
 	if f.err == nil {
-		for until := time.Now().Add(collectTime); f.update(ctx) && time.Now().Before(until); {
+		deadline := time.Now().Add(collectTime)
+		for f.update(ctx) && time.Now().Before(deadline) {
 			_ = rolling.Sleep(ctx, 50*time.Millisecond)
 		}
 	}
@@ -189,12 +191,16 @@ func (f *Follower) progress() Progress {
 	}
 	f.counted = now
 
-	butForWaiting := now
-	butForWaiting.Waiting = f.shown.Waiting
-	stillWaits := now.Waiting != "" && f.shown.Waiting != "" && reflect.DeepEqual(butForWaiting, f.shown)
-	if !stillWaits || time.Since(f.shownAt) >= countdownLifetime {
+	if !sameButForCountdown(now, f.shown) || time.Since(f.shownAt) >= countdownLifetime {
 		f.shown = now
 		f.shownAt = time.Now()
 	}
 	return f.shown
+}
+
+// sameButForCountdown reports whether the apply waits in both a and b, and only [Progress.Waiting] may differ.
+func sameButForCountdown(a, b Progress) bool {
+	bothWait := a.Waiting != "" && b.Waiting != ""
+	a.Waiting = b.Waiting
+	return bothWait && reflect.DeepEqual(a, b)
 }

@@ -21,7 +21,7 @@ var Replacements = store.Table[[]Replacement]{
 	Dir: "replace", Format: 1, Sealing: store.IgnoreUnsealed, Remedy: "delete it, and run `rollingctl replace` again",
 }
 
-// ChangeReplacements edits a group's requests, and returns them as stored. No requests leave no record.
+// ChangeReplacements edits a group's requests, and returns them as stored. The record is deleted with its last request.
 func ChangeReplacements(
 	ctx context.Context, w store.Writer, id string, change func([]Replacement) []Replacement,
 ) (requests []Replacement, err error) {
@@ -30,7 +30,8 @@ func ChangeReplacements(
 		if stored != nil {
 			requests = slices.Clone(*stored)
 		}
-		if requests = change(requests); len(requests) == 0 {
+		requests = change(requests)
+		if len(requests) == 0 {
 			return nil, nil
 		}
 		return &requests, nil

@@ -56,7 +56,8 @@ func Ask(ctx context.Context, s *store.Store, to store.Record[Rollout], command 
 			case r == nil || r.Run != to.Value.Run:
 				return nil, ErrApplyEnded
 			case r.Request != nil && r.Request.ID == request.ID:
-				if request = *r.Request; request.Answer != "" {
+				request = *r.Request
+				if request.Answer != "" {
 					r.Request = nil
 				}
 			case r.Request == nil || r.Request.Answer != "":

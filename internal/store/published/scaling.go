@@ -33,19 +33,16 @@ func (s *Scaling) RevisionOf(slot string) string { return cmp.Or(s.SlotRevisions
 // sealedMetrics is the name of the metrics among an entry's sealed values.
 const sealedMetrics = "metrics"
 
-// HasLogin reports whether a metric may hold credentials. A command is stored as a hook is.
-func HasLogin(m scaling.Metric) bool { return m.Run == "" && m.HasSecrets() }
-
 // SetScaling stores the scaling of the group with the given id. Nil stands for a fixed size.
 func (e *Entry) SetScaling(s *store.Store, id string, given *Scaling) error {
 	e.Scaling = given
-	if given == nil || !slices.ContainsFunc(given.Metrics, HasLogin) {
+	if given == nil || !slices.ContainsFunc(given.Metrics, scaling.Metric.HasLogin) {
 		return nil
 	}
 	e.Scaling = new(*given)
 	e.Scaling.Metrics = nil
 	for _, m := range given.Metrics {
-		if HasLogin(m) {
+		if m.HasLogin() {
 			m.Source = metric.Source{Query: m.Query}
 		}
 		e.Scaling.Metrics = append(e.Scaling.Metrics, m)
@@ -53,7 +50,7 @@ func (e *Entry) SetScaling(s *store.Store, id string, given *Scaling) error {
 	return e.Seal(s, id, sealedMetrics, given.Metrics)
 }
 
-// ScalingPolicy is the whole policy of an entry that has one.
+// ScalingPolicy is the policy of an entry with scaling, including the logins of its metrics.
 func (e *Entry) ScalingPolicy(s *store.Store, id string) (scaling.Policy, error) {
 	policy := e.Scaling.Policy
 	if _, sealed := e.Sealed[sealedMetrics]; !sealed {

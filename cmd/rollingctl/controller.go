@@ -32,7 +32,8 @@ starts or advances a rollout. Several controllers can share a store, and only on
 of them acts at a time.
 
 It logs in to a cloud when a resource needs it, as the provider does: to OpenStack
-by clouds.yaml and the OS_* variables, and to Incus by the INCUS_* variables.
+by clouds.yaml and the OS_* variables, to Incus by the INCUS_* variables, to Hetzner
+Cloud by HCLOUD_TOKEN, and to DigitalOcean by DIGITALOCEAN_TOKEN.
 Secrets come only from the environment:
   ROLLING_STORE_PASSWORD       the etcd user's password
   ROLLING_STORE_SECRET         the key that seals the store's records, as the apply had it

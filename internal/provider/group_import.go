@@ -94,7 +94,8 @@ func importGroup(ctx context.Context, r *groupRequest, id string) {
 		return
 	}
 	r.saveImport(ctx, found.state, found.record, found.note,
-		"deletion_protection, member_triggers, delete_on_destroy, and where the cloud's block has them, fixed_ips and stop_before_destroy")
+		"scaling, max_member_age, deletion_protection, member_triggers, delete_on_destroy, "+
+			"and where the cloud's block has them, fixed_ips and stop_before_destroy")
 	r.warnLostCheck(found.record.LostCheck)
 }
 

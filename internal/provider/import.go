@@ -91,7 +91,7 @@ func (r *request[_, Record]) saveImport(ctx context.Context, state tftypes.Value
 	r.setPrivate(ctx, importKey, data)
 	r.diags.AddWarning("Check the "+r.kind.noun+"'s rollout settings before its next change",
 		"The members do not store these settings, so a generated configuration lacks them. Add those that the "+r.kind.noun+
-			" had: rollout, hook, window, fleet_lock, kubernetes, timeouts, the durations in health, "+unseen+
+			" had: rollout, hook, alarm, window, fleet_lock, kubernetes, timeouts, the durations in health, "+unseen+
 			". If you still have the original configuration, there is nothing to add.")
 }
 

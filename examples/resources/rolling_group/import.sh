@@ -1,6 +1,6 @@
 #!/bin/sh
-# The id is in each server's metadata, as rolling:owner.
+# On OpenStack, the id is in each server's metadata, as rolling:owner.
 terraform import rolling_group.web 5f0c6a1e9b7d42c38a10
 
-# On Incus, it follows "incus:", and is in each instance's option user.rolling.owner.
+# On another cloud, the id begins with "incus:", "hetzner:" or "digitalocean:".
 terraform import rolling_group.web incus:5f0c6a1e9b7d42c38a10

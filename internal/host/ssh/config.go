@@ -9,8 +9,11 @@ package ssh
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"os/user"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -149,4 +152,34 @@ func (c Config) withDefaults() Config {
 	c.HostKeys = cmp.Or(c.HostKeys, Strict)
 	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, defaultConnectTimeout)
 	return c
+}
+
+// CheckFile returns an [ErrConfig] if the ConfigFile is named and cannot be read.
+func (c Config) CheckFile() error {
+	if c.ConfigFile == "" {
+		return nil
+	}
+	file := c.withDefaults().openSSHFile()
+	return configError(file, file.Check())
+}
+
+// configError adds the way out that always works. It returns nil for nil.
+func configError(file *sshconfig.File, err error) error {
+	failure, unreadable := errors.AsType[*fs.PathError](err)
+	unreadable = unreadable && failure.Path == filepath.Clean(file.Path)
+	switch {
+	case err == nil:
+		return nil
+	case unreadable && strings.Contains(file.Path, "\n"):
+		return fmt.Errorf("%w: config_file holds the text of a file; give its path, without file()", ErrConfig)
+	case unreadable:
+		return fmt.Errorf("%w: %w; correct config_file (for rollingctl, --ssh-config)", ErrConfig, failure)
+	default:
+		return fmt.Errorf(`%w: %w. Or set config_file (for rollingctl, --ssh-config) to another file, or to "none"`, ErrConfig, err)
+	}
+}
+
+// IsMissingConfigFile reports the error of a config_file that does not exist, or not yet.
+func IsMissingConfigFile(err error) bool {
+	return errors.Is(err, ErrConfig) && errors.Is(err, fs.ErrNotExist)
 }

@@ -2,11 +2,8 @@ package ssh
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -116,31 +113,6 @@ func (p *Pool) resolve(as role, q sshconfig.Query, via *route, depth int) (*rout
 	return &route{role: as, at: at, settings: settings, via: via}, nil
 }
 
-// CheckFile returns an [ErrConfig] if the ConfigFile is named and cannot be read.
-func (c Config) CheckFile() error {
-	if c.ConfigFile == "" {
-		return nil
-	}
-	file := c.withDefaults().openSSHFile()
-	return configError(file, file.Check())
-}
-
-// configError adds the way out that always works. It returns nil for nil.
-func configError(file *sshconfig.File, err error) error {
-	failure, unreadable := errors.AsType[*fs.PathError](err)
-	unreadable = unreadable && failure.Path == filepath.Clean(file.Path)
-	switch {
-	case err == nil:
-		return nil
-	case unreadable && strings.Contains(file.Path, "\n"):
-		return fmt.Errorf("%w: config_file holds the text of a file; give its path, without file()", ErrConfig)
-	case unreadable:
-		return fmt.Errorf("%w: %w; correct config_file (for rollingctl, --ssh-config)", ErrConfig, failure)
-	default:
-		return fmt.Errorf(`%w: %w. Or set config_file (for rollingctl, --ssh-config) to another file, or to "none"`, ErrConfig, err)
-	}
-}
-
 // Redirect is where OpenSSH's configuration sends an address. It is zero if the address is used as it is. Its JSON form is stored.
 type Redirect struct {
 	HostName string `json:"host_name,omitempty"`
@@ -180,9 +152,4 @@ func (r *route) checkAgainst(applied Redirect) error {
 	return fmt.Errorf("%w: the last apply reached this host at %s, but here its address leads to %s; "+
 		"give the controller the apply's SSH configuration with --ssh-config, or, if the host has moved, apply the resource again",
 		ErrConfig, net.JoinHostPort(address, strconv.Itoa(port)), r.at.hostPort())
-}
-
-// IsMissingConfigFile reports the error of a config_file that does not exist, or not yet.
-func IsMissingConfigFile(err error) bool {
-	return errors.Is(err, ErrConfig) && errors.Is(err, fs.ErrNotExist)
 }

@@ -12,9 +12,9 @@ type delivery struct {
 	pending []File
 }
 
-// canFollow reports an artifact that may arrive after the staging, as nothing but its transfer can still fail.
+// mayArriveLate reports an artifact that may arrive after the staging, as nothing but its transfer can still fail.
 // A download could have another digest or size, and a validator or systemd could refuse the content.
-func (u Unit) canFollow(f File) bool {
+func (u Unit) mayArriveLate(f File) bool {
 	return u.Handling.Origins[f.Path].Source != nil && u.Handling.Validators[f.Path] == "" && !f.forSystemd()
 }
 
@@ -24,22 +24,22 @@ func (d *Deployment) Deliver(ctx context.Context, revision string) error {
 	d.mu.Lock()
 	staged := d.staged[revision]
 	d.mu.Unlock()
-	rest := staged.rest
-	if rest == nil {
+	late := staged.late
+	if late == nil {
 		return nil
 	}
 	select {
-	case rest.turn <- struct{}{}:
-		defer func() { <-rest.turn }()
+	case late.turn <- struct{}{}:
+		defer func() { <-late.turn }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if len(rest.pending) == 0 {
+	if len(late.pending) == 0 {
 		return nil
 	}
 	s := d.dir().Script().Call("begin_change").Call("use_stage", staged.name)
-	for _, f := range rest.pending {
-		if err := d.obtain(ctx, rest.unit, f); err != nil {
+	for _, f := range late.pending {
+		if err := d.obtain(ctx, late.unit, f); err != nil {
 			return err
 		}
 		s.Call("stage_artifact", f.SHA256, f.Path)
@@ -47,11 +47,11 @@ func (d *Deployment) Deliver(ctx context.Context, revision string) error {
 	if _, err := d.host.Run(ctx, s, quickTimeout); err != nil {
 		return err
 	}
-	rest.pending = nil
+	late.pending = nil
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if now := d.staged[revision]; now.rest == rest {
-		now.rest = nil
+	if now := d.staged[revision]; now.late == late {
+		now.late = nil
 		d.staged[revision] = now
 	}
 	return nil

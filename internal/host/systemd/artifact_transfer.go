@@ -21,15 +21,15 @@ const (
 	transferTries = 3
 )
 
-// obtainAhead gets the artifacts that must be on the host before the rollout begins. The others are following.
-func (d *Deployment) obtainAhead(ctx context.Context, u Unit) (present, following []File, err error) {
+// obtainAhead gets the artifacts that must be on the host before the rollout begins. The late artifacts are left to [Deployment.Deliver].
+func (d *Deployment) obtainAhead(ctx context.Context, u Unit) (present, late []File, err error) {
 	missing, err := d.wantArtifacts(ctx, u)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, f := range u.artifacts() {
-		if missing[f.Path] && u.canFollow(f) {
-			following = append(following, f)
+		if missing[f.Path] && u.mayArriveLate(f) {
+			late = append(late, f)
 			continue
 		}
 		if missing[f.Path] {
@@ -39,7 +39,7 @@ func (d *Deployment) obtainAhead(ctx context.Context, u Unit) (present, followin
 		}
 		present = append(present, f)
 	}
-	return present, following, nil
+	return present, late, nil
 }
 
 // wantArtifacts tells the host which artifacts to keep, checks that it has room for them, and returns the paths of those that it lacks.
@@ -139,11 +139,11 @@ func (d *Deployment) download(ctx context.Context, f File, url string) error {
 	request := d.host.InScope(scripts.Call("download_artifact", f.SHA256, url, MaxArtifactSize, int(downloadTimeout.Seconds())))
 	request.Timeout = downloadTimeout + quickTimeout
 	output, err := d.host.RunRequest(ctx, request)
-	switch other := strings.TrimSpace(output); {
+	switch otherDigest := strings.TrimSpace(output); {
 	case err != nil:
 		return fmt.Errorf("downloading %s: %w", f.Path, err)
-	case other != "":
-		return fmt.Errorf("the download for %s has the SHA-256 digest %s, and sha256 says %s; correct url or sha256", f.Path, other, f.SHA256)
+	case otherDigest != "":
+		return fmt.Errorf("the download for %s has the SHA-256 digest %s, and sha256 says %s; correct url or sha256", f.Path, otherDigest, f.SHA256)
 	}
 	return nil
 }
@@ -179,7 +179,7 @@ func (r *exactReader) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// relay streams a peer's copy through this process. Hosts need no access to each other.
+// relay streams a peer's copy through this process. Hosts need no access to each otherDigest.
 func (d *Deployment) relay(ctx context.Context, f File, size int64, peer *Deployment) error {
 	if _, err := d.host.Call(ctx, "need_room_for_transfer", f.SHA256, size, f.Path); err != nil {
 		return err
@@ -227,8 +227,8 @@ func (d *Deployment) receiveOnce(ctx context.Context, f File, size int64, open f
 	request := d.host.InScope(scripts.Call("receive_artifact", f.SHA256, offset, size))
 	request.Timeout = quickTimeout
 	request.Input = content
-	other, err := d.host.RunRequest(ctx, request)
-	if err == nil && other != "" {
+	otherDigest, err := d.host.RunRequest(ctx, request)
+	if err == nil && otherDigest != "" {
 		err = errOtherContent
 	}
 	return offset, err

@@ -22,8 +22,8 @@ type staging struct {
 	otherModes []string
 	// artifacts need room to be installed. The host's own copy lists none, as the way back must work on a full disk (P8).
 	artifacts []File
-	// rest is nil once the directory is complete.
-	rest *delivery
+	// late is nil once the directory is complete.
+	late *delivery
 }
 
 // Stage is [Deployment.StageAhead] and then [Deployment.Deliver].
@@ -35,7 +35,7 @@ func (d *Deployment) Stage(ctx context.Context, u Unit, warn func(summary, detai
 }
 
 // StageAhead runs prepare, copies the unit's files to the host, verifies them, and pulls its image.
-// It only checks the room for an artifact that [Unit.canFollow], and leaves the transfer to [Deployment.Deliver].
+// It only checks the room for an artifact that [Unit.mayArriveLate], and leaves the transfer to [Deployment.Deliver].
 // It changes nothing that runs. Siblings are units that will be installed together with u.
 // A setting that systemd ignores is an error, unless a proven revision has that setting too. That only gives a warning.
 func (d *Deployment) StageAhead(ctx context.Context, u Unit, warn func(summary, detail string), siblings ...Unit) error {
@@ -151,12 +151,12 @@ func (d *Deployment) copyAndVerify(ctx context.Context, u Unit, siblings []Unit)
 	home := d.host.Home()
 	v := verification{unit: u, home: home, siblings: siblings, proven: d.Proven}
 	staged := staging{name: "files-" + rolling.NewID(4), artifacts: u.artifacts()}
-	present, following, err := d.obtainAhead(ctx, u)
+	present, late, err := d.obtainAhead(ctx, u)
 	if err != nil {
 		return staged, nil, err
 	}
-	if len(following) > 0 {
-		staged.rest = &delivery{turn: make(chan struct{}, 1), unit: u, pending: following}
+	if len(late) > 0 {
+		staged.late = &delivery{turn: make(chan struct{}, 1), unit: u, pending: late}
 	}
 	output, err := d.change(ctx, quickTimeout, func(s *scripts.Script, r *record) (*record, error) {
 		s.Call("use_stage", staged.name)

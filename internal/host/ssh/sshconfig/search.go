@@ -61,11 +61,11 @@ func needsProxy(q Query) bool       { return !q.HasProxy }
 func needsCredentials(q Query) bool { return !q.HasCredentials }
 func needsKnownHosts(q Query) bool  { return !q.HasKnownHosts && !q.HasHostKey }
 
-// hints are the keywords that only explain an unknown key, so that no fault in them stops a login.
-var hints = []string{"knownhostscommand", "verifyhostkeydns", "stricthostkeychecking"}
+// hintKeywords are the keywords that only explain an unknown key, so that no fault in them stops a login.
+var hintKeywords = []string{"knownhostscommand", "verifyhostkeydns", "stricthostkeychecking"}
 
-// credentials are the keywords that change neither where a login goes nor whom it trusts. They are passed over if it is unknown whether they apply.
-var credentials = []string{"identityfile", "certificatefile", "identitiesonly", "identityagent"}
+// credentialKeywords are the keywords that change neither where a login goes nor whom it trusts. They are passed over if it is unknown whether they apply.
+var credentialKeywords = []string{"identityfile", "certificatefile", "identitiesonly", "identityagent"}
 
 // search walks the files for one query. As in OpenSSH, the first value of a directive wins.
 type search struct {
@@ -137,19 +137,19 @@ func (s *search) include(d Directive, current condition, depth int) error {
 // take keeps a directive that applies to the host, unless the query or an earlier line has decided its subject.
 func (s *search) take(d Directive, current condition) error {
 	key := d.key()
-	hasSay, isRead := keywords[key]
+	applies, isRead := keywords[key]
 	if !isRead {
 		return checkSpelling(d)
 	}
 	switch {
-	case s.isDecided(key) || !hasSay(s.query):
+	case s.isDecided(key) || !applies(s.query):
 		return nil
-	case slices.Contains(hints, key):
+	case slices.Contains(hintKeywords, key):
 		s.first[key] = d
 	case d.malformed != nil && (key != "proxycommand" || d.Text == ""):
 		// The quotes of a command are the shell's business.
 		return fmt.Errorf("%s %w; correct that line", d, d.malformed)
-	case current.doubt != nil && slices.Contains(credentials, key):
+	case current.doubt != nil && slices.Contains(credentialKeywords, key):
 		if !s.doubtfulCredential.IsSet() {
 			s.doubtfulCredential = d
 		}

@@ -154,7 +154,7 @@ func parseJump(text string) (jump Query, err error) {
 		jump.User = jump.Name[:at]
 		jump.Name = jump.Name[at+1:]
 	}
-	if name, port, noPort := net.SplitHostPort(jump.Name); noPort == nil {
+	if name, port, splitErr := net.SplitHostPort(jump.Name); splitErr == nil {
 		jump.Name = name
 		jump.Port, err = parsePort(port)
 	}

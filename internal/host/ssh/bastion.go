@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// jumpLink returns the one link that all hosts behind a bastion or a jump host share, and nil for nil. The caller holds the lock.
+// jumpLink returns the one link that all hosts behind a bastion or a jump host share.
+// A nil route gives nil. The caller holds the lock.
 func (p *Pool) jumpLink(r *route) *link {
 	if r == nil {
 		return nil

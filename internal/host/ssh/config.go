@@ -163,7 +163,7 @@ func (c Config) CheckFile() error {
 	return configError(file, file.Check())
 }
 
-// configError adds the way out that always works. It returns nil for nil.
+// configError makes an [ErrConfig] that ends with advice on config_file. It returns nil for nil.
 func configError(file *sshconfig.File, err error) error {
 	failure, unreadable := errors.AsType[*fs.PathError](err)
 	unreadable = unreadable && failure.Path == filepath.Clean(file.Path)

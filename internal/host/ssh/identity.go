@@ -25,7 +25,7 @@ type identities struct {
 	areDefaults bool
 	// only leaves out the agent's keys that no file has.
 	only bool
-	// skipped only explains a refusal.
+	// skipped is [sshconfig.Settings.SkippedCredential], which the error of a refused login names.
 	skipped sshconfig.Directive
 }
 
@@ -38,8 +38,14 @@ func (c *keyCache) parse(text, passphrase string) (ssh.Signer, error) {
 	return cached.(func() (ssh.Signer, error))()
 }
 
-// withIdentities returns the keys of the identity files and of the agent, in the order in which to offer them: certificates, the files
-// that the agent holds too, the other files, and the agent's other keys. Default files that the agent lacks come last.
+// withIdentities returns the keys of the identity files and of the agent, in the order in which to offer them:
+//
+//  1. certificates
+//  2. the files whose keys the agent holds too
+//  3. the other files that an IdentityFile names
+//  4. the agent's other keys
+//  5. the other default files
+//
 // As with ssh, a file that is of no use is passed over. The notes, for errors, say what became of each file.
 func (l *login) withIdentities(agentKeys []ssh.Signer) (signers []ssh.Signer, notes []string) {
 	var held, read []ssh.Signer
@@ -95,7 +101,8 @@ func (l *login) readIdentity(path string) (ssh.Signer, error) {
 	return key, nil
 }
 
-// publicKeyOf needs no passphrase, and returns nil if it finds no key. The path may be that of a public key, as password managers have it.
+// publicKeyOf needs no passphrase, and returns nil if it finds no key. 
+// The path may be that of a public key, as when a password manager keeps the private key.
 func publicKeyOf(path string) ssh.PublicKey {
 	text, _ := textfile.Read(path)
 	signer, err := ssh.ParsePrivateKey(tidyPEM(text))
@@ -120,7 +127,7 @@ func signerFor(key ssh.PublicKey, signers []ssh.Signer) ssh.Signer {
 	return nil
 }
 
-// withoutRepeats spares the few tries that a server allows.
+// withoutRepeats offers each key once, as a server allows only a few tries.
 func withoutRepeats(signers []ssh.Signer) (distinct []ssh.Signer) {
 	for _, signer := range signers {
 		if signerFor(signer.PublicKey(), distinct) == nil {

@@ -119,7 +119,8 @@ func (p *Pool) Host(target Target) *Host {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l, id := p.newLink(r, slices.Clone(target.HostKeys)), r.id()
+	id := r.id()
+	l := p.newLink(r, slices.Clone(target.HostKeys))
 	for _, h := range p.hosts[id] {
 		// A caller that pins the key which a Host has already accepted shares that Host's connection.
 		if v := h.link.verifier; v.hasSourcesOf(l.verifier) || v.acceptedOneOf(target.HostKeys) {

@@ -22,7 +22,8 @@ const (
 	roleJump    role = "jump host" // of a ProxyJump
 )
 
-// route is all that decides how one host is reached and trusted: the provider's settings, and OpenSSH's configuration where those are silent.
+// route is all that decides how one host is reached and trusted: the provider's settings,
+// and OpenSSH's configuration for whatever those leave unset.
 type route struct {
 	role     role
 	at       destination

@@ -32,11 +32,14 @@ func (u Unit) artifacts() []File {
 
 // WithOrigins takes the origin of each artifact that the configured unit has too.
 func (u Unit) WithOrigins(configured Unit) Unit {
+	if u.Handling.Origins == nil {
+		return u
+	}
 	u.Handling.Origins = maps.Clone(u.Handling.Origins)
 	for _, f := range u.artifacts() {
 		for _, other := range configured.artifacts() {
-			if origin := configured.Handling.Origins[other.Path]; other.SHA256 == f.SHA256 && u.Handling.Origins != nil {
-				u.Handling.Origins[f.Path] = origin
+			if other.SHA256 == f.SHA256 {
+				u.Handling.Origins[f.Path] = configured.Handling.Origins[other.Path]
 			}
 		}
 	}

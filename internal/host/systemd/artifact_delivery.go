@@ -6,7 +6,7 @@ import "context"
 
 // delivery holds the artifacts that a staged revision still lacks.
 type delivery struct {
-	// turn holds a value while a caller delivers.
+	// turn is a lock that a caller can wait for with a context. It holds a value while a caller delivers.
 	turn    chan struct{}
 	unit    Unit
 	pending []File

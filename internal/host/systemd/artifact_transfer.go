@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// downloadTimeout bounds a download. One that stalls ends much sooner.
+	// downloadTimeout bounds a download. A download that stalls ends much sooner.
 	downloadTimeout = 2 * time.Hour
 	// transferTries is how often a transfer is tried. Each try continues where the last has ended.
 	transferTries = 3
@@ -153,7 +153,8 @@ var errOtherContent = errors.New("what arrived has another digest")
 
 func (d *Deployment) upload(ctx context.Context, f File, origin Origin) error {
 	err := d.receive(ctx, f, origin.Size, func(offset int64) io.ReadCloser {
-		return io.NopCloser(&exactReader{io.NewSectionReader(origin.Source, offset, origin.Size-offset), origin.Size - offset})
+		left := origin.Size - offset
+		return io.NopCloser(&exactReader{Reader: io.NewSectionReader(origin.Source, offset, left), left: left})
 	})
 	switch {
 	case errors.Is(err, errOtherContent):
@@ -179,7 +180,7 @@ func (r *exactReader) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// relay streams a peer's copy through this process. Hosts need no access to each otherDigest.
+// relay streams a peer's copy through this process. Hosts need no access to each other.
 func (d *Deployment) relay(ctx context.Context, f File, size int64, peer *Deployment) error {
 	if _, err := d.host.Call(ctx, "need_room_for_transfer", f.SHA256, size, f.Path); err != nil {
 		return err
@@ -215,7 +216,8 @@ func (d *Deployment) receive(ctx context.Context, f File, size int64, open func(
 
 func (d *Deployment) receiveOnce(ctx context.Context, f File, size int64, open func(int64) io.ReadCloser) (offset int64, err error) {
 	progress, err := d.host.Call(ctx, "print_artifact_progress", f.SHA256)
-	if progress = strings.TrimSpace(progress); err != nil || progress == wholeArtifact {
+	progress = strings.TrimSpace(progress)
+	if err != nil || progress == wholeArtifact {
 		return 0, err
 	}
 	if offset, err = strconv.ParseInt(progress, 10, 64); err != nil {

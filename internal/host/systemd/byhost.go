@@ -2,7 +2,6 @@ package systemd
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/host/scripts"
@@ -90,7 +89,8 @@ func (u Unit) pick(contentKey, secretKey string) Unit {
 		if f.SecretByHost != nil {
 			f.Secret = f.SecretByHost[secretKey]
 		}
-		f.ByHost, f.SecretByHost = nil, nil
+		f.ByHost = nil
+		f.SecretByHost = nil
 		u.Files[i] = f
 	}
 	return u
@@ -116,14 +116,15 @@ func (u Unit) WithoutSecretsByHost() Unit {
 	return u
 }
 
-// HasContentOf reports whether the installed revision, which is that of from, differs from u
-// only in the versions of the write-only files at the paths, while the content of those files is the same.
+// HasContentOf reports whether the host, which runs from, has the content of u already. That is so if u differs from the
+// installed revision only in the versions of the write-only files at the paths, and the content of those files is the same.
 func (d *Deployment) HasContentOf(ctx context.Context, u, from Unit, paths []string) bool {
 	versions := map[string]string{}
 	for _, f := range from.Files {
-		versions[f.Path] = f.Version
+		if f.Version != "" && slices.Contains(paths, f.Path) {
+			versions[f.Path] = f.Version
+		}
 	}
-	maps.DeleteFunc(versions, func(path, version string) bool { return version == "" || !slices.Contains(paths, path) })
 	u.Files = slices.Clone(u.Files)
 	for i, f := range u.Files {
 		if version, found := versions[f.Path]; found && f.Secret != nil {

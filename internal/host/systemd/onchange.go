@@ -33,7 +33,7 @@ func (h Handling) Strongest() OnChange {
 
 // Update is what decides the mode of one host's update.
 type Update struct {
-	// From is not [Unit.Known] if the host runs something else than a stored revision.
+	// From is not [Unit.Known] unless the host runs a stored revision.
 	From, To Unit
 	// Drifted is [Status.Drifted].
 	Drifted string

@@ -12,7 +12,8 @@ import (
 // Known reports a whole unit, as opposed to a zero unit or one of which only the name is known.
 func (u Unit) Known() bool { return u.Content != "" || u.Packaged }
 
-// checkHostUnit reads the host's own file of a packaged unit, and refuses what the plan could not know to be impossible.
+// checkHostUnit reads the host's own file of a packaged unit, which the plan could not see.
+// It refuses an on_change that the unit could not follow.
 func (d *Deployment) checkHostUnit(ctx context.Context, u Unit) error {
 	if !u.Packaged {
 		return nil
@@ -20,13 +21,15 @@ func (d *Deployment) checkHostUnit(ctx context.Context, u Unit) error {
 	path := u.unitPath(d.host.Home())
 	r := d.record()
 	s := d.dir().Script().Call("check_not_masked", path)
-	s.Call("print_host_unit", path, r != nil && slices.Contains(r.Paths, path))
+	hidden := r != nil && slices.Contains(r.Paths, path)
+	s.Call("print_host_unit", path, hidden)
 	text, err := d.host.Run(ctx, s, quickTimeout)
 	if err != nil {
 		return err
 	}
 	whole := u
-	whole.Content, whole.Packaged = text, false
+	whole.Content = text
+	whole.Packaged = false
 	if whole.RefusesStop() && u.Handling.Strongest() == Restart {
 		return fmt.Errorf(`the host's %s has RefuseManualStop=, which forbids a restart; use on_change = "reload" or "none"`, u.Name)
 	}

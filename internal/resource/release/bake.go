@@ -15,7 +15,9 @@ import (
 
 // isWatched reports whether the apply heeds the alarms and bakes. A revert does not, and neither does the repair of a concluded release.
 func (c Change) isWatched(p Preview, readings map[string]map[string]reading) bool {
-	if (len(c.Spec.Alarms) == 0 && c.Spec.BakeTime == 0) || (c.Applied && !c.Staged) {
+	watches := len(c.Spec.Alarms) > 0 || c.Spec.BakeTime > 0
+	isConcluded := c.Applied && !c.Staged
+	if !watches || isConcluded {
 		return false
 	}
 	// The hosts that an earlier apply has moved and then held have had their bake.
@@ -82,7 +84,8 @@ type bakedMember struct {
 
 func (b bakedMember) Observe() rolling.Member {
 	m := b.Member.Observe()
-	m.ID, m.Slot = b.id, b.id
+	m.ID = b.id
+	m.Slot = b.id
 	if m.Revision == b.targets {
 		m.Revision = released
 	}
@@ -103,7 +106,7 @@ func (o *Operation) bake(ctx context.Context) error {
 			want.Slots = append(want.Slots, id)
 			hosts[id] = hw
 			members[id] = bakedMember{Member: releaseMember{hostWorkload: hw, op: o}, id: id, targets: plan.want.Revision}
-			// The workloads' health blocks may differ. The bake probes as often as any, and is as patient as any.
+			// The workloads' health blocks may differ. The bake takes the shortest interval, and the longest of the other times.
 			policy.Interval = min(policy.Interval, plan.Policy.Interval)
 			policy.WatchInterval = max(policy.WatchInterval, plan.Policy.WatchInterval)
 			policy.MinHealthy = max(policy.MinHealthy, plan.Policy.MinHealthy)

@@ -8,13 +8,13 @@ import (
 
 // standing says whether the wanted revision is a revert, or a release whose bake is still due.
 func (c Change) standing(p Preview) rolling.Standing {
-	// A first installation replaces nothing, and so is no release.
 	var moved, movedByCreate, othersLeft, due bool
 	for key, status := range p.statuses {
 		if p.want.Skips(key) {
 			continue
 		}
 		wanted := p.want.RevisionOf(key)
+		// A first installation replaces nothing, and so is no release.
 		replacedEarlier := status.Revision == wanted && (status.Previous != "" || c.Record.LastGood != "")
 		moved = moved || replacedEarlier
 		movedByCreate = movedByCreate || (replacedEarlier && (status.Creating || status.Unfinished))

@@ -16,7 +16,7 @@ import (
 type templates map[string]Template
 
 // find gives the template of a host's revision, with the unit as that host gets it, and the revision of the whole unit.
-// Several templates can give a host the same revision. The preferred ones are then tried first.
+// Several templates can give a host the same revision. The preferred templates are then tried first.
 func (all templates) find(revision, key string, preferred ...string) (found Template, whole string) {
 	for _, whole := range slices.Concat(preferred, slices.Sorted(maps.Keys(all))) {
 		template, stored := all[whole]
@@ -90,8 +90,10 @@ func (o *Operation) spareSameSecrets(ctx context.Context, p Preview, goals map[s
 	_ = each(o.fleet.wanted(), func(m *machine) error {
 		key := m.seen.Key
 		member := m.seen.judge(o.Spec, key)
-		sound := member.State == rolling.Ready && member.Health != rolling.Down && !member.MustReplace && member.Drift == rolling.InSync
-		if sound && goals[key].Aim == rolling.Fill && goals[key].Revision == p.want.RevisionOf(key) {
+		serves := member.State == rolling.Ready && member.Health != rolling.Down
+		intact := !member.MustReplace && member.Drift == rolling.InSync
+		due := goals[key].Aim == rolling.Fill && goals[key].Revision == p.want.RevisionOf(key)
+		if serves && intact && due {
 			from, _ := o.Record.templateOf(m.seen)
 			m.hasContent = m.unit.HasContentOf(ctx, o.Spec.Unit.For(key), from.Unit, paths)
 		}

@@ -11,7 +11,7 @@ import (
 type condition struct {
 	holds bool
 	// doubt is set if the condition holds as far as it can be judged, but has a part that cannot be, such as "Match exec".
-	// It is an error only if one of the lines would then take effect.
+	// The doubt is an error only if one of the lines would then take effect.
 	doubt error
 }
 

@@ -16,14 +16,15 @@ type Query struct {
 	Name string
 	User string
 	Port int
-	// HasProxy, HasCredentials and HasKnownHosts say that the caller has its own, so that the directives for them are passed over.
+	// HasProxy, HasCredentials and HasKnownHosts say that the caller has its own proxy, credentials or known_hosts.
+	// The directives for those are then passed over.
 	HasProxy, HasCredentials, HasKnownHosts bool
 	// HasHostKey says that the caller trusts certain keys, and no others.
 	HasHostKey bool
 }
 
-// keywords lists the directives that are read, each with a test of whether the query leaves it a say.
-// All others are ignored.
+// keywords lists the directives that are read, each with a test of whether the directive applies to a query.
+// A directive does not apply if the query has its own value. All other directives are ignored.
 var keywords = map[string]func(Query) bool{
 	"hostname":      always,
 	"user":          func(q Query) bool { return q.User == "" },
@@ -64,7 +65,8 @@ func needsKnownHosts(q Query) bool  { return !q.HasKnownHosts && !q.HasHostKey }
 // hintKeywords are the keywords that only explain an unknown key, so that no fault in them stops a login.
 var hintKeywords = []string{"knownhostscommand", "verifyhostkeydns", "stricthostkeychecking"}
 
-// credentialKeywords are the keywords that change neither where a login goes nor whom it trusts. They are passed over if it is unknown whether they apply.
+// credentialKeywords are the keywords that change neither where a login goes nor whom it trusts.
+// They are passed over if it is unknown whether they apply.
 var credentialKeywords = []string{"identityfile", "certificatefile", "identitiesonly", "identityagent"}
 
 // search walks the files for one query. As in OpenSSH, the first value of a directive wins.
@@ -147,7 +149,7 @@ func (s *search) take(d Directive, current condition) error {
 	case slices.Contains(hintKeywords, key):
 		s.first[key] = d
 	case d.malformed != nil && (key != "proxycommand" || d.Text == ""):
-		// The quotes of a command are the shell's business.
+		// A ProxyCommand is exempt, as the shell reads its quotes by other rules.
 		return fmt.Errorf("%s %w; correct that line", d, d.malformed)
 	case current.doubt != nil && slices.Contains(credentialKeywords, key):
 		if !s.doubtfulCredential.IsSet() {
@@ -172,7 +174,7 @@ func (s *search) isDecided(key string) bool {
 	case key == "proxyjump":
 		return s.first["proxycommand"].IsSet()
 	case key == "proxycommand":
-		// "ProxyJump none" leaves room for a ProxyCommand, although "ProxyCommand none" leaves none for a ProxyJump.
+		// A ProxyCommand still applies after "ProxyJump none", although no ProxyJump applies after "ProxyCommand none".
 		return s.hasJump()
 	default:
 		return key == "hostname" && s.inFinalPass
@@ -183,8 +185,8 @@ func (s *search) hasJump() bool {
 	return s.first["proxyjump"].IsSet() && !s.first["proxyjump"].Is("none")
 }
 
-// checkSpelling refuses a slip in a keyword that decides where a login goes. ssh refuses every unknown keyword,
-// but here most are let pass, as each release and each vendor of OpenSSH adds some.
+// checkSpelling refuses a typo in a keyword that decides where a login goes. ssh refuses every unknown keyword,
+// but here most are ignored, as each release and each vendor of OpenSSH adds some.
 func checkSpelling(d Directive) error {
 	if d.key() == "macs" || d.key() == "usersh" {
 		// These real keywords are within two edits of Match and User.

@@ -78,10 +78,10 @@ func (s *search) checkSingleValues(*Settings) error {
 }
 
 func (s *search) readAddress(settings *Settings) (err error) {
-	if d := s.first["hostname"]; d.IsSet() {
-		if strings.Contains(strings.NewReplacer("%%", "", "%h", "").Replace(d.Value()), "%") {
-			return fmt.Errorf("%s can have no token but %%h; write %%%% for a percent sign", d)
-		}
+	hostName := s.first["hostname"]
+	withoutKnownTokens := strings.NewReplacer("%%", "", "%h", "").Replace(hostName.Value())
+	if strings.Contains(withoutKnownTokens, "%") {
+		return fmt.Errorf("%s can have no token but %%h; write %%%% for a percent sign", hostName)
 	}
 	if d := s.first["port"]; d.IsSet() {
 		settings.PortIsFromFile = true
@@ -175,8 +175,9 @@ func (s *search) readPaths(settings *Settings) error {
 				if err != nil {
 					firstErr = cmp.Or(firstErr, fmt.Errorf("%s: %w", d, err))
 				}
+				path = s.file.Local.ExpandHome(path)
 				// The final pass meets the lines of the first pass again.
-				if path = s.file.Local.ExpandHome(path); !slices.Contains(expanded, path) {
+				if !slices.Contains(expanded, path) {
 					expanded = append(expanded, path)
 				}
 			}

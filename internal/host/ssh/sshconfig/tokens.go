@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// tokens expands the likes of %h for one host.
+// tokens expands tokens such as %h for one host.
 type tokens struct {
 	local    Local
 	name     string

@@ -101,7 +101,7 @@ func (l *login) readIdentity(path string) (ssh.Signer, error) {
 	return key, nil
 }
 
-// publicKeyOf needs no passphrase, and returns nil if it finds no key. 
+// publicKeyOf needs no passphrase, and returns nil if it finds no key.
 // The path may be that of a public key, as when a password manager keeps the private key.
 func publicKeyOf(path string) ssh.PublicKey {
 	text, _ := textfile.Read(path)

@@ -1,6 +1,7 @@
 package health_test
 
 import (
+	"context"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -103,6 +104,29 @@ func TestHTTP(t *testing.T) {
 			}
 			expect(t, health.Check{HTTP: &h}.Probe(t.Context(), command.Target{Facts: local}), c.detail)
 		})
+	}
+}
+
+// answeredConn has its answer ready before any request, and takes the request all the same.
+type answeredConn struct {
+	net.Conn
+	answer io.Reader
+}
+
+func (c answeredConn) Read(buffer []byte) (int, error) { return c.answer.Read(buffer) }
+func (answeredConn) Write(data []byte) (int, error)    { return len(data), nil }
+func (answeredConn) Close() error                      { return nil }
+
+func TestAnAnswerThatComesBeforeTheRequestCounts(t *testing.T) {
+	check := health.Check{HTTP: &health.HTTP{Scheme: "http", Port: 80, Status: [][2]int{{200, 200}}, Timeout: ample, ViaBastion: true}}
+	for status, detail := range map[string]string{"200 OK": "", "403 Forbidden": "status 403"} {
+		member := command.Target{Facts: local, Bastion: func(context.Context, string, string) (net.Conn, error) {
+			return answeredConn{answer: strings.NewReader("HTTP/1.0 " + status + "\r\n\r\n")}, nil
+		}}
+		// Which of the transport's goroutines runs first differs from probe to probe.
+		for range 2000 {
+			expect(t, check.Probe(t.Context(), member), detail)
+		}
 	}
 }
 

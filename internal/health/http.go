@@ -93,7 +93,8 @@ func (h *HTTP) get(ctx context.Context, dial dialer, origin string) error {
 	}
 	// A bare transport follows no redirect and uses no proxy and no kept
 	// connection. Each of those could answer in place of the member.
-	transport := http.Transport{DialContext: dial, DisableKeepAlives: true, TLSClientConfig: h.tls(request.Host)}
+	connect := h.connector(dial, request.Host)
+	transport := http.Transport{DialContext: connect, DialTLSContext: connect, DisableKeepAlives: true}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return err
@@ -113,6 +114,28 @@ func (h *HTTP) get(ctx context.Context, dial dialer, origin string) error {
 		return err
 	}
 	return fmt.Errorf("status %d, but the body does not match the pattern", response.StatusCode)
+}
+
+// connector makes connections that are ready for the request.
+func (h *HTTP) connector(dial dialer, host string) dialer {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		// The transport does not end a dial when its request ends.
+		ctx, cancel := context.WithTimeout(ctx, h.Timeout)
+		defer cancel()
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		if h.Scheme == "https" {
+			secure := tls.Client(conn, h.tls(host))
+			if err := secure.HandshakeContext(ctx); err != nil {
+				_ = conn.Close()
+				return nil, err
+			}
+			conn = secure
+		}
+		return newRequestFirst(conn), nil
+	}
 }
 
 // tls verifies the certificate against host, which a Host header can set.

@@ -5,6 +5,7 @@ package units
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox"
 	"terraform.local/rolling/terraform-provider-rolling/test/support/harness"
@@ -133,12 +134,15 @@ func TestLabProbesThroughTheBastion(t *testing.T) {
 	f := oneLab(t, hostlab.Bookworm, 2)
 	bastion := f.hosts[1].Address
 	f.sshSettings(fmt.Sprintf("bastion {\naddress = %q\n}", bastion))
-	f.fail(f.on(0).And(set{
+	f.apply(f.on(0).And(set{
 		"content":   service(fmt.Sprintf("exec busybox httpd -f -p %d -h /etc/t-web -c /etc/t-web/index.html", port)),
-		"file.path": "/etc/t-web/index.html", "file.content": "A:" + bastion + "\nD:*\n", "health.timeout": "2s",
-	}), "403")
-	f.apply(set{"health.http.via_bastion": true, "health.tcp.port": port, "health.tcp.via_bastion": true, "health.timeout": "1m"})
+		"file.path": "/etc/t-web/index.html", "file.content": "A:" + bastion + "\nD:*\n",
+		"health.http.via_bastion": true, "health.tcp.port": port, "health.tcp.via_bastion": true,
+	}))
 	f.wantStatus("ready")
+	if _, err := harness.Get(t.Context(), fmt.Sprintf("http://%s:%d/", f.hosts[0].Address, port), time.Minute); err == nil {
+		t.Error("the service answers this machine too, so the probes need not have used the bastion")
+	}
 }
 
 func TestLabOpenStackHosts(t *testing.T) {

@@ -53,7 +53,7 @@ func TestWatchSeesAnOutageAfterTheCommandHasEnded(t *testing.T) {
 	defer server.Close()
 	// More rounds than watch and await each make at their start.
 	outage := make(chan struct{}, 4)
-	p := prober{size: 1, port: server.Listener.Addr().(*net.TCPAddr).Port, addresses: func() ([]string, error) {
+	p := prober{size: 1, timeout: hostTimeout, port: server.Listener.Addr().(*net.TCPAddr).Port, addresses: func() ([]string, error) {
 		select {
 		case outage <- struct{}{}:
 			return nil, nil

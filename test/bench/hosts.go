@@ -41,7 +41,8 @@ func (v service) addresses() []string {
 }
 
 func (v service) prober() prober {
-	return prober{addresses: func() ([]string, error) { return v.addresses(), nil }, port: v.port, size: len(v.hosts)}
+	addresses := func() ([]string, error) { return v.addresses(), nil }
+	return prober{addresses: addresses, port: v.port, timeout: hostTimeout, size: len(v.hosts)}
 }
 
 // unitRollout polls a new process as often as the peers do. They do not watch the other hosts at all.
@@ -113,8 +114,8 @@ type onHosts struct {
 	ours, ansibles service
 }
 
-func (b *bench) withHosts(ctx context.Context, use func(onHosts) error) (err error) {
-	hosts, err := b.hosts(ctx, b.hostCount)
+func (b *bench) withHosts(ctx context.Context, count int, use func(onHosts) error) (err error) {
+	hosts, err := b.hosts(ctx, count)
 	if err != nil {
 		return err
 	}
@@ -139,13 +140,41 @@ func (b *bench) withHosts(ctx context.Context, use func(onHosts) error) (err err
 }
 
 func (b *bench) hostRoll(ctx context.Context, r *row) error {
-	r.Work = fmt.Sprintf("roll a unit that starts in 1 s over %d hosts, %d at a time", b.hostCount, batch)
-	unit := r.add(ours, describe(unitRollout))
-	loop := r.add("ssh loop", "one connection to each host, which polls itself every 50 ms")
-	ansible := r.add("Ansible", ansibleSettings+"; each host polls itself every 50 ms")
-	err := b.withHosts(ctx, func(on onHosts) error {
+	rolls, err := b.rollHosts(ctx, r, b.hostCount, batch)
+	if err != nil {
+		return err
+	}
+	r.want("times faster than the ssh loop", ratio(wall, rolls.loop, rolls.unit), atLeast, 1)
+	r.want("times faster than Ansible", ratio(wall, rolls.ansible, rolls.unit), atLeast, 1.6)
+	return nil
+}
+
+func (b *bench) fleetRoll(ctx context.Context, r *row) error {
+	const atOnce = 5
+	rolls, err := b.rollHosts(ctx, r, b.fleetCount, atOnce)
+	if err != nil {
+		return err
+	}
+	r.want("times faster than the ssh loop", ratio(wall, rolls.loop, rolls.unit), atLeast, 1.1)
+	r.show("times faster than Ansible", ratio(wall, rolls.ansible, rolls.unit))
+	return nil
+}
+
+// contenders are the series of the three tools that work on hosts.
+type contenders struct{ unit, loop, ansible *series }
+
+// rollHosts has the contenders take turns at rolling a service of their own over the same hosts.
+func (b *bench) rollHosts(ctx context.Context, r *row, count, atOnce int) (contenders, error) {
+	settings := unitRollout.With(harness.Args{"rollout.max_unavailable": atOnce})
+	r.Work = fmt.Sprintf("roll a unit that starts in 1 s over %d hosts, %d at a time", count, atOnce)
+	rolls := contenders{
+		unit:    r.add(ours, describe(settings)),
+		loop:    r.add("ssh loop", "one connection to each host, which polls itself every 50 ms"),
+		ansible: r.add("Ansible", ansibleSettings+"; each host polls itself every 50 ms"),
+	}
+	return rolls, b.withHosts(ctx, count, func(on onHosts) error {
 		loops := b.newService(on.ours.hosts)
-		err := b.loop(ctx, loops, release(0), b.hostCount)
+		err := b.loop(ctx, loops, release(0), count)
 		for run := 1; run <= r.Runs && err == nil; run++ {
 			next := release(run)
 			roll := func(into *series, v service, command func(*sample) error) {
@@ -156,23 +185,17 @@ func (b *bench) hostRoll(ctx context.Context, r *row) error {
 					})
 				}
 			}
-			roll(unit, on.ours, func(s *sample) error { return apply(ctx, on.tf, on.ours.hcl(next, unitRollout), s) })
-			roll(loop, loops, func(s *sample) error { return s.time(func() error { return b.loop(ctx, loops, next, batch) }) })
-			roll(ansible, on.ansibles, func(s *sample) error {
+			roll(rolls.unit, on.ours, func(s *sample) error { return apply(ctx, on.tf, on.ours.hcl(next, settings), s) })
+			roll(rolls.loop, loops, func(s *sample) error { return s.time(func() error { return b.loop(ctx, loops, next, atOnce) }) })
+			roll(rolls.ansible, on.ansibles, func(s *sample) error {
 				return s.time(func() error {
-					_, err := on.play(ctx, on.ansibles, next, batch)
+					_, err := on.play(ctx, on.ansibles, next, atOnce)
 					return err
 				})
 			})
 		}
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	r.want("times faster than the ssh loop", ratio(wall, loop, unit), atLeast, 1)
-	r.want("times faster than Ansible", ratio(wall, ansible, unit), atLeast, 1.6)
-	return nil
 }
 
 var ansibleChanged = regexp.MustCompile(`changed=[1-9]`)
@@ -181,7 +204,7 @@ func (b *bench) hostPlan(ctx context.Context, r *row) error {
 	r.Work = fmt.Sprintf("a no-change plan of a unit on %d hosts", b.hostCount)
 	unit := r.add(ours, "one rolling_unit")
 	ansible := r.add("Ansible", ansibleSettings+"; --check, on all hosts at once")
-	err := b.withHosts(ctx, func(on onHosts) (err error) {
+	err := b.withHosts(ctx, b.hostCount, func(on onHosts) (err error) {
 		check := func() error {
 			recap, err := on.play(ctx, on.ansibles, release(0), b.hostCount, "--check")
 			if ansibleChanged.MatchString(recap) {

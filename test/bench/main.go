@@ -37,15 +37,17 @@ var benchmarks = []benchmark{
 	{"server-roll", 1, (*bench).serverRoll, true},
 	{"schedule", 1, (*bench).schedule, false},
 	{"host-roll", 5, (*bench).hostRoll, false},
+	{"default-roll", 1, (*bench).defaultRoll, false},
 	{"host-plan", 3, (*bench).hostPlan, false},
 	{"program-roll", 3, (*bench).programRoll, false},
 	{"large-program", 1, (*bench).largeProgram, false},
+	{"fleet-roll", 3, (*bench).fleetRoll, false},
 	{"scale", 1, (*bench).scale, false},
 }
 
 // sizes says how much work the rows do.
 type sizes struct {
-	planned, rolled, scheduled, hostCount int
+	planned, rolled, scheduled, hostCount, fleetCount int
 	// second is what one second of the schedule row lasts.
 	second time.Duration
 	// program and largeFile are the bytes that program-roll and large-program ship.
@@ -56,11 +58,11 @@ type sizes struct {
 
 var (
 	fullSize = sizes{
-		planned: 50, rolled: 10, scheduled: 100, hostCount: 10, second: time.Second,
+		planned: 50, rolled: 10, scheduled: 100, hostCount: 10, fleetCount: 50, second: time.Second,
 		members: [2]int{200, 2000}, fleets: [2]int{5, 50}, program: 50e6, largeFile: 1 << 30,
 	}
 	smallSize = sizes{
-		planned: 3, rolled: 4, scheduled: 30, hostCount: 4, second: time.Second / 5,
+		planned: 3, rolled: 4, scheduled: 30, hostCount: 4, fleetCount: 6, second: time.Second / 5,
 		members: [2]int{40, 120}, fleets: [2]int{2, 4}, program: 5e6, largeFile: 20e6,
 	}
 )
@@ -82,7 +84,7 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.rows, "rows", strings.Join(names, ","), "the `rows` to measure")
-	flag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: 3, but 5 for host-roll, and 1 for server-roll, schedule, large-program and scale)")
+	flag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: 1 to 5, by row)")
 	flag.BoolVar(&o.small, "small", false, "do a fraction of the work, to try the benchmark itself")
 	flag.DurationVar(&o.appStart, "app-start", 3*time.Second, "how long the app of server-roll takes to start")
 	flag.StringVar(&o.out, "out", "bench-results", "the `directory` for results.json and serving.svg")

@@ -12,8 +12,10 @@ import (
 
 const (
 	probeInterval = 100 * time.Millisecond
-	// probeTimeout ends before TCP would try again, and so reach a member that started later.
-	probeTimeout = 900 * time.Millisecond
+	// serverTimeout ends before TCP would try again, and so reach a server that started later.
+	serverTimeout = 900 * time.Millisecond
+	// hostTimeout outlasts the stall of 50 logins at once on shared cores. A host whose service is down refuses at once.
+	hostTimeout = 10 * time.Second
 )
 
 // prober counts the members that answer, and asks no contender or API about them.
@@ -22,6 +24,7 @@ const (
 type prober struct {
 	addresses func() ([]string, error)
 	port      int
+	timeout   time.Duration
 	// size is the number of members that should serve.
 	size int
 }
@@ -35,7 +38,7 @@ func (p prober) round(ctx context.Context) ([]string, error) {
 	answers := make([]string, len(addresses))
 	var all sync.WaitGroup
 	for i, address := range addresses {
-		all.Go(func() { answers[i], _ = harness.Get(ctx, fmt.Sprintf("http://%s:%d/", address, p.port), probeTimeout) })
+		all.Go(func() { answers[i], _ = harness.Get(ctx, fmt.Sprintf("http://%s:%d/", address, p.port), p.timeout) })
 	}
 	all.Wait()
 	return slices.DeleteFunc(answers, func(answer string) bool { return answer == "" }), ctx.Err()

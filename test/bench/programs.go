@@ -40,7 +40,7 @@ type shipment struct {
 	// metered measures the provider's memory, which changes how the CLI starts the provider.
 	metered bool
 
-	unit, loop, ansible *series
+	contenders
 }
 
 func (b *bench) programRoll(ctx context.Context, r *row) error {

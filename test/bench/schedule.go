@@ -103,7 +103,7 @@ func (b *bench) schedule(ctx context.Context, r *row) error {
 func (b *bench) rollOnTime(ctx context.Context, t timetable, into *series, turn *sync.Mutex) error {
 	return b.simulate(ctx, len(t.boots), func(sim simulation) error {
 		turn.Lock()
-		err := install(ctx, sim.tf, sim.hcl("app-v1", harness.Args{"health.min_healthy_time": "0s"}))
+		err := install(ctx, sim.tf, sim.hcl("app-v1", noSoak))
 		if err == nil {
 			err = succeeded(sim.tf.Apply(ctx))
 		}

@@ -190,7 +190,7 @@ func (b *bench) rollServers(ctx context.Context, p *project, fleet serverFleet, 
 	script := func(release string) string {
 		return fmt.Sprintf("#!/bin/sh\nsleep %g\necho %s >index.html\nexec busybox httpd -f -p %d\n", b.appStart.Seconds(), release, appPort)
 	}
-	outside := prober{addresses: p.addresses, port: appPort, size: b.rolled}
+	outside := prober{addresses: p.addresses, port: appPort, timeout: serverTimeout, size: b.rolled}
 	b.say("%s: creating %d servers", into.Name, b.rolled)
 	err := fleet.deploy(ctx, script(release(0)), newSample())
 	if err == nil {

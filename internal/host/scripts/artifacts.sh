@@ -148,10 +148,10 @@ receive_artifact() {
 	lock_artifact "$1" 120
 	! has_artifact || return 0
 	truncate --size="$2" "$ARTIFACT/partial"
-	digest_line=$({ cat "$ARTIFACT/partial" && tee -a "$ARTIFACT/partial"; } | print_digest)
+	cat >>"$ARTIFACT/partial"
 	arrived=$(print_size "$ARTIFACT/partial")
 	[ "$arrived" = "$3" ] || fail "only $arrived of $3 bytes were written"
-	accept_artifact "$digest_line"
+	accept_artifact "$(print_digest <"$ARTIFACT/partial")"
 }
 
 # send_artifact DIGEST OFFSET

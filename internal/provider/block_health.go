@@ -60,7 +60,8 @@ func hostHealthBlock() schema.Block {
 
 func healthArguments() attributes {
 	return attributes{
-		"interval": textArg("The time between probes. Default: `\"1s\"`."),
+		"interval": textArg("The time between probes. On a host, a service that is starting is probed sooner " +
+			"until it first passes. Default: `\"1s\"`."),
 		"watch_interval": textArg("The time between probes of the ready members, which a rollout watches throughout. " +
 			"A longer one costs less, and is slower to see that one has gone down. " +
 			"Default: `interval`, but for at most 500 members in each, until a probe fails."),

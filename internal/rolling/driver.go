@@ -51,6 +51,8 @@ type Reading struct {
 	// TooEarly is set with Unknown when nothing objects, but a pass counts only after a fixed time, as with a pool's monitor.
 	// That time does not use up the timeout.
 	TooEarly bool
+	// Starting is set with Down when a new process runs, but has not passed its check yet. The next probe then comes sooner.
+	Starting bool
 	// Detail says what was seen, such as an HTTP status. It holds no secret.
 	Detail string
 	// Output is what a user's command printed. It is shown in errors, never in events.

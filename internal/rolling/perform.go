@@ -103,7 +103,8 @@ func (r *run) await(ctx context.Context, step Step, left *time.Duration) error {
 		passingSince time.Time
 		waiting      outage
 	)
-	deadline := time.Now().Add(*left)
+	began := time.Now()
+	deadline := began.Add(*left)
 	defer func() {
 		*left = time.Until(deadline)
 		r.endOutage(&waiting)
@@ -148,12 +149,21 @@ func (r *run) await(ctx context.Context, step Step, left *time.Duration) error {
 				err := fmt.Errorf("%w within %s; last seen: %s", ErrUnhealthy, r.Policy.Timeout, reading.Detail)
 				return &OutputError{Err: err, Output: reading.Output}
 			}
+			if reading.Starting && step.Tries == 0 {
+				wait = min(wait, pauseWhileStarting(time.Since(began)))
+			}
 			wait = min(wait, time.Until(deadline))
 		}
 		if err := Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}
+}
+
+// pauseWhileStarting grows with the time waited. A service that takes 1.1 s to start
+// is seen after 1.25 s, and after 4 s a slower service is probed once a second.
+func pauseWhileStarting(waited time.Duration) time.Duration {
+	return max(waited/4, 250*time.Millisecond)
 }
 
 // Sleep waits for d, or returns the reason why ctx ended.

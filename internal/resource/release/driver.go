@@ -262,7 +262,7 @@ func (j *job) proof() host.Watch {
 	check := func(ctx context.Context) (rolling.Reading, error) {
 		return j.check(ctx, j.to.Checked, rolling.Reading{Health: rolling.Up}), nil
 	}
-	return host.InTurn(j.unit.Watch(), check, j.unit.WatchServices(j.workload.Check.IgnoreUnits))
+	return host.Proof(j.unit.Watch(), check, j.unit.WatchServices(j.workload.Check.IgnoreUnits))
 }
 
 func (j *job) commit() []rolling.Step {

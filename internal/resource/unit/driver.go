@@ -80,7 +80,7 @@ func (m unitMember) template(revision string) (template Template, known bool) {
 // proof asks the unit's watch, then the health check, and then the host's other services.
 func (m unitMember) proof(unit host.Watch) host.Watch {
 	check := func(ctx context.Context) (rolling.Reading, error) { return m.check(ctx), nil }
-	return host.InTurn(unit, check, m.unit.WatchServices())
+	return host.Proof(unit, check, m.unit.WatchServices())
 }
 
 func (m unitMember) target() command.Target {

@@ -60,7 +60,7 @@ func hostHealthBlock() schema.Block {
 
 func healthArguments() attributes {
 	return attributes{
-		"interval": textArg("The time between probes. On a host, a service that is starting is probed sooner " +
+		"interval": textArg("The time between probes. A `rolling_unit` or a `rolling_release` probes a starting service sooner, " +
 			"until it first passes. Default: `\"1s\"`."),
 		"watch_interval": textArg("The time between probes of the ready members, which a rollout watches throughout. " +
 			"A longer one costs less, and is slower to see that one has gone down. " +

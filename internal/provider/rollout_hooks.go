@@ -8,13 +8,18 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 )
 
 // hookRecordKey is where private state has the [resource.HookRecord].
 const hookRecordKey = "rollout_hooks"
 
 func groupRolloutHooks(r *groupRequest) resource.RolloutHooks {
-	return r.rolloutHooks(r.spec.Hooks, r.spec.Revision(), r.state.get("revision").text())
+	hooks := r.rolloutHooks(r.spec.Hooks, r.spec.Revision(), r.state.get("revision").text())
+	if hooks.Any() {
+		hooks.Alike = group.Change{Prior: r.prior, Spec: r.spec, Record: r.record}.AlikeRevisions()
+	}
+	return hooks
 }
 
 func unitRolloutHooks(r *unitRequest) resource.RolloutHooks {

@@ -31,6 +31,9 @@ type RolloutHooks struct {
 	Hooks []hook.Hook
 	// Revision is the wanted revision, and Prior the state's. Prior is "" in a create.
 	Revision, Prior string
+	// Alike lists other revisions of the same release, such as a group's revision before a volume grew.
+	// A hook that has finished for one of those has finished for Revision.
+	Alike []string
 	// Record is kept up to date by the apply.
 	Record *HookRecord
 }
@@ -40,15 +43,31 @@ func (h RolloutHooks) inOrder() []hook.Hook {
 	return slices.Concat(hook.At(h.Hooks, hook.BeforeRollout), hook.At(h.Hooks, hook.AfterRollout))
 }
 
+// revisions lists all revisions of the wanted release.
+func (h RolloutHooks) revisions() []string { return append([]string{h.Revision}, h.Alike...) }
+
+// KeepsRelease reports whether the prior revision is of the wanted release.
+func (h RolloutHooks) KeepsRelease() bool { return slices.Contains(h.revisions(), h.Prior) }
+
+// hasMark reports whether any of the marks is about the wanted release.
+func (h RolloutHooks) hasMark(marks []string) bool {
+	return slices.ContainsFunc(h.revisions(), func(revision string) bool { return slices.ContainsFunc(marks, isAbout(revision)) })
+}
+
+// UnfinishedBy reports whether the marks show a rollout of the wanted release that has begun, and has hooks left.
+func (h RolloutHooks) UnfinishedBy(marks []string) bool {
+	return h.hasMark(marks) && h.progress(marks) < len(h.inOrder())
+}
+
 // Any reports whether the resource has a rollout hook.
 func (h RolloutHooks) Any() bool { return len(h.inOrder()) > 0 }
 
 // Due reports whether the revision may need hooks. A repair, a change of size and a revert need none.
 func (h RolloutHooks) Due() bool {
-	if !h.Any() || slices.Contains(h.Record.Finished, h.Revision) {
+	if !h.Any() || slices.ContainsFunc(h.revisions(), h.Record.isFinished) {
 		return false
 	}
-	return h.Revision != h.Prior || h.Record.isOpen(h.Revision)
+	return !h.KeepsRelease() || h.hasMark(h.Record.Open)
 }
 
 // Left reports whether the record shows an unfinished hook at the point.
@@ -73,14 +92,21 @@ func (h RolloutHooks) AreWork(members, pending int) bool {
 func (h RolloutHooks) NoteApplied() {
 	if h.Due() && !h.Record.isOpen(h.Revision) {
 		h.notePrior()
-		h.Record.setOpen(h.Revision, h.mark(0))
+		h.Record.setOpen(h.Revision, h.mark(h.progress(h.Record.Open)))
 	}
 }
 
 // notePrior makes a return to the prior revision a revert, whether or not that revision had hooks.
 func (h RolloutHooks) notePrior() {
-	if h.Prior != "" && h.Prior != h.Revision && !h.Record.isOpen(h.Prior) {
-		h.Record.SetFinished(h.Prior)
+	if h.Prior != "" && !h.KeepsRelease() && !h.Record.isOpen(h.Prior) {
+		h.Record.setFinished(h.Prior)
+	}
+}
+
+// SetFinished records that the wanted release needs no further hook.
+func (h RolloutHooks) SetFinished() {
+	for _, revision := range h.revisions() {
+		h.Record.setFinished(revision)
 	}
 }
 
@@ -95,11 +121,22 @@ func (h RolloutHooks) mark(finished int) string {
 	return markPrefix(h.Revision) + revision.Digest("hooks/1", commands, 12)
 }
 
+// FinalMark says that the revision needs no further hook, even if hooks are added or changed later.
+func (h RolloutHooks) FinalMark() string {
+	return markPrefix(h.Revision) + revision.Digest("hooks/1", "finished", 12)
+}
+
 // progress gives the most hooks that any of the marks shows as finished.
 func (h RolloutHooks) progress(marks []string) (finished int) {
-	for count := range len(h.inOrder()) + 1 {
-		if slices.Contains(marks, h.mark(count)) {
-			finished = count
+	for _, revision := range h.revisions() {
+		of := RolloutHooks{Hooks: h.Hooks, Revision: revision}
+		if slices.Contains(marks, of.FinalMark()) {
+			return len(h.inOrder())
+		}
+		for count := range len(h.inOrder()) + 1 {
+			if slices.Contains(marks, of.mark(count)) {
+				finished = max(finished, count)
+			}
 		}
 	}
 	return finished
@@ -118,10 +155,11 @@ func (r *HookRecord) setOpen(revision, mark string) {
 	r.Open = remember(slices.DeleteFunc(r.Open, isAbout(revision)), mark)
 }
 
-// SetFinished records that the revision needs no further hook.
-func (r *HookRecord) SetFinished(revision string) {
+func (r *HookRecord) isFinished(revision string) bool { return slices.Contains(r.Finished, revision) }
+
+func (r *HookRecord) setFinished(revision string) {
 	r.Open = slices.DeleteFunc(r.Open, isAbout(revision))
-	if !slices.Contains(r.Finished, revision) {
+	if !r.isFinished(revision) {
 		r.Finished = remember(r.Finished, revision)
 	}
 }

@@ -119,7 +119,7 @@ func (r *hookRun) resume(ctx context.Context) error {
 		r.skipBefore()
 	}
 	// The record is open from the first apply on, and the members get a mark only once one of them is about to change.
-	r.Begun = r.Begun || r.finished > 0 || slices.ContainsFunc(marks, isAbout(r.Revision))
+	r.Begun = r.Begun || r.finished > 0 || r.hasMark(marks)
 	r.notePrior()
 	return nil
 }
@@ -153,10 +153,10 @@ func (r *hookRun) runAfter(ctx context.Context) error {
 			return err
 		}
 		if err := r.Marks.Finish(ctx); err != nil {
-			r.log.Warn("The members keep a mark of the rollout's hooks", err.Error())
+			r.log.Warn("Not every member could record the end of the rollout's hooks", err.Error())
 		}
 	}
-	r.Record.SetFinished(r.Revision)
+	r.SetFinished()
 	return nil
 }
 

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
@@ -14,24 +15,26 @@ import (
 // rollWithHooks runs the before_rollout and after_rollout hooks around the rollout.
 func (o *Operation) rollWithHooks(ctx context.Context) error {
 	hooks := o.RolloutHooks
+	marks := hookMarks{driver: o.driver, final: hooks.FinalMark()}
 	switch {
 	case o.driver.Destroying:
 		hooks = resource.RolloutHooks{}
 	case o.Handed && !o.neverWhole:
 		// A replacement of the resource is no new revision by itself.
 		hooks.Prior = o.Prior.Revision()
+		hooks.Alike = o.AlikeRevisions()
 		switch {
-		case !hooks.Any() || hooks.Prior != hooks.Revision:
-		case o.hasMemberOfAnotherRevision():
-			// A stage or a closed window has put the revision in the state, and has left its rollout unfinished.
+		case !hooks.Any() || !hooks.KeepsRelease():
+		case o.hasMemberOfAnotherRevision() || hooks.UnfinishedBy(marks.all()):
+			// A stage or a closed window has put the revision in the state, and has left its rollout or its hooks unfinished.
 			hooks.Prior = ""
 		default:
-			hooks.Record.SetFinished(hooks.Revision)
+			hooks.SetFinished()
 		}
 	}
 	moves := resource.MovesMembers(o.plan.want, o.plan.scope, o.plan.members)
 	return o.WithRolloutHooks(ctx, hooks, resource.HookSite{
-		Marks:      hookMarks{o.driver},
+		Marks:      marks,
 		Moves:      moves,
 		Begun:      hooks.Due() && o.rolloutHasBegun(moves),
 		Memberless: o.neverWhole || (!o.Handed && hooks.Prior == ""),
@@ -47,9 +50,28 @@ func (o *Operation) rollWithHooks(ctx context.Context) error {
 	}, func() error { return o.UnlessDeferred(o.Spec.Policy, o.rollAndGrow(ctx)) })
 }
 
+// AlikeRevisions lists the other stored revisions from which the wanted revision brings no new release.
+// In each slot that the group has and keeps, such a revision builds the same server: see [Template.buildsLike].
+func (c Change) AlikeRevisions() (alike []string) {
+	c = c.Sized()
+	wanted := c.Spec.template()
+	for revision, stored := range c.Record.Templates {
+		withBlocks := slices.Concat(slices.Collect(maps.Keys(wanted.Members)), slices.Collect(maps.Keys(stored.Members)))
+		kept := slices.DeleteFunc(withBlocks, func(slot string) bool { return slotIndex(slot) >= min(c.Prior.Size, c.Spec.Size) })
+		differs := func(slot string) bool { return !wanted.forSlot(slot).buildsLike(stored.forSlot(slot)) }
+		if revision != wanted.Revision() && !slices.ContainsFunc(append(kept, noSlot), differs) {
+			alike = append(alike, revision)
+		}
+	}
+	slices.Sort(alike)
+	return alike
+}
+
+// hasMemberOfAnotherRevision reports a ready member that has neither the prior nor the wanted revision.
 func (o *Operation) hasMemberOfAnotherRevision() bool {
+	prior := o.Prior.revisions()
 	return slices.ContainsFunc(o.Record.Snapshot.Members, func(m cloud.Observed) bool {
-		return m.State == rolling.Ready && m.Revision != o.plan.want.RevisionOf(m.Slot)
+		return m.State == rolling.Ready && m.Revision != prior.Of(m.Slot) && m.Revision != o.plan.want.RevisionOf(m.Slot)
 	})
 }
 
@@ -89,15 +111,21 @@ func (d *driver) runningMembers() []rolling.Member {
 }
 
 // hookMarks keeps the hook mark on the servers of the highest slots, which a rollout replaces late.
-type hookMarks struct{ *driver }
+type hookMarks struct {
+	*driver
+	// final is [resource.RolloutHooks.FinalMark].
+	final string
+}
 
-func (h hookMarks) Read(context.Context) (marks []string, _ error) {
+func (h hookMarks) Read(context.Context) ([]string, error) { return h.all(), nil }
+
+func (h hookMarks) all() (marks []string) {
 	for _, m := range h.servers.Members() {
 		if mark := m.Marks().Hooks; mark != "" {
 			marks = append(marks, mark)
 		}
 	}
-	return marks, nil
+	return marks
 }
 
 func (h hookMarks) Write(ctx context.Context, mark string) error {
@@ -113,5 +141,5 @@ func (h hookMarks) Write(ctx context.Context, mark string) error {
 	})
 }
 
-// Finish leaves the last mark, which goes with its servers. Without a mark, the servers would show a rollout that has only begun.
-func (hookMarks) Finish(context.Context) error { return nil }
+// Finish leaves a mark, which goes with its servers. Without a mark, the servers would show a rollout that has only begun.
+func (h hookMarks) Finish(ctx context.Context) error { return h.Write(ctx, h.final) }

@@ -92,6 +92,7 @@ func planRepair(entry *published.Entry, found published.Finding, now time.Time, 
 		p.limitToOneSlot()
 	}
 	if entry.Scaling != nil {
+		p.limitScaleOut(entry)
 		p.planScaleIn(entry)
 	}
 	p.releaseGates = (found.Holding && applyFinished) || found.LockInDoubt
@@ -238,9 +239,12 @@ func (p *repairPlan) needsTidying(ready rolling.Member, members []rolling.Member
 	return ready.Drift != rolling.InSync && !p.majorityUnhealthy
 }
 
+// simulate leaves rollout.last out, as the planner would otherwise begin no healthy member before a run has asked that member.
 func (p *repairPlan) simulate(goals map[string]rolling.Goal) rolling.Decision {
+	policy := p.policy
+	policy.Last = rolling.LastCommand{}
 	scope := rolling.Scope{Goals: goals}
-	return rolling.Plan(rolling.Input{Want: p.Want, Scope: scope, Policy: p.policy, Members: p.members, Now: p.now})
+	return rolling.Plan(rolling.Input{Want: p.Want, Scope: scope, Policy: policy, Members: p.members, Now: p.now})
 }
 
 // askPlanner finds what the engine would begin now, so that no lease is held only to wait for a window or for room.

@@ -153,7 +153,7 @@ func (r *repair) runEngine(ctx context.Context, entry *published.Entry, plan rep
 	}
 	// Starting the repair again for each new size would keep the members that are starting from ever being proven.
 	growth := resource.Growth{
-		Driver: guarded, Size: len(plan.Want.Slots), Scope: scope, Spared: plan.Spared, Policy: plan.policy,
+		Driver: guarded, Size: len(plan.Want.Slots), Scope: scope, Spared: plan.Spared, Policy: plan.policy, Hooks: entry.Rules.Hooks,
 		RevisionOf: entry.Scaling.RevisionOf, Wanted: r.wantedSize, Events: r.emit,
 	}
 	return growth.Around(ctx, run)

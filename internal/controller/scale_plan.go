@@ -2,7 +2,9 @@ package controller
 
 import (
 	"cmp"
+	"slices"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
@@ -20,6 +22,22 @@ func atSize(found published.Finding, entry *published.Entry, size int) published
 	}
 	found.Revisions = revisions
 	return found
+}
+
+// limitScaleOut keeps the goal of only the first new slot, if the group [resource.AddsInOrder].
+// A group with no ready member gets all its members together, as in a first create.
+func (p *repairPlan) limitScaleOut(entry *published.Entry) {
+	isReady := func(m rolling.Member) bool { return m.State == rolling.Ready }
+	if !resource.AddsInOrder(entry.Rules.Hooks, p.policy) || !slices.ContainsFunc(p.members, isReady) {
+		return
+	}
+	bySlot := rolling.BySlot(p.members)
+	newSlots := slices.DeleteFunc(slices.Clone(p.Want.Slots), func(slot string) bool {
+		return entry.Slots[slot] != "" || slices.ContainsFunc(bySlot[slot], isReady)
+	})
+	for _, slot := range newSlots[min(1, len(newSlots)):] {
+		delete(p.goals, slot)
+	}
 }
 
 // planScaleIn empties the slots beyond the size, and gives up their revisions, so that no plan takes them for lost.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"math"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,8 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/cloudtest"
+	"terraform.local/rolling/terraform-provider-rolling/internal/host"
+	"terraform.local/rolling/terraform-provider-rolling/internal/host/ssh"
 	"terraform.local/rolling/terraform-provider-rolling/internal/metric"
 	"terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
@@ -71,6 +74,15 @@ type throttledFleet struct {
 func (f throttledFleet) Examine(ctx context.Context) (published.Finding, error) {
 	found, err := f.Fleet.Examine(ctx)
 	return found, cmp.Or(err, rolling.Sleep(ctx, f.wait))
+}
+
+// noBastion is all that a local command needs of SSH.
+type noBastion struct{ host.Dialer }
+
+func (noBastion) HasBastion() bool { return false }
+
+func (noBastion) Bastion(ssh.Target) func(context.Context, string, string) (net.Conn, error) {
+	return nil
 }
 
 // tier is a group with scaling on the cloud in memory. The controller, the applies and the store are the real ones.
@@ -152,7 +164,7 @@ func (w *tier) setLoad(load float64) { w.setMetric(func() (float64, error) { ret
 func (w *tier) changeLeader() {
 	w.stopLeader()
 	c := New(Config{
-		Store: w.store, Interval: w.interval, Log: slog.New(slog.NewTextHandler(w.log, nil)),
+		Store: w.store, SSH: noBastion{}, Interval: w.interval, Log: slog.New(slog.NewTextHandler(w.log, nil)),
 		Cloud: func(context.Context, cloud.Kind) (cloud.Cloud, error) { return w.cloud, nil },
 	})
 	if wait := w.examinationTime; wait > 0 {
@@ -184,7 +196,8 @@ func (w *tier) plan(spec group.Spec) group.Change {
 
 // operate saves the state as Terraform does, unless ctx has ended, which stands for a kill.
 func (w *tier) operate(ctx context.Context, change group.Change, method func(*group.Operation, context.Context) error) error {
-	op := &group.Operation{Change: change, Clients: group.Clients{Cloud: w.cloud}, Access: published.Access{Store: w.store}, ID: w.id}
+	clients := group.Clients{Cloud: w.cloud, SSH: noBastion{}}
+	op := &group.Operation{Change: change, Clients: clients, Access: published.Access{Store: w.store}, ID: w.id}
 	op.Events = func(rolling.Event) {}
 	err := method(op, ctx)
 	if ctx.Err() != nil {

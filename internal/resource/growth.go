@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/scaling"
 )
@@ -16,6 +17,12 @@ const (
 	// growthBackOff is how long a slot waits after a failure. While the wanted size stays, the members are listed no more often.
 	growthBackOff = time.Minute
 )
+
+// AddsInOrder reports a cluster that is told of each new member. A member that is announced and does not run yet
+// counts against the quorum, so only one may be at a time.
+func AddsInOrder(hooks []hook.Hook, policy rolling.Policy) bool {
+	return policy.StableSlots && len(hook.At(hooks, hook.BeforeCreate)) > 0
+}
 
 // Growth gives a group further members while a run of the engine, whose scope is fixed, holds the group's lease.
 //
@@ -31,6 +38,8 @@ type Growth struct {
 	Spared map[string]string
 	// Policy has the timings of health checks.
 	Policy rolling.Policy
+	// Hooks are the group's. If the group [AddsInOrder], no member joins beside the main run, which may have a member down.
+	Hooks []hook.Hook
 	// RevisionOf gives what a further slot's member is built from.
 	RevisionOf func(slot string) string
 	// Wanted gives the size that the group should have by now.
@@ -86,6 +95,9 @@ func (g Growth) Around(ctx context.Context, main func(rolling.Driver) error) (er
 
 // next claims the slots of a further batch. It claims none while the store or the cloud does not answer.
 func (g *growing) next(ctx context.Context) batch {
+	if AddsInOrder(g.Hooks, g.Policy) {
+		return batch{}
+	}
 	wanted, err := g.Wanted(ctx)
 	if err != nil || (wanted == g.idleSize && time.Since(g.idleAt) < growthBackOff) {
 		return batch{}

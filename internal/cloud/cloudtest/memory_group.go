@@ -105,6 +105,7 @@ func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Mark
 	s := server{createMarks: g.NewCreateMarks(), Server: cloud.Server{
 		Name:      m.Name,
 		CreatedAt: time.Now(),
+		Zone:      m.Zone(),
 		Marks:     marks,
 		Image:     m.Template.Resolved.ImageID,
 		Flavor:    m.Template.Resolved.FlavorName,

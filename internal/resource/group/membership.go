@@ -8,7 +8,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
-	"terraform.local/rolling/terraform-provider-rolling/internal/hook"
+	"terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -40,9 +40,7 @@ func (j *job) withGroupFacts(target command.Target) command.Target {
 	return target
 }
 
-// addsInOrder reports a cluster that is told of each new member. A member that is announced and does not run yet
-// counts against the quorum, so only one may be at a time. A first create needs all members at once to have a quorum.
+// addsInOrder is false in a first create, which needs all members at once to have a quorum.
 func (c Change) addsInOrder() bool {
-	announces := slices.ContainsFunc(c.Spec.Hooks, func(h hook.Hook) bool { return h.When == hook.BeforeCreate })
-	return announces && c.Spec.Shape.Stable && c.Prior.Size > 0
+	return resource.AddsInOrder(c.Spec.Hooks, c.Spec.Policy) && c.Prior.Size > 0
 }

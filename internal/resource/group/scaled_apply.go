@@ -94,7 +94,7 @@ func (o *Operation) rollAndGrow(ctx context.Context) error {
 	}
 	for {
 		growth := resource.Growth{
-			Driver: o.driver, Size: o.Spec.Size, Scope: o.plan.scope, Policy: o.Spec.Policy,
+			Driver: o.driver, Size: o.Spec.Size, Scope: o.plan.scope, Policy: o.Spec.Policy, Hooks: o.Spec.Hooks,
 			RevisionOf: o.growthRevisions().Of, Wanted: o.wantedSize, Events: o.Events,
 		}
 		if err := growth.Around(ctx, round); err != nil {

@@ -85,6 +85,29 @@ func TestEachFileHasItsOwnOnChange(t *testing.T) {
 	wantActions("")
 }
 
+func TestADroppedFileKeepsItsOwnOnChange(t *testing.T) {
+	h := newHosts(t, 1)
+	key := arguments{"path": "/etc/web.key", "content": "1", "on_change": "restart"}
+	conf := arguments{"path": "/etc/web.conf", "content": "1", "on_change": "reload"}
+	unit := func(mode string, files ...arguments) arguments {
+		return arguments{"content": reloadable, "on_change": mode, "file": files}
+	}
+	c := h.create(unit("none", key, conf), 0)
+	wantActions := h.watchActions()
+	apply := func(args arguments) string { return c.apply(c.config(h.webUnit(args, 0))) }
+
+	if said := c.must(apply(unit("none", conf))); strings.Contains(said, "keeps serving") {
+		t.Errorf("the plan hides a restart: %s", said)
+	}
+	wantActions("restart")
+
+	failing := arguments{"hook": []arguments{{"when": "after_healthy", "on": "member", "run": "test -e /etc/web.conf"}}}
+	wantSaid(t, apply(merged(unit("restart"), failing)), "ERROR")
+	wantActions("reload reload")
+	wantSaid(t, c.must(apply(unit("restart"))), "keeps serving")
+	wantActions("reload")
+}
+
 func TestValidateSeesTheNewFilesAndAFailureStopsNothing(t *testing.T) {
 	h := newHosts(t, 2)
 	unit := func(files ...arguments) arguments {

@@ -41,8 +41,32 @@ type Update struct {
 	Forced bool
 }
 
+// withDroppedFiles adds the own mode of each file that only one side of the update has, as the configuration
+// no longer has that mode for a dropped file. The undo of the update, which brings the file back, gets the same mode.
+func (h Handling) withDroppedFiles(update Update) Handling {
+	if h.OnChange == Overlap {
+		return h
+	}
+	modes := map[string]OnChange{}
+	addMissing := func(having, lacking Unit) {
+		for path, mode := range having.Handling.FileOnChange {
+			if !slices.ContainsFunc(lacking.Files, func(f File) bool { return f.Path == path }) {
+				modes[path] = mode
+			}
+		}
+	}
+	addMissing(update.From, update.To)
+	addMissing(update.To, update.From)
+	maps.Copy(modes, h.FileOnChange)
+	h.FileOnChange = modes
+	return h
+}
+
+func (u Unit) hasFileModes() bool { return len(u.Handling.FileOnChange) > 0 }
+
 // OnChangeFor is the mode of the update. Where nothing differs, as in a repair, that is the unit's own mode.
 func (h Handling) OnChangeFor(update Update) OnChange {
+	h = h.withDroppedFiles(update)
 	if len(h.FileOnChange) == 0 || !update.From.Known() || !update.To.Known() {
 		return h.Strongest()
 	}
@@ -93,7 +117,8 @@ func (u Unit) ForUpdate(update Update) Unit {
 // onChangeTo is the mode that brings the host's processes to a revision, by the rules of the configured unit.
 func (d *Deployment) onChangeTo(revision string, configured Unit, forced bool) OnChange {
 	handling, running := configured.Handling, d.runningInstalls()
-	if len(handling.FileOnChange) == 0 || len(running) == 0 {
+	hasFileModes := configured.hasFileModes() || slices.ContainsFunc(d.Stored, Unit.hasFileModes)
+	if !hasFileModes || len(running) == 0 {
 		return handling.Strongest()
 	}
 	known := map[string]Unit{configured.Revision(): configured}

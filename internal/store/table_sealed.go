@@ -42,7 +42,7 @@ func (t Table[T]) seals(keys keyring) bool { return t.Sealing != NeverSealed && 
 func (t Table[T]) Unsealed(name string) error {
 	err := fmt.Errorf("the store's record %s/%s is not sealed, so no controller with %s acts on it; "+
 		"if it is from before the key or from an earlier release, run `rollingctl seal --trust-unsealed`, "+
-		"and otherwise apply the resource again", t.Dir, name, EnvSecret)
+		"and if someone else may have written it, run `rollingctl forget` with its id and then apply the resource", t.Dir, name, EnvSecret)
 	return unreadable(rolling.Classify(err, ErrKey))
 }
 

@@ -32,6 +32,12 @@ func CLICommand() (subcommand string, args []string) {
 	return cli.subcommand(), cli.args
 }
 
+// CLIDestroys reports whether the CLI that started the provider plans or applies a destroy. It is false on systems other than Linux.
+func CLIDestroys() bool {
+	cli := readProcess(os.Getppid())
+	return cli.subcommand() == "destroy" || cli.hasOption("destroy")
+}
+
 func (p process) path(name string) string { return fmt.Sprintf("/proc/%d/%s", p.id, name) }
 
 // openLog opens the CLI's standard error, or returns nil if lines do not belong there.
@@ -66,14 +72,16 @@ func (p process) subcommand() string {
 	return ""
 }
 
-// printsJSON also reads the variables from which the CLI takes further arguments. The provider inherits those variables.
-func (p process) printsJSON() bool {
+func (p process) printsJSON() bool { return p.hasOption("json") }
+
+// hasOption also reads the variables from which the CLI takes further arguments. The provider inherits those variables.
+func (p process) hasOption(option string) bool {
 	added := os.Getenv("TF_CLI_ARGS") + " " + os.Getenv("TF_CLI_ARGS_"+p.subcommand())
 	unquoted := strings.NewReplacer(`"`, "", `'`, "", `\`, "").Replace(added)
 	return slices.ContainsFunc(slices.Concat(p.args, strings.Fields(unquoted)), func(arg string) bool {
 		name, value, _ := strings.Cut(arg, "=")
 		enabled, err := strconv.ParseBool(value)
-		return (name == "-json" || name == "--json") && (enabled || err != nil)
+		return (name == "-"+option || name == "--"+option) && (enabled || err != nil)
 	})
 }
 

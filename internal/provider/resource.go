@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -10,6 +11,7 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
+	"terraform.local/rolling/terraform-provider-rolling/internal/progress"
 	lifecycle "terraform.local/rolling/terraform-provider-rolling/internal/resource"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
@@ -152,6 +154,10 @@ func (t *terraformResource[Spec, Record]) ModifyPlan(
 	}
 	t.connection.checkKubernetes(p.config)
 	validationDiags := len(*p.diags)
+	if t.kind.destroy == nil && progress.CLIDestroys() {
+		// A destroy begins with an ordinary plan, which is never applied. Its refusals must not keep the resource in the state (P8).
+		p.diags = new(slices.Clone(*p.diags))
+	}
 	t.kind.plan(ctx, p)
 	if t.kind.importer != nil {
 		p.guardImport(ctx, validationDiags)

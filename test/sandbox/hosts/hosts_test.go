@@ -82,6 +82,11 @@ func TestAReleaseIsAppliedAndRolledBack(t *testing.T) {
 		// The first workload went forward and back on both hosts, and the second only on its canary.
 		f.wantCounts("restart "+web, 3, 3)
 		f.wantCounts("restart "+api, 3, 1)
+
+		f.edit(move("workload[0].", "web", "7", "8"))
+		f.MustFail(f.Apply(), "The hosts do not run what the release expects")
+		f.MustDestroy()
+		wantSecondRelease()
 	})
 }
 

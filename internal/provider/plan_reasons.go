@@ -41,14 +41,20 @@ type edit struct {
 	// path is such as "openstack.network[0].name". It ends before the keys of a map, which may be sensitive.
 	path    string
 	unknown bool
-	causes  []rolling.Cause
+	// ofCreate is set if there is no state, so that every argument differs.
+	ofCreate bool
+	causes   []rolling.Cause
 }
 
 type edits []edit
 
 // findEdits lists the edits that can cause work.
 func findEdits(state, config value, table argumentCauses) edits {
-	return table.compare("", state.raw, config.raw)
+	found := table.compare("", state.raw, config.raw)
+	for i := range found {
+		found[i].ofCreate = state.absent()
+	}
+	return found
 }
 
 // compare finds the edits in one part of the configuration.
@@ -143,6 +149,8 @@ type reasons struct {
 	changed, unknown []string
 	// others holds becauseRepair, becauseDrift, becausePending and becauseAge.
 	others []string
+	// creates is set if the changed arguments are those of a new resource.
+	creates bool
 }
 
 // explain gives the edits that lead to the causes, and another reason for each cause that no edit leads to.
@@ -158,13 +166,14 @@ func (all edits) explain(causes map[rolling.Cause]bool) reasons {
 				why.unknown = append(why.unknown, e.path)
 			} else {
 				why.changed = append(why.changed, e.path)
+				why.creates = why.creates || e.ofCreate
 			}
 		}
 		if len(explaining) == 0 {
 			why.others = append(why.others, reasonWithoutEdit(cause))
 		}
 	}
-	return reasons{changed: sortedSet(why.changed), unknown: sortedSet(why.unknown), others: sortedSet(why.others)}
+	return reasons{changed: sortedSet(why.changed), unknown: sortedSet(why.unknown), others: sortedSet(why.others), creates: why.creates}
 }
 
 // updateLimit causes work when it is raised. Beside a change of the revision, it only holds work back.
@@ -220,7 +229,10 @@ func repairClause(ailments []string, noun string) string {
 // sentence gives the reasons as one sentence, or "" if there are none. noun is what a repair mends.
 func (why reasons) sentence(effects rolling.Effects, noun string) string {
 	var clauses []string
-	if len(why.changed) > 0 {
+	switch {
+	case why.creates:
+		clauses = append(clauses, "the resource is new")
+	case len(why.changed) > 0:
 		clauses = append(clauses, listInWords(why.changed, "and")+" changed")
 	}
 	for _, other := range why.others {

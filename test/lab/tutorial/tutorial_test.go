@@ -64,7 +64,7 @@ func TestLabTheRebootRecipe(t *testing.T) {
 
 	// A reboot empties /run. Host b is due twice, as the version is the same each time.
 	const marker = "/run/" + hostlab.Prefix + "same-boot"
-	for _, why := range []string{"version changed", "hosts do not report the wanted version"} {
+	for _, why := range []string{"the resource is new", "hosts do not report the wanted version"} {
 		lab.ShAll(t, hosts, "touch "+marker)
 		lab.Sh(t, hosts[1], "touch /run/reboot-required")
 		lab.HangUp(hosts[1])

@@ -35,10 +35,13 @@ func newProject(t *testing.T) project {
 	return project{Sandbox: cloud, t: t}
 }
 
+func (p project) login() arguments {
+	return arguments{"auth_url": p.AuthURL(), "user_name": "demo", "password": sandbox.Password, "tenant_name": "demo"}
+}
+
 func (p project) client() *protocolClient {
 	p.t.Helper()
-	login := arguments{"auth_url": p.AuthURL(), "user_name": "demo", "password": sandbox.Password, "tenant_name": "demo"}
-	return newProtocolClient(p.t, "rolling_group", arguments{"openstack": login, "store": p.store})
+	return newProtocolClient(p.t, "rolling_group", arguments{"openstack": p.login(), "store": p.store})
 }
 
 var quickHealth = arguments{"http": arguments{"port": 8080}, "interval": "10ms", "min_healthy_time": "0s"}

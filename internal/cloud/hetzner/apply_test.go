@@ -3,7 +3,12 @@ package hetzner
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"slices"
 	"testing"
@@ -16,6 +21,7 @@ import (
 	resource "terraform.local/rolling/terraform-provider-rolling/internal/resource/group"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/core"
+	"terraform.local/rolling/terraform-provider-rolling/internal/sandbox/hetznersim"
 )
 
 // noBastion is all that a local hook needs of SSH.
@@ -107,6 +113,36 @@ func TestAfterDeleteHooksOutliveAKill(t *testing.T) {
 				t.Errorf("the project has %q, want %q", left, before)
 			}
 		})
+	}
+}
+
+func TestAProjectWithNoRoomForARecordCanStillBeDestroyed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	sim, _ := simulate(t, core.Options{NoRateLimit: true})
+	endpoint, err := url.Parse(sim.Endpoint())
+	must(t, err)
+	forward := httputil.NewSingleHostReverseProxy(endpoint)
+	full := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost || r.URL.Path != "/placement_groups" {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusForbidden)
+		_, _ = io.WriteString(w, `{"error": {"code": "resource_limit_exceeded", "message": "placement group limit reached"}}`)
+	}))
+	defer full.Close()
+	login, err := connect(full.URL, hetznersim.Token)
+	must(t, err)
+	destroy := after(created(t, login, func(spec *resource.Spec) {
+		spec.Hooks = []hook.Hook{{When: hook.AfterDelete, Run: `echo "$ROLLING_SLOT" >>ran`, Timeout: time.Minute}}
+	}))
+	must(t, destroy.Destroy(t.Context()))
+	if ran, err := os.ReadFile("ran"); string(ran) != "0\n" {
+		t.Errorf("the hook wrote %q (%v), want the slot", ran, err)
+	}
+	if notices := destroy.Notices(); len(notices) != 1 || notices[0].Summary != "A deletion was not recorded" {
+		t.Errorf("the destroy warns of %v", notices)
 	}
 }
 

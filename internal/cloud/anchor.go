@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/revision"
 )
@@ -111,6 +112,21 @@ func (t Takeover) InOrder(moveAnchor func(Anchor) error, moveOthers func() error
 		}
 	}
 	return move(t.Anchors[0], nil)
+}
+
+// MoveVolumes is the part of a takeover for volumes that are no anchors. It calls move for each volume of each of the owners.
+func (t Takeover) MoveVolumes(volumesOf func(owner string) ([]Volume, error), move func(v Volume, from string) error) error {
+	// Only a stable slot has volumes. An anchor with no server may not tell whether its slot is stable.
+	if !slices.ContainsFunc(t.Anchors, func(a Anchor) bool { return a.Stable || a.ServerID == "" }) {
+		return nil
+	}
+	return ForEach(t.Owners, func(owner string) error {
+		volumes, err := volumesOf(owner)
+		if err != nil {
+			return err
+		}
+		return ForEach(volumes, func(v Volume) error { return move(v, owner) })
+	})
 }
 
 // Candidate is an existing server that the user wants to adopt.

@@ -44,20 +44,11 @@ func (d Directory) ServersNamed(ctx context.Context, name string) ([]Server, err
 }
 
 // ServersByID is as in [Cloud].
-func (d Directory) ServersByID(ctx context.Context, ids []string) (servers []Server, err error) {
+func (d Directory) ServersByID(ctx context.Context, ids []string) ([]Server, error) {
 	if d.ByID == nil && len(ids) > 0 {
 		return d.matching(ctx, func(s Server) bool { return slices.Contains(ids, s.ID) })
 	}
-	for _, id := range ids {
-		s, err := d.ByID(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		if s != nil {
-			servers = append(servers, *s)
-		}
-	}
-	return servers, nil
+	return ReadEach(ids, func(id string) (*Server, error) { return d.ByID(ctx, id) })
 }
 
 // Exists is as in [Cloud].

@@ -51,3 +51,11 @@ func EncodeShape(shape Shape) string {
 	encoded, _ := json.Marshal(shape) // plain data
 	return string(encoded)
 }
+
+// DecodeShape is the reverse of [EncodeShape]. For a damaged mark, the shape is not [Shape.Configured].
+func DecodeShape(mark string) (shape Shape) {
+	if err := json.Unmarshal([]byte(mark), &shape); err != nil {
+		return Shape{}
+	}
+	return shape
+}

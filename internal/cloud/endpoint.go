@@ -28,6 +28,14 @@ type Endpoint struct {
 var errOtherCertificate = rolling.Classify(
 	errors.New("the server's certificate is not the one in server_certificate; check that and the address"), rolling.ErrPlatform)
 
+// LoginError words the failure of the first request.
+func (e Endpoint) LoginError(w Wording, err error) error {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		err = fmt.Errorf("%w; give the server's own certificate as server_certificate", err)
+	}
+	return fmt.Errorf("cannot log in to %s at %s: %w", w.Name, e.Address, err)
+}
+
 // Transport also returns the URL that all paths follow.
 func (e Endpoint) Transport(w Wording) (string, *http.Transport, error) {
 	const connectTimeout, mostIdle = 10 * time.Second, 16

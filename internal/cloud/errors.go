@@ -66,6 +66,14 @@ func HasCode(err error, codes ...string) bool {
 	return ok && slices.Contains(codes, failure.Code)
 }
 
+// IgnoreCodes is for a write whose work may have been done already. It turns a refusal with one of the codes into nil.
+func IgnoreCodes(err error, codes ...string) error {
+	if HasCode(err, codes...) {
+		return nil
+	}
+	return err
+}
+
 // IgnoreGone turns [ErrServerGone] into nil.
 func IgnoreGone(err error) error {
 	if errors.Is(err, ErrServerGone) {
@@ -73,6 +81,9 @@ func IgnoreGone(err error) error {
 	}
 	return err
 }
+
+// BlamePlatform is for the error of work that no release can break (P11). It gives nil for nil.
+func BlamePlatform(err error) error { return rolling.Classify(err, rolling.ErrPlatform) }
 
 // StuckIfRefused is for the error of a deletion. One server that cannot go must
 // not halt the work on the others (P8), so a refusal loses its other causes.
@@ -107,6 +118,12 @@ func (p *Problems) If(wrong bool, argument report.Attribute, format string, args
 	if wrong {
 		p.Add(argument.Errorf(format, args...))
 	}
+}
+
+// IfMissing takes the result of a look-up. It adds the look-up's error, or else an error about the argument if missing is set.
+func (p *Problems) IfMissing(missing bool, err error, argument report.Attribute, format string, args ...any) {
+	p.Add(err)
+	p.If(missing && err == nil, argument, format, args...)
 }
 
 // Err is nil if there is no problem.

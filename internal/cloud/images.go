@@ -36,3 +36,14 @@ func (s *Shape) SetImage(image string, isID bool) {
 		s.ImageID, s.ImageName = image, ""
 	}
 }
+
+// ImageSpellings gives the shape as it is, and then with each of the image's names or ids, for [Description.Spellings].
+// The configuration may have named the same image in another way since the server was built.
+func (s Shape) ImageSpellings(setImage func(*Shape, string), images []string) []Shape {
+	spellings := []Shape{s}
+	for _, image := range images {
+		setImage(&s, image)
+		spellings = append(spellings, s)
+	}
+	return spellings
+}

@@ -39,7 +39,7 @@ type Remains interface {
 }
 
 // Inventory keeps one group's servers, and builds the members from them.
-// It gives the [Servers] that embeds it the methods Listing, Members and Member.
+// It gives the [Servers] that embeds it the methods Listing, Members, Member and Fault.
 type Inventory[S ServerObject[S]] struct {
 	*Group
 	// CreatesRepeat is set if a lost reply can leave two servers for one member. The second is then a [Member.Duplicate].
@@ -195,6 +195,15 @@ func (v *Inventory[S]) Member(id string) *Member { return cmp.Or(v.index()[id].m
 // ServerOf is nil if the member has no server.
 func (v *Inventory[S]) ServerOf(memberID string) *S { return v.index()[memberID].server }
 
+// Fault is as in [Servers].
+func (v *Inventory[S]) Fault(m MemberSpec) error {
+	s := v.Member(m.ID).Server
+	if s == nil || s.Deleting {
+		return ErrServerGone
+	}
+	return s.Fault
+}
+
 // AwaitServer calls done after each listing, as [Listing.Await] does. It gives [ErrServerGone] if the member has no server.
 func (v *Inventory[S]) AwaitServer(ctx context.Context, memberID string, limit time.Duration, done func(S) (bool, error)) error {
 	return v.listing.Await(ctx, limit, func() (bool, error) {
@@ -217,8 +226,8 @@ func (v *Inventory[S]) AwaitGone(ctx context.Context, memberID string, still fun
 }
 
 // ChangeMarks is [Servers.SetMarks]. It calls change once, as change may read the clock.
-// Write gets the new marks, and those of their [Marks.Texts] that differ from the old.
-func (v *Inventory[S]) ChangeMarks(memberID string, change func(*Marks), write func(s S, marks Marks, changed map[string]string) error) error {
+// Write gets those of the new [Marks.Texts] that differ from the old.
+func (v *Inventory[S]) ChangeMarks(memberID string, change func(*Marks), write func(s S, changed map[string]string) error) error {
 	parts := v.index()[memberID]
 	marks := cmp.Or(parts.member, NewMember(memberID)).Marks()
 	old := marks.Texts()
@@ -227,7 +236,7 @@ func (v *Inventory[S]) ChangeMarks(memberID string, change func(*Marks), write f
 	maps.DeleteFunc(changed, func(name, text string) bool { return old[name] == text })
 	err := ErrServerGone
 	if parts.server != nil {
-		err = write(*parts.server, marks, changed)
+		err = write(*parts.server, changed)
 	}
 	if marks.State == Leaving || marks.State == Failed {
 		return IgnoreGone(err)

@@ -10,6 +10,11 @@ func SplitList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
 }
 
+// JoinSet gives a mark that has each item once, in sorted order. [SplitList] reads the mark.
+func JoinSet(items []string) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(items))), ",")
+}
+
 // ContainsAll reports whether every wanted item is in the list.
 func ContainsAll(list, wanted []string) bool {
 	return !slices.ContainsFunc(wanted, func(item string) bool { return !slices.Contains(list, item) })
@@ -28,6 +33,19 @@ func Filter[T any](items []T, match func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !match(item) })
 }
 
+// First returns the first item that matches, or nil.
+func First[T any](items []T, match func(T) bool) *T {
+	if i := slices.IndexFunc(items, match); i >= 0 {
+		return &items[i]
+	}
+	return nil
+}
+
+// Without returns the items that are not among the others, in a new list.
+func Without(items, others []string) []string {
+	return Filter(items, func(item string) bool { return !slices.Contains(others, item) })
+}
+
 // Convert returns the result of the function for each item. It gives nil for no items.
 func Convert[T, U any](items []T, to func(T) U) (converted []U) {
 	for _, item := range items {
@@ -44,14 +62,34 @@ func ConvertFound[T, U any](found *T, to func(T) U) *U {
 	return new(to(*found))
 }
 
-// FindEach gives the object of each id, or nil if there is none. It reads each object that the listing omits (P9).
-func FindEach[T any](ids []string, listed []T, idOf func(T) string, read func(id string) (*T, error)) (found map[string]*T, err error) {
-	found = map[string]*T{}
+// ForEach calls do for one item after another, and stops at the first error.
+func ForEach[T any](items []T, do func(T) error) error {
+	for _, item := range items {
+		if err := do(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ByID gives each item under its id.
+func ByID[T any](items []T, idOf func(T) string) map[string]*T {
+	byID := map[string]*T{}
+	for i, item := range items {
+		byID[idOf(item)] = &items[i]
+	}
+	return byID
+}
+
+// ReadEach reads the object of each id, and leaves out each id for which read gives nil.
+func ReadEach[T any](ids []string, read func(id string) (*T, error)) (found []T, err error) {
 	for _, id := range ids {
-		if i := slices.IndexFunc(listed, func(item T) bool { return idOf(item) == id }); i >= 0 {
-			found[id] = &listed[i]
-		} else if found[id], err = read(id); err != nil {
+		item, err := read(id)
+		if err != nil {
 			return nil, err
+		}
+		if item != nil {
+			found = append(found, *item)
 		}
 	}
 	return found, nil

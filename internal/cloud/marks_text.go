@@ -78,6 +78,13 @@ func ParseCreateMarks(text func(name string) string) CreateMarks {
 	return marks
 }
 
+// ChangeCreateMarks gives the texts of an anchor's [CreateMarks] after the change.
+func ChangeCreateMarks(text func(name string) string, change func(*CreateMarks)) map[string]string {
+	marks := ParseCreateMarks(text)
+	change(&marks)
+	return marks.Texts()
+}
+
 // FlagText is the text of a yes-or-no mark.
 func FlagText(set bool) string {
 	if set {

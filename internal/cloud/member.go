@@ -22,7 +22,9 @@ type Server struct {
 	// Locked is set if someone has protected the server from deletion.
 	// The error says how to unlock the server, and matches [rolling.ErrStuck].
 	Locked error
-	Marks  Marks
+	// Fault is set if the status shows that the server cannot become healthy. [Inventory.Fault] returns it.
+	Fault error
+	Marks Marks
 	// FormatError is the result of [NewerFormat] if this release cannot read the marks. An [Inventory] refuses such a server.
 	FormatError error
 

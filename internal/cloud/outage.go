@@ -83,6 +83,14 @@ func (o *Outage) announce(err error) {
 // ErrTimedOut ends a [Poll] or a [Listing.Await] that has reached its limit.
 var ErrTimedOut = errors.New("timed out")
 
+// IfTimedOut gives explanation in place of [ErrTimedOut], and any other result of a wait as it is.
+func IfTimedOut(err, explanation error) error {
+	if errors.Is(err, ErrTimedOut) {
+		return explanation
+	}
+	return err
+}
+
 // Poll calls done, more and more slowly, until done returns true or an error, or the limit has passed.
 func Poll(ctx context.Context, limit time.Duration, done func(context.Context) (bool, error)) error {
 	policy := retry.Policy{Pause: 50 * time.Millisecond, MaxPause: 2 * time.Second, Growth: 1.5, Jitter: 0.5}

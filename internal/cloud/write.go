@@ -53,8 +53,15 @@ func CreateOnce(ctx context.Context, lag time.Duration, create func() error, fin
 	return Persist(ctx, IsPassing, func() error {
 		if !unanswered {
 			err := create()
-			failure, ok := errors.AsType[*RequestError](err)
-			if unanswered = ok && failure.Unanswered; !unanswered {
+			failure, failed := errors.AsType[*RequestError](err)
+			unanswered = failed && failure.Unanswered
+			if failed && !unanswered && lost != nil {
+				// The lost request may have taken effect late, and with it the quota or the address that this request was refused.
+				if found, _ := find(ctx); found {
+					return nil
+				}
+			}
+			if !unanswered {
 				return err
 			}
 			lost = err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // A load balancer either names its droplets, or selects them by a tag. It has no weights, and does not tell
@@ -23,7 +21,12 @@ import (
 // mostByID is how many droplets a load balancer can name.
 const mostByID = 10
 
-func (c *client) balancer(ctx context.Context, id string) (*godo.LoadBalancer, error) {
+func (c *client) ListBalancers(ctx context.Context) (map[string]*godo.LoadBalancer, error) {
+	listed, err := rest.List[godo.LoadBalancer](ctx, c, "load_balancers")
+	return cloud.ByID(listed, func(b godo.LoadBalancer) string { return b.ID }), err
+}
+
+func (c *client) ReadBalancer(ctx context.Context, id string) (*godo.LoadBalancer, error) {
 	return rest.Get[godo.LoadBalancer](ctx, c, pathOf("load_balancers", id), "load_balancer")
 }
 
@@ -38,7 +41,7 @@ func hasMember(b *godo.LoadBalancer, d droplet) bool {
 // or as the tag that one of their load balancers selects.
 func (g *group) wantsTag(settings cloud.Settings, tag string) bool {
 	selectsIt := func(pool cloud.Pool) bool {
-		b := locked(g, func(*table) *godo.LoadBalancer { return g.balancers[pool.ID] })
+		b := g.balancers.Cached(pool.ID)
 		return b != nil && strings.EqualFold(b.Tag, tag)
 	}
 	return slices.Contains(settings.Tags, strings.ToLower(tag)) || slices.ContainsFunc(settings.Pools, selectsIt)
@@ -46,47 +49,16 @@ func (g *group) wantsTag(settings cloud.Settings, tag string) bool {
 
 // listBalancers takes its turn with the writes, so that an older reading replaces no write.
 func (g *group) listBalancers(ctx context.Context) error {
-	var marked []cloud.Pool
-	for _, d := range g.droplets() {
-		marked = append(marked, d.Neutral().Marks.Pools...)
-	}
-	ids := g.PoolIDs(marked)
+	ids := g.PoolsInUse()
 	if len(ids) == 0 {
 		return nil
 	}
-	return g.inTagTurn(ctx, func() error {
-		listed, err := rest.List[godo.LoadBalancer](ctx, g.api, "load_balancers")
-		if err != nil {
-			return err
-		}
-		read := func(id string) (*godo.LoadBalancer, error) { return g.api.balancer(ctx, id) }
-		found, err := cloud.FindEach(ids, listed, func(b godo.LoadBalancer) string { return b.ID }, read)
-		g.Change(func(*table) { maps.Copy(g.balancers, found) })
-		return err
-	})
-}
-
-func (g *group) readBalancer(ctx context.Context, id string) error {
-	b, err := g.api.balancer(ctx, id)
-	if err == nil {
-		g.Change(func(*table) { g.balancers[id] = b })
-	}
-	return err
-}
-
-// knownBalancer reads the load balancer only if no listing has. The result is nil if the load balancer is gone.
-func (g *group) knownBalancer(ctx context.Context, id string) (b *godo.LoadBalancer, err error) {
-	var known bool
-	if g.Change(func(*table) { b, known = g.balancers[id] }); known {
-		return b, nil
-	}
-	err = g.readBalancer(ctx, id)
-	return locked(g, func(*table) *godo.LoadBalancer { return g.balancers[id] }), err
+	return g.inTagTurn(ctx, func() error { return g.balancers.List(ctx, ids) })
 }
 
 func (g *group) Pool(ctx context.Context, id string) (cloud.PoolFacts, error) {
 	const defaultInterval, defaultThreshold = 10, 3
-	b, err := g.knownBalancer(ctx, id)
+	b, err := g.balancers.Get(ctx, id)
 	if b == nil {
 		return cloud.PoolFacts{Gone: err == nil}, err
 	}
@@ -116,12 +88,10 @@ func (g *group) DeleteEntry(ctx context.Context, m cloud.MemberSpec, entryID str
 	return cloud.IgnoreGone(g.setMembership(ctx, m, entryID, false))
 }
 
-func (g *group) ForgetEntry(e cloud.PoolEntry, _ error) {
-	g.Change(func(*table) { g.balancers[e.ID] = nil })
-}
+func (g *group) ForgetEntry(e cloud.PoolEntry, _ error) { g.balancers.Set(e.ID, nil) }
 
 func (g *group) setMembership(ctx context.Context, m cloud.MemberSpec, id string, wanted bool) error {
-	b, err := g.knownBalancer(ctx, id)
+	b, err := g.balancers.Get(ctx, id)
 	d := g.ServerOf(m.ID)
 	isConfigured := slices.ContainsFunc(m.Settings.Pools, func(pool cloud.Pool) bool { return pool.ID == id })
 	switch {
@@ -132,7 +102,7 @@ func (g *group) setMembership(ctx context.Context, m cloud.MemberSpec, id string
 	case hasMember(b, *d) == wanted:
 		return nil
 	case b == nil:
-		return rolling.Classify(fmt.Errorf("the load balancer %s is gone", id), rolling.ErrPlatform)
+		return cloud.BlamePlatform(fmt.Errorf("the load balancer %s is gone", id))
 	case b.Tag != "" && !wanted && !isConfigured && g.wantsTag(m.Settings, b.Tag):
 		// Taking the tag off would also take the member out of what replaces this load balancer (P1).
 		return nil
@@ -155,24 +125,23 @@ func (g *group) nameInBalancer(ctx context.Context, id string, d droplet, wanted
 	}
 	_, err := rest.Call(ctx, g.api, method, pathOf("load_balancers", id, "droplets"), map[string][]int{"droplet_ids": {d.ID}})
 	if err == nil {
-		g.Change(func(*table) {
-			b := *cmp.Or(g.balancers[id], &godo.LoadBalancer{})
-			if b.DropletIDs = cloud.Filter(b.DropletIDs, func(other int) bool { return other != d.ID }); wanted {
-				b.DropletIDs = append(b.DropletIDs, d.ID)
-			}
-			g.balancers[id] = &b
-		})
+		b := *cmp.Or(g.balancers.Cached(id), &godo.LoadBalancer{})
+		b.DropletIDs = cloud.Filter(b.DropletIDs, func(other int) bool { return other != d.ID })
+		if wanted {
+			b.DropletIDs = append(b.DropletIDs, d.ID)
+		}
+		g.balancers.Set(id, &b)
 		return nil
 	}
-	if !cloud.IsRefusal(err) || cloud.HasCode(err, busy) || g.readBalancer(ctx, id) != nil {
+	if !cloud.IsRefusal(err) || cloud.HasCode(err, busy) || g.balancers.Read(ctx, id) != nil {
 		return err
 	}
 	// The refusal may be that of a repeated request, or of a droplet or a load balancer that has just been deleted.
-	switch b, _ := g.knownBalancer(ctx, id); {
+	switch b := g.balancers.Cached(id); {
 	case hasMember(b, d) == wanted:
 		return nil
 	case b != nil && b.Status == "errored":
 		return fmt.Errorf("%w: %w", cloud.ErrBalancerFailed, err)
 	}
-	return rolling.Classify(err, rolling.ErrPlatform)
+	return cloud.BlamePlatform(err)
 }

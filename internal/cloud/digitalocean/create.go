@@ -30,10 +30,6 @@ type build struct {
 	shown bool
 }
 
-func sortedList(items []string) string {
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(items))), ",")
-}
-
 // firstTexts are the marks that a member has beside those of [cloud.Marks].
 func (g *group) firstTexts(m cloud.MemberSpec) texts {
 	var madeBy string
@@ -49,7 +45,7 @@ func (g *group) firstTexts(m cloud.MemberSpec) texts {
 		"network":   cloud.ItemAt(m.Template.Resolved.NetworkIDs, 0),
 		"shape":     encodeShape(m.Template.Shape),
 		"volumes":   strings.Join(m.VolumeIDs, ","),
-		"firewalls": sortedList(m.Settings.SecurityGroups),
+		"firewalls": cloud.JoinSet(m.Settings.SecurityGroups),
 	}.with(g.NewCreateMarks().Texts())
 }
 
@@ -66,7 +62,7 @@ func (g *group) CreatePorts(ctx context.Context, m cloud.MemberSpec) error {
 			g.members[m.ID] = marks
 			g.builds[m.ID] = cmp.Or(g.builds[m.ID], &build{tags: tags})
 		})
-		return inOrder(missing, func(tag string) error {
+		return cloud.ForEach(missing, func(tag string) error {
 			_, err := g.api.createTag(ctx, tag)
 			return err
 		})
@@ -164,7 +160,9 @@ func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Mark
 			}
 			return
 		}
-		b.droplet, b.action, b.readAt = made, cloud.ItemAt(links.Actions, 0).ID, time.Now()
+		b.droplet = made
+		b.action = cloud.ItemAt(links.Actions, 0).ID
+		b.readAt = time.Now()
 		b.droplet.Tags = nil
 		t.Put(b.complete(newDroplet(b.droplet)))
 	})
@@ -257,15 +255,4 @@ func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
 	}
 	g.Change(func(*table) { delete(g.builds, m.ID) })
 	return g.awaitFirewalls(ctx, m)
-}
-
-func (g *group) Fault(m cloud.MemberSpec) error {
-	switch d := g.ServerOf(m.ID); {
-	case d == nil || d.deleting:
-		return cloud.ErrServerGone
-	case d.Neutral().Claim != rolling.Running:
-		return fmt.Errorf("the droplet's status is %s", d.Status)
-	default:
-		return nil
-	}
 }

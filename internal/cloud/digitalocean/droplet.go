@@ -2,7 +2,7 @@ package digitalocean
 
 import (
 	"cmp"
-	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,15 +45,19 @@ type droplet struct {
 func newDroplet(raw godo.Droplet) droplet { return droplet{Droplet: raw}.withTags(raw.Tags) }
 
 func (d droplet) withTags(tags []string) droplet {
-	d.Tags, d.records = tags, parseRecords(tags)
+	d.Tags = tags
+	d.records = parseRecords(tags)
 	counting := current(d.records)
-	d.owner, d.texts, d.shape, d.formatError = cloud.ItemAt(counting, 0).owner, combine(counting), cloud.Shape{}, nil
+	d.owner = cloud.ItemAt(counting, 0).owner
+	d.texts = combine(counting)
+	d.shape = cloud.DecodeShape(d.texts["shape"])
+	d.formatError = nil
 	for _, tag := range tags {
 		if owner, parts := splitTag(tag); len(parts) > 0 && parts[0] != marksFormat {
-			d.owner, d.formatError = cmp.Or(d.owner, owner), cloud.NewerFormat("droplet", d.Key(), parts[0])
+			d.owner = cmp.Or(d.owner, owner)
+			d.formatError = cloud.NewerFormat("droplet", d.Key(), parts[0])
 		}
 	}
-	_ = json.Unmarshal([]byte(d.texts["shape"]), &d.shape) // Describe reports a missing shape.
 	return d
 }
 
@@ -108,11 +112,15 @@ func (d droplet) Neutral() cloud.Server {
 	case "archive":
 		s.Claim = rolling.Faulty
 	}
+	if s.Claim != rolling.Running {
+		s.Fault = fmt.Errorf("the droplet's status is %s", d.Status)
+	}
 	return s
 }
 
 func (d droplet) anchor() cloud.Anchor {
 	a := d.Neutral().AsAnchor(d.VPCUUID, cloud.ParseCreateMarks(d.texts.get))
-	a.Stable, a.Native = d.shape.Stable, d
+	a.Stable = d.shape.Stable
+	a.Native = d
 	return a
 }

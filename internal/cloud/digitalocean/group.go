@@ -15,7 +15,8 @@ import (
 type group struct {
 	*cloud.Inventory[droplet]
 	*cloud.StableVolumes
-	api *client
+	api       *client
+	balancers *cloud.BalancerCache[godo.LoadBalancer]
 	// tagTurn orders the group's changes of tags, so that no member gets a shared tag while that tag is being deleted.
 	tagTurn *semaphore.Weighted
 
@@ -28,8 +29,6 @@ type group struct {
 	deletions map[string]deletion
 	// unusedTags are the group's tags that were on nothing when last listed.
 	unusedTags []string
-	// balancers has nil for a load balancer that is gone. Its values are never changed.
-	balancers map[string]*godo.LoadBalancer
 	// reserved holds the reserved IPs by droplet id.
 	reserved map[string]string
 }
@@ -52,11 +51,11 @@ func (c *client) Open(config *cloud.Group) cloud.Servers {
 		members:   map[string]texts{},
 		builds:    map[string]*build{},
 		deletions: map[string]deletion{},
-		balancers: map[string]*godo.LoadBalancer{},
 		reserved:  map[string]string{},
 	}
 	g.Inventory = cloud.NewInventory[droplet](config, g)
 	g.CreatesRepeat = true
+	g.balancers = cloud.NewBalancerCache(c, g.Rebuild)
 	// A token has 5,000 requests an hour, so waits poll slowly. In a large group some wait has always just begun,
 	// so the shortest pause sets the rate of the whole rollout.
 	shortest := time.Duration(len(config.Known.Members)) * 100 * time.Millisecond
@@ -150,14 +149,16 @@ func (g *group) Complete(m *cloud.Member, d droplet) {
 	}
 	m.Groups = []string{d.texts["firewalls"]}
 	if d.shape.Stable {
-		m.Addresses, m.Volumes = []string{m.Address}, slices.Sorted(slices.Values(d.VolumeIDs))
+		m.Addresses = []string{m.Address}
+		m.Volumes = slices.Sorted(slices.Values(d.VolumeIDs))
 	}
 	if d.shape.FloatingIP != nil {
-		m.FloatingIP, m.Supplied = g.reserved[d.Key()], true
+		m.FloatingIP = g.reserved[d.Key()]
+		m.Supplied = true
 		m.Damaged = m.FloatingIP == "" && m.Marks().State == cloud.Ready
 	}
 	for _, id := range g.PoolIDs(m.Marks().Pools) {
-		if hasMember(g.balancers[id], d) {
+		if hasMember(g.balancers.Cached(id), d) {
 			m.AddEntry(cloud.PoolEntry{ID: id, Pool: cloud.Pool{ID: id}})
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
 	"terraform.local/rolling/terraform-provider-rolling/internal/parallel"
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // This file reads droplets and anchors, whichever group they belong to.
@@ -89,7 +88,7 @@ func memberRecords(tags []string) []record {
 // tagLag is how long a new droplet may lack the tags of its create.
 const tagLag = 2 * time.Minute
 
-var errUntagged = rolling.Classify(errors.New("DigitalOcean has not given it its tags; delete it unless it is yours"), rolling.ErrPlatform)
+var errUntagged = cloud.BlamePlatform(errors.New("DigitalOcean has not given it its tags; delete it unless it is yours"))
 
 // findCreated looks for the droplet of a create whose reply nobody has seen. The result is nil if no droplet shows.
 // Names may repeat, so a new droplet that has the name and no tag is neither taken nor overlooked: its tags are awaited (P4, P5).

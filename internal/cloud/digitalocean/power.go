@@ -3,7 +3,6 @@ package digitalocean
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -12,7 +11,6 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // This file starts, stops and deletes droplets.
@@ -62,10 +60,7 @@ func (g *group) power(ctx context.Context, m cloud.MemberSpec, limit time.Durati
 
 func (g *group) Start(ctx context.Context, m cloud.MemberSpec) (wasOff bool, err error) {
 	wasOff, err = g.power(ctx, m, g.BootTimeout, "power_on", statusActive)
-	if errors.Is(err, cloud.ErrTimedOut) {
-		err = rolling.Classify(fmt.Errorf("the droplet does not start: %w", err), rolling.ErrPlatform)
-	}
-	return wasOff, err
+	return wasOff, cloud.IfTimedOut(err, cloud.BlamePlatform(fmt.Errorf("the droplet does not start: %w", err)))
 }
 
 func (g *group) Stop(ctx context.Context, m cloud.MemberSpec) error {

@@ -190,7 +190,7 @@ func (d droplet) retag(owner string, wanted texts) (add, remove []string) {
 	// The oldest records go first, so that no overridden text comes back.
 	has := slices.Concat(cloud.Convert(d.records, func(r record) []string { return r.tags })...)
 	has = append(has, cloud.Filter(d.Tags, func(tag string) bool { return isMark(tag) && tag == ownerTag(ownerOf(tag)) })...)
-	return without(keep, d.Tags), without(has, keep)
+	return cloud.Without(keep, d.Tags), cloud.Without(has, keep)
 }
 
 // changedTags are the tags that the droplet needs for the wanted marks, under its present owner.
@@ -225,8 +225,4 @@ func (d droplet) changedTags(generation int, wanted texts) []string {
 		return tags
 	}
 	return append(tags, recordTags(d.owner, generation, changed)...)
-}
-
-func without(tags, others []string) []string {
-	return cloud.Filter(tags, func(tag string) bool { return !slices.Contains(others, tag) })
 }

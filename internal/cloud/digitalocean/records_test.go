@@ -43,7 +43,7 @@ func TestAChangeOfMarksIsNeverHalfMade(t *testing.T) {
 				if i < len(add) {
 					d = d.withTags(append(slices.Clone(d.Tags), tag))
 				} else {
-					d = d.withTags(without(d.Tags, []string{tag}))
+					d = d.withTags(cloud.Without(d.Tags, []string{tag}))
 				}
 				isOld := d.owner == before.owner && maps.Equal(d.texts, before.texts)
 				if isNew := d.owner == owner && maps.Equal(d.texts, wanted); !isOld && !isNew {

@@ -11,7 +11,6 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // A reserved IP has no tag or name, so an address from a lost reply could not be told from another's (P5).
@@ -64,7 +63,7 @@ func (g *group) slotAddress(ctx context.Context, m cloud.MemberSpec) (*godo.Rese
 }
 
 func (g *group) CheckAddresses(ctx context.Context, t cloud.Template, slots []string) error {
-	return inOrder(g.NextMembers(t, slots), func(m cloud.MemberSpec) error { return g.SecurePorts(ctx, m, "") })
+	return cloud.ForEach(g.NextMembers(t, slots), func(m cloud.MemberSpec) error { return g.SecurePorts(ctx, m, "") })
 }
 
 func (g *group) SecurePorts(ctx context.Context, next cloud.MemberSpec, _ string) (err error) {
@@ -85,7 +84,7 @@ func (g *group) AttachFloatingIP(ctx context.Context, m cloud.MemberSpec) error 
 		return err == nil && ip.Droplet != nil && ip.Droplet.ID == d.ID && !ip.Locked, err
 	})
 	if err != nil {
-		return rolling.Classify(fmt.Errorf("assigning %s: %w", m.FloatingIP(), err), rolling.ErrPlatform)
+		return cloud.BlamePlatform(fmt.Errorf("assigning %s: %w", m.FloatingIP(), err))
 	}
 	return g.inTagTurn(ctx, func() error {
 		g.Change(func(*table) { g.reserved[d.Key()] = m.FloatingIP() })

@@ -57,7 +57,8 @@ func (c *client) Review(ctx context.Context, t cloud.Template) (cloud.Resolved, 
 		return resolved, nil
 	}
 	image, err := c.Image(ctx, resolved.ImageID)
-	resolved.ImageGone, resolved.ImageName = !image.Usable, cmp.Or(image.Name, resolved.ImageName)
+	resolved.ImageGone = !image.Usable
+	resolved.ImageName = cmp.Or(image.Name, resolved.ImageName)
 	if err == nil && slices.Contains(resolved.NetworkIDs, "") {
 		resolved.NetworkIDs = []string{""}
 		resolved.NetworkIDs[0], err = c.resolveVPC(ctx, OptionsOf(t.Shape))
@@ -85,8 +86,7 @@ func (c *client) Resolve(ctx context.Context, shape cloud.Shape, pinnedImage str
 	problems.Add(err)
 	if name := cmp.Or(pinnedImage, o.Image); name != "" {
 		image, err := c.image(ctx, name)
-		problems.Add(err)
-		problems.If(image == nil && err == nil, at("image"),
+		problems.IfMissing(image == nil, err, at("image"),
 			"There is no usable image with the slug or id %q. Give a snapshot by its id. See `doctl compute image list --public`.", name)
 		if image != nil {
 			resolved.ImageID, resolved.ImageName = strconv.Itoa(image.ID), image.Slug
@@ -98,8 +98,7 @@ func (c *client) Resolve(ctx context.Context, shape cloud.Shape, pinnedImage str
 	}
 	for _, key := range o.SSHKeys {
 		found, err := rest.Get[godo.Key](ctx, c, pathOf("account", "keys", key), "ssh_key")
-		problems.Add(err)
-		problems.If(found == nil && err == nil, at("ssh_keys"), "The team has no SSH key %s. See `doctl compute ssh-key list`.", key)
+		problems.IfMissing(found == nil, err, at("ssh_keys"), "The team has no SSH key %s. See `doctl compute ssh-key list`.", key)
 	}
 	return resolved, problems.Err()
 }
@@ -157,10 +156,9 @@ func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings 
 	const changeFirst = " If this apply is to make that change, apply it first with -target."
 	isOwnTag := func(tag string) bool { return slices.Contains(settings.Tags, strings.ToLower(tag)) }
 	var problems cloud.Problems
-	for _, id := range without(settings.SecurityGroups, []string{""}) {
+	for _, id := range cloud.Without(settings.SecurityGroups, []string{""}) {
 		firewall, err := rest.Get[godo.Firewall](ctx, c, pathOf("firewalls", id), "firewall")
-		problems.Add(err)
-		problems.If(firewall == nil && err == nil, at("firewall_ids"), "There is no firewall with the id %q.", id)
+		problems.IfMissing(firewall == nil, err, at("firewall_ids"), "There is no firewall with the id %q.", id)
 		if firewall != nil && !slices.Contains(settings.Tags, "") {
 			problems.If(!slices.ContainsFunc(firewall.Tags, isOwnTag), at("firewall_ids"),
 				"The firewall %s selects none of this group's tags. A firewall can name a droplet only once the droplet exists, "+
@@ -173,9 +171,8 @@ func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings 
 			continue
 		}
 		argument := at("load_balancer", i, "id")
-		b, err := c.balancer(ctx, pool.ID)
-		problems.Add(err)
-		problems.If(b == nil && err == nil, argument, "There is no load balancer with the id %q.", pool.ID)
+		b, err := c.ReadBalancer(ctx, pool.ID)
+		problems.IfMissing(b == nil, err, argument, "There is no load balancer with the id %q.", pool.ID)
 		if b == nil {
 			continue
 		}

@@ -113,7 +113,7 @@ func (r *run) build(id string) cloud.MemberSpec {
 
 func (r *run) remove(id string) error {
 	ctx, m := r.t.Context(), r.spec(id)
-	return inOrder([]func() error{
+	return cloud.ForEach([]func() error{
 		func() error { return r.SetMarks(ctx, m, func(marks *cloud.Marks) { marks.State = cloud.Leaving }) },
 		func() error { return r.Delete(ctx, m) },
 		func() error { return r.AwaitDeletion(ctx, m) },

@@ -24,7 +24,7 @@ func (c *client) createTag(ctx context.Context, name string) (string, error) {
 	if err == nil {
 		tag, err = rest.Decode[godo.Tag](answer, "tag")
 	}
-	return tag.Name, rolling.Classify(err, rolling.ErrPlatform)
+	return tag.Name, cloud.BlamePlatform(err)
 }
 
 func resources(kind godo.ResourceType, id string) godo.TagResourcesRequest {
@@ -42,7 +42,7 @@ func (c *client) attach(ctx context.Context, tag string, to godo.TagResourcesReq
 	if cloud.IsNotFound(err) && likelyExists {
 		return c.attach(ctx, tag, to, false)
 	}
-	return rolling.Classify(err, rolling.ErrPlatform)
+	return cloud.BlamePlatform(err)
 }
 
 func (c *client) tagDroplet(ctx context.Context, d droplet, tag string, likelyExists bool) error {
@@ -57,7 +57,7 @@ func (c *client) tagDroplet(ctx context.Context, d droplet, tag string, likelyEx
 
 func (c *client) untagDroplet(ctx context.Context, d droplet, tag string) error {
 	err := rest.Delete(ctx, c, pathOf("tags", tag, "resources"), resources(godo.DropletResourceType, d.Key()))
-	return rolling.Classify(err, rolling.ErrPlatform)
+	return cloud.BlamePlatform(err)
 }
 
 // rewrite gives an owner and marks to a droplet that is in no group's inventory. It deletes no tag.
@@ -66,20 +66,10 @@ func (c *client) rewrite(ctx context.Context, d droplet, owner string, wanted te
 		return d.formatError
 	}
 	add, remove := d.retag(owner, wanted)
-	if err := inOrder(add, func(tag string) error { return c.tagDroplet(ctx, d, tag, false) }); err != nil {
+	if err := cloud.ForEach(add, func(tag string) error { return c.tagDroplet(ctx, d, tag, false) }); err != nil {
 		return err
 	}
-	return inOrder(remove, func(tag string) error { return c.untagDroplet(ctx, d, tag) })
-}
-
-// inOrder stops at the first error.
-func inOrder[T any](items []T, do func(T) error) error {
-	for _, item := range items {
-		if err := do(item); err != nil {
-			return err
-		}
-	}
-	return nil
+	return cloud.ForEach(remove, func(tag string) error { return c.untagDroplet(ctx, d, tag) })
 }
 
 func (g *group) inTagTurn(ctx context.Context, do func() error) error {
@@ -112,17 +102,17 @@ func (g *group) changeTags(ctx context.Context, dropletID string, plan func(drop
 		note := func(err error, tag string, added ...string) error {
 			if err == nil {
 				g.Change(func(t *table) {
-					t.Amend(dropletID, func(d droplet) droplet { return d.withTags(append(without(d.Tags, []string{tag}), added...)) })
+					t.Amend(dropletID, func(d droplet) droplet { return d.withTags(append(cloud.Without(d.Tags, []string{tag}), added...)) })
 				})
 			}
 			return err
 		}
 		add, remove := plan(d)
-		err := inOrder(add, func(tag string) error { return note(g.api.tagDroplet(ctx, d, tag, g.usedBeside(d.ID, tag)), tag, tag) })
+		err := cloud.ForEach(add, func(tag string) error { return note(g.api.tagDroplet(ctx, d, tag, g.usedBeside(d.ID, tag)), tag, tag) })
 		if err != nil {
 			return err
 		}
-		return inOrder(remove, func(tag string) error {
+		return cloud.ForEach(remove, func(tag string) error {
 			if ownerOf(tag) == g.Owner && !g.usedBeside(d.ID, tag) {
 				return note(g.deleteTag(ctx, tag), tag)
 			}
@@ -134,34 +124,30 @@ func (g *group) changeTags(ctx context.Context, dropletID string, plan func(drop
 func (g *group) deleteTag(ctx context.Context, tag string) error {
 	err := rest.Delete(ctx, g.api, pathOf("tags", tag), nil)
 	if err == nil {
-		g.Change(func(*table) { g.unusedTags = without(g.unusedTags, []string{tag}) })
+		g.Change(func(*table) { g.unusedTags = cloud.Without(g.unusedTags, []string{tag}) })
 	}
-	return rolling.Classify(err, rolling.ErrPlatform)
+	return cloud.BlamePlatform(err)
 }
 
-func (g *group) changeTexts(ctx context.Context, dropletID string, changes ...map[string]string) error {
+func (g *group) changeTexts(ctx context.Context, dropletID string, changed map[string]string) error {
 	return g.changeTags(ctx, dropletID, func(d droplet) (add, remove []string) {
-		owner := d.owner
-		for _, changed := range changes {
-			if newOwner, changesOwner := changed["owner"]; changesOwner {
-				owner = newOwner
-			}
+		owner, changesOwner := changed["owner"]
+		if !changesOwner {
+			owner = d.owner
 		}
-		return d.retag(owner, d.texts.with(changes...))
+		return d.retag(owner, d.texts.with(changed))
 	})
 }
 
 func (g *group) SetMarks(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks)) error {
-	return g.ChangeMarks(m.ID, change, func(d droplet, _ cloud.Marks, changed map[string]string) error {
+	return g.ChangeMarks(m.ID, change, func(d droplet, changed map[string]string) error {
 		return g.changeTexts(ctx, d.Key(), changed)
 	})
 }
 
 func (g *group) SetCreateMarks(ctx context.Context, anchorID string, change func(*cloud.CreateMarks)) error {
 	return cloud.IgnoreGone(g.changeTags(ctx, anchorID, func(d droplet) (add, remove []string) {
-		marks := cloud.ParseCreateMarks(d.texts.get)
-		change(&marks)
-		return d.retag(d.owner, d.texts.with(marks.Texts()))
+		return d.retag(d.owner, d.texts.with(cloud.ChangeCreateMarks(d.texts.get, change)))
 	}))
 }
 
@@ -170,7 +156,7 @@ func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*
 	wanted := m.Settings.Fingerprints()
 	err := g.SetMarks(ctx, m, func(marks *cloud.Marks) {
 		change(marks)
-		marks.LabelFingerprints = sortedList(cloud.SplitList(marks.LabelFingerprints + "," + wanted))
+		marks.LabelFingerprints = cloud.JoinSet(cloud.SplitList(marks.LabelFingerprints + "," + wanted))
 	})
 	id := g.Member(m.ID).ServerID
 	if err != nil {
@@ -180,8 +166,8 @@ func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*
 		has := d.Neutral()
 		tags, _ := m.Settings.Relabel(has)
 		// A tag that has left the settings stays if one of their load balancers selects it.
-		unwanted := slices.DeleteFunc(without(has.Tags, tags), func(tag string) bool { return g.wantsTag(m.Settings, tag) })
-		return without(tags, has.Tags), cloud.Convert(unwanted, d.spelling)
+		unwanted := slices.DeleteFunc(cloud.Without(has.Tags, tags), func(tag string) bool { return g.wantsTag(m.Settings, tag) })
+		return cloud.Without(tags, has.Tags), cloud.Convert(unwanted, d.spelling)
 	})
 	if err != nil {
 		return err
@@ -189,22 +175,19 @@ func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*
 	if err := g.awaitFirewalls(ctx, m); err != nil {
 		return err
 	}
-	return g.changeTexts(ctx, id, texts{"labels": wanted, "firewalls": sortedList(m.Settings.SecurityGroups)})
+	return g.changeTexts(ctx, id, texts{"labels": wanted, "firewalls": cloud.JoinSet(m.Settings.SecurityGroups)})
 }
 
 // awaitFirewalls waits until the firewalls have applied their rules to the member, so that its probe goes through them.
 func (g *group) awaitFirewalls(ctx context.Context, m cloud.MemberSpec) error {
-	return inOrder(m.Settings.SecurityGroups, func(id string) error {
+	return cloud.ForEach(m.Settings.SecurityGroups, func(id string) error {
 		err := cloud.Poll(ctx, actionLimit, func(ctx context.Context) (bool, error) {
 			firewall, err := rest.Get[godo.Firewall](ctx, g.api, pathOf("firewalls", id), "firewall")
 			d := cmp.Or(g.ServerOf(m.ID), &droplet{})
 			isPending := func(change godo.PendingChange) bool { return change.DropletID == d.ID }
 			return firewall == nil || !slices.ContainsFunc(firewall.PendingChanges, isPending), err
 		})
-		if errors.Is(err, cloud.ErrTimedOut) {
-			err = errors.New("the firewall " + id + " has not applied its rules to the droplet")
-		}
-		return rolling.Classify(err, rolling.ErrPlatform)
+		return cloud.BlamePlatform(cloud.IfTimedOut(err, errors.New("the firewall "+id+" has not applied its rules to the droplet")))
 	})
 }
 
@@ -236,7 +219,7 @@ func (g *group) Release(ctx context.Context, m cloud.MemberSpec, _ string) error
 func (g *group) deleteTags(ctx context.Context, tags []string) error {
 	last := slices.Concat(cloud.Convert(memberRecords(tags), func(r record) []string { return r.tags })...)
 	return g.inTagTurn(ctx, func() error {
-		return inOrder(append(without(tags, last), last...), func(tag string) error {
+		return cloud.ForEach(append(cloud.Without(tags, last), last...), func(tag string) error {
 			if g.usedBeside(0, tag) {
 				return nil
 			}
@@ -262,7 +245,7 @@ func (g *group) lessMemberRecords(tags []string, releasing string) []string {
 	for _, r := range memberRecords(tags) {
 		id := r.texts["member"]
 		if r.owner == g.Owner && id != releasing && locked(g, func(*table) bool { return g.members[id] != nil }) {
-			tags = without(tags, r.tags)
+			tags = cloud.Without(tags, r.tags)
 		}
 	}
 	return tags

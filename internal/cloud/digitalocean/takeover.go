@@ -53,7 +53,7 @@ func (g *group) move(ctx context.Context, dropletID string, wanted func(droplet)
 		if d == nil || wanted(*d) == nil {
 			return err
 		}
-		earlier = without(cloud.Convert(d.Tags, ownerOf), []string{"", g.Owner})
+		earlier = cloud.Without(cloud.Convert(d.Tags, ownerOf), []string{"", g.Owner})
 		return g.api.rewrite(ctx, *d, g.Owner, wanted(*d))
 	})
 	return earlier, err
@@ -63,7 +63,7 @@ func (g *group) TakeOver(ctx context.Context, t cloud.Takeover) error {
 	first := t.Anchors[0]
 	if first.ServerID != "" {
 		// If this takeover is killed before it has moved a droplet, the next one must know of the tags that it has made.
-		first.From = append(without(t.Owners, []string{first.Owner}), g.Owner)
+		first.From = append(cloud.Without(t.Owners, []string{first.Owner}), g.Owner)
 		if err := cloud.IgnoreGone(g.api.WriteAnchor(ctx, first)); err != nil {
 			return err
 		}
@@ -83,29 +83,18 @@ func (g *group) TakeOver(ctx context.Context, t cloud.Takeover) error {
 		})
 		return cloud.IgnoreGone(err)
 	}
-	err := t.InOrder(moveAnchor, func() error {
-		// Only a stable slot has volumes. An anchor with no droplet does not tell whether its slot is stable.
-		if !slices.ContainsFunc(t.Anchors, func(a cloud.Anchor) bool { return a.Stable || a.ServerID == "" }) {
-			return nil
-		}
-		return inOrder(t.Owners, func(owner string) error { return g.moveVolumes(ctx, owner) })
-	})
-	if err != nil {
+	volumesOf := func(owner string) ([]cloud.Volume, error) { return g.api.volumes(ctx, owner) }
+	moveVolume := func(v cloud.Volume, from string) error { return g.moveVolume(ctx, v, from) }
+	if err := t.InOrder(moveAnchor, func() error { return t.MoveVolumes(volumesOf, moveVolume) }); err != nil {
 		return err
 	}
 	return g.Listing().Reload(ctx)
 }
 
-func (g *group) moveVolumes(ctx context.Context, owner string) error {
-	volumes, err := g.api.volumes(ctx, owner)
-	if err != nil {
+func (g *group) moveVolume(ctx context.Context, v cloud.Volume, from string) error {
+	volume := resources(godo.VolumeResourceType, v.ID)
+	if err := g.api.attach(ctx, volumeTag(g.Owner, v.Slot, v.Block), volume, false); err != nil {
 		return err
 	}
-	return inOrder(volumes, func(v cloud.Volume) error {
-		volume := resources(godo.VolumeResourceType, v.ID)
-		if err := g.api.attach(ctx, volumeTag(g.Owner, v.Slot, v.Block), volume, false); err != nil {
-			return err
-		}
-		return rest.Delete(ctx, g.api, pathOf("tags", volumeTag(owner, v.Slot, v.Block), "resources"), volume)
-	})
+	return rest.Delete(ctx, g.api, pathOf("tags", volumeTag(from, v.Slot, v.Block), "resources"), volume)
 }

@@ -2,7 +2,6 @@ package hetzner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -31,7 +30,8 @@ func newActionWatch(api *client) *actionWatch {
 	const pause, quickPolls = 4 * time.Second, 25
 	w := &actionWatch{api: api, polls: rate.NewLimiter(rate.Every(pause), quickPolls), actions: map[int64]schema.Action{}}
 	w.listing = cloud.NewListing(w)
-	w.listing.ShortestPause, w.listing.LongestPause = 100*time.Millisecond, pause
+	w.listing.ShortestPause = 100 * time.Millisecond
+	w.listing.LongestPause = pause
 	return w
 }
 
@@ -43,7 +43,7 @@ func isRunning(a schema.Action) bool { return a.Status == "running" }
 func (w *actionWatch) List(ctx context.Context, _ bool) (time.Duration, error) {
 	const mostIDs = 25
 	if err := w.polls.Wait(ctx); err != nil {
-		return 0, notTheRelease(err)
+		return 0, cloud.BlamePlatform(err)
 	}
 	var running []int64
 	w.mu.Lock()
@@ -60,7 +60,7 @@ func (w *actionWatch) List(ctx context.Context, _ bool) (time.Duration, error) {
 		}
 		listed, err := list[schema.Action](ctx, w.api, "actions", filter...)
 		if err != nil {
-			return 0, notTheRelease(err)
+			return 0, cloud.BlamePlatform(err)
 		}
 		w.put(listed)
 	}
@@ -100,17 +100,14 @@ func (w *actionWatch) await(ctx context.Context, limit time.Duration, actions []
 		return err
 	}
 	err := w.listing.Await(ctx, limit, ended)
-	if errors.Is(err, cloud.ErrTimedOut) {
-		return notTheRelease(fmt.Errorf("the action %s %w after %s", unfinished, err, limit))
-	}
-	return err
+	return cloud.IfTimedOut(err, cloud.BlamePlatform(fmt.Errorf("the action %s %w after %s", unfinished, err, limit)))
 }
 
 // act starts an action on an object, and waits for it. After a lost reply the action is asked for again.
 func (g *group) act(ctx context.Context, on ref, action string, body any) error {
 	answer, err := rest.Call(ctx, g.api, http.MethodPost, on.String()+"/actions/"+action, body)
 	if err != nil {
-		return notTheRelease(err)
+		return cloud.BlamePlatform(err)
 	}
-	return notTheRelease(g.actions.await(ctx, cloud.OutageLimit, actionsIn(answer), ""))
+	return cloud.BlamePlatform(g.actions.await(ctx, cloud.OutageLimit, actionsIn(answer), ""))
 }

@@ -30,11 +30,8 @@ func families(shape cloud.Shape) []string {
 func (g *group) slotIP(ctx context.Context, m cloud.MemberSpec, family string) (*part, error) {
 	given := m.FixedIP(0)
 	if given == "" || family != ipv4 {
-		own := g.findParts(func(p part) bool { return p.Type == family && p.Labels.mark("slot") == m.Slot })
-		if len(own) == 0 {
-			return nil, nil
-		}
-		return &own[0], nil
+		isOwn := func(p part) bool { return p.Type == family && p.Labels.mark("slot") == m.Slot }
+		return cloud.First(g.allParts(), isOwn), nil
 	}
 	p, err := g.api.partAt(ctx, primaryIPs, given, "ip", given)
 	switch {
@@ -54,17 +51,14 @@ func (g *group) slotIP(ctx context.Context, m cloud.MemberSpec, family string) (
 // partAt finds a primary or a floating IP by its address. The result is nil if there is none.
 func (c *client) partAt(ctx context.Context, in collection, address string, filter ...string) (*part, error) {
 	listed, err := list[part](ctx, c, in, filter...)
-	if i := slices.IndexFunc(listed, func(p part) bool { return p.IP == address }); i >= 0 {
-		return &listed[i], nil
-	}
-	return nil, err
+	return cloud.First(listed, func(p part) bool { return p.IP == address }), err
 }
 
 // provideIP finds or makes the slot's primary IP.
 func (g *group) provideIP(ctx context.Context, m cloud.MemberSpec, family string) (part, error) {
 	p, err := g.slotIP(ctx, m, family)
 	if err != nil {
-		return part{}, notTheRelease(err)
+		return part{}, cloud.BlamePlatform(err)
 	}
 	if p != nil {
 		return *p, nil
@@ -89,7 +83,7 @@ func (g *group) publicNet(ctx context.Context, m cloud.MemberSpec) (*schema.Serv
 			return nil, err
 		}
 		if free, err := g.awaitFree(ctx, p.ref()); free == nil {
-			return nil, cmp.Or(err, notTheRelease(fmt.Errorf("the primary IP %s has just been deleted", p.IP)))
+			return nil, cmp.Or(err, cloud.BlamePlatform(fmt.Errorf("the primary IP %s has just been deleted", p.IP)))
 		}
 		if family == ipv4 {
 			public.IPv4ID = p.ID
@@ -114,7 +108,8 @@ func (g *group) keepIPs(ctx context.Context, m cloud.MemberSpec, s server) error
 		if _, err := rest.Call(ctx, g.api, http.MethodPut, p.ref().String(), request); err != nil {
 			return err
 		}
-		p.AutoDelete, p.Labels = false, *request.Labels
+		p.AutoDelete = false
+		p.Labels = *request.Labels
 		g.put(*p)
 	}
 	return nil
@@ -136,10 +131,10 @@ func (g *group) checkOwnIP(ctx context.Context, shape cloud.Shape, s server) err
 func (g *group) SecurePorts(ctx context.Context, next cloud.MemberSpec, oldID string) error {
 	if old := g.ServerOf(oldID); old != nil {
 		if err := g.checkOwnIP(ctx, next.Template.Shape, *old); err != nil {
-			return notTheRelease(err)
+			return cloud.BlamePlatform(err)
 		}
 		if err := g.keepIPs(ctx, next, *old); err != nil {
-			return notTheRelease(err)
+			return cloud.BlamePlatform(err)
 		}
 	}
 	for _, family := range families(next.Template.Shape) {
@@ -147,7 +142,7 @@ func (g *group) SecurePorts(ctx context.Context, next cloud.MemberSpec, oldID st
 			return err
 		}
 	}
-	return notTheRelease(g.checkFree(ctx, next))
+	return cloud.BlamePlatform(g.checkFree(ctx, next))
 }
 
 func (g *group) CheckAddresses(ctx context.Context, t cloud.Template, slots []string) error {
@@ -247,7 +242,7 @@ func (g *group) AttachFloatingIP(ctx context.Context, m cloud.MemberSpec) error 
 		}
 	}
 	if err != nil {
-		return notTheRelease(err)
+		return cloud.BlamePlatform(err)
 	}
 	g.locked(func() { g.floating[idText(p.ID)] = p.IP })
 	return amend(ctx, g, s.ref(), func(server) labels { return nil })

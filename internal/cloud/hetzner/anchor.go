@@ -45,7 +45,7 @@ func (g *group) Anchors() (anchors []cloud.Anchor) {
 			anchors = append(anchors, s.labels().anchor(s.ref()))
 		}
 	}
-	for _, p := range g.findParts(func(part) bool { return true }) {
+	for _, p := range g.allParts() {
 		anchors = append(anchors, p.Labels.anchor(p.ref()))
 	}
 	return anchors
@@ -65,11 +65,7 @@ func (g *group) markAnchor(ctx context.Context, id string, texts func(labels) ma
 }
 
 func (g *group) SetCreateMarks(ctx context.Context, anchorID string, change func(*cloud.CreateMarks)) error {
-	return g.markAnchor(ctx, anchorID, func(l labels) map[string]string {
-		marks := cloud.ParseCreateMarks(l.mark)
-		change(&marks)
-		return marks.Texts()
-	})
+	return g.markAnchor(ctx, anchorID, func(l labels) map[string]string { return cloud.ChangeCreateMarks(l.mark, change) })
 }
 
 func (g *group) TakeOver(ctx context.Context, t cloud.Takeover) error {
@@ -87,9 +83,7 @@ func (g *group) Inspect(ctx context.Context, serverID string, t cloud.Template) 
 	if idNumber(serverID) == 0 {
 		var named []server
 		named, err = list[server](ctx, g.api, servers, "name", serverID)
-		if i := slices.IndexFunc(named, func(s server) bool { return s.Name == serverID }); i >= 0 {
-			s = &named[i]
-		}
+		s = cloud.First(named, func(s server) bool { return s.Name == serverID })
 	}
 	if s == nil {
 		return nil, err

@@ -25,10 +25,8 @@ import (
 // Private is the [cloud.Pool.SubnetID] of a target that is reached by its private address. Any other target's is [Public].
 const Private = "private"
 
-// targets is what a group knows of its load balancers.
+// targets is what a group knows of its load balancers' targets, beside what the load balancers last showed.
 type targets struct {
-	// balancers holds nil for a load balancer that is gone.
-	balancers map[string]*schema.LoadBalancer
 	// written holds our recent writes, by entry id. A write of nil removed the target.
 	written map[string]writtenTarget
 	// listedAt is when the last listing began.
@@ -48,39 +46,36 @@ type writtenTarget struct {
 func newTargets() targets {
 	const pause, quickPolls = 8 * time.Second, 12
 	return targets{
-		balancers: map[string]*schema.LoadBalancer{},
-		written:   map[string]writtenTarget{},
-		polls:     rate.NewLimiter(rate.Every(pause), quickPolls),
-		writing:   &sync.Mutex{},
-		running:   &atomic.Int32{},
+		written: map[string]writtenTarget{},
+		polls:   rate.NewLimiter(rate.Every(pause), quickPolls),
+		writing: &sync.Mutex{},
+		running: &atomic.Int32{},
 	}
 }
 
 func entryID(balancerID, serverID string) string { return balancerID + "/" + serverID }
 
-// listBalancers reads the given load balancers, and those that the settings or the marks name.
-func (g *group) listBalancers(ctx context.Context, pools ...cloud.Pool) (err error) {
-	for _, m := range g.Members() {
-		pools = append(pools, m.Marks().Pools...)
-	}
-	ids := g.PoolIDs(pools)
+func (c *client) ListBalancers(ctx context.Context) (map[string]*schema.LoadBalancer, error) {
+	listed, err := list[schema.LoadBalancer](ctx, c, loadBalancers)
+	return cloud.ByID(listed, func(b schema.LoadBalancer) string { return idText(b.ID) }), err
+}
+
+func (c *client) ReadBalancer(ctx context.Context, id string) (*schema.LoadBalancer, error) {
+	return get[schema.LoadBalancer](ctx, c, loadBalancers.ref(id))
+}
+
+func (g *group) listBalancers(ctx context.Context) (err error) {
 	started := time.Now()
-	var listed []schema.LoadBalancer
 	// One listing costs less than a read of each.
-	if len(ids) > 1 {
-		if listed, err = list[schema.LoadBalancer](ctx, g.api, loadBalancers); err != nil {
-			return err
-		}
+	if ids := g.PoolsInUse(); len(ids) > 1 {
+		err = g.balancers.List(ctx, ids)
+	} else if len(ids) == 1 {
+		err = g.balancers.Read(ctx, ids[0])
 	}
-	read := func(id string) (*schema.LoadBalancer, error) {
-		return get[schema.LoadBalancer](ctx, g.api, loadBalancers.ref(id))
-	}
-	found, err := cloud.FindEach(ids, listed, func(b schema.LoadBalancer) string { return idText(b.ID) }, read)
 	if err != nil {
 		return err
 	}
 	g.locked(func() {
-		maps.Copy(g.targets.balancers, found)
 		maps.DeleteFunc(g.targets.written, func(_ string, w writtenTarget) bool { return started.Sub(w.at) > cloud.ListingLag })
 		g.targets.listedAt = started
 	})
@@ -89,8 +84,9 @@ func (g *group) listBalancers(ctx context.Context, pools ...cloud.Pool) (err err
 
 // addEntries runs under the inventory's lock. A recent write of ours decides whether a target exists.
 func (g *group) addEntries(m *cloud.Member) {
-	for _, id := range slices.Sorted(maps.Keys(g.targets.balancers)) {
-		b := g.targets.balancers[id]
+	balancers := g.balancers.All()
+	for _, id := range slices.Sorted(maps.Keys(balancers)) {
+		b := balancers[id]
 		if b == nil {
 			continue
 		}
@@ -138,14 +134,7 @@ func entryOf(b *schema.LoadBalancer, serverID string, target *schema.LoadBalance
 }
 
 func (g *group) Pool(ctx context.Context, id string) (facts cloud.PoolFacts, err error) {
-	var b *schema.LoadBalancer
-	var known bool
-	lookUp := func() { b, known = g.targets.balancers[id] }
-	g.locked(lookUp)
-	if !known {
-		err = g.listBalancers(ctx, cloud.Pool{ID: id})
-		g.locked(lookUp)
-	}
+	b, err := g.balancers.Get(ctx, id)
 	if b == nil {
 		return cloud.PoolFacts{Gone: err == nil}, err
 	}
@@ -170,7 +159,7 @@ func (g *group) RefreshPoolEntries(ctx context.Context, since time.Time) error {
 		if err != nil {
 			g.Listing().NoteFailure(ctx)
 		}
-		return notTheRelease(err)
+		return cloud.BlamePlatform(err)
 	})
 }
 
@@ -190,7 +179,7 @@ func (g *group) actInTurn(ctx context.Context, balancerID, action string, body a
 	if err == nil {
 		err = g.actions.await(ctx, cloud.OutageLimit, actionsIn(answer), "")
 	}
-	return notTheRelease(err)
+	return cloud.BlamePlatform(err)
 }
 
 // changeTarget adds the target, or with nil removes the entry's target.
@@ -199,7 +188,7 @@ func (g *group) changeTarget(ctx context.Context, id string, target *schema.Load
 	if target != nil {
 		request := schema.LoadBalancerActionAddTargetRequest{Type: "server", UsePrivateIP: &target.UsePrivateIP}
 		request.Server = &schema.LoadBalancerActionAddTargetRequestServer{ID: idNumber(serverID)}
-		err = ignoreCodes(g.actInTurn(ctx, balancerID, "add_target", request), "target_already_defined")
+		err = cloud.IgnoreCodes(g.actInTurn(ctx, balancerID, "add_target", request), "target_already_defined")
 	} else {
 		request := schema.LoadBalancerActionRemoveTargetRequest{Type: "server"}
 		request.Server = &schema.LoadBalancerActionRemoveTargetRequestServer{ID: idNumber(serverID)}
@@ -217,7 +206,7 @@ func ignoreMissingTarget(err error) error {
 	if failure, ok := errors.AsType[*cloud.RequestError](err); ok && failure.Code == "invalid_input" && failure.Says("not found") {
 		return nil
 	}
-	return ignoreCodes(err, "load_balancer_target_not_found", "not_found")
+	return cloud.IgnoreCodes(err, "load_balancer_target_not_found", "not_found")
 }
 
 func (g *group) hasEntry(m cloud.MemberSpec, id string) bool {

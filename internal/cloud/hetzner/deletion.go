@@ -24,7 +24,7 @@ func (g *group) Stop(ctx context.Context, m cloud.MemberSpec) error {
 		return nil
 	}
 	return g.StopWithin(m, func(limit time.Duration) error {
-		if err := ignoreCodes(g.act(ctx, s.ref(), "shutdown", nil), "not_found"); err != nil {
+		if err := cloud.IgnoreCodes(g.act(ctx, s.ref(), "shutdown", nil), "not_found"); err != nil {
 			return err
 		}
 		return g.AwaitServer(ctx, m.ID, limit, func(s server) (bool, error) { return s.Status == "off", nil })

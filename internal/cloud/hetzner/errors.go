@@ -82,14 +82,3 @@ func (c *client) actionError(a schema.Action, userData string) error {
 func (c *client) withhold(message, userData string) string {
 	return cloud.Withhold(cloud.WithholdToken(message, c.token), userData)
 }
-
-// ignoreCodes is for a write whose work may have been done already.
-func ignoreCodes(err error, codes ...string) error {
-	if cloud.HasCode(err, codes...) {
-		return nil
-	}
-	return err
-}
-
-// notTheRelease is for work that no release can break (P11).
-func notTheRelease(err error) error { return rolling.Classify(err, rolling.ErrPlatform) }

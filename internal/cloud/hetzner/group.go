@@ -16,15 +16,15 @@ import (
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/rest"
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // group implements [cloud.Servers], [cloud.Addresses], [cloud.Volumes] and [cloud.Balancers].
 type group struct {
 	*cloud.Inventory[server]
 	*cloud.StableVolumes
-	api     *client
-	actions *actionWatch
+	api       *client
+	actions   *actionWatch
+	balancers *cloud.BalancerCache[schema.LoadBalancer]
 	// started holds the actions of a server's create or deletion, by member id.
 	started sync.Map
 	// labelLocks holds a *sync.Mutex for each object, as a write replaces all its labels.
@@ -56,12 +56,15 @@ var _ interface {
 
 func (c *client) Open(config *cloud.Group) cloud.Servers {
 	g := &group{api: c, actions: newActionWatch(c), parts: cloud.NewTable[part](), targets: newTargets()}
-	g.removed, g.floating = map[string]cloud.Observed{}, map[string]string{}
+	g.removed = map[string]cloud.Observed{}
+	g.floating = map[string]string{}
 	for _, o := range config.Known.Members {
 		g.floating[o.FloatingID] = o.FloatingIP
 	}
 	g.Inventory = cloud.NewInventory[server](config, g)
-	g.Listing().ShortestPause, g.Listing().LongestPause = 200*time.Millisecond, 10*time.Second
+	g.Listing().ShortestPause = 200 * time.Millisecond
+	g.Listing().LongestPause = 10 * time.Second
+	g.balancers = cloud.NewBalancerCache(c, g.Rebuild)
 	g.StableVolumes = cloud.NewStableVolumes(config, Wording, g)
 	g.DetachTime = releaseTime
 	return g
@@ -183,30 +186,19 @@ func create[T object](ctx context.Context, g *group, in collection, name string,
 		}
 		created = namesakes[i]
 		if !maps.Equal(created.labels(), created.labels().withMarks(marks)) {
-			return false, notTheRelease(fmt.Errorf("another %s is named %s; rename or delete it", in.item(), name))
+			return false, cloud.BlamePlatform(fmt.Errorf("another %s is named %s; rename or delete it", in.item(), name))
 		}
 		return true, nil
 	}
-	var replyLost bool
 	err = cloud.CreateOnce(ctx, 0, func() error {
 		answer, err := g.api.Send(ctx, http.MethodPost, string(in), body)
-		switch failure, failed := errors.AsType[*cloud.RequestError](err); {
-		case err == nil:
+		if err == nil {
 			actions = actionsIn(answer)
 			created, err = rest.Decode[T](answer, in.item())
-		case !failed:
-			// The request was not sent, or was called off.
-		case failure.Unanswered:
-			replyLost = true
-		case failure.Code == "uniqueness_error":
+		} else if failure, failed := errors.AsType[*cloud.RequestError](err); failed && failure.Code == "uniqueness_error" {
 			// An earlier request has made the object, or the slot's last server has yet to give up the name.
 			// CreateOnce looks for the object after an unanswered request.
 			failure.Unanswered = true
-		case replyLost:
-			// The lost request may have taken effect late, and with it the quota or the primary IP that this one was refused.
-			if found, _ := find(ctx); found {
-				return nil
-			}
 		}
 		return err
 	}, find)
@@ -235,7 +227,7 @@ func relabel[T object](ctx context.Context, c *client, r ref, edit func(T) label
 		if err == nil {
 			current, err = rest.Decode[*T](answer, r.in.item())
 		}
-		return notTheRelease(err)
+		return cloud.BlamePlatform(err)
 	})
 	return current, err
 }
@@ -255,7 +247,7 @@ func amend[T object](ctx context.Context, g *group, r ref, edit func(T) labels, 
 		return edit(o)
 	})
 	if err == nil && foreign {
-		return rolling.Classify(fmt.Errorf("%s %s %w", r.in.item(), r.id, errOtherOwner), rolling.ErrPlatform)
+		return cloud.BlamePlatform(fmt.Errorf("%s %s %w", r.in.item(), r.id, errOtherOwner))
 	}
 	if err == nil {
 		g.put(*current)

@@ -56,14 +56,11 @@ func (c *client) Describe(ctx context.Context, id string) (described cloud.Descr
 	if locations := cloud.SplitList(s.labels().mark("locations")); len(locations) > 0 {
 		shape.Zones = locations
 	}
-	described.Spellings = []cloud.Shape{shape}
+	var spellings []string
 	if s.Image != nil {
-		// The configuration may name the same image in another way by now.
-		for _, name := range cloud.SplitList(imageName(*s.Image) + "," + idText(s.Image.ID)) {
-			SetImage(&shape, name)
-			described.Spellings = append(described.Spellings, shape)
-		}
+		spellings = cloud.SplitList(imageName(*s.Image) + "," + idText(s.Image.ID))
 	}
+	described.Spellings = shape.ImageSpellings(SetImage, spellings)
 	described.SecurityGroups = cloud.UnnamedSecurityGroups(s.ownFirewalls())
 	if s.labels().mark("stable") == "" {
 		return described, nil

@@ -2,7 +2,6 @@ package hetzner
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -119,10 +118,7 @@ func (s server) WithFieldsOf(written server) server {
 }
 
 // shape is empty if its mark is damaged.
-func (s server) shape() (shape cloud.Shape) {
-	_ = json.Unmarshal([]byte(s.labels().mark("shape")), &shape)
-	return shape
-}
+func (s server) shape() cloud.Shape { return cloud.DecodeShape(s.labels().mark("shape")) }
 
 func (s server) Neutral() cloud.Server {
 	_, others := s.labels().split()
@@ -146,6 +142,7 @@ func (s server) Neutral() cloud.Server {
 	case s.labels().mark("unbuilt") != "", s.Status == "unknown":
 		neutral.Building = false
 		neutral.Claim = rolling.Faulty
+		neutral.Fault = cloud.BlamePlatform(fmt.Errorf("the server was not built, or Hetzner has lost track of it (status %s)", s.Status))
 	case s.Status == "off" && !neutral.Building:
 		neutral.Claim = rolling.Stopped
 	}

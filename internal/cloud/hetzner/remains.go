@@ -48,7 +48,7 @@ func (g *group) recordDeletion(ctx context.Context, m cloud.MemberSpec, s server
 			"If a run is killed just after it has deleted a server, that member's after_delete hooks do not run, and its node stays.")
 		return nil
 	}
-	return notTheRelease(err)
+	return cloud.BlamePlatform(err)
 }
 
 // Remains also keeps a member listed while its deletion runs, as Hetzner stops listing the server at once (P2).
@@ -63,7 +63,10 @@ func (g *group) Remains() (members []*cloud.Member) {
 	// The inventory takes the later of two members with one id.
 	for _, o := range g.removed {
 		m := cloud.NewMember(o.ID)
-		m.Slot, m.Revision, m.State, m.Address = o.Slot, o.Revision, o.State, o.Address
+		m.Slot = o.Slot
+		m.Revision = o.Revision
+		m.State = o.State
+		m.Address = o.Address
 		members = append(members, m)
 	}
 	return members
@@ -88,5 +91,5 @@ func (g *group) deleteRecord(ctx context.Context, memberID string) error {
 	for _, p := range g.recordsOf(memberID) {
 		problems.Add(g.deletePart(ctx, p.ref()))
 	}
-	return notTheRelease(problems.Err())
+	return cloud.BlamePlatform(problems.Err())
 }

@@ -179,7 +179,7 @@ func (c *client) image(ctx context.Context, name string, serverType schema.Serve
 
 // sshKeys runs for each create, as a key that is replaced keeps its name and gets another id.
 func (c *client) sshKeys(ctx context.Context, names []string) (ids []int64, err error) {
-	for _, name := range cloud.Filter(names, func(name string) bool { return name != "" }) {
+	for _, name := range cloud.Without(names, []string{""}) {
 		found, err := listRecent(ctx, c, func(k schema.SSHKey) bool { return k.Name == name || idText(k.ID) == name }, "ssh_keys")
 		if len(found) == 0 {
 			return nil, cmp.Or(err, at("ssh_keys").Errorf("The project has no SSH key with the name or id %q. See `hcloud ssh-key list`.", name))
@@ -217,7 +217,7 @@ func (c *client) CheckSettings(ctx context.Context, shape cloud.Shape, settings 
 func (c *client) CheckReach(ctx context.Context, locations []string, pools []cloud.Pool) error {
 	var problems cloud.Problems
 	for _, pool := range pools {
-		b, err := get[schema.LoadBalancer](ctx, c, loadBalancers.ref(pool.ID))
+		b, err := c.ReadBalancer(ctx, pool.ID)
 		if problems.Add(err); b != nil {
 			problems.Add(c.checkZone(ctx, locations, b.Location.NetworkZone, "load balancer "+b.Name))
 		}
@@ -252,7 +252,7 @@ func (c *client) Preflight(ctx context.Context, t *cloud.Template, settings *clo
 	settings.GroupIDs = settings.SecurityGroups
 	problems := cloud.Problems{c.checkNamed(ctx, *settings)}
 	for n, pool := range settings.Pools {
-		b, err := get[schema.LoadBalancer](ctx, c, loadBalancers.ref(pool.ID))
+		b, err := c.ReadBalancer(ctx, pool.ID)
 		if problems.Add(err); b == nil {
 			continue
 		}

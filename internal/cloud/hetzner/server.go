@@ -2,7 +2,6 @@ package hetzner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // This file builds and changes a member's server.
@@ -85,10 +83,7 @@ func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
 	if err == nil && isOff {
 		err = g.attachAndStart(ctx, m)
 	}
-	if errors.Is(err, cloud.ErrTimedOut) {
-		return fmt.Errorf("the server does not run after %s: %w", g.BootTimeout, err)
-	}
-	return err
+	return cloud.IfTimedOut(err, fmt.Errorf("the server does not run after %s: %w", g.BootTimeout, err))
 }
 
 // awaitCreation waits for the create's actions, as a server has no status that shows a failure.
@@ -103,7 +98,7 @@ func (g *group) awaitCreation(ctx context.Context, m cloud.MemberSpec) (err erro
 	err = g.actions.await(ctx, g.BootTimeout, actions, string(m.UserData))
 	if s := g.ServerOf(m.ID); s != nil && cloud.IsRefusal(err) {
 		// The mark lets the next run replace the server. If this write fails, that run reads the action again.
-		_ = amend(cloud.FailFast(ctx), g, s.ref(), func(s server) labels { return s.labels().withMarks(map[string]string{"unbuilt": "1"}) })
+		_ = g.writeMarks(cloud.FailFast(ctx), *s, map[string]string{"unbuilt": "1"})
 	}
 	return err
 }
@@ -148,7 +143,7 @@ func (g *group) attachAndStart(ctx context.Context, m cloud.MemberSpec) error {
 func (g *group) attach(ctx context.Context, r ref, request schema.ServerActionAttachToNetworkRequest) error {
 	const patience = 15 * time.Second
 	attach := func() error {
-		return ignoreCodes(g.act(ctx, r, "attach_to_network", request), "server_already_attached")
+		return cloud.IgnoreCodes(g.act(ctx, r, "attach_to_network", request), "server_already_attached")
 	}
 	return cloud.RepeatOn(ctx, patience, attach, "service_error", "no_subnet_available")
 }
@@ -160,24 +155,17 @@ func (g *group) powerOn(ctx context.Context, m cloud.MemberSpec, r ref) error {
 	return g.AwaitServer(ctx, m.ID, g.BootTimeout, func(s server) (bool, error) { return s.Neutral().Running, nil })
 }
 
-func (g *group) Fault(m cloud.MemberSpec) error {
-	switch s := g.ServerOf(m.ID); {
-	case s == nil || s.Status == "deleting":
-		return cloud.ErrServerGone
-	case s.Neutral().Claim == rolling.Faulty:
-		return notTheRelease(fmt.Errorf("the server was not built, or Hetzner has lost track of it (status %s)", s.Status))
-	default:
-		return nil
-	}
-}
-
 func (g *group) SetMarks(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks)) error {
-	return g.ChangeMarks(m.ID, change, func(s server, _ cloud.Marks, changed map[string]string) error {
+	return g.ChangeMarks(m.ID, change, func(s server, changed map[string]string) error {
 		if len(changed) == 0 {
 			return nil
 		}
-		return amend(ctx, g, s.ref(), func(current server) labels { return current.labels().withMarks(changed) })
+		return g.writeMarks(ctx, s, changed)
 	})
+}
+
+func (g *group) writeMarks(ctx context.Context, s server, texts map[string]string) error {
+	return amend(ctx, g, s.ref(), func(current server) labels { return current.labels().withMarks(texts) })
 }
 
 // Configure records a firewall before it applies the firewall, and forgets one only after its removal.
@@ -185,33 +173,29 @@ func (g *group) SetMarks(ctx context.Context, m cloud.MemberSpec, change func(*c
 func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks)) error {
 	wanted := m.Settings.GroupIDs
 	var s server
-	err := g.ChangeMarks(m.ID, change, func(listed server, _ cloud.Marks, changed map[string]string) error {
+	err := g.ChangeMarks(m.ID, change, func(listed server, changed map[string]string) error {
 		if len(m.Template.Resolved.NetworkIDs) > 0 {
 			maps.Copy(changed, shapeMarks(m.Template))
 		}
 		changed["labels"] = m.Settings.Fingerprints()
 		return amend(ctx, g, listed.ref(), func(current server) labels {
 			s = current
-			oldAndNew := slices.Concat(s.ownFirewalls(), wanted)
-			slices.Sort(oldAndNew)
-			changed["firewalls"] = strings.Join(slices.Compact(oldAndNew), ",")
+			changed["firewalls"] = cloud.JoinSet(slices.Concat(s.ownFirewalls(), wanted))
 			marks, _ := s.labels().split()
 			_, others := m.Settings.Relabel(s.Neutral())
 			maps.Copy(marks, others)
 			return marks.withMarks(changed)
 		})
 	})
-	missing := cloud.Filter(wanted, func(id string) bool { return !slices.Contains(s.firewalls(), id) })
-	unwanted := cloud.Filter(s.ownFirewalls(), func(id string) bool { return !slices.Contains(wanted, id) })
+	missing := cloud.Without(wanted, s.firewalls())
+	unwanted := cloud.Without(s.ownFirewalls(), wanted)
 	if err != nil || s.ID == 0 || len(missing)+len(unwanted) == 0 {
 		return err
 	}
 	if err := g.swapFirewalls(ctx, s, missing, unwanted); err != nil {
 		return err
 	}
-	return amend(ctx, g, s.ref(), func(current server) labels {
-		return current.labels().withMarks(map[string]string{"firewalls": strings.Join(wanted, ",")})
-	})
+	return g.writeMarks(ctx, s, map[string]string{"firewalls": strings.Join(wanted, ",")})
 }
 
 // swapFirewalls applies before it removes, as a server with no firewall is open to everyone. It removes first only to make room.
@@ -220,14 +204,14 @@ func (g *group) swapFirewalls(ctx context.Context, s server, missing, unwanted [
 	for count := len(s.firewalls()); err == nil && len(missing)+len(unwanted) > 0; {
 		if len(missing) > 0 && (count < MostFirewalls || len(unwanted) == 0) {
 			err = g.act(ctx, firewalls.ref(missing[0]), "apply_to_resources", schema.FirewallActionApplyToResourcesRequest{ApplyTo: target})
-			err = ignoreCodes(err, "firewall_already_applied")
+			err = cloud.IgnoreCodes(err, "firewall_already_applied")
 			missing = missing[1:]
 			count++
 			continue
 		}
 		if slices.Contains(s.firewalls(), unwanted[0]) {
 			request := schema.FirewallActionRemoveFromResourcesRequest{RemoveFrom: target}
-			err = ignoreCodes(g.act(ctx, firewalls.ref(unwanted[0]), "remove_from_resources", request),
+			err = cloud.IgnoreCodes(g.act(ctx, firewalls.ref(unwanted[0]), "remove_from_resources", request),
 				"firewall_already_removed", "firewall_resource_not_found", "firewall_managed_by_label_selector", "not_found")
 			count--
 		}

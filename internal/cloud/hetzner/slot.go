@@ -38,15 +38,11 @@ func (g *group) listParts(ctx context.Context, kinds ...collection) error {
 		expected = append(expected, cloud.ItemAt(o.PortIDs, 0))
 	}
 	g.locked(func() { expected = g.parts.OmittedFrom(listed, expected, func(part) bool { return true }) })
-	for _, key := range expected {
-		p, err := get[part](ctx, g.api, parseRef(key))
-		if err != nil {
-			return err
-		}
-		if p != nil && owned(*p) {
-			listed = append(listed, *p)
-		}
+	omitted, err := cloud.ReadEach(expected, func(key string) (*part, error) { return get[part](ctx, g.api, parseRef(key)) })
+	if err != nil {
+		return err
 	}
+	listed = append(listed, cloud.Filter(omitted, owned)...)
 	for _, p := range listed {
 		if err := p.Labels.formatError(p.ref()); err != nil {
 			return err
@@ -61,6 +57,8 @@ func (g *group) findParts(match func(part) bool) (found []part) {
 	slices.SortFunc(found, func(a, b part) int { return cmp.Compare(a.ID, b.ID) })
 	return found
 }
+
+func (g *group) allParts() []part { return g.findParts(func(part) bool { return true }) }
 
 // partMarks make a primary IP or a volume the slot's.
 func (g *group) partMarks(m cloud.MemberSpec) map[string]string {
@@ -95,7 +93,7 @@ func (g *group) awaitFree(ctx context.Context, r ref) (p *part, err error) {
 		return false, err
 	})
 	if err != nil {
-		return nil, notTheRelease(fmt.Errorf("%s %s is not free: %w", r.in.item(), r.id, err))
+		return nil, cloud.BlamePlatform(fmt.Errorf("%s %s is not free: %w", r.in.item(), r.id, err))
 	}
 	return p, nil
 }
@@ -144,7 +142,7 @@ func (g *group) CreateVolume(ctx context.Context, m cloud.MemberSpec, block int)
 		return "", err
 	}
 	if p, err := g.awaitFree(ctx, created.ref()); p == nil {
-		return "", cmp.Or(err, notTheRelease(fmt.Errorf("the new volume %s is gone", created.Name)))
+		return "", cmp.Or(err, cloud.BlamePlatform(fmt.Errorf("the new volume %s is gone", created.Name)))
 	}
 	return idText(created.ID), nil
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -232,10 +231,7 @@ func (c *client) await(ctx context.Context, id string) (failure string, err erro
 		failure = current.Err
 		return current.Status != "Running" && current.Status != "Pending", err
 	})
-	if errors.Is(err, cloud.ErrTimedOut) {
-		err = rolling.Classify(fmt.Errorf("the operation %s has not ended: %w", id, err), rolling.ErrPlatform)
-	}
-	return failure, err
+	return failure, cloud.IfTimedOut(err, cloud.BlamePlatform(fmt.Errorf("the operation %s has not ended: %w", id, err)))
 }
 
 // settle waits for the operations that build, start, stop or delete the instances, whichever run asked for them.

@@ -15,19 +15,9 @@ import (
 	"unicode/utf8"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
-	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/record"
-	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
 // This file builds, changes and deletes a member's instance.
-
-// firstMarks are all the marks that make the instance of the name a member.
-func firstMarks(name string, m cloud.MemberSpec, marks cloud.Marks) map[string]string {
-	texts := record.ServerMarks(name, m, marks)
-	texts["format"] = marksFormat
-	texts["shape"] = cloud.EncodeShape(m.Template.Shape)
-	return texts
-}
 
 func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Marks) error {
 	create, err := g.createRequest(ctx, m, marks)
@@ -39,7 +29,7 @@ func (g *group) Create(ctx context.Context, m cloud.MemberSpec, marks cloud.Mark
 			return &create, nil
 		}
 		if !g.Owns(*i) || i.Config.mark("member") != m.ID {
-			return nil, rolling.Classify(fmt.Errorf("another instance is named %s; rename or delete it", m.Name), rolling.ErrPlatform)
+			return nil, cloud.BlamePlatform(fmt.Errorf("another instance is named %s; rename or delete it", m.Name))
 		}
 		return nil, nil
 	})
@@ -57,7 +47,7 @@ func (g *group) createRequest(ctx context.Context, m cloud.MemberSpec, marks clo
 	if !utf8.Valid(m.UserData) {
 		return request{}, errors.New("the user data is not text, which is all that Incus takes; do not compress it")
 	}
-	keys := labelKeys(m.Settings.Tags, m.Settings.Metadata).withMarks(firstMarks(m.Name, m, marks))
+	keys := labelKeys(m.Settings.Tags, m.Settings.Metadata).withMarks(g.FirstMarks(m.Name, m, marks))
 	maps.Copy(keys, shape.Config)
 	keys[keyUserData] = string(m.UserData)
 	maps.DeleteFunc(keys, func(_, value string) bool { return value == "" })
@@ -137,7 +127,7 @@ func (g *group) amend(ctx context.Context, listed *instance, next func(instance)
 		}
 		needed := next(*i)
 		if needed != nil && i.owner() != listed.owner() && !g.Owns(*i) {
-			return nil, rolling.Classify(fmt.Errorf("instance %s has changed its owner", i.Name), rolling.ErrPlatform)
+			return nil, cloud.BlamePlatform(fmt.Errorf("instance %s has changed its owner", i.Name))
 		}
 		return needed, nil
 	})
@@ -162,12 +152,12 @@ func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
 		if !i.running() {
 			return false, g.Fault(m)
 		}
+		nic := i.On(first.Name)
 		if wanted != "" {
-			return slices.Contains(i.addresses(first.Name), wanted), nil
+			return slices.Contains(nic.Addresses, wanted), nil
 		}
 		// An IPv6 address is there before DHCP has answered.
-		address := i.address(first.Name)
-		return isIPv4(address) || (address != "" && !first.hasIPv4()), nil
+		return cloud.IsIPv4(nic.Address()) || (nic.Address() != "" && !first.hasIPv4()), nil
 	})
 	if i := g.ServerOf(m.ID); errors.Is(err, cloud.ErrTimedOut) && i != nil && !i.running() {
 		return fmt.Errorf("the instance was started, and is %s after %s", i.Status, g.BootTimeout)
@@ -182,43 +172,52 @@ func (g *group) AwaitBoot(ctx context.Context, m cloud.MemberSpec) error {
 	return g.KeepAddresses(ctx, m.ID)
 }
 
-func (g *group) Fault(m cloud.MemberSpec) error {
-	switch i := g.ServerOf(m.ID); {
-	case i == nil:
-		return cloud.ErrServerGone
-	case i.Status == "Error":
-		return fmt.Errorf("the instance has the status Error; see `incus info --show-log %s`", i.Name)
-	default:
-		// A guest that reboots is Stopped for a moment.
-		return nil
-	}
+// WriteMarks also records the instance's id, by which [instance.owner] knows an instance that has been renamed.
+func (g *group) WriteMarks(ctx context.Context, listed instance, texts map[string]string) error {
+	return g.writeKeys(ctx, listed, texts, func(cloud.Server) config { return nil })
 }
 
-// mark changes the marks and the other keys that labels gives, in one request.
-func (g *group) mark(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks), labels func(cloud.Server) config) error {
-	return g.ChangeMarks(m.ID, change, func(listed instance, _ cloud.Marks, changed map[string]string) error {
-		changed["uuid"] = listed.Key()
-		return g.amend(ctx, &listed, func(i instance) *request { return i.Config.patch(labels(i.Neutral()).withMarks(changed)) })
+// writeKeys changes the marks and the other keys that labels gives, in one request.
+func (g *group) writeKeys(ctx context.Context, listed instance, texts map[string]string, labels func(cloud.Server) config) error {
+	return g.amend(ctx, &listed, func(i instance) *request {
+		keys := labels(i.Neutral()).withMarks(texts)
+		keys[markPrefix+"uuid"] = listed.Key()
+		return i.Config.patch(keys)
 	})
 }
 
-func (g *group) SetMarks(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks)) error {
-	return g.mark(ctx, m, change, func(cloud.Server) config { return nil })
-}
-
 func (g *group) Configure(ctx context.Context, m cloud.MemberSpec, change func(*cloud.Marks)) error {
-	err := g.mark(ctx, m, change, func(s cloud.Server) config {
+	labels := func(s cloud.Server) config {
 		keys := config{markPrefix + "labels": m.Settings.Fingerprints()}
 		for key := range s.Metadata {
 			keys[userPrefix+key] = ""
 		}
 		maps.Copy(keys, labelKeys(m.Settings.Relabel(s)))
 		return keys
-	})
-	if err != nil {
+	}
+	write := func(listed instance, changed map[string]string) error {
+		return g.writeKeys(ctx, listed, changed, labels)
+	}
+	if err := g.ChangeMarks(m.ID, change, write); err != nil {
 		return err
 	}
 	return g.KeepAddresses(ctx, m.ID)
+}
+
+func (g *group) Reserve(ctx context.Context, listed instance, addresses map[string]string) error {
+	return g.amend(ctx, &listed, func(i instance) *request {
+		devices := map[string]device{}
+		for network, address := range addresses {
+			if nic := i.On(network); nic.Name != "" && nic.Reserved == "" {
+				devices[nic.Name] = maps.Clone(i.ExpandedDevices[nic.Name])
+				devices[nic.Name]["ipv4.address"] = address
+			}
+		}
+		if len(devices) == 0 {
+			return nil
+		}
+		return &request{method: http.MethodPatch, body: object{"devices": devices}}
+	})
 }
 
 func stateRequest(i instance, body object) *request {

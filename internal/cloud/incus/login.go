@@ -8,7 +8,6 @@ package incus
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -68,12 +67,8 @@ func Connect(ctx context.Context, config Config, userAgent string) (cloud.Cloud,
 			Fingerprint string `json:"certificate_fingerprint"`
 		}
 	}
-	err = c.read(cloud.FailFast(ctx), request{}, &server)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		err = fmt.Errorf("%w; give the server's own certificate as server_certificate", err)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot log in to Incus at %s: %w", config.Address, err)
+	if err := c.read(cloud.FailFast(ctx), request{}, &server); err != nil {
+		return nil, endpoint.LoginError(Wording, err)
 	}
 	if server.Auth != "trusted" {
 		return nil, fmt.Errorf("the Incus server at %s does not trust this client; give client_certificate and client_key, "+

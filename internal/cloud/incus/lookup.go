@@ -3,7 +3,6 @@ package incus
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
@@ -15,27 +14,25 @@ import (
 
 // This file reads instances, whichever group they belong to.
 
-// instances lists the instances that match, with their addresses.
-// The filter only spares the server some work: it ignores case, and takes its value for a pattern.
-func (c *client) instances(ctx context.Context, filter string, match func(instance) bool) (found []instance, err error) {
+// instances lists instances with their addresses. The caller checks the result, as the
+// filter only spares the server some work: the filter ignores case, and takes its value for a pattern.
+func (c *client) instances(ctx context.Context, filter string) (found []instance, err error) {
 	err = c.read(ctx, request{path: "/instances", query: url.Values{"recursion": {"2"}, "filter": {filter}}}, &found)
-	return cloud.Filter(found, match), err
+	return found, err
 }
-
-func anyInstance(instance) bool { return true }
 
 // plainKeys are the config keys whose values an import may show. Any other key, such as environment.TOKEN, may hold a secret.
 var plainKeys = regexp.MustCompile(`^(agent|boot|cluster|limits|linux|migration|nvidia|security|snapshots)\.`)
 
 func (c *client) Describe(ctx context.Context, id string) (described cloud.Description, err error) {
-	found, err := c.instances(ctx, "config.volatile.uuid eq "+id, func(i instance) bool { return i.Key() == id })
-	if len(found) == 0 {
+	listed, err := c.instances(ctx, "config.volatile.uuid eq "+id)
+	i := cloud.First(listed, func(i instance) bool { return i.Key() == id })
+	if i == nil {
 		return described, cmp.Or(err, cloud.ErrServerGone)
 	}
-	i := found[0]
-	var shape cloud.Shape
-	if err := json.Unmarshal([]byte(i.Config.mark("shape")), &shape); err != nil {
-		return described, fmt.Errorf("the mark %sshape of instance %s is damaged: %w", markPrefix, i.Name, err)
+	shape := cloud.DecodeShape(i.Config.mark("shape"))
+	if !shape.Configured() {
+		return described, fmt.Errorf("the mark %sshape of instance %s is damaged", markPrefix, i.Name)
 	}
 	for _, key := range slices.Sorted(maps.Keys(shape.Config)) {
 		if plainKeys.MatchString(key) {
@@ -48,24 +45,20 @@ func (c *client) Describe(ctx context.Context, id string) (described cloud.Descr
 	for _, v := range shape.DataVolumes {
 		described.VolumeIDs = append(described.VolumeIDs, i.volumes()[v.Path])
 	}
-	// The configuration may have named the same image in another way since the instance was built.
-	built, err := c.image(ctx, i.Config["volatile.base_image"])
-	described.Spellings = []cloud.Shape{shape}
-	for _, name := range append(built.names(), i.Config["volatile.base_image"]) {
-		SetImage(&shape, name)
-		described.Spellings = append(described.Spellings, shape)
-	}
+	fingerprint := i.Config["volatile.base_image"]
+	built, err := c.image(ctx, fingerprint)
+	described.Spellings = shape.ImageSpellings(SetImage, append(built.names(), fingerprint))
 	return described, err
 }
 
 func (c *client) Hosts(ctx context.Context, selector cloud.Selector) ([]cloud.Host, error) {
 	hasTags := func(i instance) bool { return cloud.ContainsAll(cloud.SplitList(i.Config[keyTags]), selector.Tags) }
-	instances, err := c.instances(ctx, "", hasTags)
-	return cloud.HostsAmong(instances, func(i instance) string {
+	instances, err := c.instances(ctx, "")
+	return cloud.HostsAmong(cloud.Filter(instances, hasTags), func(i instance) string {
 		if selector.FloatingIP {
 			return ""
 		}
-		return i.address(selector.Network)
+		return i.On(selector.Network).Address()
 	}), err
 }
 

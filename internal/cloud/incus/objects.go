@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/cloud"
+	"terraform.local/rolling/terraform-provider-rolling/internal/cloud/record"
 	"terraform.local/rolling/terraform-provider-rolling/internal/rolling"
 )
 
@@ -123,8 +123,9 @@ type instance struct {
 	}
 }
 
-func (i instance) Key() string       { return i.Config["volatile.uuid"] }
-func (i instance) OurFields() string { return fmt.Sprint(i.Config.userKeys()) }
+func (i instance) Key() string              { return i.Config["volatile.uuid"] }
+func (i instance) Texts() map[string]string { return i.Config.marks() }
+func (i instance) OurFields() string        { return fmt.Sprint(i.Config.userKeys()) }
 
 func (i instance) WithFieldsOf(written instance) instance {
 	i.Config = maps.Clone(i.Config)
@@ -167,6 +168,10 @@ func (i instance) Neutral() cloud.Server {
 			s.Metadata[strings.TrimPrefix(key, userPrefix)] = value
 		}
 	}
+	// Stopped is no fault, as a guest that reboots is Stopped for a moment.
+	if i.Status == "Error" {
+		s.Fault = fmt.Errorf("the instance has the status Error; see `incus info --show-log %s`", i.Name)
+	}
 	if slices.Contains([]string{"true", "1", "yes", "on"}, strings.ToLower(i.ExpandedConfig["security.protection.delete"])) {
 		s.Locked = rolling.Classify(fmt.Errorf("instance %s is protected; once it may go, run "+
 			"`incus config set %[1]s security.protection.delete=false`", i.Name), rolling.ErrStuck)
@@ -184,8 +189,8 @@ func (i instance) nic(network string) string {
 	return ""
 }
 
-// addresses gives the guest's addresses on a network, with IPv4 first. A guest may rename a NIC, so the MAC address identifies the NIC.
-func (i instance) addresses(network string) []string {
+// On finds the guest's link by its MAC address, as a guest may rename a NIC.
+func (i instance) On(network string) record.Interface {
 	nic := i.nic(network)
 	mac := cmp.Or(i.ExpandedDevices[nic]["hwaddr"], i.Config["volatile."+nic+".hwaddr"])
 	var v4, v6 []string
@@ -194,34 +199,17 @@ func (i instance) addresses(network string) []string {
 		for _, a := range link.Addresses {
 			switch {
 			case mac == "" || !strings.EqualFold(link.Hwaddr, mac) || a.Scope != "global":
-			case isIPv4(a.Address):
+			case cloud.IsIPv4(a.Address):
 				v4 = append(v4, a.Address)
 			default:
 				v6 = append(v6, a.Address)
 			}
 		}
 	}
-	return append(v4, v6...)
+	return record.Interface{Name: nic, Reserved: i.ExpandedDevices[nic]["ipv4.address"], Addresses: append(v4, v6...)}
 }
 
-// reserved is the address that the NIC on the network reserves, or "".
-func (i instance) reserved(network string) string {
-	return i.ExpandedDevices[i.nic(network)]["ipv4.address"]
-}
-
-// address prefers the address that the NIC reserves, as the guest may have more, such as a virtual IP.
-func (i instance) address(network string) string {
-	addresses := i.addresses(network)
-	if reserved := i.reserved(network); slices.Contains(addresses, reserved) {
-		return reserved
-	}
-	return cloud.ItemAt(addresses, 0)
-}
-
-func isIPv4(text string) bool {
-	address, err := netip.ParseAddr(text)
-	return err == nil && address.Is4()
-}
+func (i instance) VolumeIDs() []string { return slices.Sorted(maps.Values(i.volumes())) }
 
 // volumes gives the ids of the attached custom volumes, by the path at which each is mounted.
 func (i instance) volumes() map[string]string {

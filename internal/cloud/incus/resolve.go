@@ -60,7 +60,7 @@ func Validate(shape cloud.Shape, settings cloud.Settings, identities cloud.Ident
 	}
 	for n, addresses := range identities.FixedIPs {
 		for _, address := range addresses {
-			problems.If(address != "" && !isIPv4(address), at("network", n, "fixed_ips"), "%s is not an IPv4 address.", address)
+			problems.If(address != "" && !cloud.IsIPv4(address), at("network", n, "fixed_ips"), "%s is not an IPv4 address.", address)
 		}
 	}
 	for n, network := range shape.Networks {
@@ -141,12 +141,10 @@ func (c *client) Resolve(ctx context.Context, shape cloud.Shape, pinnedImage str
 	_, err := c.profileDevices(ctx, shape)
 	problems.Add(err)
 	for n, v := range shape.DataVolumes {
-		if v.Pool == "" {
-			continue
-		}
-		if pool, err := get[struct{}](ctx, c, pathOf("storage-pools", v.Pool)); pool == nil {
-			problems.Add(cmp.Or(err, at("data_volume", n, "pool").Errorf(
-				"There is no storage pool named %q. See `incus storage list`.", v.Pool)))
+		if v.Pool != "" {
+			pool, err := get[struct{}](ctx, c, pathOf("storage-pools", v.Pool))
+			problems.IfMissing(pool == nil, err, at("data_volume", n, "pool"),
+				"There is no storage pool named %q. See `incus storage list`.", v.Pool)
 		}
 	}
 	return resolved, problems.Err()
@@ -172,20 +170,15 @@ func profilesOf(shape cloud.Shape) []string {
 // profileDevices gives the devices that an instance of the shape gets from its profiles.
 func (c *client) profileDevices(ctx context.Context, shape cloud.Shape) (map[string]device, error) {
 	devices := map[string]device{}
-	var errs []error
-	for _, name := range profilesOf(shape) {
-		if name == "" {
-			continue
-		}
+	var problems cloud.Problems
+	for _, name := range cloud.Without(profilesOf(shape), []string{""}) {
 		p, err := get[profile](ctx, c, pathOf("profiles", name))
-		if p == nil {
-			errs = append(errs, cmp.Or(err, at("profiles").Errorf(
-				"The project %s has no profile named %q. See `incus profile list`.", c.project, name)))
-			continue
+		problems.IfMissing(p == nil, err, at("profiles"), "The project %s has no profile named %q. See `incus profile list`.", c.project, name)
+		if p != nil {
+			maps.Copy(devices, p.Devices)
 		}
-		maps.Copy(devices, p.Devices)
 	}
-	return devices, errors.Join(errs...)
+	return devices, problems.Err()
 }
 
 // rootPool is the storage pool of the root disk that the shape's profiles give.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -29,12 +28,13 @@ func volumePath(id string) string {
 
 // describe gives the users, as Incus would let two instances write to one volume.
 func (v volume) describe(id string) cloud.Volume {
-	size, users := cloud.WholeGiB(v.Config["size"]), cloud.Convert(v.UsedBy, instanceAt)
+	size := cloud.WholeGiB(v.Config["size"])
+	users := cloud.Convert(v.UsedBy, instanceAt)
 	return cloud.Volume{ID: id, Slot: v.Config.mark("slot"), Block: v.Config.mark("volume"), Size: size, Users: users}
 }
 
-// volumes gives the owners' volumes in every pool. It leaves out snapshots and copies, which have the marks too (P5).
-func (c *client) volumes(ctx context.Context, owners ...string) (found []cloud.Volume, err error) {
+// volumes gives the owner's volumes in every pool. It leaves out snapshots and copies, which have the marks too (P5).
+func (c *client) volumes(ctx context.Context, owner string) (found []cloud.Volume, err error) {
 	pools, err := list[struct{ Name string }](ctx, c, "/storage-pools")
 	for _, pool := range pools {
 		volumes, err := list[volume](ctx, c, pathOf("storage-pools", pool.Name, "volumes", "custom"))
@@ -43,7 +43,7 @@ func (c *client) volumes(ctx context.Context, owners ...string) (found []cloud.V
 		}
 		for _, v := range volumes {
 			id := pool.Name + "/" + v.Name
-			if v.Config.mark("name") != id || !slices.Contains(owners, v.Config.mark("owner")) {
+			if v.Config.mark("name") != id || v.Config.mark("owner") != owner {
 				continue
 			}
 			if err := v.Config.checkFormat("volume", id); err != nil {
@@ -57,6 +57,13 @@ func (c *client) volumes(ctx context.Context, owners ...string) (found []cloud.V
 
 func (g *group) MarkedVolumes(ctx context.Context) ([]cloud.Volume, error) {
 	return g.api.volumes(ctx, g.Owner)
+}
+
+func (g *group) TakeOverVolumes(ctx context.Context, t cloud.Takeover) error {
+	volumesOf := func(owner string) ([]cloud.Volume, error) { return g.api.volumes(ctx, owner) }
+	return t.MoveVolumes(volumesOf, func(v cloud.Volume, _ string) error {
+		return g.api.changeVolume(ctx, v.ID, func(keys config) *request { return keys.patch(config{markPrefix + "owner": g.Owner}) })
+	})
 }
 
 func (g *group) ReadVolume(ctx context.Context, id string) (*cloud.Volume, error) {

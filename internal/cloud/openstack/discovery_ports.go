@@ -140,7 +140,7 @@ func (d *describer) readFloatingIP(ctx context.Context, portID string) error {
 		return nil
 	}
 	listed, err := d.api.floatingIPs(ctx, "port_id", portID)
-	attached := first(listed, func(f floatingIP) bool { return f.PortID == portID })
+	attached := cloud.First(listed, func(f floatingIP) bool { return f.PortID == portID })
 	if attached == nil {
 		return cmp.Or(err, errors.New("it has lost its floating IP"))
 	}

@@ -57,7 +57,7 @@ func (j *job) wantedFloatingIP(ctx context.Context) (*floatingIP, error) {
 		onNetwork := f.NetworkID == j.resolved.FloatingNetwork
 		return f.Mark.owner == j.Owner && onNetwork && (f.Mark.member == j.member.ID || keptForSlot)
 	})
-	return first(ours, always), nil
+	return cloud.First(ours, always), nil
 }
 
 // floatingIPs lists the project's floating IPs. A cloud with no routers has no such API, and gives an empty list.
@@ -70,7 +70,7 @@ func (c *client) floatingIPs(ctx context.Context, filter ...string) ([]floatingI
 // suppliedFloatingIP reads a floating IP that the user gives by its address.
 func (c *client) suppliedFloatingIP(ctx context.Context, address string) (*floatingIP, error) {
 	listed, err := c.floatingIPs(ctx, "floating_ip_address", address)
-	if found := first(listed, func(f floatingIP) bool { return f.Address == address }); found != nil || err != nil {
+	if found := cloud.First(listed, func(f floatingIP) bool { return f.Address == address }); found != nil || err != nil {
 		return found, err
 	}
 	return nil, report.At("openstack", "floating_ip", "addresses").Errorf(
@@ -86,7 +86,7 @@ func (j *job) createFloatingIP(ctx context.Context, portID string) error {
 	fields := object{"floating_network_id": j.resolved.FloatingNetwork, "port_id": portID, "description": mark.String()}
 	find := func(ctx context.Context) (*floatingIP, error) {
 		listed, err := j.api.floatingIPs(ctx, "port_id", portID)
-		return first(listed, func(f floatingIP) bool { return f.PortID == portID && f.Mark.owner == j.Owner }), err
+		return cloud.First(listed, func(f floatingIP) bool { return f.PortID == portID && f.Mark.owner == j.Owner }), err
 	}
 	created, err := create(ctx, j.api, neutron.post("floatingips").with("floatingip", fields), "floatingip", find)
 	if err == nil {

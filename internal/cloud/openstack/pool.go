@@ -200,7 +200,7 @@ func (j *job) writeEntry(ctx context.Context, pool cloud.Pool, minWeight int) (c
 		}
 		return &e, err
 	}
-	if e := first(p.entries, func(e poolEntry) bool { return pool.SameAs(e.pool()) }); e != nil {
+	if e := cloud.First(p.entries, func(e poolEntry) bool { return pool.SameAs(e.pool()) }); e != nil {
 		asWanted := e.Weight >= minWeight && e.Enabled && e.MonitorPort == pool.MonitorPort && e.Provisioning == statusActive
 		if asWanted {
 			return nil, nil
@@ -211,7 +211,7 @@ func (j *job) writeEntry(ctx context.Context, pool cloud.Pool, minWeight int) (c
 	address := p.poolAddress(pool)
 	find := func(ctx context.Context) (*poolEntry, error) {
 		listed, err := j.api.entries(ctx, pool.ID)
-		return first(listed, func(e poolEntry) bool { return e.Address == address && e.Port == pool.Port }), err
+		return cloud.First(listed, func(e poolEntry) bool { return e.Address == address && e.Port == pool.Port }), err
 	}
 	body := object{"address": address, "protocol_port": pool.Port}
 	setIf(body, "subnet_id", pool.SubnetID)
@@ -267,7 +267,7 @@ func (g *group) ForgetEntry(e cloud.PoolEntry, cause error) {
 // changeOwnEntry changes an entry, unless the entry has gone, or has passed to another member that now has its address.
 func (g *group) changeOwnEntry(ctx context.Context, memberID, entryID string, change func(poolEntry) error) error {
 	return g.inEntryTurn(ctx, func() error {
-		e := first(g.inventory.partsOf(memberID).entries, func(e poolEntry) bool { return e.ID == entryID })
+		e := cloud.First(g.inventory.partsOf(memberID).entries, func(e poolEntry) bool { return e.ID == entryID })
 		if e == nil {
 			return nil
 		}

@@ -47,7 +47,7 @@ func (g *group) CreatePorts(ctx context.Context, m cloud.MemberSpec) error {
 
 // providePort gives the member its stable slot's idle port, or else a new port.
 func (j *job) providePort(ctx context.Context, nic int) error {
-	idle := first(j.slotPorts(nic), func(p port) bool { return p.Mark.member == "" })
+	idle := cloud.First(j.slotPorts(nic), func(p port) bool { return p.Mark.member == "" })
 	if j.shape.Stable && idle != nil {
 		if reused, err := j.reusePort(ctx, idle.ID, nic); reused || err != nil {
 			return err
@@ -105,7 +105,7 @@ func (j *job) createPort(ctx context.Context, nic int, address string) error {
 	}
 	find := func(ctx context.Context) (*port, error) {
 		listed, err := j.api.ports(ctx, "description", mark.String())
-		return first(listed, func(p port) bool { return p.Mark.String() == mark.String() }), err
+		return cloud.First(listed, func(p port) bool { return p.Mark.String() == mark.String() }), err
 	}
 	created, err := create(ctx, j.api, neutron.post("ports").with("port", fields), "port", find)
 	if err == nil {

@@ -239,7 +239,7 @@ func (c *client) Review(ctx context.Context, t cloud.Template) (cloud.Resolved, 
 	resolved.NetworkNames = make([]string, len(resolved.NetworkIDs))
 	for nic, id := range resolved.NetworkIDs {
 		resolved.NetworkNames[nic] = cloud.ItemAt(t.Shape.Networks, nic).Name
-		if found := first(networks, func(n idAndName) bool { return n.ID == id }); found != nil {
+		if found := cloud.First(networks, func(n idAndName) bool { return n.ID == id }); found != nil {
 			resolved.NetworkNames[nic] = found.Name
 		}
 	}

@@ -116,7 +116,7 @@ func (g *group) SecurePorts(ctx context.Context, next cloud.MemberSpec, oldID st
 		}
 		// A group that gains stable_identity may give a slot the address that its member has.
 		given := next.FixedIP(nic)
-		holder := first(old.ports, func(p port) bool { return p.NetworkID == networkID && p.hasAddress(given) })
+		holder := cloud.First(old.ports, func(p port) bool { return p.NetworkID == networkID && p.hasAddress(given) })
 		var err error
 		if holder != nil {
 			err = j.amendPortMarks(ctx, holder.ID, nil, func(stored *neutronMarks) {

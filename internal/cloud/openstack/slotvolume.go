@@ -176,7 +176,7 @@ func (j *job) listedSlotVolume(ctx context.Context, index int) (*volume, error) 
 	if len(found) > 1 {
 		return nil, fmt.Errorf("volumes %s and %s are both marked as this slot's; delete the empty one", found[0].ID, found[1].ID)
 	}
-	return first(found, always), err
+	return cloud.First(found, always), err
 }
 
 func (j *job) createVolume(ctx context.Context, index int, want cloud.DataVolume) (*volume, error) {

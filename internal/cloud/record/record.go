@@ -1,5 +1,6 @@
 // Package record has the anchors of a cloud that has no ports, but can store a small object with marks: a record.
 // A member's record is made before its server and deleted after it, and holds the member's addresses.
+// The package also orders the work that touches both a record and its server: listing, adoption and takeover.
 // A stable slot's record passes to the slot's next member. The names of the marks are stored: see reference/stored-data.md.
 package record
 
@@ -28,6 +29,8 @@ type Edit struct {
 
 // Store is a cloud's way to keep records.
 type Store interface {
+	// MarksFormat is the format number that this release writes on a server.
+	MarksFormat() string
 	// ListRecords lists the records of every group in the project.
 	ListRecords(ctx context.Context) ([]Record, error)
 	// ReadRecord gives nil if there is no such record.
@@ -48,6 +51,8 @@ func (Record) WithFieldsOf(written Record) Record { return written }
 // Address is the address that the record holds for a network, or "".
 func (r Record) Address(network string) string { return r.Marks["address."+network] }
 
+func (r Record) mark(name string) string { return r.Marks[name] }
+
 func (r Record) owner() string  { return r.Marks["owner"] }
 func (r Record) member() string { return r.Marks["member"] }
 func (r Record) slot() string   { return r.Marks["slot"] }
@@ -55,7 +60,7 @@ func (r Record) stable() bool   { return r.Marks["stable"] != "" }
 func (r Record) idle() bool     { return r.member() == "" }
 
 func (r Record) anchor() cloud.Anchor {
-	a := cloud.ParseAnchor(r.ID, func(name string) string { return r.Marks[name] })
+	a := cloud.ParseAnchor(r.ID, r.mark)
 	a.NetworkID = cloud.ItemAt(cloud.SplitList(r.Marks["networks"]), 0)
 	a.NewerFormat = r.FormatError != nil
 	return a

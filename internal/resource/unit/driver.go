@@ -62,6 +62,10 @@ func (m unitMember) Probe(ctx context.Context) rolling.Reading {
 	return m.unit.WithImpairment(ctx, reading)
 }
 
+func (m unitMember) GoesLast(ctx context.Context, last rolling.LastCommand) (bool, error) {
+	return m.target().GoesLast(ctx, last)
+}
+
 // check runs the health check of the revision that the host has now (P9), and then asks the host's node.
 func (m unitMember) check(ctx context.Context) rolling.Reading {
 	check := m.unit.ProvenCheck()

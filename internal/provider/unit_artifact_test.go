@@ -2,7 +2,9 @@ package provider
 
 import (
 	"crypto/sha256"
+	"encoding/pem"
 	"fmt"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -256,4 +258,26 @@ func TestAGroupTakesAURLAndRefusesALargeSource(t *testing.T) {
 	if diags := read(arguments{"url": "https://example.test/a", "sha256": digestOf("a")}); diags.HasError() {
 		t.Error(diags)
 	}
+}
+
+func TestADownloadOverHTTPSNeedsACertificateThatTheHostTrusts(t *testing.T) {
+	curl, err := exec.LookPath("curl")
+	noError(t, err)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprint(w, program("v1"))
+	}))
+	server.Config.ErrorLog = log.New(t.Output(), "", 0)
+	server.StartTLS()
+	defer server.Close()
+	h := newHosts(t, 1)
+	h.all[0].Sh("ln -s " + curl + ` "$FAKE_ROOT/tools/curl"`)
+	c := h.client()
+	config := c.config(h.webUnit(shipping(arguments{"url": server.URL + "/v1", "sha256": digestOf(program("v1"))}, nil), 0))
+	wantSaid(t, c.apply(config), "ERROR", "curl: (60)")
+
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	h.all[0].Sh(`printf %s '` + string(certificate) + `' >"$FAKE_ROOT/ca.pem"`)
+	h.replaceTool(0, "curl", `CURL_CA_BUNDLE="$FAKE_ROOT/ca.pem" exec "$real" "$@"`)
+	c.must(c.apply(config))
+	h.wantProgram(0, "v1")
 }

@@ -192,7 +192,9 @@ download_artifact() {
 	fi
 	if [ "$curl_status" != 0 ]; then
 		remove_file "$ARTIFACT/partial"
-		fail "$(printf '%s\n' "$curl_error" | tail -n 1)"
+		# Advice of several lines follows an error about a certificate.
+		curl_cause=$(printf '%s\n' "$curl_error" | sed -n '/^curl: (/p')
+		fail "$(printf '%s\n' "${curl_cause:-$curl_error}" | tail -n 1)"
 	fi
 	# An older curl makes no file for an empty reply.
 	: >>"$ARTIFACT/partial"

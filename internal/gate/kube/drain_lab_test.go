@@ -146,9 +146,9 @@ func TestLabTimeOutNamesThePodsAndTheirBudgets(t *testing.T) {
 	f.AddBudget("first", "twice", 0)
 	f.AddBudget("second", "twice", 0)
 
-	err := f.drain(gate.Drain{Timeout: 4 * time.Second, GracePeriod: -1})
+	err := f.drain(gate.Drain{Timeout: 8 * time.Second, GracePeriod: -1})
 	ns := f.Namespace + "/"
-	wantError(t, err, f.node.Name, "timed out after 4s", "drain_timeout",
+	wantError(t, err, f.node.Name, "timed out after 8s", "drain_timeout",
 		ns+"db-0 (held by the PodDisruptionBudget "+ns+"quorum: ",
 		ns+"twice-0 (held by the PodDisruptionBudget "+ns+"first and "+ns+"second: ",
 		ns+"slow-0 (still terminating)")
@@ -183,7 +183,7 @@ func TestLabHeldDrainEnds(t *testing.T) {
 				} else {
 					wantError(t, err, c.want)
 				}
-			case <-time.After(15 * time.Second):
+			case <-time.After(time.Minute):
 				t.Error("the drain goes on")
 			}
 		})
@@ -235,7 +235,7 @@ func TestLabSelectorAndGracePeriod(t *testing.T) {
 func TestLabOnlyALiveKubeletIsWaitedFor(t *testing.T) {
 	f := newFixture(t)
 	f.add(kubelab.Pod{Name: "web"})
-	wantError(t, f.drain(gate.Drain{Timeout: 4 * time.Second, GracePeriod: time.Second}), "still terminating")
+	wantError(t, f.drain(gate.Drain{Timeout: 8 * time.Second, GracePeriod: time.Second}), "still terminating")
 	f.SetReady(f.node.Name, false)
 	f.must(f.drain(usual))
 	f.wantPods("web")

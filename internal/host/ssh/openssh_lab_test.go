@@ -143,14 +143,15 @@ func TestLabABootingHostIsUnreachable(t *testing.T) {
 func TestLabAServerThatStopsOrDies(t *testing.T) {
 	eachLab(t, func(t *testing.T, lab *hostlab.Lab) {
 		s := startSSHD(t, lab, &sshd{})
-		h := s.login(Config{ConnectTimeout: 3 * time.Second})
+		// Three logins must succeed within this time, beside a test that makes 50 at once.
+		h := s.login(Config{ConnectTimeout: 6 * time.Second})
 		// The script's parent is the sshd of this connection.
 		wantFailure(t, h, Script{Text: "kill -KILL $PPID"}, ErrUnreachable, "the connection was lost")
 		wantFailure(t, h, Script{Text: "kill -STOP $PPID"}, ErrUnreachable, "the connection was lost")
 		wantLogin(t, h)
 		h.Close()
 		s.sh("systemctl kill --kill-whom=main -s STOP $NAME")
-		wantFailure(t, h, Script{}, ErrUnreachable, "no login within 3s")
+		wantFailure(t, h, Script{}, ErrUnreachable, "no login within 6s")
 	})
 }
 

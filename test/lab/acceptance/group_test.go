@@ -175,12 +175,14 @@ func (p *project) converge(tf *harness.Fixture, g group) harness.Group {
 
 // applyBroken applies the broken release, along with more configuration. That
 // takes all of health.timeout, which limits a server's build too. So it starts
-// short, and is raised if the lab is too busy to build a server in that time.
+// short, and is raised if the lab is too busy to boot a server in that time.
 func applyBroken(tf *harness.Fixture, g group, more string) {
 	g.release = broken
 	for g.timeout = 20 * time.Second; ; g.timeout *= 3 {
 		tf.Write(g.hcl() + more)
-		if result := tf.Apply(); !result.Says("still in BUILD") || g.timeout > patience {
+		result := tf.Apply()
+		tooShort := result.Says("still in BUILD") || result.Says("While undoing")
+		if !tooShort || g.timeout > patience {
 			tf.MustFail(result, lastWords)
 			return
 		}

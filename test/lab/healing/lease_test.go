@@ -3,6 +3,7 @@
 package healing
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"syscall"
@@ -36,7 +37,13 @@ func suspendApply(t *testing.T, s *site, url string, meanwhile func(env []string
 	old := s.member("0").ID
 	tf.edit(set{"openstack.image_name": v2, "rollout.max_surge": 0, "rollout.max_unavailable": 1})
 	started, stopped := make(chan *harness.Process, 1), make(chan error, 1)
-	stop := sync.OnceFunc(func() { stopped <- (<-started).SignalGroup(syscall.SIGSTOP) })
+	// A process stops some time after the signal. With a reply, it could pass its next check of the lease first.
+	withholding, reply := context.WithCancel(t.Context())
+	defer reply()
+	stop := sync.OnceFunc(func() {
+		stopped <- (<-started).SignalGroup(syscall.SIGSTOP)
+		<-withholding.Done()
+	})
 	s.Intercept(func(sandbox.Request) sandbox.Fault {
 		return sandbox.Fault{Then: func() {
 			if slices.ContainsFunc(s.Servers(), func(server sandbox.Server) bool { return server.ID == old && !isReady(server) }) {
@@ -51,6 +58,8 @@ func suspendApply(t *testing.T, s *site, url string, meanwhile func(env []string
 	meanwhile(env)
 
 	c := ctl.Controller(t, env, "--interval", "100ms")
+	c.AwaitPasses(t, 0)
+	reply()
 	c.Await(t, 1, `"msg":"repaired"`)
 	s.awaitWhole(2)
 	must(t, c.Stop(syscall.SIGTERM))

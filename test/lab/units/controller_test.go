@@ -117,6 +117,8 @@ func TestLabControllerRepairsAUnitAndAdvancesNothing(t *testing.T) {
 	<-apply.Gone()
 	f.sh(2, "systemctl stop "+name)
 	c.Await(t, 5, repaired)
+	// That repair may have been of the host that the apply had left unproven.
+	f.awaitServing("v2", "v2", "v1")
 	c.AwaitPasses(t, 1)
 	f.wantServing("v2", "v2", "v1")
 	f.apply(set{"self_heal": false})

@@ -89,9 +89,12 @@ func (f *fleet) apply(changes ...set) harness.Result {
 
 // fail edits, and expects the apply to fail with these words. They are looked
 // for in the errors alone, as the plan repeats the configuration.
+// The change's health.timeout and health.min_healthy_time last until the next edit.
 func (f *fleet) fail(change set, says ...string) harness.Result {
 	f.t.Helper()
+	usual := set{"health.timeout": f.config["health.timeout"], "health.min_healthy_time": f.config["health.min_healthy_time"]}
 	f.edit(change)
+	f.config = f.config.With(usual)
 	result := f.Apply()
 	if result.ExitCode != 0 {
 		result.Output = strings.TrimPrefix(result.Output, result.Stdout)
@@ -121,12 +124,28 @@ func (f *fleet) start(script string, ports ...int) {
 // wantServing checks what each host answers, "" for nothing. One version stands for all hosts.
 func (f *fleet) wantServing(versions ...string) {
 	f.t.Helper()
+	f.wantServingWithin(0, versions)
+}
+
+// awaitServing is [fleet.wantServing] for answers that no probe has waited for, such as those of a unit that was given back.
+func (f *fleet) awaitServing(versions ...string) {
+	f.t.Helper()
+	f.wantServingWithin(time.Minute, versions)
+}
+
+func (f *fleet) wantServingWithin(limit time.Duration, versions []string) {
+	f.t.Helper()
 	if len(versions) == 1 {
 		versions = slices.Repeat(versions, len(f.hosts))
 	}
 	got := make([]string, len(f.hosts))
-	for i, host := range f.hosts {
-		got[i], _ = harness.Get(f.t.Context(), fmt.Sprintf("http://%s:%d/", host.Address, port), 10*time.Second)
+	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+		for i, host := range f.hosts {
+			got[i], _ = harness.Get(f.t.Context(), fmt.Sprintf("http://%s:%d/", host.Address, port), 10*time.Second)
+		}
+		if slices.Equal(got, versions) || time.Since(began) >= limit {
+			break
+		}
 	}
 	equal(f.t, "what the hosts answer", got, versions)
 }

@@ -62,7 +62,7 @@ func TestLabLettingGoLeavesAHostAsItWas(t *testing.T) {
 		},
 		func(f *fleet) {
 			f.apply()
-			f.fail(renamed.With(crashing), "status 3")
+			f.fail(renamed.With(crashing, longHold), "status 3")
 			f.wantServing("v1")
 			f.apply(renamed)
 			f.wantEverywhere("grep -ls v1 /etc/systemd/system/t-* || :", "")
@@ -179,7 +179,8 @@ func TestLabNginxIsTakenOverBrokenAndGivenBack(t *testing.T) {
 		f.wantServing("v1")
 		f.fail(set{"file.content": "no such directive;"}, "unknown directive", "3 of 3 hosts ready")
 		f.apply(set{"file.content": site("v2"), "on_change": "reload"})
-		f.wantServing("v2")
+		// After a reload, nginx's old workers answer for a moment, and they pass the probe too.
+		f.awaitServing("v2")
 
 		// The hosts' own configuration has gone bad meanwhile.
 		original := "/var/lib/rolling/units/" + f.State().ID + "/originals" + path
@@ -189,7 +190,7 @@ func TestLabNginxIsTakenOverBrokenAndGivenBack(t *testing.T) {
 		f.wantServing("v2")
 
 		f.MustDestroy()
-		f.wantServing("old")
+		f.awaitServing("old")
 		equal(t, "at least 2 served", fewest() >= 2, true)
 		f.wantEverywhere("stat -c '%a %G' "+path+"; systemctl is-enabled nginx; ls "+etcUnits+" | grep nginx || :", "640 www-data\nenabled")
 	})
@@ -232,7 +233,7 @@ func TestLabAFailedOverlapLeavesTheHostsOwnUnitRunning(t *testing.T) {
 	f := oneLab(t, hostlab.Bookworm, 1)
 	f.start(writeUnit(etcUnits+name, web("old"))+"systemctl --quiet enable --now t-web", port)
 	before := f.runs()
-	f.fail(crashing.And(set{"on_change": "overlap", "rollout.max_unavailable": 0}), "status 3")
+	f.fail(crashing.And(set{"on_change": "overlap", "rollout.max_unavailable": 0}).And(longHold), "status 3")
 	f.wantRestarted(before)
 
 	// A takeover that was killed before it changed anything leaves the unit to the host.
@@ -244,7 +245,7 @@ func TestLabAFailedOverlapLeavesTheHostsOwnUnitRunning(t *testing.T) {
 	<-apply.Gone()
 	f.apply(set{"hook": nil, "content": web("v1")})
 	f.MustDestroy()
-	f.wantServing("old")
+	f.awaitServing("old")
 }
 
 // asFormat1 takes from the first host's record all that the first release did not write.
@@ -268,7 +269,7 @@ func TestLabARecordOfFormat1LetsGoOfAPackagesUnit(t *testing.T) {
 		f.MustPlanNothing()
 		f.fail(crashing, "1 of 1 hosts ready")
 		f.MustDestroy()
-		f.wantServing("old")
+		f.awaitServing("old")
 		f.wantOutput(0, "systemctl is-enabled t-web", "enabled")
 	})
 }

@@ -215,7 +215,7 @@ func TestLabGroupOverlapNeedsNoBudget(t *testing.T) {
 	equal(t, "slices", g.inEach(running+"; cat /run/t-2"), slices.Repeat([]string{"t-web@2.service\nv2"}, 2))
 	equal(t, "slices before the old one stopped", g.inEach("cat /run/t-both"), []string{"active active", "active active"})
 	runs := g.inEach("systemctl show --property=InvocationID t-web@2.service")
-	g.edit(set{content: service("exit 1")})
+	g.edit(set{content: service("exit 1")}, longHold)
 	g.MustFail(g.Apply(), "2 of 2 members ready")
 	equal(t, "slices", g.inEach(running), slices.Repeat([]string{"t-web@2.service"}, 2))
 	equal(t, "runs", g.inEach("systemctl show --property=InvocationID t-web@2.service"), runs)
@@ -261,7 +261,7 @@ func TestLabGroupUndoRevivesAUnitThatNeededTheFailedOne(t *testing.T) {
 		"unit[0].file.path": "/etc/t-secret", "unit[0].file.content_wo": "hunter2", "unit[0].file.content_wo_version": 1,
 		"unit[1].name": "t-side.service", "unit[1].content": service("exec sleep 600"),
 	})
-	g.edit(set{"unit[1].content": service("cat /etc/t-secret; exit 3")})
+	g.edit(set{"unit[1].content": service("cat /etc/t-secret; exit 3")}, longHold)
 	if result := g.MustFail(g.Apply(), "status=3", "1 of 1 members ready"); result.Says("hunter2") {
 		t.Errorf("the secret is shown: %s", result)
 	}

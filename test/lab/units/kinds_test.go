@@ -150,7 +150,7 @@ func TestLabSlicesAndNames(t *testing.T) {
 		f.apply(c.change)
 		f.wantOutput(0, activeUnits+"; cd /etc/systemd/system; echo t-*; cd multi-user.target.wants; echo t-*", c.units+"\n"+c.file+"\n"+c.units)
 	}
-	f.fail(crashing.And(set{"name": "t-bad.service"}), "1 of 1 hosts ready")
+	f.fail(crashing.With(longHold, set{"name": "t-bad.service"}), "1 of 1 hosts ready")
 	f.wantOutput(0, activeUnits+"; cd /etc/systemd/system; echo t-*; systemctl is-enabled t-web", name+"\n"+name+"\nenabled")
 }
 
@@ -226,7 +226,7 @@ func TestLabAUsersUnit(t *testing.T) {
 		f.fail(asUser, "cannot write in /var/lib/rolling: Permission denied", "remove sudo = false")
 		f.provider = f.lab.ProviderBlock()
 		f.fail(serve("v1").And(set{"scope": "user"}), "loginctl enable-linger t-user")
-		f.sh(0, "loginctl enable-linger t-user")
+		f.sh(0, "loginctl enable-linger t-user; systemctl start user@$(id -u t-user)")
 		f.apply(set{"health.command.run": `[ "$(id -un)" = t-user ] && systemctl --user is-active t-web`, "health.command.on": "member"})
 		f.apply(serve("v2"))
 		f.fail(set{"content": service("echo unwell; exit 3")}, "status 3", "1 of 1 hosts ready")

@@ -85,9 +85,9 @@ func TestLabOverlapKeepsTheOldSliceAfterAPortClash(t *testing.T) {
 				"ExecStart=/usr/bin/busybox httpd -f -p %d -h /run/t-web-%%i\n", version, port)}
 		}
 		const slices = "systemctl list-units --plain --no-legend 't-*' | cut -d' ' -f1; systemctl show --property=InvocationID t-web@1"
-		f.apply(exclusive("v1"), set{"on_change": "overlap", "health.min_healthy_time": "1s"})
+		f.apply(exclusive("v1"), set{"on_change": "overlap"})
 		before, fewest := f.sh(0, slices), f.probe()
-		f.fail(exclusive("v2"), "Address already in use", "1 of 1 hosts ready")
+		f.fail(exclusive("v2").And(longHold), "Address already in use", "1 of 1 hosts ready")
 		equal(t, "fewest serving", fewest(), 1)
 		f.wantOutput(0, slices, before)
 		f.wantServing("v1")
@@ -95,7 +95,7 @@ func TestLabOverlapKeepsTheOldSliceAfterAPortClash(t *testing.T) {
 		f.MustPlanNothing()
 
 		// This slice stays up and never listens, which shows only once the old one has stopped.
-		f.fail(set{"content": service("exec sleep 600"), "health.min_healthy_time": "200ms"}, "check the new slices alone", "connection refused", "1 of 1 hosts ready")
+		f.fail(set{"content": service("exec sleep 600")}, "check the new slices alone", "connection refused", "1 of 1 hosts ready")
 		f.wantServing("v1")
 	})
 }

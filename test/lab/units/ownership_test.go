@@ -59,7 +59,7 @@ func TestLabAwkwardTextArrivesAsTyped(t *testing.T) {
 		f.MustPlanNothing()
 
 		// The way back goes through the host's copies of the same names.
-		f.fail(set{"content": service("echo unwell; exit 3"), "file.content": "other"}, "unwell", "1 of 1 hosts ready")
+		f.fail(set{"content": service("echo unwell; exit 3"), "file.content": "other"}.And(longHold), "unwell", "1 of 1 hosts ready")
 		f.wantFile(path, text)
 		f.fail(set{"content": content, "file.owner": "$(touch${IFS}t-ran)"}, "invalid user", "Nothing was stopped or changed")
 		f.MustDestroy()
@@ -108,7 +108,7 @@ func TestLabAUnitThatRunsIsTakenOver(t *testing.T) {
 	f.start("printf '%s\\n' "+word(web("old"))+" >"+path+"; systemctl daemon-reload; systemctl enable --now "+name+" 2>&1", port)
 	before, fewest := f.runs(), f.probe()
 	f.fail(crashing, "status 3", "2 of 2 hosts ready (2 on unmanaged)", "not saved in the state")
-	f.wantServing("old")
+	f.awaitServing("old")
 	f.wantRestarted(before, 0)
 	f.wantFile(path, web("old"))
 	for host := range f.hosts {
@@ -120,6 +120,6 @@ func TestLabAUnitThatRunsIsTakenOver(t *testing.T) {
 	f.wantServing("v1")
 	f.MustPlanNothing()
 	f.MustDestroy()
-	f.wantServing("old")
+	f.awaitServing("old")
 	f.wantFile(path, web("old"))
 }

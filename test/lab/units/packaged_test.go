@@ -36,7 +36,7 @@ systemctl daemon-reload; systemctl start `+name, port)
 		f.MustPlanNothing()
 
 		f.MustDestroy()
-		f.wantServing("packaged")
+		f.awaitServing("packaged")
 		equal(t, "the host after the destroy", f.sh(0, snapshot), before)
 	})
 }

@@ -21,7 +21,11 @@ func TestLabReleaseKilledInItsUndo(t *testing.T) {
 	s.edit(moveUI("2", "bad"), set{"workload[0].health.timeout": "3s"})
 	apply := s.startUntil(atStep("0", "wait until healthy"))
 	// The undo's first script waits for this lock, and runs on after the kill. Its restart never comes.
-	s.sh(0, "systemd-run --quiet --unit=t-slow flock /var/lib/rolling/busy sleep 600")
+	// The apply is suspended until the lock is taken, which can take longer than the health timeout.
+	mustSucceed(t, apply.SignalGroup(syscall.SIGSTOP))
+	s.sh(0, `systemd-run --quiet --unit=t-slow flock /var/lib/rolling/busy sh -c 'touch /run/t-locked; sleep 600'
+until [ -e /run/t-locked ]; do sleep 0.1; done`)
+	mustSucceed(t, apply.SignalGroup(syscall.SIGCONT))
 	s.sh(0, "until pgrep -f '^flock -w 120' >/dev/null; do sleep 0.1; done")
 	if err := apply.SignalGroup(syscall.SIGKILL); err != nil {
 		t.Fatal(err)

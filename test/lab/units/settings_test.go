@@ -37,7 +37,8 @@ func TestLabAServiceAndItsSocketChangeAsOne(t *testing.T) {
 		f.wantOutput(0, socketRun, socket)
 
 		// Both are undone together.
-		f.fail(noProbe.And(set{"content": service("exit 0"), "companions": dict{"t-web.socket": listener(port + 1)}}), "t-web.service is inactive", "1 of 1 hosts ready")
+		ends := set{"content": service("exit 0"), "companions": dict{"t-web.socket": listener(port + 1)}}
+		f.fail(ends.And(noProbe).And(longHold), "t-web.service is inactive", "1 of 1 hosts ready")
 		f.wantServing("v2")
 		f.apply(set{"content": socketServer("v2"), "health.http.port": port + 1})
 		f.wantServing("")
@@ -79,7 +80,7 @@ func TestLabAServiceThatAnotherResourcesSocketStartsIsRestarted(t *testing.T) {
 	f.wantServing("v1")
 	f.apply(server(socketServer("v2")))
 	f.wantServing("v2")
-	f.fail(server(service("exit 0")), "t-web.service is inactive", "1 of 1 hosts ready")
+	f.fail(server(service("exit 0")).And(longHold), "t-web.service is inactive", "1 of 1 hosts ready")
 	f.wantServing("v2")
 }
 

@@ -29,6 +29,10 @@ var noProbe = set{"health.http": nil}
 // crashing is a release that dies at once.
 var crashing = set{"content": service("exit 3")}
 
+// longHold is for a release that no probe fails, and that is caught only because a process ends within min_healthy_time.
+// On a busy machine, even a process that ends at once can outlast the usual 200ms.
+var longHold = set{"health.min_healthy_time": "2s"}
+
 // atStep matches the start of a step on the host with this key.
 func atStep(key, step string) func(map[string]any) bool {
 	return func(event map[string]any) bool {

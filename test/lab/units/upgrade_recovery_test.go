@@ -64,7 +64,8 @@ func TestLabAnUpgradeThatCannotStartYet(t *testing.T) {
 	// The host that the failed apply was to drop is still as it was last seen.
 	e.wantStatus("unproven", "ready")
 
-	e.fail(closedWindow().And(set{"timeouts.update": "3s"}), "The rollout timed out")
+	// The limit must outlast the login, the lock and the reading of the host.
+	e.fail(closedWindow().And(set{"timeouts.update": "10s"}), "The rollout timed out")
 	e.wantRuns("", "")
 	e.waitsForWindow(func(window set) { e.apply(window) })
 	e.wantRuns("2", "")

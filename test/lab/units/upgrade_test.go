@@ -94,7 +94,8 @@ func TestLabAHostThatNeverReturnsHaltsAndKeepsItsLock(t *testing.T) {
 
 	// Two hosts begin, and one gets the lock. The other must not go on when that fails.
 	e.edit(set{"version": "2", upgradeScript: install + "systemctl poweroff"})
-	e.fail(set{"reboot_timeout": "3s"}, "it has not come back within 3s", "keeps its lock", "Look at the host's console", "2 of 3 hosts ready (2 on 1), 1 unreachable")
+	// The timeout must outlast the shutdown, as a host that still answers gives another error.
+	e.fail(set{"reboot_timeout": "15s"}, "it has not come back within 15s", "keeps its lock", "Look at the host's console", "2 of 3 hosts ready (2 on 1), 1 unreachable")
 	holders := lock.Holders()
 	if len(holders) != 1 {
 		t.Fatalf("holders: %v", holders)
@@ -112,6 +113,8 @@ func TestLabAHostThatNeverReturnsHaltsAndKeepsItsLock(t *testing.T) {
 	// Giving a lost host up frees its lock.
 	e.edit(set{"version": "3", "rollout.max_unavailable": 1})
 	e.fail(set{upgradeScript: "systemctl poweroff", "reboot_timeout": "1s"}, "0 keeps its lock")
+	// The host may still be shutting down.
+	e.lab.Stop(t, e.hosts[0])
 	e.apply(e.on(1, 2), set{"version": "2"})
 	equal(t, "holders once the host is removed", lock.Holders(), nil)
 	e.MustPlanNothing()

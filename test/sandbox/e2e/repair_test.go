@@ -179,7 +179,8 @@ func TestRepairComesBeforeScaleIn(t *testing.T) {
 
 func TestMemberThatFallsSickInMidRollUsesTheBudget(t *testing.T) {
 	t.Parallel()
-	f := running(t, deleteFirst, set{"size": 4, "health.min_healthy_time": "100ms"})
+	// A probe must find the sick member while the first new member is proven.
+	f := running(t, deleteFirst, set{"size": 4, "health.min_healthy_time": "1s"})
 	old := f.ids()
 	var sick string
 	f.onBuild(func(n int, s sandbox.Server) {

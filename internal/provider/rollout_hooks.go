@@ -74,11 +74,11 @@ func (p *planRequest[_, _]) hookSentences(d disruption) string {
 	noun := cmp.Or(d.noun, "member")
 	moves := firstCreate || d.uncounted || len(e.Create)+len(e.Replace)+len(e.Update) > 0
 	var sentences []string
-	if moves && hooks.Left(hook.BeforeRollout) {
+	if moves && hooks.UnfinishedAt(hook.BeforeRollout) {
 		sentences = append(sentences, "before_rollout runs before the first "+noun+" changes.")
 	}
 	switch {
-	case !hooks.Left(hook.AfterRollout) || (e.Total == 0 && !moves):
+	case !hooks.UnfinishedAt(hook.AfterRollout) || (e.Total == 0 && !moves):
 	case e.HeldBack == 0 && !moves:
 		sentences = append(sentences, "after_rollout runs if an earlier apply has left it unfinished.")
 	case e.HeldBack == 0:

@@ -51,12 +51,12 @@ func (h RolloutHooks) KeepsRelease() bool { return slices.Contains(h.revisions()
 
 // hasMark reports whether any of the marks is about the wanted release.
 func (h RolloutHooks) hasMark(marks []string) bool {
-	return slices.ContainsFunc(h.revisions(), func(revision string) bool { return slices.ContainsFunc(marks, isAbout(revision)) })
+	return slices.ContainsFunc(h.revisions(), func(revision string) bool { return slices.ContainsFunc(marks, isMarkOf(revision)) })
 }
 
 // UnfinishedBy reports whether the marks show a rollout of the wanted release that has begun, and has hooks left.
 func (h RolloutHooks) UnfinishedBy(marks []string) bool {
-	return h.hasMark(marks) && h.progress(marks) < len(h.inOrder())
+	return h.hasMark(marks) && h.countFinished(marks) < len(h.inOrder())
 }
 
 // Any reports whether the resource has a rollout hook.
@@ -70,20 +70,20 @@ func (h RolloutHooks) Due() bool {
 	return !h.KeepsRelease() || h.hasMark(h.Record.Open)
 }
 
-// Left reports whether the record shows an unfinished hook at the point.
-func (h RolloutHooks) Left(when hook.When) bool {
+// UnfinishedAt reports whether the record shows an unfinished hook at the point.
+func (h RolloutHooks) UnfinishedAt(when hook.When) bool {
 	if !h.Due() {
 		return false
 	}
-	return len(hook.At(h.inOrder()[h.progress(h.Record.Open):], when)) > 0
+	return len(hook.At(h.inOrder()[h.countFinished(h.Record.Open):], when)) > 0
 }
 
-// HookWork ends the summary of a plan whose only work is that of [RolloutHooks.AreWork].
-const HookWork = "; finish the rollout's hooks"
+// HookWorkSummary ends the summary of a plan whose only work is that of [RolloutHooks.NeedApply].
+const HookWorkSummary = "; finish the rollout's hooks"
 
-// AreWork reports whether an apply is needed for the hooks alone (P3).
+// NeedApply reports whether an apply is needed for the hooks alone (P3).
 // Members counts the wanted members, and pending those that lack the revision.
-func (h RolloutHooks) AreWork(members, pending int) bool {
+func (h RolloutHooks) NeedApply(members, pending int) bool {
 	return members > 0 && pending == 0 && h.Due()
 }
 
@@ -92,7 +92,7 @@ func (h RolloutHooks) AreWork(members, pending int) bool {
 func (h RolloutHooks) NoteApplied() {
 	if h.Due() && !h.Record.isOpen(h.Revision) {
 		h.notePrior()
-		h.Record.setOpen(h.Revision, h.mark(h.progress(h.Record.Open)))
+		h.Record.setOpen(h.Revision, h.mark(h.countFinished(h.Record.Open)))
 	}
 }
 
@@ -126,8 +126,8 @@ func (h RolloutHooks) FinalMark() string {
 	return markPrefix(h.Revision) + revision.Digest("hooks/1", "finished", 12)
 }
 
-// progress gives the most hooks that any of the marks shows as finished.
-func (h RolloutHooks) progress(marks []string) (finished int) {
+// countFinished gives the most hooks that any of the marks shows as finished.
+func (h RolloutHooks) countFinished(marks []string) (finished int) {
 	for _, revision := range h.revisions() {
 		of := RolloutHooks{Hooks: h.Hooks, Revision: revision}
 		if slices.Contains(marks, of.FinalMark()) {
@@ -142,23 +142,23 @@ func (h RolloutHooks) progress(marks []string) (finished int) {
 	return finished
 }
 
-func isAbout(revision string) func(mark string) bool {
+func isMarkOf(revision string) func(mark string) bool {
 	prefix := markPrefix(revision)
 	return func(mark string) bool { return strings.HasPrefix(mark, prefix) }
 }
 
 func (r *HookRecord) isOpen(revision string) bool {
-	return slices.ContainsFunc(r.Open, isAbout(revision))
+	return slices.ContainsFunc(r.Open, isMarkOf(revision))
 }
 
 func (r *HookRecord) setOpen(revision, mark string) {
-	r.Open = remember(slices.DeleteFunc(r.Open, isAbout(revision)), mark)
+	r.Open = remember(slices.DeleteFunc(r.Open, isMarkOf(revision)), mark)
 }
 
 func (r *HookRecord) isFinished(revision string) bool { return slices.Contains(r.Finished, revision) }
 
 func (r *HookRecord) setFinished(revision string) {
-	r.Open = slices.DeleteFunc(r.Open, isAbout(revision))
+	r.Open = slices.DeleteFunc(r.Open, isMarkOf(revision))
 	if !r.isFinished(revision) {
 		r.Finished = remember(r.Finished, revision)
 	}

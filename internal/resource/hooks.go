@@ -48,8 +48,8 @@ type HookSite struct {
 func MovesMembers(want rolling.Desired, scope rolling.Scope, members []rolling.Member) bool {
 	bySlot := rolling.BySlot(members)
 	for slot, goal := range scope.Goals {
-		hasIt := func(m rolling.Member) bool { return m.Revision == goal.Revision }
-		if goal.Aim == rolling.Fill && goal.Revision == want.RevisionOf(slot) && !slices.ContainsFunc(bySlot[slot], hasIt) {
+		hasRevision := func(m rolling.Member) bool { return m.Revision == goal.Revision }
+		if goal.Aim == rolling.Fill && goal.Revision == want.RevisionOf(slot) && !slices.ContainsFunc(bySlot[slot], hasRevision) {
 			return true
 		}
 	}
@@ -114,7 +114,7 @@ func (r *hookRun) resume(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot tell which hooks have run: %w", err)
 	}
-	r.finished = r.progress(slices.Concat(r.Record.Open, marks))
+	r.finished = r.countFinished(slices.Concat(r.Record.Open, marks))
 	if r.Begun {
 		r.skipBefore()
 	}

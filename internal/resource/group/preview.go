@@ -83,9 +83,9 @@ func (c Change) Preview() Preview {
 		p.CloudWork = true
 		p.Summary += "; clean up what an earlier apply left"
 	}
-	if !p.CloudWork && c.RolloutHooks.AreWork(c.Spec.Size, p.Pending) {
+	if !p.CloudWork && c.RolloutHooks.NeedApply(c.Spec.Size, p.Pending) {
 		p.CloudWork = true
-		p.Summary += resource.HookWork
+		p.Summary += resource.HookWorkSummary
 	}
 	if storeWork := c.Record.Link.StoreWork(c.Spec.Healing); storeWork != "" {
 		p.StoreWork = true

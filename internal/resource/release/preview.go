@@ -175,9 +175,9 @@ func (c Change) summarize(p *Preview, summaries []string, readings map[string]ma
 	default:
 		p.Summary = strings.Join(summaries, ". Then ")
 	}
-	if !p.HostWork && c.RolloutHooks.AreWork(len(p.plans), p.Pending()) {
+	if !p.HostWork && c.RolloutHooks.NeedApply(len(p.plans), p.Pending()) {
 		p.HostWork = true
-		p.Summary += resource.HookWork
+		p.Summary += resource.HookWorkSummary
 	}
 	if p.watched && c.Spec.BakeTime > 0 {
 		p.Summary += ". Bake for " + c.Spec.BakeTime.String()

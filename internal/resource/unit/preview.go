@@ -123,9 +123,9 @@ func (c Change) Preview() Preview {
 		p.Summary += "; " + storeWork
 	}
 	p.HostWork = p.scope.HasWork() || leaving > 0 || slices.ContainsFunc(c.Record.Hosts, Seen.needsCleanUp)
-	if !p.HostWork && c.RolloutHooks.AreWork(len(p.hosts), p.Pending) {
+	if !p.HostWork && c.RolloutHooks.NeedApply(len(p.hosts), p.Pending) {
 		p.HostWork = true
-		p.Summary += resource.HookWork
+		p.Summary += resource.HookWorkSummary
 	}
 	return p
 }

@@ -80,9 +80,9 @@ func (c Change) Preview() Preview {
 	if reboots := c.reboots(p); reboots > len(p.scope.Goals) {
 		p.Summary += fmt.Sprintf("; %d reboots, as there are barriers on the way", reboots)
 	}
-	if !p.HostWork && c.RolloutHooks.AreWork(len(members), p.Pending) {
+	if !p.HostWork && c.RolloutHooks.NeedApply(len(members), p.Pending) {
 		p.HostWork = true
-		p.Summary += resource.HookWork
+		p.Summary += resource.HookWorkSummary
 	}
 	if unread > 0 {
 		p.Summary += fmt.Sprintf("; %d not read yet, and left alone if at the version", unread)

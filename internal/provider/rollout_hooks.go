@@ -68,7 +68,8 @@ func (p *planRequest[_, _]) hookSentences(d disruption) string {
 	if p.plan.IsNull() {
 		return ""
 	}
-	hooks, e := p.kind.rolloutHooks(p.request), d.effects
+	hooks := p.kind.rolloutHooks(p.request)
+	e := d.effects
 	// A first create disrupts nothing, and so has no effects here.
 	firstCreate := d.subject == ""
 	noun := cmp.Or(d.noun, "member")

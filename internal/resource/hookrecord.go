@@ -75,7 +75,8 @@ func (h RolloutHooks) UnfinishedAt(when hook.When) bool {
 	if !h.Due() {
 		return false
 	}
-	return len(hook.At(h.inOrder()[h.countFinished(h.Record.Open):], when)) > 0
+	unfinished := h.inOrder()[h.countFinished(h.Record.Open):]
+	return len(hook.At(unfinished, when)) > 0
 }
 
 // HookWorkSummary ends the summary of a plan whose only work is that of [RolloutHooks.NeedApply].
@@ -112,7 +113,7 @@ func (h RolloutHooks) SetFinished() {
 
 func markPrefix(of string) string { return revision.Digest("hooks/1", of, 12) + "-" }
 
-// mark says that so many of the hooks have finished. Once a hook's command changes, no earlier mark covers that hook.
+// mark says that the given number of hooks have finished. Once a hook's command changes, no earlier mark covers that hook.
 func (h RolloutHooks) mark(finished int) string {
 	commands := []string{}
 	for _, done := range h.inOrder()[:finished] {

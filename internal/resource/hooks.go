@@ -149,7 +149,8 @@ func (r *hookRun) runAfter(ctx context.Context) error {
 		if err := r.run(ctx, hook.BeforeRollout, 0); err != nil {
 			return err
 		}
-		if err := r.run(ctx, hook.AfterRollout, len(hook.At(r.Hooks, hook.BeforeRollout))); err != nil {
+		beforeCount := len(hook.At(r.Hooks, hook.BeforeRollout))
+		if err := r.run(ctx, hook.AfterRollout, beforeCount); err != nil {
 			return err
 		}
 		if err := r.Marks.Finish(ctx); err != nil {
@@ -193,7 +194,8 @@ func (r *hookRun) run(ctx context.Context, when hook.When, earlier int) error {
 }
 
 func (r *hookRun) targetOf(h hook.Hook) (target command.Target, found bool) {
-	target, found = command.Target{Facts: r.Facts}, true
+	target = command.Target{Facts: r.Facts}
+	found = true
 	if h.OnMember {
 		target, found = r.Member()
 	}
@@ -228,7 +230,7 @@ func (r *hookRun) warn(summary, message string) {
 	r.log.Warn(summary, message)
 }
 
-// PreferHealthy picks the member for a hook: the first healthy member, or else the first member, as a rollout may be the cure (P8).
+// PreferHealthy picks the member for a hook: the first healthy member, or else the first member, as the rollout may be what repairs the members (P8).
 func PreferHealthy[Member any](members []Member, healthy func(Member) bool) (picked Member, found bool) {
 	if len(members) == 0 {
 		return picked, false

@@ -2,6 +2,7 @@ package unit
 
 import (
 	"context"
+	"slices"
 
 	"terraform.local/rolling/terraform-provider-rolling/internal/command"
 	"terraform.local/rolling/terraform-provider-rolling/internal/host"
@@ -16,11 +17,8 @@ func (o *Operation) withRolloutHooks(ctx context.Context, d *driver, p Preview, 
 		Moves: resource.MovesMembers(p.want, p.scope, p.members),
 		Facts: command.Facts{Unit: o.Spec.Unit.Name},
 		Complete: func() bool {
-			skipped := false
-			for _, m := range o.fleet.wanted() {
-				skipped = skipped || (m.err != nil && m.seen.Status.Revision != p.want.RevisionOf(m.seen.Key))
-			}
-			return len(hosts) > 0 && p.HeldBack == 0 && !skipped
+			wasSkipped := func(m *machine) bool { return m.err != nil && m.seen.Status.Revision != p.want.RevisionOf(m.seen.Key) }
+			return len(hosts) > 0 && p.HeldBack == 0 && !slices.ContainsFunc(o.fleet.wanted(), wasSkipped)
 		},
 		Member: func() (command.Target, bool) {
 			m, found := resource.PreferHealthy(hosts, func(m *machine) bool { return o.Down[m.snapshot().Key] == "" })

@@ -366,6 +366,16 @@ func TestTheOutputOfAHook(t *testing.T) {
 	}
 }
 
+func TestTheOutputOfARolloutHookHasItsName(t *testing.T) {
+	log := record(t, func(ctx context.Context, _ *Sink) {
+		Phase(ctx, "probing the members")
+		fmt.Fprintln(StepOutput(WithLabel(ctx, "before_rollout hook")), "migrated")
+	})
+	if got, want := strings.Join(log.lines, ""), "web: before_rollout hook | migrated\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestTheOutputOfHooksIsBounded(t *testing.T) {
 	f := &fleet{before: func(ctx context.Context, _ rolling.Member) error {
 		_, err := io.WriteString(StepOutput(ctx), strings.Repeat("y\n", 5000))

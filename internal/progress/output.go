@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -18,6 +19,8 @@ type Output struct {
 	// printer is nil if the output has nowhere to go. The printer's lock guards the other fields.
 	printer *printer
 	step    *wait
+	// label comes before each line.
+	label string
 	// line is the unfinished line, and lines counts the finished ones.
 	line  []byte
 	lines int
@@ -26,12 +29,21 @@ type Output struct {
 	ended    bool
 }
 
+type labelKey struct{}
+
+// WithLabel names the output of a command that is no member's step, such as a rollout hook.
+func WithLabel(ctx context.Context, label string) context.Context {
+	return context.WithValue(ctx, labelKey{}, label)
+}
+
 // StepOutput returns the writer for the output of the context's step. The caller must call [Output.End].
 func StepOutput(ctx context.Context) *Output {
 	output := &Output{}
 	withPrinter(ctx, func(p *printer) {
 		output.printer = p
 		output.step = p.waitOf(ctx)
+		label, _ := ctx.Value(labelKey{}).(string)
+		output.label = cmp.Or(label, output.step.name)
 	})
 	return output
 }
@@ -91,10 +103,10 @@ func (o *Output) endLine() {
 	case p.outputLines == mostOutputLines:
 		p.print("", fmt.Sprintf("hooks have printed %d lines; the rest of their output is left out", mostOutputLines))
 	case o.lines > mostStepLines:
-		p.print(o.step.member, fmt.Sprintf("%s has printed %d lines; the rest is left out", o.step.name, mostStepLines))
+		p.print(o.step.member, fmt.Sprintf("%s has printed %d lines; the rest is left out", o.label, mostStepLines))
 		return
 	default:
-		p.print(o.step.member, o.step.name+" | "+text)
+		p.print(o.step.member, o.label+" | "+text)
 	}
 	p.outputLines++
 }

@@ -210,7 +210,7 @@ func (r *hookRun) runStep(ctx context.Context, step rolling.Step, target command
 	member := rolling.Member{Slot: target.Slot, Name: target.Name, Revision: r.Revision}
 	r.log.Events(rolling.MemberEvent(member, rolling.StepStarted, step.Name))
 	progress.Note(ctx, step.Name)
-	return step.Do(ctx)
+	return step.Do(progress.WithLabel(ctx, step.Name))
 }
 
 // save records the progress. A member that takes no mark must not block the rollout (P8).

@@ -77,7 +77,10 @@ func (h hosts) replaceTool(i int, name, script string) {
 // countBytes makes a host count the bytes of artifacts that it receives.
 func (h hosts) countBytes(i int) {
 	h.all[i].Sh(": >/var/received")
-	h.replaceTool(i, "tee", `exec "$real" "$@" /var/received`)
+	h.replaceTool(i, "cat", `for partial in /var/lib/rolling/artifacts/*/partial; do
+	if [ "$partial" -ef /dev/stdout ]; then exec tee -a /var/received; fi
+done
+exec "$real" "$@"`)
 }
 
 func (h hosts) wantReceived(bytes int) {

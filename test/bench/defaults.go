@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -58,25 +57,18 @@ func (b *bench) rollServersByDefault(ctx context.Context, t timetable, into *ser
 }
 
 func (b *bench) rollHostsByDefault(ctx context.Context, t timetable, into *series, runs int) error {
-	hosts, err := b.hosts(ctx, len(t.boots))
-	if err != nil {
+	return b.withService(ctx, len(t.boots), func(v service, tf *harness.Workspace) error {
+		err := install(ctx, tf, v.hcl(release(0), noSoak))
+		if err == nil {
+			err = succeeded(tf.Apply(ctx))
+		}
+		for run := 1; run <= runs && err == nil; run++ {
+			next := release(run)
+			err = into.record(func(s *sample) error {
+				s.Figures[ideal] = seconds(t.ideal(1))
+				return v.prober().watch(ctx, next, s, func() error { return apply(ctx, tf, v.hcl(next, harness.Args{}), s) })
+			})
+		}
 		return err
-	}
-	tf, err := b.workspace(ctx)
-	if err != nil {
-		return err
-	}
-	v := b.newService(hosts)
-	err = install(ctx, tf, v.hcl(release(0), noSoak))
-	if err == nil {
-		err = succeeded(tf.Apply(ctx))
-	}
-	for run := 1; run <= runs && err == nil; run++ {
-		next := release(run)
-		err = into.record(func(s *sample) error {
-			s.Figures[ideal] = seconds(t.ideal(1))
-			return v.prober().watch(ctx, next, s, func() error { return apply(ctx, tf, v.hcl(next, harness.Args{}), s) })
-		})
-	}
-	return errors.Join(err, tf.Close())
+	})
 }

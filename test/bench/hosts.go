@@ -26,6 +26,19 @@ func (b *bench) newService(hosts []host) service {
 	return service{b.hostsLab, hosts, appPort + b.hostsLab.services}
 }
 
+// withService gives use a new service on count hosts, and a workspace from which to deploy the service.
+func (b *bench) withService(ctx context.Context, count int, use func(service, *harness.Workspace) error) error {
+	hosts, err := b.hosts(ctx, count)
+	if err != nil {
+		return err
+	}
+	tf, err := b.workspace(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(b.newService(hosts), tf), tf.Close())
+}
+
 func (v service) unit() string { return fmt.Sprintf("app-%d.service", v.port) }
 
 func (v service) content(release string) string {

@@ -159,28 +159,22 @@ func (b *bench) unitLife(ctx context.Context, l life) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	hosts, err := b.hosts(ctx, l.size)
-	if err != nil {
-		return err
-	}
-	tf, err := b.workspace(ctx)
-	if err != nil {
-		return err
-	}
-	v := b.newService(hosts)
-	hcl := func(release string) string { return v.hcl(release, unitScaling) }
-	before, err := v.lab.commands(ctx, hosts)
-	if err == nil {
-		err = b.live(ctx, l, tf, hcl, func(release string, s *sample, run func() error) error {
+	return b.withService(ctx, l.size, func(v service, tf *harness.Workspace) error {
+		hcl := func(release string) string { return v.hcl(release, unitScaling) }
+		before, err := v.lab.commands(ctx, v.hosts)
+		if err != nil {
+			return err
+		}
+		return b.live(ctx, l, tf, hcl, func(release string, s *sample, run func() error) error {
 			if err := run(); err != nil {
 				return err
 			}
-			after, err := v.lab.commands(ctx, hosts)
-			s.Figures[requests], before = float64(after-before), after
+			after, err := v.lab.commands(ctx, v.hosts)
+			s.Figures[requests] = float64(after - before)
+			before = after
 			return errors.Join(err, v.prober().await(ctx, release))
 		})
-	}
-	return errors.Join(err, tf.Close())
+	})
 }
 
 // gate stands before the sandbox's API. It delays requests, counts those in
